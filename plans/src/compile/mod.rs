@@ -1,0 +1,172 @@
+//! Turns a package into an [`Operator`], or reports everything that is wrong with it.
+
+mod parameters;
+mod plans;
+mod reader;
+mod tasks;
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use self::reader::Reader;
+use crate::names::is_label_value;
+use crate::operator::{Operator, TemplateFile, TemplateIx};
+use crate::package::{OPERATOR_FILE, PARAMS_FILE, Package, TEMPLATES};
+use crate::problem::{Problem, suggest};
+use crate::template::Template;
+pub use crate::version::Listing;
+use crate::version::Version;
+use crate::yaml::Node;
+
+/// The task kinds that the embedding program adds.
+pub trait CustomKinds {
+    fn names(&self) -> Vec<&str>;
+
+    /// Checks a task's `spec`; `None` if nobody has registered the kind.
+    fn check(&self, kind: &str, spec: &Value) -> Option<Result<(), String>>;
+}
+
+/// Takes every kind on trust. For stored packages, which another program may have admitted.
+pub struct AnyKind;
+
+impl CustomKinds for AnyKind {
+    fn names(&self) -> Vec<&str> {
+        Vec::new()
+    }
+
+    fn check(&self, _: &str, _: &Value) -> Option<Result<(), String>> {
+        Some(Ok(()))
+    }
+}
+
+/// Problems name files by their path in the package. Unknown keys are never one: published
+/// packages have them.
+pub fn compile(package: &Package, kinds: &dyn CustomKinds) -> Result<Operator, Vec<Problem>> {
+    let (mut manifest, mut params) = (Reader::new(OPERATOR_FILE), Reader::new(PARAMS_FILE));
+    let mut templates = Templates::parse(package);
+    let declared = params.document(package).map(|root| parameters::read(&mut params, &root));
+    let operator = manifest.document(package).and_then(|root| {
+        assemble(package, kinds, &root, declared, &mut templates, &mut manifest, &mut params)
+    });
+
+    let mut problems = [manifest.finish(), params.finish(), templates.problems].concat();
+    problems.sort();
+    problems.dedup();
+    match operator {
+        Some(operator) if problems.is_empty() => Ok(operator),
+        _ => Err(problems.into_iter().map(|problem| package.locate(problem)).collect()),
+    }
+}
+
+fn assemble(
+    package: &Package,
+    kinds: &dyn CustomKinds,
+    root: &Node,
+    declared: Option<Vec<parameters::Declared>>,
+    templates: &mut Templates,
+    manifest: &mut Reader,
+    params: &mut Reader,
+) -> Option<Operator> {
+    let listing = read_listing(manifest, root);
+    let minimum = manifest.text(root, "kubernetesVersion");
+    let kubernetes_version = minimum.and_then(|found| semantic(manifest, "kubernetesVersion", found));
+    let namespace_manifest =
+        manifest.text(root, "namespaceManifest").and_then(|t| templates.find(manifest, t));
+
+    let context = tasks::Context { templates, parameters: declared.as_deref(), kinds };
+    let mut tasks = tasks::read(manifest, root, context);
+    let plans = plans::read(manifest, root, &tasks);
+    let (uninstall, prune) = plans::removals(&mut tasks.compiled);
+    let parameters = parameters::link(params, declared?, &plans, &tasks.compiled);
+
+    let Listing { name, version, app_version } = listing?;
+    Some(Operator {
+        package: package.clone(),
+        name,
+        version,
+        app_version,
+        kubernetes_version,
+        namespace_manifest,
+        parameters,
+        plans,
+        uninstall,
+        prune,
+        tasks: tasks.compiled,
+        templates: std::mem::take(&mut templates.parsed),
+    })
+}
+
+/// Reads only what a catalog needs from the text of an `operator.yaml`.
+pub fn listing(text: &str) -> Result<Listing, Problem> {
+    let mut reader = Reader::new(OPERATOR_FILE);
+    let root = crate::yaml::parse(text).map_err(|error| error.in_file(OPERATOR_FILE))?;
+    let listing = read_listing(&mut reader, &root);
+    let problem = reader.finish().into_iter().next();
+    listing
+        .ok_or_else(|| problem.unwrap_or_else(|| Problem::new(OPERATOR_FILE, None, "this names no package")))
+}
+
+fn read_listing(manifest: &mut Reader, root: &Node) -> Option<Listing> {
+    let name = manifest.required_text(root, "name", "the package").map(|(name, line)| {
+        if !is_label_value(name) {
+            let rule = "the name goes into a label: use up to 63 letters, digits, '-', '_' and '.'";
+            manifest.error(line, rule, None);
+        }
+        name.to_owned()
+    });
+    // The first packages called it `version`.
+    let key = if root.get("operatorVersion").is_none() && root.get("version").is_some() {
+        "version"
+    } else {
+        "operatorVersion"
+    };
+    let version =
+        manifest.required_text(root, key, "the package").and_then(|found| semantic(manifest, key, found));
+    let app_version = manifest.text(root, "appVersion").map(|(text, _)| Version::new(text));
+    Some(Listing { name: name?, version: version?, app_version })
+}
+
+fn semantic(reader: &mut Reader, key: &str, (text, line): (&str, usize)) -> Option<Version> {
+    let version = Version::new(text);
+    if version.semver().is_none() {
+        reader.error(line, format!("{key} {text:?} is not a version"), Some("write it as 1.2.3".into()));
+        return None;
+    }
+    Some(version)
+}
+
+/// The files under `templates/`. One that does not parse is a problem only if something uses it.
+struct Templates {
+    parsed: Vec<TemplateFile>,
+    by_name: BTreeMap<String, Result<TemplateIx, Vec<Problem>>>,
+    problems: Vec<Problem>,
+}
+
+impl Templates {
+    fn parse(package: &Package) -> Self {
+        let (mut parsed, mut by_name) = (Vec::new(), BTreeMap::new());
+        for (path, source) in package.files() {
+            let Some(name) = path.strip_prefix(TEMPLATES) else { continue };
+            let outcome = Template::parse(source).map(|template| {
+                parsed.push(TemplateFile { path: path.to_owned(), template });
+                TemplateIx(parsed.len() - 1)
+            });
+            let outcome = outcome.map_err(|errors| errors.into_iter().map(|e| e.in_file(path)).collect());
+            by_name.insert(name.to_owned(), outcome);
+        }
+        Self { parsed, by_name, problems: Vec::new() }
+    }
+
+    fn find(&mut self, reader: &mut Reader, (name, line): (&str, usize)) -> Option<TemplateIx> {
+        match self.by_name.get_mut(name.strip_prefix("./").unwrap_or(name)) {
+            Some(Ok(template)) => return Some(*template),
+            Some(Err(problems)) => self.problems.append(problems),
+            None => {
+                let help = suggest(name, self.by_name.keys().map(String::as_str));
+                reader.error(line, format!("there is no template {name:?} under {TEMPLATES}"), help);
+            }
+        }
+        None
+    }
+}

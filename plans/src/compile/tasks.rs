@@ -1,0 +1,174 @@
+//! Reads the `tasks` of `operator.yaml` into typed specs.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+
+use super::parameters::Declared;
+use super::reader::Reader;
+use super::{CustomKinds, Templates};
+use crate::names::check_label;
+use crate::operator::{
+    Child, Dummy, ParameterIx, Pipe, PipeOutput, Resources, Task, TaskIx, TaskSpec, Toggle,
+};
+use crate::pipe::name_part;
+use crate::yaml::{Content, Node};
+
+const BUILT_IN: [&str; 6] = ["Apply", "Delete", "Toggle", "Dummy", "Pipe", "KudoOperator"];
+
+pub(super) struct Context<'a> {
+    pub templates: &'a mut Templates,
+    /// `None` if `params.yaml` is unreadable, which is reported already.
+    pub parameters: Option<&'a [Declared]>,
+    pub kinds: &'a dyn CustomKinds,
+}
+
+pub(super) struct Tasks {
+    pub compiled: Vec<Task>,
+    /// A faulty task has a name and no index, so that its uses are not reported as well.
+    pub by_name: BTreeMap<String, Option<TaskIx>>,
+}
+
+pub(super) fn read(reader: &mut Reader, root: &Node, context: Context) -> Tasks {
+    let mut tasks = Tasks { compiled: Vec::new(), by_name: BTreeMap::new() };
+    let named = reader.named(root, "tasks", "task");
+    let mut specs = Specs { reader, context, pipe_keys: BTreeMap::new() };
+    for (name, node) in named {
+        let index = specs.task(name, node).map(|spec| {
+            tasks.compiled.push(Task { name: name.to_owned(), line: node.line, spec });
+            TaskIx(tasks.compiled.len() - 1)
+        });
+        tasks.by_name.insert(name.to_owned(), index);
+    }
+    tasks
+}
+
+struct Specs<'a> {
+    reader: &'a mut Reader,
+    context: Context<'a>,
+    pipe_keys: BTreeMap<String, usize>,
+}
+
+impl Specs<'_> {
+    fn task(&mut self, name: &str, node: &Node) -> Option<TaskSpec> {
+        let what = format!("task {name:?}");
+        let kind = self.reader.required_text(node, "kind", &what)?;
+        let empty = Node { line: node.line, content: Content::Map(Vec::new()) };
+        let spec = self.reader.map(node, "spec").unwrap_or(&empty);
+        Some(match kind.0 {
+            "Apply" => TaskSpec::Apply(self.resources(spec, &what)),
+            "Delete" => TaskSpec::Delete(self.resources(spec, &what)),
+            "Toggle" => {
+                let resources = self.resources(spec, &what);
+                let parameter = self.reader.required_text(spec, "parameter", &what)?;
+                TaskSpec::Toggle(Toggle { parameter: self.parameter(parameter)?, resources })
+            }
+            "Dummy" => {
+                let [error, fatal, done] =
+                    ["wantErr", "fatal", "done"].map(|key| self.reader.flag(spec, key) == Some(true));
+                TaskSpec::Dummy(match (error, fatal, done) {
+                    (true, true, _) => Dummy::Fatal,
+                    (true, false, _) => Dummy::Outage,
+                    (false, _, true) => Dummy::Done,
+                    (false, _, false) => Dummy::Wait,
+                })
+            }
+            "Pipe" => TaskSpec::Pipe(self.pipe(spec, &what)?),
+            "KudoOperator" => TaskSpec::Child(self.child(spec, &what)?),
+            _ => self.custom(kind, spec, &what)?,
+        })
+    }
+
+    fn resources(&mut self, spec: &Node, what: &str) -> Resources {
+        if !matches!(&spec.content, Content::Map(entries) if entries.iter().any(|entry| entry.key == "resources"))
+        {
+            self.reader.error(spec.line, format!("{what} needs `spec.resources`"), None);
+        }
+        let found = self.reader.list(spec, "resources").iter().filter_map(|item| {
+            let name = self.reader.scalar(item, "a resource")?;
+            self.context.templates.find(self.reader, name)
+        });
+        Resources(found.collect())
+    }
+
+    fn parameter(&mut self, found: (&str, usize)) -> Option<ParameterIx> {
+        let names = self.context.parameters?.iter().map(|declared| declared.parameter.name.as_str());
+        let index = names.clone().position(|name| name == found.0);
+        if index.is_none() {
+            self.reader.unknown("parameter", found, names);
+        }
+        index.map(ParameterIx)
+    }
+
+    fn pipe(&mut self, spec: &Node, what: &str) -> Option<Pipe> {
+        let pod = self.reader.required_text(spec, "pod", what);
+        let pod = pod.and_then(|name| self.context.templates.find(self.reader, name));
+        let items = self.reader.list(spec, "pipe");
+        if items.is_empty() {
+            self.reader.error(spec.line, format!("{what} needs at least one file under `pipe`"), None);
+        }
+        let outputs = items.iter().filter_map(|item| self.output(item)).collect();
+        Some(Pipe { pod: pod?, outputs })
+    }
+
+    fn output(&mut self, item: &Node) -> Option<PipeOutput> {
+        const WHAT: &str = "a piped file";
+        self.reader.is_map(item, WHAT).then_some(())?;
+        let key = self.reader.required_text(item, "key", WHAT);
+        let kind = self.reader.required_text(item, "kind", WHAT);
+        let kind = kind.and_then(|_| self.reader.word(item, "kind", &["Secret", "ConfigMap"]));
+        let (path, is_env_file) = match (self.reader.text(item, "file"), self.reader.text(item, "envFile")) {
+            (Some((path, _)), None) => (path, false),
+            (None, Some((path, _))) => (path, true),
+            _ => {
+                self.reader.error(item.line, format!("{WHAT} needs either `file` or `envFile`"), None);
+                return None;
+            }
+        };
+        let (key, line) = key?;
+        if name_part(key).is_empty() {
+            self.reader.error(line, "a pipe key needs a letter or a digit", None);
+        } else if let Some(first) = self.pipe_keys.insert(name_part(key), line) {
+            self.reader.error(line, format!("pipe key {key:?} is too like the one on line {first}"), None);
+        }
+        Some(PipeOutput { key: key.to_owned(), kind: kind?, path: path.to_owned(), is_env_file })
+    }
+
+    fn child(&mut self, spec: &Node, what: &str) -> Option<Child> {
+        let package = self.reader.required_text(spec, "package", what);
+        let instance_name = self.reader.text(spec, "instanceName").map(|(name, line)| {
+            if let Err(why) = check_label(name) {
+                self.reader.error(line, format!("{name:?} cannot name an instance"), Some(why));
+            }
+            name.to_owned()
+        });
+        let file = self.reader.text(spec, "parameterFile");
+        let parameter_file = file.and_then(|name| self.context.templates.find(self.reader, name));
+        let enabling_parameter =
+            self.reader.text(spec, "enablingParameter").and_then(|name| self.parameter(name));
+        let [operator_version, app_version, plan] = ["operatorVersion", "appVersion", "plan"]
+            .map(|key| self.reader.text(spec, key).map(|(text, _)| text.to_owned()));
+        let package = package?.0.to_owned();
+        Some(Child {
+            package,
+            operator_version,
+            app_version,
+            instance_name,
+            parameter_file,
+            plan,
+            enabling_parameter,
+        })
+    }
+
+    fn custom(&mut self, kind: (&str, usize), spec: &Node, what: &str) -> Option<TaskSpec> {
+        let value = if spec.is_null() { json!({}) } else { spec.clone().into_json() };
+        match self.context.kinds.check(kind.0, &value) {
+            Some(Ok(())) => return Some(TaskSpec::Custom { kind: kind.0.to_owned(), spec: value }),
+            Some(Err(why)) => self.reader.error(spec.line, format!("{what}: {why}"), None),
+            None => {
+                self.reader.unknown("task kind", kind, BUILT_IN.into_iter().chain(self.context.kinds.names()))
+            }
+        }
+        None
+    }
+}

@@ -1,0 +1,394 @@
+//! Admission: which plans a request owes, or why it is refused.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::request::{Action, Origin, Refusal, Request};
+use super::{Cause, Changes, Debt, Head, Instance, Life, Order, Receipt, Setback, Sweep, Work};
+use crate::names::{InstanceId, check_label};
+use crate::operator::{CLEANUP, Operator, UPDATE};
+use crate::params::{Mutability, ValueError, Values};
+use crate::problem::suggest;
+use crate::run::{Ending, RunState};
+use crate::spec::{Edit, Spec, Tree};
+use crate::time::Time;
+
+pub struct Admitted {
+    pub instance: Instance,
+    /// `None` if the request found nothing to do, in which case nothing need be stored.
+    pub receipt: Option<u64>,
+}
+
+/// Decides on a request. `uid` is used only if the instance is new. On a refusal, `changes` is
+/// as it was: every check comes before the first change.
+pub fn admit(
+    before: Option<&Instance>,
+    id: &InstanceId,
+    uid: &str,
+    request: &Request,
+    now: Time,
+    changes: &mut Changes,
+) -> Result<Admitted, Refusal> {
+    let instance = match before {
+        Some(instance) => instance.clone(),
+        None => create(id, uid, request)?,
+    };
+    let parent_run = match request.origin {
+        Origin::Parent { run, round, .. } => Some((run, round)),
+        Origin::User => None,
+    };
+    let earlier =
+        instance.head.receipts.iter().find(|receipt| receipt.key.is_some() && receipt.key == request.key);
+    let number = match earlier {
+        Some(earlier) if earlier.parent_run < parent_run && earlier.setback.is_some() => earlier.number,
+        Some(earlier) => return Ok(Admitted { receipt: Some(earlier.number), instance }),
+        None => instance.head.next_receipt,
+    };
+    check_origin(&instance.head, request)?;
+
+    let receipt = Receipt { number, key: request.key.clone(), parent_run, ..Receipt::default() };
+    let (head_before, was_changed) = (instance.head.clone(), changes.head);
+    let mut admission = Admission { instance, receipt, request, now, changes };
+    if before.is_none() {
+        admission.owe(Cause::Install, true, Vec::new());
+    } else {
+        admission.decide()?;
+    }
+    let Admission { mut instance, receipt, changes, .. } = admission;
+    let did_nothing =
+        Arc::ptr_eq(&head_before, &instance.head) && receipt.plans.is_empty() && receipt.stops.is_none();
+    if did_nothing {
+        changes.head = was_changed;
+        return Ok(Admitted { instance, receipt: None });
+    }
+    instance.head_mut(changes).take_ownership |= request.take_ownership;
+    instance.file_receipt(receipt, changes);
+    Ok(Admitted { instance, receipt: Some(number) })
+}
+
+fn create(id: &InstanceId, uid: &str, request: &Request) -> Result<Instance, Refusal> {
+    let (tree, edit, catalogs, create_namespace) = match &request.action {
+        Action::Install { tree, edit, catalogs, create_namespace } => {
+            (tree, edit.clone(), catalogs.clone(), *create_namespace)
+        }
+        Action::Converge { tree, values } => (tree, exactly(values), Vec::new(), false),
+        _ => return Err(Refusal::NotFound(id.clone())),
+    };
+    for (what, name) in [("a namespace", &id.namespace), ("an instance", &id.name)] {
+        check_label(name).map_err(|why| Refusal::BadName { what, name: name.clone(), why })?;
+    }
+    let head = Head {
+        id: id.clone(),
+        uid: uid.to_owned(),
+        lineage: lineage(request).to_vec(),
+        children: Vec::new(),
+        spec: Arc::new(Spec::next(id, None, tree.clone(), &edit).map_err(Refusal::Values)?),
+        catalogs,
+        life: Life::Installed,
+        debt: Some(Debt::FirstDeploy),
+        unmet: Vec::new(),
+        queue: Vec::new(),
+        receipts: Vec::new(),
+        next_receipt: 1,
+        next_run: 1,
+        archived: VecDeque::new(),
+        create_namespace,
+        take_ownership: false,
+    };
+    Ok(Instance {
+        head: Arc::new(head),
+        shelf: Vec::new(),
+        inventory: Default::default(),
+        pipes: Default::default(),
+    })
+}
+
+fn exactly(values: &Values) -> Edit {
+    Edit { set: values.clone(), unset: Vec::new(), exhaustive: true }
+}
+
+fn lineage(request: &Request) -> &[String] {
+    match &request.origin {
+        Origin::Parent { lineage, .. } => lineage,
+        Origin::User => &[],
+    }
+}
+
+/// A parent may speak only to its own child, and a user may not change a child.
+fn check_origin(head: &Head, request: &Request) -> Result<(), Refusal> {
+    let (name, parent) = (head.id.name.clone(), head.parent().map(str::to_owned));
+    let only_runs = matches!(request.action, Action::Trigger { .. } | Action::Cancel | Action::Retry);
+    let ends = matches!(
+        request.action,
+        Action::Cancel | Action::Retry | Action::Uninstall(_) | Action::Withdraw { .. }
+    );
+    match (&request.origin, parent) {
+        (Origin::Parent { lineage, .. }, owner) if *lineage != head.lineage => {
+            Err(Refusal::NameTaken { name, owner })
+        }
+        (Origin::User, Some(parent)) if !only_runs => Err(Refusal::IsChild { name, parent }),
+        _ if head.life != Life::Installed && !ends => Err(Refusal::Leaving(name)),
+        _ => Ok(()),
+    }
+}
+
+/// Refuses a move to a lower version.
+pub fn check_direction(from: &Operator, to: &Operator) -> Result<(), Refusal> {
+    // An appVersion that is absent or no version, on either side, says nothing about direction.
+    let (from, to) = (from.listing(), to.listing());
+    let ((old_app, old), (new_app, new)) = (from.precedence(), to.precedence());
+    let apps = new_app.zip(old_app).map_or(std::cmp::Ordering::Equal, |(new, old)| new.cmp_precedence(old));
+    match apps.then(new.cmp(&old)).is_lt() {
+        true => Err(Refusal::Downgrade { from: from.to_string(), to: to.to_string() }),
+        false => Ok(()),
+    }
+}
+
+pub(super) struct Admission<'a> {
+    pub instance: Instance,
+    pub receipt: Receipt,
+    pub request: &'a Request,
+    pub now: Time,
+    pub changes: &'a mut Changes,
+}
+
+impl Admission<'_> {
+    pub fn head(&mut self) -> &mut Head {
+        self.instance.head_mut(self.changes)
+    }
+
+    fn decide(&mut self) -> Result<(), Refusal> {
+        match &self.request.action {
+            Action::Install { tree, edit, create_namespace, .. } => {
+                let (head, edit) = (self.instance.head.clone(), Edit { exhaustive: true, ..edit.clone() });
+                let same = self.next_spec(tree, &edit).is_ok_and(|spec| runs_alike(&spec, &head.spec));
+                if !same {
+                    return Err(Refusal::Exists {
+                        name: head.id.name.clone(),
+                        installed: head.spec.operator().describe(),
+                    });
+                }
+                if *create_namespace && head.debt == Some(Debt::FirstDeploy) {
+                    self.head().create_namespace = true;
+                }
+                self.repeat();
+            }
+            Action::Change { tree, edit, catalogs, allow_downgrade, prune } => {
+                let installed = self.instance.head.spec.tree.clone();
+                let spec = self.next_spec(tree.as_ref().unwrap_or(&installed), edit)?;
+                if !allow_downgrade {
+                    check_direction(&installed.operator, spec.operator())?;
+                }
+                if !self.change(spec) && (tree.is_some() || self.request.force) {
+                    self.repeat();
+                }
+                if !catalogs.is_empty() && *catalogs != self.instance.head.catalogs {
+                    self.head().catalogs.clone_from(catalogs);
+                }
+                prune.iter().for_each(|&sweep| self.prune(sweep));
+            }
+            Action::Converge { tree, values } => {
+                let spec = self.next_spec(tree, &exactly(values))?;
+                self.change(spec);
+                self.revive();
+            }
+            Action::Trigger { plan, values } => self.trigger(plan, values)?,
+            Action::Cancel => self.cancel(),
+            Action::Retry => self.retry()?,
+            Action::Prune(sweep) => self.prune(*sweep),
+            Action::Uninstall(sweep) => self.uninstall(*sweep),
+            Action::Withdraw { prefix } => self.withdraw(prefix),
+        }
+        Ok(())
+    }
+
+    fn next_spec(&self, tree: &Arc<Tree>, edit: &Edit) -> Result<Spec, Refusal> {
+        let Head { id, spec, .. } = &*self.instance.head;
+        let (installed, offered) = (spec.operator().name.clone(), tree.operator.name.clone());
+        if installed != offered {
+            return Err(Refusal::OtherOperator { name: id.name.clone(), installed, offered });
+        }
+        Spec::next(id, Some(spec), tree.clone(), edit).map_err(Refusal::Values)
+    }
+
+    /// Takes on a new spec, and tells whether that calls for any plan.
+    fn change(&mut self, spec: Spec) -> bool {
+        let (old, spec) = (self.instance.head.spec.clone(), Arc::new(spec));
+        if spec == old {
+            return false;
+        }
+        let (upgrades, in_debt) = (spec.tree != old.tree, self.instance.head.debt.is_some());
+        let before = old.settings();
+        let changed: Vec<_> = spec.changed_since(&before).collect();
+        // An owed plan runs with the new values anyway, so then only a named trigger adds to it.
+        let fallback = Some(spec.operator().first_plan_of(&[UPDATE])).filter(|_| !in_debt);
+        let plans = changed.iter().filter_map(|parameter| parameter.trigger.as_deref().or(fallback));
+        let plans = plans.map(|plan| Work::Plan(plan.to_owned())).collect();
+
+        if upgrades {
+            self.leave_version(&spec);
+        }
+        self.head().spec = spec.clone();
+        self.instance.mark_leftovers(self.changes);
+        if !upgrades && changed.is_empty() {
+            return false;
+        }
+        self.owe(if upgrades { Cause::Upgrade } else { Cause::Update }, upgrades || in_debt, plans);
+        true
+    }
+
+    /// Deals with what is queued under the old version, and takes on the debt of the new one.
+    fn leave_version(&mut self, next: &Spec) {
+        let (old, owed) = (self.instance.head.spec.clone(), self.instance.head.owed());
+        let exists =
+            |work: &Work| !matches!(work, Work::Plan(plan) if !next.operator().plans.contains_key(plan));
+        let head = self.head();
+        for order in head.queue.iter_mut().filter(|order| !order.for_change && owed.is_none()) {
+            order.pinned.get_or_insert_with(|| old.clone());
+        }
+        head.unmet.retain(|work| exists(work) && Some(work) != owed.as_ref());
+        head.debt.get_or_insert(Debt::Upgrade);
+        let stays = |order: &Order| order.pinned.is_some() || order.settles || exists(&order.work);
+        // The upgrade stands in for a change's plan that has gone, so that request is not let down.
+        head.queue.retain(|order| stays(order) || !order.for_change);
+        self.drop_orders(|order| !stays(order));
+    }
+
+    /// The same install or upgrade again: wait for what the first one owes.
+    fn repeat(&mut self) {
+        if self.request.force || self.request.take_ownership {
+            self.force();
+            return self.revive();
+        }
+        self.join();
+        if let Some(owed) = self.instance.head.owed().filter(|_| !self.instance.is_settling()) {
+            self.receipt.plans = vec![owed.to_string()];
+            self.receipt.setback = Some(Setback::Held { plan: owed.to_string() });
+        }
+    }
+
+    fn trigger(&mut self, plan: &str, values: &Values) -> Result<(), Refusal> {
+        let spec = self.instance.head.spec.clone();
+        let (operator, mut errors) = (spec.operator(), Vec::new());
+        if !operator.plans.contains_key(plan) {
+            let help = suggest(plan, operator.plans.keys().map(String::as_str));
+            return Err(Refusal::NoPlan { plan: plan.to_owned(), help });
+        }
+        let overrides = operator.accept(values, &mut errors);
+        let fixed =
+            operator.parameters.iter().filter(|parameter| parameter.mutability != Mutability::Mutable);
+        let altered =
+            fixed.filter(|p| overrides.get(&p.name).is_some_and(|value| value != p.effective(&spec.values)));
+        errors.extend(altered.map(|parameter| ValueError::Immutable(parameter.name.clone())));
+        if !errors.is_empty() {
+            return Err(Refusal::Values(errors));
+        }
+        // A parent that is retried asks again, and the run that failed it goes on.
+        let number = self.receipt.number;
+        if self.resume_where(|entry| entry.order.receipts.contains(&number)) {
+            return Ok(());
+        }
+        self.force();
+        let work = Work::Plan(plan.to_owned());
+        let settles = self.instance.head.owed().as_ref() == Some(&work);
+        let order = Order {
+            by_name: true,
+            for_change: false,
+            settles,
+            overrides,
+            ..self.order(work, Cause::Trigger)
+        };
+        self.enqueue(vec![order], usize::from(self.request.force));
+        if settles {
+            self.adopt_blocked();
+        }
+        Ok(())
+    }
+
+    fn cancel(&mut self) {
+        self.receipt.stops = self.halt(Ending::Cancelled);
+        if self.request.force && self.instance.head.debt == Some(Debt::Upgrade) {
+            self.drop_orders(|order| order.settles);
+            let (owed, head) = (self.instance.head.owed(), self.head());
+            head.debt = None;
+            head.unmet.retain(|work| Some(work) != owed.as_ref());
+            // What stood behind the debt goes on, though nobody waits for it any more.
+            head.queue.iter_mut().filter(|order| order.for_change).for_each(|order| order.receipts.clear());
+        }
+    }
+
+    fn retry(&mut self) -> Result<(), Refusal> {
+        let name = self.instance.head.id.name.clone();
+        match self.instance.current().map(|entry| entry.run.header().state.clone()) {
+            Some(RunState::Stopping(_)) => return Err(Refusal::Stopping(name)),
+            Some(_) => self.attach_to_current(),
+            None if self.resume_where(|_| true) => self.adopt_blocked(),
+            None if self.instance.head.debt.is_some() || !self.instance.head.queue.is_empty() => {
+                self.revive()
+            }
+            None => return Err(Refusal::NothingToRetry(name)),
+        }
+        Ok(())
+    }
+
+    fn prune(&mut self, sweep: Sweep) {
+        let work = Work::Prune(sweep);
+        let mut order = self.order(work.clone(), Cause::Update);
+        // It must come after every plan that is queued, so an earlier one moves to the end.
+        let earlier = self.head().queue.extract_if(.., |order| order.work == work);
+        order.receipts.extend(earlier.flat_map(|order| order.receipts));
+        self.enqueue(vec![order], 0);
+    }
+
+    fn uninstall(&mut self, sweep: Sweep) {
+        let (head, cleanup) = (&self.instance.head, Work::Plan(CLEANUP.to_owned()));
+        let cleans = match head.life {
+            Life::Installed => head.spec.operator().plans.contains_key(CLEANUP),
+            Life::Leaving | Life::Gone => head.unmet.contains(&cleanup),
+        };
+        let works: Vec<_> = (cleans && !sweep.skip_cleanup)
+            .then_some(cleanup)
+            .into_iter()
+            .chain([Work::Uninstall(sweep)])
+            .collect();
+        if head.life == Life::Installed || head.unmet != works {
+            self.halt(Ending::Cancelled);
+            self.drop_orders(|_| true);
+            let head = self.head();
+            (head.life, head.debt, head.create_namespace) = (Life::Leaving, None, false);
+            head.unmet.clone_from(&works);
+            let orders =
+                works.into_iter().map(|work| Order { by_name: true, ..self.order(work, Cause::Uninstall) });
+            self.enqueue(orders.collect(), 0);
+        } else {
+            self.revive();
+        }
+    }
+
+    fn withdraw(&mut self, prefix: &str) {
+        let theirs = |receipt: &&Receipt| receipt.key.as_ref().is_some_and(|key| key.starts_with(prefix));
+        let numbers: Vec<_> =
+            self.instance.head.receipts.iter().filter(theirs).map(|receipt| receipt.number).collect();
+        let serves = |order: &Order| order.receipts.iter().any(|number| numbers.contains(number));
+        // A change's plans stay queued, held until the parent asks again.
+        let queued: Vec<_> = self.instance.head.queue.iter().filter(|order| serves(order)).cloned().collect();
+        for order in queued {
+            self.instance.set_back(
+                &numbers,
+                Setback::Cancelled { plan: order.work.to_string() },
+                self.changes,
+            );
+        }
+        self.drop_orders(|order| {
+            !order.for_change && order.receipts.iter().all(|n| numbers.contains(n)) && serves(order)
+        });
+        if self.instance.current().is_some_and(|entry| serves(&entry.order)) {
+            self.receipt.stops = self.halt(Ending::Cancelled);
+        }
+    }
+}
+
+/// Whether a run would do the same under either spec.
+pub(super) fn runs_alike(a: &Spec, b: &Spec) -> bool {
+    a.tree == b.tree && a.settings().effective == b.settings().effective
+}

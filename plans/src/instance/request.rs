@@ -1,0 +1,100 @@
+//! What can be asked of an instance, and why it may say no.
+
+use std::sync::Arc;
+
+use super::Sweep;
+use crate::names::InstanceId;
+use crate::params::{ValueError, Values};
+use crate::spec::{Edit, Tree};
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub action: Action,
+    pub origin: Origin,
+    /// A request that repeats a key gets the first one's receipt, and does nothing more.
+    pub key: Option<String>,
+    /// Cancel the running plan first.
+    pub force: bool,
+    pub take_ownership: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Origin {
+    User,
+    /// `lineage` ends with the parent. A repeated request from a later round tries again.
+    Parent {
+        lineage: Vec<String>,
+        run: u64,
+        round: u32,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub enum Action {
+    Install {
+        tree: Arc<Tree>,
+        edit: Edit,
+        catalogs: Vec<String>,
+        create_namespace: bool,
+    },
+    /// An update or, with a tree, an upgrade.
+    Change {
+        tree: Option<Arc<Tree>>,
+        edit: Edit,
+        catalogs: Vec<String>,
+        allow_downgrade: bool,
+        prune: Option<Sweep>,
+    },
+    /// Be this, whatever that takes: how a parent speaks to its child.
+    Converge {
+        tree: Arc<Tree>,
+        values: Values,
+    },
+    Trigger {
+        plan: String,
+        values: Values,
+    },
+    Cancel,
+    Retry,
+    Prune(Sweep),
+    Uninstall(Sweep),
+    /// Stop what was asked for under keys that start with this.
+    Withdraw {
+        prefix: String,
+    },
+}
+
+impl Request {
+    pub fn by_user(action: Action) -> Self {
+        Self { action, origin: Origin::User, key: None, force: false, take_ownership: false }
+    }
+}
+
+/// Nothing has changed when a request is refused.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("there is no instance {:?} in namespace {:?}", .0.name, .0.namespace)]
+    NotFound(InstanceId),
+    #[error("{name:?} cannot name {what}: {why}")]
+    BadName { what: &'static str, name: String, why: String },
+    #[error("instance {name} is already installed, as {installed}, and this differs from it")]
+    Exists { name: String, installed: String },
+    #[error("{}", .0.iter().map(ValueError::to_string).collect::<Vec<_>>().join("\n"))]
+    Values(Vec<ValueError>),
+    #[error("there is no plan {plan:?}{}", .help.as_ref().map_or(String::new(), |help| format!(" ({help})")))]
+    NoPlan { plan: String, help: Option<String> },
+    #[error("{to} is lower than the installed {from}")]
+    Downgrade { from: String, to: String },
+    #[error("instance {name} runs the operator {installed}, and cannot become {offered}")]
+    OtherOperator { name: String, installed: String, offered: String },
+    #[error("instance {name} is a child of {parent}, and is changed through it")]
+    IsChild { name: String, parent: String },
+    #[error("the name {name} belongs to {}", .owner.as_ref().map_or("an instance that was installed on its own".into(), |o| format!("a child of {o}")))]
+    NameTaken { name: String, owner: Option<String> },
+    #[error("instance {0} is being uninstalled")]
+    Leaving(String),
+    #[error("instance {0} has no failed or cancelled run to resume")]
+    NothingToRetry(String),
+    #[error("the run of instance {0} is still stopping")]
+    Stopping(String),
+}

@@ -1,0 +1,24 @@
+//! The pure core of [Phaseline](https://docs.rs/phaseline): packages, the compiler, admission and
+//! the state machines. Apart from reading a package's files, nothing here does I/O, reads a clock
+//! or draws a random number.
+//!
+//! This crate serves the other Phaseline crates. Programs should depend on `phaseline`, whose API
+//! is the stable one; only what that crate re-exports from here is promised.
+
+pub mod child;
+pub mod compile;
+pub mod instance;
+pub mod names;
+pub mod operator;
+pub mod package;
+pub mod params;
+pub mod pipe;
+pub mod plan;
+pub mod problem;
+pub mod render;
+pub mod run;
+pub mod spec;
+pub mod template;
+pub mod time;
+pub mod version;
+pub mod yaml;

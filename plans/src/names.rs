@@ -1,0 +1,168 @@
+//! What identifies an instance and an object, and which names Kubernetes accepts.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// An instance's namespace and name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct InstanceId {
+    /// The namespace that holds the instance and its objects.
+    pub namespace: String,
+    /// The name, unique in that namespace.
+    pub name: String,
+}
+
+impl InstanceId {
+    /// Names an instance, which need not exist.
+    pub fn new(namespace: impl Into<String>, name: impl Into<String>) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    /// Another instance in the same namespace.
+    pub fn sibling(&self, name: &str) -> Self {
+        Self::new(&self.namespace, name)
+    }
+}
+
+impl fmt::Display for InstanceId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+/// Where an object is in a cluster.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ObjectRef {
+    /// Such as `v1` or `apps/v1`.
+    pub api_version: String,
+    /// Such as `ConfigMap`.
+    pub kind: String,
+    /// `None` for a cluster-scoped object.
+    pub namespace: Option<String>,
+    /// The object's name.
+    pub name: String,
+}
+
+impl ObjectRef {
+    /// Names an object, which need not exist.
+    pub fn new(api_version: &str, kind: &str, namespace: Option<&str>, name: &str) -> Self {
+        Self {
+            api_version: api_version.into(),
+            kind: kind.into(),
+            namespace: namespace.map(Into::into),
+            name: name.into(),
+        }
+    }
+
+    /// The object that a manifest describes.
+    pub fn of(object: &Value) -> Self {
+        let namespace = Some(text(object, "/metadata/namespace")).filter(|namespace| !namespace.is_empty());
+        Self::new(
+            text(object, "/apiVersion"),
+            text(object, "/kind"),
+            namespace,
+            text(object, "/metadata/name"),
+        )
+    }
+
+    #[doc(hidden)]
+    pub fn key(&self) -> ObjectKey {
+        ObjectKey::new(&self.api_version, &self.kind, &self.name)
+    }
+}
+
+impl fmt::Display for ObjectRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind, self.name)
+    }
+}
+
+/// An object among those of one instance. They share a namespace, and the version is no part of
+/// an identity.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ObjectKey {
+    pub group: String,
+    pub kind: String,
+    pub name: String,
+}
+
+impl ObjectKey {
+    pub fn new(api_version: &str, kind: &str, name: &str) -> Self {
+        Self { group: home_group(api_version, kind).into(), kind: kind.into(), name: name.into() }
+    }
+
+    pub fn of(object: &Value) -> Self {
+        Self::new(text(object, "/apiVersion"), text(object, "/kind"), text(object, "/metadata/name"))
+    }
+}
+
+impl fmt::Display for ObjectKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind, self.name)
+    }
+}
+
+/// The group in which a kind lives today. Several began in `extensions`.
+pub fn home_group<'a>(api_version: &'a str, kind: &str) -> &'a str {
+    match (api_version.split_once('/').map_or("", |(group, _)| group), kind) {
+        ("extensions", "Deployment" | "DaemonSet" | "ReplicaSet") => "apps",
+        ("extensions", "Ingress" | "NetworkPolicy") => "networking.k8s.io",
+        (group, _) => group,
+    }
+}
+
+/// The string at a JSON pointer; empty if there is none.
+pub fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
+    object.pointer(pointer).and_then(Value::as_str).unwrap_or("")
+}
+
+/// The list at a JSON pointer; empty if there is none.
+pub fn items<'a>(object: &'a Value, pointer: &str) -> &'a [Value] {
+    object.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+}
+
+/// Checks a DNS label, as namespaces are, and as instance names must be to go into them and labels.
+pub fn check_label(name: &str) -> Result<(), String> {
+    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    if name.len() > 63 {
+        Err(too_long(name, 63))
+    } else if name.is_empty() || !name.chars().all(allowed) || name.starts_with('-') || name.ends_with('-') {
+        Err("use lower-case letters, digits and '-', and start and end with a letter or digit".into())
+    } else {
+        Ok(())
+    }
+}
+
+pub fn is_label_value(value: &str) -> bool {
+    let edge = |c: char| c.is_ascii_alphanumeric();
+    let inner = value.chars().all(|c| edge(c) || "-_.".contains(c));
+    value.len() <= 63 && inner && value.starts_with(edge) && value.ends_with(edge)
+}
+
+/// Checks that an object's name can be a URL segment, and is short enough for its kind.
+pub fn check_object_name(key: &ObjectKey) -> Result<(), String> {
+    let limit = match (key.group.as_str(), key.kind.as_str()) {
+        // Their controllers put the name and an 11-character suffix in a label, and the API server
+        // accepts a StatefulSet that can then never have a pod.
+        ("apps", "StatefulSet") | ("batch", "CronJob") => 52,
+        ("", "Service" | "Namespace") | ("batch", "Job") => 63,
+        _ => 253,
+    };
+    let breaks_url = |c: char| "/%?#".contains(c) || c.is_whitespace() || c.is_control();
+    if key.name.len() > limit {
+        Err(too_long(&key.name, limit))
+    } else if key.name.contains(breaks_url) || key.name == "." || key.name == ".." {
+        Err("a name cannot hold spaces or any of / % ? #".into())
+    } else {
+        Ok(())
+    }
+}
+
+fn too_long(name: &str, limit: usize) -> String {
+    format!("the name is too long for Kubernetes: {} characters, where {limit} are allowed", name.len())
+}

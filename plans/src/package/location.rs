@@ -1,0 +1,198 @@
+//! Reads packages from folders and tarballs, without ever following a path out of one.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use super::{MAX_BYTES, MAX_FILES, OPERATOR_FILE, PARAMS_FILE, Package, TEMPLATES, belongs, text_of};
+use crate::problem::Problem;
+
+/// The most that a tarball may unpack to, children and documentation included.
+const MAX_UNPACKED: u64 = 64 << 20;
+
+type Files = BTreeMap<String, Vec<u8>>;
+
+/// Where a package is. Children that it names by a relative path are found from here.
+#[derive(Clone, Debug)]
+pub enum Location {
+    Folder(PathBuf),
+    /// A folder, given by its path components, of an unpacked tarball.
+    Archive {
+        name: String,
+        files: Arc<Files>,
+        folder: Vec<String>,
+    },
+    /// A package that a program holds in memory. Nothing lies beside it.
+    Memory(Package),
+}
+
+impl Location {
+    /// Opens a folder or a gzipped tarball.
+    pub fn open(path: &Path) -> Result<Self, Problem> {
+        let name = path.display().to_string();
+        if fs::metadata(path).map_err(|error| unreadable(&name, &error))?.is_dir() {
+            return Ok(Self::Folder(path.to_owned()));
+        }
+        if path.file_name().is_some_and(|file| file == OPERATOR_FILE) {
+            let help = "give the folder that holds it".to_owned();
+            return Err(Problem::new(name, None, "this is one file of a package").help(help));
+        }
+        Self::unpack(&name, File::open(path).map_err(|error| unreadable(&name, &error))?)
+    }
+
+    /// Unpacks a gzipped tarball. Its package is the topmost one in it.
+    pub fn unpack(name: &str, tarball: impl Read) -> Result<Self, Problem> {
+        let files = entries(tarball).map_err(|error| {
+            Problem::new(name, None, format!("cannot be read as a gzipped tarball: {error}"))
+        })?;
+        let folders = files.keys().filter_map(|path| {
+            let mut parts: Vec<String> = path.split('/').map(str::to_owned).collect();
+            (parts.pop()? == OPERATOR_FILE).then_some(parts)
+        });
+        let mut folders: Vec<_> = folders.collect();
+        folders.sort_by_key(Vec::len);
+        match &folders[..] {
+            [first, second, ..] if first.len() == second.len() => {
+                let (first, second) = (first.join("/"), second.join("/"));
+                Err(Problem::new(name, None, format!("holds several packages: {first} and {second}")))
+            }
+            _ => {
+                let folder = folders.into_iter().next().unwrap_or_default();
+                Ok(Self::Archive { name: name.to_owned(), files: Arc::new(files), folder })
+            }
+        }
+    }
+
+    /// The location of a child that the package here names as `./x` or `../x`.
+    pub fn join(&self, relative: &str) -> Result<Self, Problem> {
+        let refuse = |why: &str| Problem::new(self.file(OPERATOR_FILE), None, format!("{relative} {why}"));
+        match self {
+            Self::Folder(folder) => {
+                let path = folder.join(relative);
+                Self::open(&path.canonicalize().map_err(|e| unreadable(&path.display().to_string(), &e))?)
+            }
+            Self::Archive { name, files, folder } => {
+                let folder = descend(folder.clone(), Path::new(relative));
+                let folder = folder.ok_or_else(|| refuse("leaves the tarball"))?;
+                match files.get(&folder.join("/")) {
+                    Some(inner) => Self::unpack(&format!("{name}/{}", folder.join("/")), &inner[..]),
+                    None => Ok(Self::Archive { name: name.clone(), files: files.clone(), folder }),
+                }
+            }
+            Self::Memory(_) => Err(refuse("is a path, and this package has no folder")),
+        }
+    }
+
+    /// How to name one of the package's files to the user.
+    pub fn file(&self, path: &str) -> String {
+        match self {
+            Self::Folder(folder) => folder.join(path).display().to_string(),
+            Self::Archive { name, folder, .. } => format!("{name}/{}{path}", prefix(folder)),
+            Self::Memory(_) => path.to_owned(),
+        }
+    }
+
+    pub fn load(&self) -> Result<Package, Problem> {
+        let files = match self {
+            Self::Memory(package) => return Ok(package.clone()),
+            Self::Folder(folder) => self.read_folder(folder)?,
+            Self::Archive { files, folder, .. } => {
+                let prefix = prefix(folder);
+                let inside =
+                    files.iter().filter_map(|(path, bytes)| Some((path.strip_prefix(&prefix)?, bytes)));
+                inside
+                    .filter(|(path, _)| belongs(path))
+                    .map(|(p, bytes)| (p.to_owned(), bytes.clone()))
+                    .collect()
+            }
+        };
+        if !files.contains_key(OPERATOR_FILE) {
+            let help =
+                "a package is a folder or .tgz with operator.yaml, params.yaml and templates/".to_owned();
+            return Err(Problem::new(self.file(OPERATOR_FILE), None, "no such file").help(help));
+        }
+        self.within_limits(files.len(), files.values().map(|bytes| bytes.len() as u64).sum())?;
+        let texts =
+            files.into_iter().map(|(path, bytes)| text_of(&self.file(&path), bytes).map(|t| (path, t)));
+        Ok(Package::from_files(texts.collect::<Result<Vec<_>, _>>()?))
+    }
+
+    fn read_folder(&self, folder: &Path) -> Result<Files, Problem> {
+        let root = folder.canonicalize().map_err(|error| unreadable(&self.file(""), &error))?;
+        let tops = [OPERATOR_FILE, PARAMS_FILE, TEMPLATES].map(|top| root.join(top));
+        let walks = tops.iter().filter(|top| top.exists()).map(walkdir::WalkDir::new);
+        let (mut files, mut bytes) = (Files::new(), 0);
+        for entry in walks.flatten() {
+            let entry = entry.map_err(|error| unreadable(&self.file(TEMPLATES), &error.into()))?;
+            let path = entry.path().strip_prefix(&root).unwrap_or(entry.path()).to_string_lossy();
+            if !belongs(&path) {
+                continue;
+            }
+            let fault = |error: io::Error| unreadable(&self.file(&path), &error);
+            let target = entry.path().canonicalize().map_err(fault)?;
+            if !target.starts_with(&root) {
+                return Err(Problem::new(self.file(&path), None, "this link leaves the package"));
+            }
+            let metadata = fs::metadata(&target).map_err(fault)?;
+            if metadata.is_file() {
+                bytes += metadata.len();
+                self.within_limits(files.len() + 1, bytes)?;
+                files.insert(path.to_string(), fs::read(&target).map_err(fault)?);
+            }
+        }
+        Ok(files)
+    }
+
+    fn within_limits(&self, files: usize, bytes: u64) -> Result<(), Problem> {
+        if files <= MAX_FILES && bytes <= MAX_BYTES {
+            return Ok(());
+        }
+        let limits = format!("a package may hold {MAX_FILES} files and {} MiB at most", MAX_BYTES >> 20);
+        Err(Problem::new(self.file(""), None, limits))
+    }
+}
+
+/// The regular files of a tarball. Links are passed over, so none can lead anywhere.
+fn entries(tarball: impl Read) -> io::Result<Files> {
+    let mut archive = tar::Archive::new(flate2::read::MultiGzDecoder::new(tarball).take(MAX_UNPACKED));
+    let read = archive.entries()?.try_fold(Files::new(), |mut files, entry| {
+        let mut entry = entry?;
+        let path = entry.path()?.into_owned();
+        let parts = descend(Vec::new(), &path);
+        let parts =
+            parts.ok_or_else(|| io::Error::other(format!("{} leaves the tarball", path.display())))?;
+        if entry.header().entry_type().is_file() {
+            let mut bytes = Vec::new();
+            entry.read_to_end(&mut bytes)?;
+            files.insert(parts.join("/"), bytes);
+        }
+        Ok(files)
+    });
+    match archive.into_inner().limit() {
+        0 => Err(io::Error::other(format!("it unpacks to more than {} MiB", MAX_UNPACKED >> 20))),
+        _ => read,
+    }
+}
+
+/// Follows `path` from `folder`, unless it climbs above the root.
+fn descend(mut folder: Vec<String>, path: &Path) -> Option<Vec<String>> {
+    for component in path.components() {
+        match component {
+            Component::Normal(part) => folder.push(part.to_string_lossy().into_owned()),
+            Component::ParentDir => drop(folder.pop()?),
+            Component::CurDir => {}
+            Component::RootDir | Component::Prefix(_) => return None,
+        }
+    }
+    Some(folder)
+}
+
+fn prefix(folder: &[String]) -> String {
+    folder.iter().map(|part| format!("{part}/")).collect()
+}
+
+fn unreadable(name: &str, error: &io::Error) -> Problem {
+    Problem::new(name, None, format!("cannot be read: {error}"))
+}

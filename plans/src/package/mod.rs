@@ -1,0 +1,103 @@
+//! A package: the text of its files, identified by their digest.
+
+mod location;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use sha2::{Digest as _, Sha256};
+
+pub use location::Location;
+
+use crate::problem::Problem;
+
+pub const OPERATOR_FILE: &str = "operator.yaml";
+pub const PARAMS_FILE: &str = "params.yaml";
+pub const TEMPLATES: &str = "templates/";
+
+/// The most that a package's files may hold together.
+const MAX_BYTES: u64 = 16 << 20;
+const MAX_FILES: usize = 10_000;
+
+/// The files of one operator package: `operator.yaml`, `params.yaml` and `templates/`.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Package {
+    files: Arc<BTreeMap<String, String>>,
+    digest: String,
+}
+
+impl Package {
+    /// Makes a package from paths and their text. Paths that are no part of a package are left
+    /// out, and neither a BOM nor CRLF line ends make a difference.
+    pub fn from_files<P, T>(files: impl IntoIterator<Item = (P, T)>) -> Self
+    where
+        P: Into<String>,
+        T: AsRef<str>,
+    {
+        let clean = |text: &str| text.strip_prefix('\u{feff}').unwrap_or(text).replace("\r\n", "\n");
+        let files = files.into_iter().map(|(path, text)| (path.into(), clean(text.as_ref())));
+        Self::from_stored(files.filter(|(path, _)| belongs(path)).collect())
+    }
+
+    /// Takes the files exactly as they are, so that a stored package keeps its digest.
+    #[doc(hidden)]
+    pub fn from_stored(files: BTreeMap<String, String>) -> Self {
+        let digest = digest(files.iter().flat_map(|(path, text)| [path, text]));
+        Self { files: Arc::new(files), digest }
+    }
+
+    /// The SHA-256 of the paths and their text, in hexadecimal.
+    pub fn digest(&self) -> &str {
+        &self.digest
+    }
+
+    /// Each path and its text, in order of path.
+    pub fn files(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.files.iter().map(|(path, text)| (path.as_str(), text.as_str()))
+    }
+
+    pub(crate) fn file(&self, path: &str) -> Option<&str> {
+        self.files.get(path).map(String::as_str)
+    }
+
+    /// Adds the text of its line to a problem in one of these files.
+    #[doc(hidden)]
+    pub fn locate(&self, problem: Problem) -> Problem {
+        match self.file(&problem.file) {
+            Some(source) => problem.quoting(source),
+            None => problem,
+        }
+    }
+}
+
+impl fmt::Debug for Package {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Package").field(&self.digest).finish()
+    }
+}
+
+/// Hashes a sequence of parts, such that no other sequence has the same bytes.
+pub fn digest<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String {
+    let mut hash = Sha256::new();
+    for part in parts {
+        hash.update((part.as_ref().len() as u64).to_be_bytes());
+        hash.update(part);
+    }
+    hex::encode(hash.finalize())
+}
+
+/// Hidden files and backups are what editors and macOS leave among the templates.
+fn belongs(path: &str) -> bool {
+    let litter = path.ends_with('~') || path.split('/').any(|part| part.starts_with('.'));
+    path == OPERATOR_FILE || path == PARAMS_FILE || (path.starts_with(TEMPLATES) && !litter)
+}
+
+/// The text of a file that a person wrote.
+pub fn text_of(file: &str, bytes: Vec<u8>) -> Result<String, Problem> {
+    String::from_utf8(bytes).map_err(|error| {
+        let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+        let line = valid.split(|&byte| byte == b'\n').count();
+        Problem::new(file, Some(line), "this is not UTF-8 text").help("save the file as UTF-8".to_owned())
+    })
+}

@@ -1,0 +1,155 @@
+//! Typed parameters, and the values that an instance gives them.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use crate::operator::Operator;
+use crate::problem::{LineError, suggest};
+use crate::yaml::{self, Content};
+
+/// Parameter names and their values. A list or map is held as YAML text.
+pub type Values = BTreeMap<String, String>;
+
+#[derive(Debug)]
+pub struct Parameter {
+    pub name: String,
+    pub description: Option<String>,
+    pub kind: Type,
+    pub default: Option<String>,
+    pub required: bool,
+    /// The plan that a change runs. It exists.
+    pub trigger: Option<String>,
+    pub mutability: Mutability,
+    /// The values that are allowed; empty if all are.
+    pub choices: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mutability {
+    Mutable,
+    Immutable,
+    /// Immutable by the older convention of a `not-allowed` trigger.
+    NotAllowed,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "lowercase")]
+pub enum Type {
+    #[default]
+    String,
+    Integer,
+    Number,
+    Boolean,
+    Array,
+    Map,
+}
+
+/// Go's `ParseBool`.
+pub fn parse_bool(text: &str) -> Option<bool> {
+    match text {
+        "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
+        "0" | "f" | "F" | "false" | "False" | "FALSE" => Some(false),
+        _ => None,
+    }
+}
+
+impl Parameter {
+    /// Checks a value and gives the form in which it is kept. The error says what was expected,
+    /// and never quotes the value.
+    pub fn accept(&self, text: &str) -> Result<String, String> {
+        let expected = match self.kind {
+            Type::Array | Type::Map => return self.structure(text).map(|value| yaml::to_string(&value)),
+            _ if text.is_empty() && !self.required => return Ok(String::new()),
+            Type::Integer if text.parse::<i64>().is_err() => "an integer".into(),
+            Type::Number if !text.parse::<f64>().is_ok_and(f64::is_finite) => "a number".into(),
+            Type::Boolean if parse_bool(text).is_none() => "true or false".into(),
+            _ if !self.choices.is_empty() && !self.choices.iter().any(|choice| choice == text) => {
+                format!("one of: {}", self.choices.join(", "))
+            }
+            _ => return Ok(text.to_owned()),
+        };
+        Err(expected)
+    }
+
+    fn structure(&self, text: &str) -> Result<Value, String> {
+        match (self.kind, yaml::parse(text).map(yaml::Node::into_json)) {
+            (Type::Array, Ok(Value::Null)) => Ok(Value::Array(Vec::new())),
+            (Type::Array, Ok(list @ Value::Array(_))) => Ok(list),
+            (Type::Array, _) => Err("a YAML list, such as [a, b]".into()),
+            (_, Ok(Value::Null)) => Ok(Value::Object(Default::default())),
+            (_, Ok(map @ Value::Object(_))) => Ok(map),
+            _ => Err("a YAML map, such as {key: value}".into()),
+        }
+    }
+
+    /// The value in force, given those that were set.
+    pub fn effective<'a>(&'a self, set: &'a Values) -> &'a str {
+        set.get(&self.name).or(self.default.as_ref()).map_or("", String::as_str)
+    }
+
+    /// What a template sees: a string, unless this is a list or a map.
+    pub(crate) fn for_template(&self, set: &Values) -> Value {
+        let text = self.effective(set);
+        match self.kind {
+            Type::Array | Type::Map => self.structure(text).unwrap_or_default(),
+            Type::String | Type::Integer | Type::Number | Type::Boolean => text.into(),
+        }
+    }
+}
+
+/// Why a set of values will not do.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ValueError {
+    #[error("there is no parameter {name:?}{}", aside(.help))]
+    Unknown { name: String, help: Option<String> },
+    #[error("parameter {name} is required and has no default{}", aside(.description))]
+    Missing { name: String, description: Option<String> },
+    #[error("parameter {name} must be {expected}")]
+    IllTyped { name: String, expected: String },
+    #[error("parameter {0} is immutable: it cannot change after the install")]
+    Immutable(String),
+    #[error("parameter {0} is immutable and new in this version, so it needs an explicit value")]
+    NewImmutable(String),
+}
+
+fn aside(text: &Option<String>) -> String {
+    text.as_ref().map_or(String::new(), |text| format!(" ({})", text.trim()))
+}
+
+impl Operator {
+    pub(crate) fn unknown_parameter(&self, name: &str) -> ValueError {
+        ValueError::Unknown {
+            name: name.into(),
+            help: suggest(name, self.parameters.iter().map(|p| &*p.name)),
+        }
+    }
+
+    /// Checks each of `given`, adding the faults to `errors` and returning the rest.
+    pub(crate) fn accept(&self, given: &Values, errors: &mut Vec<ValueError>) -> Values {
+        let parameters: BTreeMap<_, _> = self.parameters.iter().map(|p| (&p.name, p)).collect();
+        let accept = |(name, text): (&String, &String)| {
+            let parameter = parameters.get(name).ok_or_else(|| self.unknown_parameter(name))?;
+            let ill_typed = |expected| ValueError::IllTyped { name: name.clone(), expected };
+            Ok((name.clone(), parameter.accept(text).map_err(ill_typed)?))
+        };
+        given.iter().filter_map(|entry| accept(entry).map_err(|error| errors.push(error)).ok()).collect()
+    }
+
+    pub fn effective(&self, set: &Values) -> Values {
+        self.parameters.iter().map(|p| (p.name.clone(), p.effective(set).to_owned())).collect()
+    }
+}
+
+/// Reads a file of values: a YAML map from parameter names to values.
+pub fn read_values(text: &str) -> Result<Values, LineError> {
+    let node = yaml::parse(text)?;
+    match node.content {
+        Content::Map(entries) => Ok(entries.into_iter().map(|e| (e.key, e.value.to_parameter())).collect()),
+        _ if node.is_null() => Ok(Values::new()),
+        _ => Err(LineError::new(
+            node.line,
+            "expected a YAML map of parameters, with lines such as `NAME: value`",
+        )),
+    }
+}

@@ -1,0 +1,149 @@
+//! The names, the pod and the outputs of a `Pipe` task.
+
+use std::collections::BTreeMap;
+use std::path::{Component, Path};
+
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::{Value, json};
+
+use crate::names::{InstanceId, items, text};
+use crate::operator::{DEPLOY, Operator, OutputKind, Pipe, PipeOutput, TaskSpec};
+use crate::plan::Place;
+
+/// The container that keeps the pod alive while its files are read.
+pub const WAITER: &str = "waiter";
+pub const MAX_FILE_BYTES: usize = 1 << 20;
+
+pub(crate) fn name_part(text: &str) -> String {
+    text.to_lowercase().chars().filter(char::is_ascii_alphanumeric).collect()
+}
+
+/// The name that KUDO gives a pipe's pod or output.
+pub fn name(id: &InstanceId, place: Place, task: &str, suffix: &str) -> String {
+    let parts = [&id.name, place.plan, place.phase, place.step, task, suffix].map(name_part);
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(".")
+}
+
+/// The object for each key. It is named after the task's first use, in `deploy` if it has one
+/// there, so that all plans mean the same object.
+pub(crate) fn output_names(id: &InstanceId, operator: &Operator) -> BTreeMap<String, String> {
+    let mut names = BTreeMap::new();
+    for plan in operator.plans.get(DEPLOY).into_iter().chain(operator.plans.values()) {
+        for slot in plan.slots() {
+            let task = &operator[plan[slot].task];
+            let TaskSpec::Pipe(pipe) = &task.spec else { continue };
+            for PipeOutput { key, .. } in &pipe.outputs {
+                names.entry(key.clone()).or_insert_with(|| name(id, plan.place(slot), &task.name, key));
+            }
+        }
+    }
+    names
+}
+
+/// Checks the author's pod, and adds the container that waits beside its files.
+pub(crate) fn complete_pod(mut pod: Value, pipe: &Pipe, name: &str, image: &str) -> Result<Value, String> {
+    if text(&pod, "/kind") != "Pod" || !items(&pod, "/spec/containers").is_empty() {
+        return Err(
+            "a pipe's template must be a Pod with no `containers`; it works in an init container".into()
+        );
+    }
+    let [init] = items(&pod, "/spec/initContainers") else {
+        return Err("a pipe's pod needs exactly one init container".into());
+    };
+    let shared: Vec<_> =
+        items(&pod, "/spec/volumes").iter().filter(|volume| volume.get("emptyDir").is_some()).collect();
+    let [volume] = shared[..] else { return Err("a pipe's pod needs exactly one emptyDir volume".into()) };
+    let mount = items(init, "/volumeMounts").iter().find(|mount| mount.get("name") == volume.get("name"));
+    let mount = mount.ok_or("a pipe's init container must mount the emptyDir volume")?;
+    let folder = text(mount, "/mountPath");
+    for output in &pipe.outputs {
+        let inside =
+            Path::new(&output.path).strip_prefix(folder).ok().filter(|rest| rest.file_name().is_some());
+        if !inside.is_some_and(|rest| rest.components().all(|part| matches!(part, Component::Normal(_)))) {
+            return Err(format!("the piped file {} is not inside the emptyDir at {folder}", output.path));
+        }
+    }
+    let mut waiter = json!({
+        "name": WAITER,
+        "image": image,
+        "command": ["/bin/sh", "-c", "trap 'exit 0' TERM; while true; do sleep 3600 & wait $!; done"],
+        "volumeMounts": [mount],
+    });
+    // The same user can read the files, and passes the same admission policies.
+    for key in ["securityContext", "resources"] {
+        init.get(key).into_iter().for_each(|value| waiter[key] = value.clone());
+    }
+    pod["spec"]["containers"] = json!([waiter]);
+    if pod["spec"]["restartPolicy"] != "Never" {
+        pod["spec"]["restartPolicy"] = "OnFailure".into();
+    }
+    if !pod["metadata"].is_object() {
+        pod["metadata"] = json!({});
+    }
+    pod["apiVersion"] = "v1".into();
+    pod["metadata"]["name"] = name.into();
+    Ok(pod)
+}
+
+/// The Secret or ConfigMap that keeps a file. Errors never quote the file.
+pub fn output_object(output: &PipeOutput, name: &str, content: &[u8]) -> Result<Value, String> {
+    let entries = match output.is_env_file {
+        true => env_entries(content).map_err(|why| format!("{}: {why}", output.path))?,
+        false => vec![(output.path.rsplit('/').next().unwrap_or(""), content)],
+    };
+    let kind: &str = output.kind.into();
+    let mut object = json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}});
+    for (key, bytes) in entries {
+        match (output.kind, str::from_utf8(bytes)) {
+            (OutputKind::ConfigMap, Ok(text)) => object["data"][key] = text.into(),
+            (OutputKind::ConfigMap, Err(_)) => {
+                object["binaryData"][key] = BASE64_STANDARD.encode(bytes).into()
+            }
+            (OutputKind::Secret, _) => object["data"][key] = BASE64_STANDARD.encode(bytes).into(),
+        }
+    }
+    Ok(object)
+}
+
+fn env_entries(content: &[u8]) -> Result<Vec<(&str, &[u8])>, String> {
+    let text = str::from_utf8(content).map_err(|_| "an envFile must be UTF-8 text")?;
+    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim_start).zip(1..);
+    let entries =
+        lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#')).map(|(line, number)| {
+            let valid = |key: &str| {
+                !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
+            };
+            let entry = line.split_once('=').filter(|(key, _)| valid(key));
+            entry
+                .map(|(key, value)| (key, value.as_bytes()))
+                .ok_or_else(|| format!("line {number} is not KEY=VALUE"))
+        });
+    entries.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn output(kind: OutputKind, is_env_file: bool) -> PipeOutput {
+        PipeOutput { key: "k".into(), kind, path: "/out/app.env".into(), is_env_file }
+    }
+
+    #[test]
+    fn a_file_is_one_entry_and_an_env_file_is_many() {
+        let data = |kind, env, content: &[u8]| output_object(&output(kind, env), "n", content).unwrap();
+        assert_eq!(data(OutputKind::Secret, false, b"hi")["data"], json!({"app.env": "aGk="}));
+        assert_eq!(data(OutputKind::ConfigMap, false, b"\xff")["binaryData"], json!({"app.env": "/w=="}));
+        assert_eq!(
+            data(OutputKind::ConfigMap, true, b"# c\r\nA=1=2\r\n\r\n B=\n")["data"],
+            json!({"A": "1=2", "B": ""})
+        );
+    }
+
+    #[test]
+    fn a_bad_env_line_is_numbered_and_not_quoted() {
+        let error = output_object(&output(OutputKind::Secret, true), "n", b"A=1\nhunter2").unwrap_err();
+        assert_eq!(error, "/out/app.env: line 2 is not KEY=VALUE");
+    }
+}

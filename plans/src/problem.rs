@@ -1,0 +1,86 @@
+//! What is wrong with a file, and where.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// One fault in a package or a values file.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Problem {
+    /// The file, as the user would name it.
+    pub file: String,
+    /// The line, counted from 1, when the fault has one.
+    pub line: Option<usize>,
+    /// The cause.
+    pub message: String,
+    /// The way out.
+    pub help: Option<String>,
+    /// The text of that line. Never set for a file of values.
+    pub excerpt: Option<String>,
+}
+
+impl Problem {
+    /// Longer lines, such as minified JSON, are not worth showing.
+    const EXCERPT_BYTES: usize = 300;
+
+    #[doc(hidden)]
+    pub fn new(file: impl Into<String>, line: Option<usize>, message: impl Into<String>) -> Self {
+        Self { file: file.into(), line, message: message.into(), help: None, excerpt: None }
+    }
+
+    #[doc(hidden)]
+    pub fn help(self, help: impl Into<Option<String>>) -> Self {
+        Self { help: help.into(), ..self }
+    }
+
+    pub(crate) fn quoting(self, source: &str) -> Self {
+        let line = self.line.and_then(|line| source.lines().nth(line.checked_sub(1)?));
+        Self { excerpt: line.filter(|l| l.len() <= Self::EXCERPT_BYTES).map(str::to_owned), ..self }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.file)?;
+        if let Some(line) = self.line {
+            write!(f, ":{line}")?;
+        }
+        write!(f, ": {}", self.message)?;
+        self.help.iter().try_for_each(|help| write!(f, " ({help})"))
+    }
+}
+
+impl std::error::Error for Problem {}
+
+/// A fault at a line of some text. The caller knows which file that is.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}: {message}")]
+pub struct LineError {
+    pub line: usize,
+    pub message: String,
+}
+
+impl LineError {
+    pub(crate) fn new(line: usize, message: impl Into<String>) -> Self {
+        Self { line, message: message.into() }
+    }
+
+    pub fn in_file(self, file: impl Into<String>) -> Problem {
+        Problem::new(file, Some(self.line), self.message)
+    }
+}
+
+/// Help for a name that matches none of `known`: the nearest one, else a short list.
+pub fn suggest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Option<String> {
+    const LISTED: usize = 8;
+    // The comparison is quadratic in length, so only a bounded part takes part in it.
+    let fold = |name: &str| name.chars().take(100).collect::<String>().to_lowercase();
+    let (wrong, known) = (fold(wrong), known.into_iter().take(1000).collect::<Vec<_>>());
+    let scored = known.iter().map(|name| (strsim::normalized_damerau_levenshtein(&wrong, &fold(name)), name));
+    match scored.max_by(|a, b| a.0.total_cmp(&b.0))? {
+        (score, name) if score >= 0.6 => Some(format!("did you mean {name:?}?")),
+        _ if known.len() <= LISTED => Some(format!("choose from: {}", known.join(", "))),
+        _ => None,
+    }
+}

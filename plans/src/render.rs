@@ -1,0 +1,202 @@
+//! Renders a package's templates for one instance, at one place in a plan.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Map, Value, json};
+
+use crate::names::{InstanceId, ObjectKey, check_object_name, text};
+use crate::operator::{Pipe, Resources, Task, TaskSpec, TemplateIx};
+use crate::package::OPERATOR_FILE;
+use crate::params::{ValueError, Values, read_values};
+use crate::pipe;
+use crate::plan::Place;
+use crate::problem::{LineError, Problem, suggest};
+use crate::spec::Spec;
+use crate::template::{self, Rendered};
+use crate::yaml;
+
+pub struct Renderer<'a> {
+    id: &'a InstanceId,
+    spec: &'a Spec,
+    place: Place<'a>,
+    data: gotmpl::Value,
+}
+
+impl<'a> Renderer<'a> {
+    pub fn new(id: &'a InstanceId, spec: &'a Spec, place: Place<'a>) -> Self {
+        let operator = spec.operator();
+        let params: Map<_, _> =
+            operator.parameters.iter().map(|p| (p.name.clone(), p.for_template(&spec.values))).collect();
+        let data = template::from_json(&json!({
+            "Name": id.name,
+            "Namespace": id.namespace,
+            "OperatorName": operator.name,
+            "OperatorVersion": operator.version.as_str(),
+            "AppVersion": operator.app_version.as_ref().map_or("", |version| version.as_str()),
+            "PlanName": place.plan,
+            "PhaseName": place.phase,
+            "StepName": place.step,
+            "Params": params,
+            "Pipes": spec.pipes,
+        }));
+        Self { id, spec, place, data }
+    }
+
+    fn problem(&self, template: TemplateIx, error: LineError) -> Problem {
+        let operator = self.spec.operator();
+        operator.package.locate(error.in_file(&operator[template].path))
+    }
+
+    pub fn text(&self, template: TemplateIx) -> Result<Rendered, Problem> {
+        self.spec.operator()[template].template.render(&self.data).map_err(|error| {
+            let missing = error.message.strip_prefix(template::NO_SUCH_KEY).map(|key| key.trim_matches('"'));
+            let names = self.spec.operator().parameters.iter().map(|parameter| parameter.name.as_str());
+            let help =
+                missing.and_then(|key| suggest(key, names.chain(self.spec.pipes.keys().map(String::as_str))));
+            self.problem(template, error).help(help)
+        })
+    }
+
+    /// The YAML documents that a template gives, each with its line in the template.
+    pub fn documents(&self, template: TemplateIx) -> Result<Vec<(Value, usize)>, Problem> {
+        let rendered = self.text(template)?;
+        let (mut documents, mut lines_before) = (Vec::new(), 0);
+        // KUDO's boundary. It shows in a block scalar at a document's end, which loses its newline.
+        for part in rendered.text.split("\n---") {
+            let source_line = |line| rendered.source_line(lines_before + line);
+            let node = yaml::parse(part).map_err(|error| {
+                self.problem(
+                    template,
+                    LineError::new(source_line(error.line), format!("once rendered, {}", error.message)),
+                )
+            })?;
+            let line = source_line(node.line);
+            let value = node.into_json();
+            if !value.is_null() && value != json!({}) {
+                documents.push((value, line));
+            }
+            lines_before += part.matches('\n').count() + 1;
+        }
+        Ok(documents)
+    }
+
+    /// The objects of some templates. Each has a version, a kind and a usable name.
+    pub fn objects(&self, Resources(templates): &Resources) -> Result<Vec<Value>, Problem> {
+        let mut objects = Vec::new();
+        for &template in templates {
+            for (mut document, line) in self.documents(template)? {
+                let is_list = text(&document, "/kind") == "List";
+                let listed = document
+                    .get_mut("items")
+                    .filter(|_| is_list)
+                    .and_then(Value::as_array_mut)
+                    .map(std::mem::take);
+                for object in listed.unwrap_or_else(|| vec![document]) {
+                    check_object(&object).map_err(|why| self.problem(template, LineError::new(line, why)))?;
+                    objects.push(object);
+                }
+            }
+        }
+        Ok(objects)
+    }
+
+    pub fn pipe_pod(&self, task: &Task, pipe: &Pipe, waiter_image: &str) -> Result<Value, Problem> {
+        let name = pipe::name(self.id, self.place, &task.name, "pipepod");
+        let mut documents = self.documents(pipe.pod)?.into_iter();
+        let (pod, line) = documents.next().filter(|_| documents.len() == 0).unwrap_or((Value::Null, 1));
+        let pod = pipe::complete_pod(pod, pipe, &name, waiter_image)
+            .and_then(|pod| check_object(&pod).map(|()| pod));
+        pod.map_err(|why| self.problem(pipe.pod, LineError::new(line, why)))
+    }
+
+    /// The values that a parameter file gives a child.
+    pub fn values(&self, template: Option<TemplateIx>) -> Result<Values, Problem> {
+        let Some(template) = template else { return Ok(Values::new()) };
+        let rendered = self.text(template)?;
+        read_values(&rendered.text).map_err(|error| {
+            self.problem(template, LineError::new(rendered.source_line(error.line), error.message))
+        })
+    }
+
+    /// Blames a task for the value of the parameter that switches it.
+    pub fn bad_switch(&self, task: &Task, error: &ValueError) -> Problem {
+        let problem = Problem::new(OPERATOR_FILE, Some(task.line), format!("task {:?}: {error}", task.name));
+        self.spec.operator().package.locate(problem)
+    }
+
+    /// The instance's namespace, from the package's `namespaceManifest` if it has one.
+    pub fn namespace(&self) -> Result<Value, Problem> {
+        let mut namespace =
+            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.id.namespace}});
+        let Some(template) = self.spec.operator().namespace_manifest else { return Ok(namespace) };
+        for (manifest, line) in self.documents(template)? {
+            if text(&manifest, "/kind") != "Namespace" {
+                return Err(
+                    self.problem(template, LineError::new(line, "the namespaceManifest must be a Namespace"))
+                );
+            }
+            for key in ["labels", "annotations"] {
+                manifest["metadata"]
+                    .get(key)
+                    .into_iter()
+                    .for_each(|map| namespace["metadata"][key] = map.clone());
+            }
+        }
+        Ok(namespace)
+    }
+
+    /// Renders all that a task would, and gives the objects that it leaves in the cluster, or the
+    /// first fault of each template.
+    pub fn rehearse(&self, task: &Task) -> Result<BTreeSet<ObjectKey>, Vec<Problem>> {
+        let keys = |Resources(templates): &Resources| {
+            let (mut keys, mut problems) = (BTreeSet::new(), Vec::new());
+            for &template in templates {
+                match self.objects(&Resources(vec![template])) {
+                    Ok(objects) => keys.extend(objects.iter().map(ObjectKey::of)),
+                    Err(problem) => problems.push(problem),
+                }
+            }
+            if problems.is_empty() { Ok(keys) } else { Err(problems) }
+        };
+        match &task.spec {
+            TaskSpec::Apply(resources) => keys(resources),
+            TaskSpec::Delete(resources) => keys(resources).map(|_| BTreeSet::new()),
+            TaskSpec::Toggle(toggle) => {
+                let on = self
+                    .spec
+                    .switch(toggle.parameter)
+                    .map_err(|error| vec![self.bad_switch(task, &error)])?;
+                keys(&toggle.resources).map(|keys| if on { keys } else { BTreeSet::new() })
+            }
+            TaskSpec::Pipe(pipe) => {
+                self.pipe_pod(task, pipe, "").map_err(|problem| vec![problem])?;
+                let named = pipe
+                    .outputs
+                    .iter()
+                    .filter_map(|output| Some((output.kind, self.spec.pipes.get(&output.key)?)));
+                Ok(named.map(|(kind, name)| ObjectKey::new("v1", kind.into(), name)).collect())
+            }
+            TaskSpec::Child(_) | TaskSpec::Dummy(_) | TaskSpec::Custom { .. } | TaskSpec::Remove(_) => {
+                Ok(BTreeSet::new())
+            }
+        }
+    }
+}
+
+fn check_object(object: &Value) -> Result<(), String> {
+    let safe = |c: char| c.is_ascii_alphanumeric() || "./-".contains(c);
+    for (pointer, field) in
+        [("/apiVersion", "apiVersion"), ("/kind", "kind"), ("/metadata/name", "metadata.name")]
+    {
+        if text(object, pointer).is_empty() {
+            return Err(format!("this object needs a string for `{field}`"));
+        }
+    }
+    let api_version = text(object, "/apiVersion");
+    let parts = api_version.split('/').filter(|part| part.starts_with(|c: char| c.is_ascii_alphanumeric()));
+    if !api_version.chars().all(safe) || api_version.matches('/').count() + 1 != parts.take(2).count() {
+        return Err("`apiVersion` must be VERSION or GROUP/VERSION".into());
+    }
+    let key = ObjectKey::of(object);
+    check_object_name(&key).map_err(|why| format!("{key}: {why}"))
+}

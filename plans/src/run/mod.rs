@@ -1,0 +1,351 @@
+//! One run of a plan, as four levels of state machine: plan, phase, step and task.
+//!
+//! | plan | `Start` | last phase complete | a task fails | `Halt` | last task stopped | `Resume` |
+//! |---|---|---|---|---|---|---|
+//! | Pending | Active | | | Finished | | |
+//! | Active | | Finished | Stopping | Stopping | | |
+//! | Stopping | | | | | Finished | |
+//! | Finished | | | | | | Pending, unless complete |
+//!
+//! An empty cell means that nothing changes. [`task`] has the table for tasks, and [`group`] the
+//! rules for steps and phases.
+
+mod advance;
+pub mod group;
+pub mod retry;
+pub mod task;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use rpds::VectorSync;
+use serde::{Deserialize, Serialize};
+
+use self::group::{Group, Outcome, Step};
+use self::retry::Failure;
+use self::task::TaskState;
+use crate::operator::Task;
+use crate::plan::{PhaseIx, Plan, SlotIx, StepIx};
+use crate::spec::Spec;
+use crate::time::Time;
+
+/// Where a plan, phase, step or task stands.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display, strum::EnumString,
+)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+#[non_exhaustive]
+pub enum Status {
+    /// The plan has had no run.
+    NeverRun,
+    /// Its turn has not come.
+    Pending,
+    /// It is working, or waiting for something.
+    InProgress,
+    /// An attempt failed and another will follow. Only steps and tasks show this.
+    Error,
+    /// It failed for good.
+    FatalError,
+    /// It is done.
+    Complete,
+    /// It was stopped before it was done.
+    Cancelled,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum RunState {
+    Pending,
+    Active,
+    Stopping(Ending),
+    Finished { ending: Ending, at: Time },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Complete,
+    /// With the path to the task, and its cause.
+    Failed(String),
+    Cancelled,
+    /// A change called for the same plan, which runs again in its place.
+    Superseded,
+}
+
+impl Ending {
+    pub fn status(&self) -> Status {
+        match self {
+            Self::Complete => Status::Complete,
+            Self::Failed(_) => Status::FatalError,
+            Self::Cancelled | Self::Superseded => Status::Cancelled,
+        }
+    }
+}
+
+/// Names one attempt of one task. A result that bears any other ticket than the current is stale.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticket {
+    pub run: u64,
+    /// How often the run has been resumed. Attempts count from 1 again in each round.
+    pub round: u32,
+    pub slot: SlotIx,
+    pub attempt: u32,
+}
+
+#[derive(Clone, Debug)]
+pub enum Event {
+    Start,
+    /// Stop all that is running, and then end in this way.
+    Halt(Ending),
+    /// Go on with a run that failed or was cancelled, at its unfinished tasks.
+    Resume,
+    Task(Ticket, Report),
+    /// The alarm of a step's `timeout`.
+    Deadline {
+        run: u64,
+        round: u32,
+        step: StepIx,
+    },
+}
+
+/// What can happen to an attempt.
+#[derive(Clone, Debug)]
+pub enum Report {
+    /// Its writes are acknowledged, so the step's next task may start.
+    Written,
+    Waiting(String),
+    Done,
+    Failed(Failure),
+    /// Its backoff is over.
+    Woken,
+    Stopped,
+}
+
+/// What the scheduler must do, once the state that calls for it is on disk.
+#[derive(Clone, Debug)]
+pub enum Effect {
+    Run(Ticket),
+    /// Abandon the attempt, clean up after it, and report `Stopped`. Cleaning up is given up after
+    /// `patience`, so that a cluster that is down cannot keep a failed run from ending.
+    Stop {
+        ticket: Ticket,
+        patience: Option<Duration>,
+    },
+    /// Deliver the event at that time. Should the clock be set back, wait no longer than `within`.
+    Alarm {
+        at: Time,
+        within: Duration,
+        event: Event,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Part {
+    Plan,
+    Phase(PhaseIx),
+    Step(StepIx),
+    Task(SlotIx),
+}
+
+/// A transition as people see it.
+#[derive(Clone, Debug)]
+pub struct Shown {
+    pub part: Part,
+    pub status: Status,
+    pub message: Option<String>,
+}
+
+/// All that came of an event.
+#[derive(Debug, Default)]
+pub struct Output {
+    pub effects: Vec<Effect>,
+    /// The parts whose state must be stored again.
+    pub changed: Vec<Part>,
+    pub shown: Vec<Shown>,
+}
+
+/// The part of a run's state that does not grow with its plan.
+#[derive(Clone, Debug)]
+pub struct Header {
+    pub id: u64,
+    pub round: u32,
+    pub state: RunState,
+    pub started_at: Time,
+}
+
+/// Cloning takes constant time, so every commit can publish a snapshot.
+#[derive(Clone, Debug)]
+pub struct Run {
+    /// The version and values that the run started with.
+    pub spec: Arc<Spec>,
+    pub plan: Arc<Plan>,
+    /// Differs between instances, so that they do not all retry at the same moment.
+    seed: u64,
+    header: Header,
+    /// The plan as a group of phases.
+    whole: Group,
+    phases: VectorSync<Group>,
+    steps: VectorSync<Step>,
+    tasks: VectorSync<TaskState>,
+}
+
+impl Run {
+    pub fn new(id: u64, spec: Arc<Spec>, plan: Arc<Plan>, seed: u64, now: Time) -> Self {
+        let header = Header { id, round: 0, state: RunState::Pending, started_at: now };
+        Self::restore(header, spec, plan, seed, |_| None, |_| None)
+    }
+
+    /// Rebuilds a run from what was stored. What has no record is pending, and the counts and the
+    /// states of phases follow from the rest.
+    pub fn restore(
+        header: Header,
+        spec: Arc<Spec>,
+        plan: Arc<Plan>,
+        seed: u64,
+        step: impl FnMut(StepIx) -> Option<Step>,
+        task: impl FnMut(SlotIx) -> Option<TaskState>,
+    ) -> Self {
+        let tasks: VectorSync<_> = plan.slots().map(task).map(Option::unwrap_or_default).collect();
+        let steps = plan.steps().map(step).zip(plan.steps());
+        let steps: VectorSync<_> = steps
+            .map(|(step, ix)| step.unwrap_or_default().recounted(plan[ix].slots().map(|slot| &tasks[slot.0])))
+            .collect();
+        let mut phases: Vec<_> =
+            plan.phases().map(|ix| Group::of(plan[ix].steps().map(|step| steps[step.0].group()))).collect();
+        // A phase without steps has no record. It is complete if the run has gone past it.
+        let mut passed = header.state != RunState::Pending;
+        for (phase, ix) in phases.iter_mut().zip(plan.phases()) {
+            if passed && plan[ix].steps().next().is_none() {
+                *phase = Group::Finished(Outcome::Complete);
+            }
+            passed &= plan.strategy == crate::plan::Strategy::Parallel || phase.is_complete();
+        }
+        let whole = Group::of(phases.iter().copied());
+        Self { spec, plan, seed, header, whole, phases: phases.into_iter().collect(), steps, tasks }
+    }
+
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    pub fn id(&self) -> u64 {
+        self.header.id
+    }
+
+    pub fn ending(&self) -> Option<&Ending> {
+        match &self.header.state {
+            RunState::Finished { ending, .. } => Some(ending),
+            RunState::Pending | RunState::Active | RunState::Stopping(_) => None,
+        }
+    }
+
+    pub fn step(&self, step: StepIx) -> &Step {
+        &self.steps[step.0]
+    }
+
+    pub fn task_state(&self, slot: SlotIx) -> &TaskState {
+        &self.tasks[slot.0]
+    }
+
+    pub fn task(&self, slot: SlotIx) -> &Task {
+        &self.spec.operator()[self.plan[slot].task]
+    }
+
+    pub fn status(&self, part: Part) -> Status {
+        match part {
+            Part::Plan => match &self.header.state {
+                RunState::Pending => Status::Pending,
+                RunState::Active | RunState::Stopping(_) => Status::InProgress,
+                RunState::Finished { ending, .. } => ending.status(),
+            },
+            Part::Phase(phase) => self.phases[phase.0].status(),
+            Part::Step(step) => self.steps[step.0].status(),
+            Part::Task(slot) => self.tasks[slot.0].status(),
+        }
+    }
+
+    /// Why the part waits, or how it failed.
+    pub fn message(&self, part: Part) -> Option<String> {
+        match part {
+            Part::Plan => match &self.header.state {
+                RunState::Stopping(_) => Some("stopping its tasks".into()),
+                RunState::Finished { ending: Ending::Failed(cause), .. } => Some(cause.clone()),
+                RunState::Finished { ending: Ending::Superseded, .. } => {
+                    Some("superseded by a later change".into())
+                }
+                RunState::Pending | RunState::Active | RunState::Finished { .. } => None,
+            },
+            Part::Phase(_) => None,
+            Part::Step(step) => {
+                let (status, tasks) =
+                    (self.steps[step.0].status(), self.plan[step].slots().map(|slot| &self.tasks[slot.0]));
+                let alike = tasks.clone().filter(|task| task.status() == status).find_map(TaskState::message);
+                alike.or_else(|| tasks.clone().find_map(TaskState::message)).map(str::to_owned)
+            }
+            Part::Task(slot) => self.tasks[slot.0].message().map(str::to_owned),
+        }
+    }
+
+    /// The names from the phase down to the part.
+    pub fn path(&self, part: Part) -> Vec<&str> {
+        match part {
+            Part::Plan => Vec::new(),
+            Part::Phase(phase) => vec![&self.plan[phase].name],
+            Part::Step(step) => vec![&self.plan[self.plan[step].phase].name, &self.plan[step].name],
+            Part::Task(slot) => {
+                [self.path(Part::Step(self.plan[slot].step)), vec![&self.task(slot).name]].concat()
+            }
+        }
+    }
+
+    /// Whether the attempt that bears this ticket is still the one that counts.
+    pub fn is_running(&self, ticket: Ticket) -> bool {
+        self.owns(ticket)
+            && matches!(self.tasks[ticket.slot.0], TaskState::Running { attempt, .. } if attempt == ticket.attempt)
+    }
+
+    fn owns(&self, ticket: Ticket) -> bool {
+        (ticket.run, ticket.round) == (self.header.id, self.header.round)
+    }
+
+    fn ticket(&self, slot: SlotIx, attempt: u32) -> Ticket {
+        Ticket { run: self.header.id, round: self.header.round, slot, attempt }
+    }
+
+    /// Everything that the state calls for. A scheduler that has just loaded the run starts here.
+    pub fn effects(&self) -> Vec<Effect> {
+        let deadlines = self.plan.steps().filter_map(|step| self.step_effect(step));
+        deadlines.chain(self.plan.slots().filter_map(|slot| self.task_effect(slot))).collect()
+    }
+
+    fn task_effect(&self, slot: SlotIx) -> Option<Effect> {
+        const PATIENCE: Duration = Duration::from_secs(45);
+        match &self.tasks[slot.0] {
+            TaskState::Running { attempt, .. } => Some(Effect::Run(self.ticket(slot, *attempt))),
+            TaskState::Retrying { attempt, wake_at, .. } => Some(Effect::Alarm {
+                at: *wake_at,
+                within: self.plan[self.plan[slot].step].limits.max_backoff.max(retry::MAX_RETRY_AFTER),
+                event: Event::Task(self.ticket(slot, *attempt), Report::Woken),
+            }),
+            TaskState::Stopping { .. } => {
+                let failing = matches!(self.header.state, RunState::Stopping(Ending::Failed(_)));
+                Some(Effect::Stop {
+                    ticket: self.ticket(slot, task::STOPPING),
+                    patience: failing.then_some(PATIENCE),
+                })
+            }
+            TaskState::Pending | TaskState::Complete | TaskState::Failed { .. } | TaskState::Cancelled => {
+                None
+            }
+        }
+    }
+
+    fn step_effect(&self, step: StepIx) -> Option<Effect> {
+        let (Step::Active { started_at, .. }, Some(within)) =
+            (&self.steps[step.0], self.plan[step].limits.timeout)
+        else {
+            return None;
+        };
+        let event = Event::Deadline { run: self.header.id, round: self.header.round, step };
+        Some(Effect::Alarm { at: *started_at + within, within, event })
+    }
+}

@@ -1,0 +1,163 @@
+//! What an instance is meant to be: a resolved tree of packages, and values.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::names::InstanceId;
+use crate::operator::{Child, Operator, ParameterIx, Task};
+use crate::params::{Mutability, Parameter, ValueError, Values, parse_bool};
+use crate::pipe;
+
+/// A package and, for each of its `KudoOperator` tasks by name, the child that it resolved to.
+#[derive(Debug)]
+pub struct Tree {
+    pub operator: Arc<Operator>,
+    pub children: BTreeMap<String, Arc<Tree>>,
+}
+
+impl PartialEq for Tree {
+    fn eq(&self, other: &Self) -> bool {
+        self.operator.package.digest() == other.operator.package.digest() && self.children == other.children
+    }
+}
+
+impl Tree {
+    /// The name of the instance that a task stands for, and its packages.
+    pub fn child(&self, parent: &InstanceId, task: &Task, child: &Child) -> Option<(String, &Arc<Tree>)> {
+        let tree = self.children.get(&task.name)?;
+        let default = || format!("{}-{}", parent.name, tree.operator.name);
+        Some((child.instance_name.clone().unwrap_or_else(default), tree))
+    }
+
+    /// Every package in the tree, some perhaps more than once.
+    pub fn operators(&self) -> Vec<&Arc<Operator>> {
+        [&self.operator]
+            .into_iter()
+            .chain(self.children.values().flat_map(|child| child.operators()))
+            .collect()
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Spec {
+    pub tree: Arc<Tree>,
+    /// The values that were set. Other parameters follow the package's defaults.
+    pub values: Values,
+    /// The object behind each `.Pipes` key. A name, once given, outlasts upgrades.
+    pub pipes: BTreeMap<String, String>,
+}
+
+/// How a request alters the values that were set.
+#[derive(Clone, Debug, Default)]
+pub struct Edit {
+    pub set: Values,
+    pub unset: Vec<String>,
+    /// `set` is all that there is: whatever it leaves out goes back to its default.
+    pub exhaustive: bool,
+}
+
+impl Spec {
+    pub fn operator(&self) -> &Operator {
+        &self.tree.operator
+    }
+
+    /// The spec that follows from `before`, if there is one, under these packages and this edit.
+    pub fn next(
+        id: &InstanceId,
+        before: Option<&Self>,
+        tree: Arc<Tree>,
+        edit: &Edit,
+    ) -> Result<Self, Vec<ValueError>> {
+        let (operator, mut errors) = (&*tree.operator, Vec::new());
+        let kept = before.iter().filter(|_| !edit.exhaustive).flat_map(|spec| &spec.values);
+        let kept = kept.filter(|(name, _)| operator.parameter(name).is_some() && !edit.unset.contains(name));
+        let given: Values =
+            kept.chain(&edit.set).map(|(name, value)| (name.clone(), value.clone())).collect();
+        let mut values = operator.accept(&given, &mut errors);
+        let was = |name: &str| {
+            before.and_then(|spec| Some(spec.operator().parameter(name)?.effective(&spec.values)))
+        };
+        let unknown =
+            edit.unset.iter().filter(|name| operator.parameter(name).is_none() && was(name).is_none());
+        errors.extend(unknown.map(|name| operator.unknown_parameter(name)));
+
+        for parameter in &operator.parameters {
+            let (name, is_given) = (&parameter.name, given.contains_key(&parameter.name));
+            let fixed = was(name).filter(|_| parameter.mutability != Mutability::Mutable);
+            match fixed {
+                Some(fixed)
+                    if (is_given || edit.unset.contains(name)) && parameter.effective(&values) != fixed =>
+                {
+                    errors.push(ValueError::Immutable(name.clone()));
+                }
+                Some(fixed) => fix(&mut values, parameter, fixed),
+                None if is_given => {}
+                None if parameter.required && parameter.default.is_none() => {
+                    errors.push(ValueError::Missing {
+                        name: name.clone(),
+                        description: parameter.description.clone(),
+                    });
+                }
+                None if parameter.mutability == Mutability::Immutable && before.is_some() => {
+                    errors.push(ValueError::NewImmutable(name.clone()));
+                }
+                None => {}
+            }
+        }
+        let mut pipes = pipe::output_names(id, operator);
+        for (key, name) in &mut pipes {
+            before.and_then(|spec| spec.pipes.get(key)).into_iter().for_each(|old| name.clone_from(old));
+        }
+        if errors.is_empty() { Ok(Self { tree, values, pipes }) } else { Err(errors) }
+    }
+
+    /// This spec with some values replaced, unchecked.
+    pub fn with(&self, values: &Values) -> Self {
+        let values = self.values.iter().chain(values).map(|(name, value)| (name.clone(), value.clone()));
+        Self { tree: self.tree.clone(), values: values.collect(), pipes: self.pipes.clone() }
+    }
+
+    pub fn settings(&self) -> Settings {
+        Settings { set: self.values.clone(), effective: self.operator().effective(&self.values) }
+    }
+
+    /// The parameters that somebody changed since `before`, in the order of `params.yaml`. One
+    /// that is new, or that merely has a new default, is not among them.
+    pub fn changed_since<'a>(&'a self, before: &'a Settings) -> impl Iterator<Item = &'a Parameter> {
+        self.operator().parameters.iter().filter(|parameter| {
+            let name = &parameter.name;
+            before.set.get(name) != self.values.get(name)
+                && before.effective.get(name).is_some_and(|was| was != parameter.effective(&self.values))
+        })
+    }
+
+    /// The value of a parameter that switches a task on or off.
+    pub fn switch(&self, parameter: ParameterIx) -> Result<bool, ValueError> {
+        let parameter = &self.operator()[parameter];
+        match parameter.effective(&self.values) {
+            "" => Ok(false),
+            text => parse_bool(text).ok_or_else(|| ValueError::IllTyped {
+                name: parameter.name.clone(),
+                expected: "true or false".into(),
+            }),
+        }
+    }
+
+    pub fn enables(&self, child: &Child) -> Result<bool, ValueError> {
+        child.enabling_parameter.map_or(Ok(true), |parameter| self.switch(parameter))
+    }
+}
+
+/// Holds an immutable parameter at its value, whatever the package's default has become.
+fn fix(values: &mut Values, parameter: &Parameter, value: &str) {
+    if parameter.effective(values) != value {
+        values.insert(parameter.name.clone(), value.to_owned());
+    }
+}
+
+/// The values of a spec at one time, which can be compared without its package.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Settings {
+    pub set: Values,
+    pub effective: Values,
+}

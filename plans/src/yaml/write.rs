@@ -1,0 +1,72 @@
+//! Writes YAML as go-yaml does: keys in natural order, and quotes wherever 1.1 needs them.
+
+use libyaml_safer::{Emitter, Encoding, Error, Event, MappingStyle, ScalarStyle, SequenceStyle};
+use serde_json::Value;
+
+use super::scalar;
+
+pub fn to_string(value: &Value) -> String {
+    let mut bytes = Vec::new();
+    // The emitter fails only on I/O or on events out of order. JSON is YAML, should it ever.
+    match document(value, &mut bytes) {
+        Ok(()) => {
+            let text = String::from_utf8_lossy(&bytes);
+            // libyaml closes a lone scalar with an end marker, which Go leaves out.
+            text.strip_suffix("\n...\n").map_or_else(|| text.to_string(), |open| format!("{open}\n"))
+        }
+        Err(_) => format!("{value}\n"),
+    }
+}
+
+fn document(value: &Value, bytes: &mut Vec<u8>) -> Result<(), Error> {
+    let mut emitter = Emitter::new();
+    emitter.set_output(bytes);
+    emitter.set_unicode(true);
+    emitter.emit(Event::stream_start(Encoding::Utf8))?;
+    emitter.emit(Event::document_start(None, &[], true))?;
+    node(&mut emitter, value)?;
+    emitter.emit(Event::document_end(true))?;
+    emitter.emit(Event::stream_end())?;
+    emitter.flush()
+}
+
+fn node(emitter: &mut Emitter, value: &Value) -> Result<(), Error> {
+    match value {
+        Value::String(text) => string(emitter, text),
+        Value::Array(items) => {
+            emitter.emit(Event::sequence_start(None, None, true, SequenceStyle::Block))?;
+            items.iter().try_for_each(|item| node(emitter, item))?;
+            emitter.emit(Event::sequence_end())
+        }
+        Value::Object(map) => {
+            let mut entries: Vec<_> = map.iter().collect();
+            entries.sort_by_cached_key(|(key, _)| natural_order(key));
+            emitter.emit(Event::mapping_start(None, None, true, MappingStyle::Block))?;
+            for (key, value) in entries {
+                string(emitter, key)?;
+                node(emitter, value)?;
+            }
+            emitter.emit(Event::mapping_end())
+        }
+        _ => emitter.emit(Event::scalar(None, None, &value.to_string(), true, true, ScalarStyle::Plain)),
+    }
+}
+
+fn string(emitter: &mut Emitter, text: &str) -> Result<(), Error> {
+    let style = match text {
+        _ if text.contains('\n') => ScalarStyle::Literal,
+        _ if scalar::is_ambiguous(text) => ScalarStyle::DoubleQuoted,
+        _ => ScalarStyle::Plain,
+    };
+    emitter.emit(Event::scalar(None, None, text, true, true, style))
+}
+
+/// Punctuation, then numbers by their value, then letters.
+fn natural_order(key: &str) -> Vec<(u8, u128)> {
+    let chars: Vec<char> = key.chars().collect();
+    let rank = |run: &[char]| match run[0] {
+        '0'..='9' => (1, String::from_iter(run).parse().unwrap_or(u128::MAX)),
+        c => (if c.is_alphabetic() { 2 } else { 0 }, c as u128),
+    };
+    chars.chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit()).map(rank).collect()
+}

@@ -1,0 +1,48 @@
+//! Published packages must render exactly as Go renders them.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use phaseline_plans::compile::{AnyKind, compile};
+use phaseline_plans::names::InstanceId;
+use phaseline_plans::package::Location;
+use phaseline_plans::plan::Place;
+use phaseline_plans::render::Renderer;
+use phaseline_plans::spec::{Edit, Spec, Tree};
+use serde_json::{Value, json};
+
+#[test]
+#[ignore = "needs the corpus"]
+fn every_rendering_matches_go() {
+    let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/corpus");
+    let mut compared = 0;
+    for file in std::fs::read_dir(corpus.join("expected")).expect("the corpus is in ../shared/corpus") {
+        let path = file.unwrap().path();
+        let expected: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+        let Some(templates) = expected.get("templates").and_then(Value::as_object) else { continue };
+        let case = path.file_stem().unwrap().to_str().unwrap();
+        let folder = corpus.join("packages").join(case.trim_end_matches("-allon"));
+        let operator = compile(&Location::open(&folder).unwrap().load().unwrap(), &AnyKind).unwrap();
+
+        let id = InstanceId::new("default", "demo");
+        let tree = Arc::new(Tree { operator: Arc::new(operator), children: BTreeMap::new() });
+        let edit = Edit { set: serde_json::from_value(expected["set"].clone()).unwrap(), ..Edit::default() };
+        let mut spec = Spec::next(&id, None, tree, &edit).unwrap();
+        spec.pipes.iter_mut().for_each(|(key, name)| *name = format!("pipe-{}", key.to_lowercase()));
+        assert_eq!(json!(spec.settings().effective), expected["params"], "{case}");
+
+        let renderer = Renderer::new(&id, &spec, Place { plan: "deploy", phase: "phase", step: "step" });
+        assert_eq!(spec.operator().templates().count(), templates.len(), "{case}");
+        for template in spec.operator().templates() {
+            let name = spec.operator()[template].path.strip_prefix("templates/").unwrap();
+            assert_eq!(renderer.text(template).unwrap().text, templates[name]["text"], "{case}: {name}");
+            let objects: Value =
+                renderer.documents(template).unwrap().into_iter().map(|(object, _)| object).collect();
+            assert_eq!(objects, templates[name]["objects"], "{case}: {name}");
+            compared += 1;
+        }
+    }
+    println!("{compared} renderings match");
+    assert!(compared > 100, "only {compared} renderings were found");
+}
