@@ -1,0 +1,16 @@
+//! Durable state for [Phaseline](https://docs.rs/phaseline): the [`Store`] trait, its
+//! implementations, and the format of what is stored.
+//!
+//! This crate serves the other Phaseline crates. Programs should depend on `phaseline`, whose API
+//! is the stable one; only what that crate re-exports from here is promised.
+
+pub mod format;
+mod memory;
+mod repository;
+mod sled_store;
+mod store;
+
+pub use memory::MemoryStore;
+pub use repository::Repository;
+pub use sled_store::SledStore;
+pub use store::{Commit, Record, Store, StoreError, Table, Write};

@@ -1,0 +1,135 @@
+//! The contract between the engine and whatever keeps its state.
+
+use async_trait::async_trait;
+
+/// Keeps records, each named by a table, an owner and an item.
+///
+/// The owner is an instance, a package or the simulated cluster. No operation spans two owners,
+/// so an implementation needs atomicity for one owner only. Names hold no NUL character.
+#[async_trait]
+pub trait Store: Send + Sync + 'static {
+    /// Applies all of the writes, in order, or none. It returns only once they would survive a
+    /// loss of power. If the future is dropped the commit may still happen, but before any that
+    /// is made later.
+    async fn commit(&self, commit: Commit) -> Result<(), StoreError>;
+
+    /// The owner's records in these tables, as they stood between two commits. They come table by
+    /// table, and in order of item.
+    async fn read(&self, owner: &str, tables: &[Table]) -> Result<Vec<Record>, StoreError>;
+
+    /// Up to `limit` of the owners that have a record in `table`, in order, beginning with the
+    /// first that is not less than `from`.
+    async fn owners(&self, table: Table, from: &str, limit: usize) -> Result<Vec<String>, StoreError>;
+}
+
+/// A kind of record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Table {
+    /// A package's files. The owner is its digest.
+    Package,
+    /// An instance's spec, queue and receipts.
+    Instance,
+    /// Marks an instance that has work to do.
+    Active,
+    /// A run that is current or may be resumed.
+    Run,
+    /// A step of such a run.
+    Step,
+    /// A task of such a run.
+    Task,
+    /// An object in an instance's inventory.
+    Object,
+    /// What a Pipe's outputs were made from.
+    Pipe,
+    /// The summary of an earlier run.
+    History,
+    /// An object of the simulated cluster.
+    Simulated,
+}
+
+impl Table {
+    /// A name that never changes, for use in keys.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Package => "package",
+            Self::Instance => "instance",
+            Self::Active => "active",
+            Self::Run => "run",
+            Self::Step => "step",
+            Self::Task => "task",
+            Self::Object => "object",
+            Self::Pipe => "pipe",
+            Self::History => "history",
+            Self::Simulated => "simulated",
+        }
+    }
+}
+
+/// Writes to one owner's records.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Commit {
+    /// Whose records these are.
+    pub owner: String,
+    /// A later write to the same record wins.
+    pub writes: Vec<Write>,
+}
+
+/// Sets or removes one record.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Write {
+    /// The record's table.
+    pub table: Table,
+    /// The record's name among its owner's in that table.
+    pub item: String,
+    /// `None` removes the record.
+    pub value: Option<Vec<u8>>,
+}
+
+impl Commit {
+    /// A commit with no writes yet.
+    pub fn new(owner: impl Into<String>) -> Self {
+        Self { owner: owner.into(), writes: Vec::new() }
+    }
+
+    /// Adds a write. `None` removes the record.
+    pub fn write(&mut self, table: Table, item: impl Into<String>, value: Option<Vec<u8>>) {
+        self.writes.push(Write { table, item: item.into(), value });
+    }
+}
+
+/// One record of an owner.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Record {
+    /// The record's table.
+    pub table: Table,
+    /// The record's name among its owner's in that table.
+    pub item: String,
+    /// What was written.
+    pub value: Vec<u8>,
+}
+
+impl Record {
+    /// For implementations of [`Store::read`].
+    pub fn new(table: Table, item: impl Into<String>, value: Vec<u8>) -> Self {
+        Self { table, item: item.into(), value }
+    }
+}
+
+/// Why state could not be read or kept.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum StoreError {
+    /// The disk, or whatever stands behind the store, refused.
+    #[error("the state cannot be read or written: {0}")]
+    Unavailable(String),
+    /// What was read is not what was written.
+    #[error("the stored state is damaged: {0}")]
+    Damaged(String),
+    /// A later release wrote the state.
+    #[error("the state has format {0}, which this release does not know; use a newer Phaseline")]
+    NewerFormat(u32),
+}
