@@ -13,6 +13,7 @@ use crate::plan::Place;
 
 /// The container that keeps the pod alive while its files are read.
 pub const WAITER: &str = "waiter";
+pub const POD_SUFFIX: &str = "pipepod";
 pub const MAX_FILE_BYTES: usize = 1 << 20;
 
 pub(crate) fn name_part(text: &str) -> String {

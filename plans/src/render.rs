@@ -101,7 +101,7 @@ impl<'a> Renderer<'a> {
     }
 
     pub fn pipe_pod(&self, task: &Task, pipe: &Pipe, waiter_image: &str) -> Result<Value, Problem> {
-        let name = pipe::name(self.id, self.place, &task.name, "pipepod");
+        let name = pipe::name(self.id, self.place, &task.name, pipe::POD_SUFFIX);
         let mut documents = self.documents(pipe.pod)?.into_iter();
         let (pod, line) = documents.next().filter(|_| documents.len() == 0).unwrap_or((Value::Null, 1));
         let pod = pipe::complete_pod(pod, pipe, &name, waiter_image)

@@ -1,5 +1,7 @@
 //! The contract between the engine and whatever keeps its state.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 
 /// Keeps records, each named by a table, an owner and an item.
@@ -20,6 +22,22 @@ pub trait Store: Send + Sync + 'static {
     /// Up to `limit` of the owners that have a record in `table`, in order, beginning with the
     /// first that is not less than `from`.
     async fn owners(&self, table: Table, from: &str, limit: usize) -> Result<Vec<String>, StoreError>;
+}
+
+/// Lets an engine and a simulated cluster share one store.
+#[async_trait]
+impl<S: Store + ?Sized> Store for Arc<S> {
+    async fn commit(&self, commit: Commit) -> Result<(), StoreError> {
+        S::commit(self, commit).await
+    }
+
+    async fn read(&self, owner: &str, tables: &[Table]) -> Result<Vec<Record>, StoreError> {
+        S::read(self, owner, tables).await
+    }
+
+    async fn owners(&self, table: Table, from: &str, limit: usize) -> Result<Vec<String>, StoreError> {
+        S::owners(self, table, from, limit).await
+    }
 }
 
 /// A kind of record.

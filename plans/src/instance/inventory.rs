@@ -117,6 +117,7 @@ impl Instance {
                 changes.notices.push(entry.notice(part, News::Warning(text)));
             }
             Note::Removed(object) => changes.notices.push(entry.notice(part, News::Removed(object))),
+            Note::Kept(objects) if objects.is_empty() => {}
             Note::Kept(objects) => {
                 let order = entry.order.clone();
                 for receipt in

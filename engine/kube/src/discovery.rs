@@ -1,0 +1,118 @@
+//! Which kinds the server has, asked for one API version at a time and remembered. That a kind is
+//! missing is never remembered, since a CRD may bring it at any moment.
+
+use std::collections::BTreeMap;
+
+use http::Method;
+use phaseline::cluster::Served;
+use serde_json::Value;
+use tokio::sync::{Mutex, RwLock};
+
+use crate::errors::Fault;
+use crate::transport;
+
+#[derive(Clone)]
+pub struct Resource {
+    pub plural: String,
+    namespaced: bool,
+}
+
+#[derive(Default)]
+pub struct Discovery {
+    /// By API version, and then by kind.
+    known: RwLock<BTreeMap<String, BTreeMap<String, Resource>>>,
+    /// For each API version, held while it is asked for, so that a burst of tasks asks once.
+    asking: Mutex<BTreeMap<String, std::sync::Arc<Mutex<()>>>>,
+}
+
+pub fn root(api_version: &str) -> String {
+    format!("/{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" })
+}
+
+/// The list under `key` in a discovery document; empty if nothing is served there.
+async fn listed(client: &kube::Client, path: &str, key: &str) -> Result<Vec<Value>, Fault> {
+    match transport::send(client, Method::GET, path, None).await {
+        Err(Fault::Answer { code: 404, .. }) => Ok(Vec::new()),
+        document => Ok(document?[key].as_array().cloned().unwrap_or_default()),
+    }
+}
+
+impl Discovery {
+    pub async fn resource(
+        &self,
+        client: &kube::Client,
+        api_version: &str,
+        kind: &str,
+    ) -> Result<Resource, Fault> {
+        self.find(client, api_version, kind).await?.ok_or_else(|| Fault::no_kind(api_version, kind))
+    }
+
+    pub async fn served(
+        &self,
+        client: &kube::Client,
+        group: &str,
+        version: Option<&str>,
+        kind: &str,
+    ) -> Result<Option<Served>, Fault> {
+        let candidates = match (group, version) {
+            ("", version) => vec![version.unwrap_or("v1").to_owned()],
+            (_, Some(version)) => vec![format!("{group}/{version}")],
+            (_, None) => self.versions(client, group, kind).await?,
+        };
+        for api_version in candidates {
+            if let Some(resource) = self.find(client, &api_version, kind).await? {
+                return Ok(Some(Served::new(api_version, resource.namespaced)));
+            }
+        }
+        Ok(None)
+    }
+
+    pub async fn forget(&self, api_version: &str) {
+        self.known.write().await.remove(api_version);
+    }
+
+    /// The server lists a group's versions best first.
+    async fn versions(&self, client: &kube::Client, group: &str, kind: &str) -> Result<Vec<String>, Fault> {
+        let has_it = |(api_version, kinds): &(&String, &BTreeMap<_, _>)| {
+            api_version.split('/').next() == Some(group) && kinds.contains_key(kind)
+        };
+        if let Some((api_version, _)) = self.known.read().await.iter().rfind(has_it) {
+            return Ok(vec![api_version.clone()]);
+        }
+        let versions = listed(client, &format!("/apis/{group}"), "versions").await?;
+        Ok(versions
+            .iter()
+            .filter_map(|version| version["groupVersion"].as_str().map(str::to_owned))
+            .collect())
+    }
+
+    async fn find(
+        &self,
+        client: &kube::Client,
+        api_version: &str,
+        kind: &str,
+    ) -> Result<Option<Resource>, Fault> {
+        let remembered = async || self.known.read().await.get(api_version)?.get(kind).cloned();
+        if let Some(resource) = remembered().await {
+            return Ok(Some(resource));
+        }
+        let turn = self.asking.lock().await.entry(api_version.to_owned()).or_default().clone();
+        // The deadline covers the queue, so that one silent server does not cost each caller its own.
+        transport::in_time(async {
+            let _asking = turn.lock().await;
+            if remembered().await.is_none() {
+                let resources = listed(client, &root(api_version), "resources").await?;
+                let kinds = resources.iter().filter_map(|resource| {
+                    let plural = resource["name"].as_str().filter(|name| !name.contains('/'))?.to_owned();
+                    Some((
+                        resource["kind"].as_str()?.to_owned(),
+                        Resource { plural, namespaced: resource["namespaced"] == true },
+                    ))
+                });
+                self.known.write().await.insert(api_version.to_owned(), kinds.collect());
+            }
+            Ok(remembered().await)
+        })
+        .await
+    }
+}

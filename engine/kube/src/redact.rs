@@ -1,0 +1,95 @@
+//! Takes values out of the server's messages. They come from parameters and may be passwords; the
+//! field's path and the reason, which stay, are what it takes to mend a manifest.
+
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+use phaseline::cluster::ClusterError;
+use serde_json::Value;
+
+/// What precedes a value, and what stands in for both.
+const QUOTERS: [(&str, &str); 4] = [
+    ("Invalid value: ", "Invalid value"),
+    ("Unsupported value: ", "Unsupported value"),
+    ("Duplicate value: ", "Duplicate value"),
+    ("got &", "got another type"),
+];
+
+pub fn values(mut message: &str) -> String {
+    let mut kept = String::new();
+    while let Some((at, (lead, instead))) =
+        QUOTERS.iter().filter_map(|quoter| Some((message.find(quoter.0)?, *quoter))).min()
+    {
+        kept.extend([&message[..at], instead]);
+        message = after_value(&message[at + lead.len()..]);
+    }
+    (kept + message).split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Skips a value as Go prints it: up to a delimiter outside all quotes and brackets.
+fn after_value(text: &str) -> &str {
+    let (mut depth, mut quoted, mut escaped) = (0usize, false, false);
+    for (at, c) in text.char_indices() {
+        match c {
+            _ if std::mem::take(&mut escaped) => {}
+            '\\' if quoted => escaped = true,
+            '"' => quoted = !quoted,
+            _ if quoted => {}
+            '{' | '[' | '(' => depth += 1,
+            '}' | ']' | ')' if depth > 0 => depth -= 1,
+            ':' | ',' | ']' | '\n' if depth == 0 => return &text[at..],
+            _ => {}
+        }
+    }
+    ""
+}
+
+/// A webhook or a policy may quote anything of the Secret that it refuses.
+pub fn secret_data(mut error: ClusterError, object: &Value) -> ClusterError {
+    /// Replacing shorter text would garble the message, and so give the text away.
+    const SHORTEST: usize = 4;
+    let data = object["data"].as_object().filter(|_| object["kind"] == "Secret").into_iter().flatten();
+    for encoded in data.filter_map(|(_, value)| value.as_str()) {
+        let decoded = BASE64_STANDARD.decode(encoded).unwrap_or_default();
+        for form in [encoded, String::from_utf8_lossy(&decoded).trim()]
+            .into_iter()
+            .filter(|form| form.len() >= SHORTEST)
+        {
+            error.message = error.message.replace(form, "(hidden)");
+        }
+    }
+    error
+}
+
+#[cfg(test)]
+mod tests {
+    use phaseline::cluster::ClusterErrorKind;
+
+    use super::*;
+
+    #[test]
+    fn the_path_and_the_reason_stay() {
+        for (message, expected) in [
+            (
+                r#"[a.b: Invalid value: "x: \"y\", z": too odd, c: Duplicate value: "p"]"#,
+                "[a.b: Invalid value: too odd, c: Duplicate value]",
+            ),
+            (
+                r#"spec.template: Invalid value: {"a":{"b":"}"}}: field is immutable"#,
+                "spec.template: Invalid value: field is immutable",
+            ),
+            (
+                "errors:\n  .data.a: expected string, got &value.valueUnstructured{Value:1234}\n  .b: no",
+                "errors: .data.a: expected string, got another type .b: no",
+            ),
+        ] {
+            assert_eq!(values(message), expected);
+        }
+    }
+
+    #[test]
+    fn a_denial_cannot_quote_a_secret() {
+        let secret = serde_json::json!({"kind": "Secret", "data": {"password": "aHVudGVyMg=="}});
+        let error = ClusterError::new(ClusterErrorKind::Fatal, "hunter2 (aHVudGVyMg==) is weak");
+        assert_eq!(secret_data(error, &secret).message, "(hidden) ((hidden)) is weak");
+    }
+}

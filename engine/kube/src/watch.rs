@@ -1,0 +1,76 @@
+//! Lists and then watches, through kube's watcher, which relists when a watch has expired.
+
+use std::time::Duration;
+
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, future};
+use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind};
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::{self, Event};
+use phaseline::cluster::{ClusterError, ClusterErrorKind, Scope, WATCHED_LABEL, WatchEvent};
+use serde_json::Value;
+
+use crate::KubeCluster;
+
+const REDISCOVER_AFTER: Duration = Duration::from_secs(5);
+
+/// The items of a list do not say what they are.
+pub fn typed(mut object: Value, scope: &Scope) -> Value {
+    if let Some(fields) = object.as_object_mut() {
+        fields.insert("apiVersion".into(), scope.api_version.as_str().into());
+        fields.insert("kind".into(), scope.kind.as_str().into());
+    }
+    object
+}
+
+pub fn watch(cluster: KubeCluster, scope: Scope) -> BoxStream<'static, WatchEvent> {
+    let open = move |()| {
+        let (cluster, scope) = (cluster.clone(), scope.clone());
+        async move {
+            match cluster.discovery.resource(&cluster.client, &scope.api_version, &scope.kind).await {
+                Ok(resource) => follow(cluster.client, scope, &resource.plural),
+                Err(fault) => {
+                    let pause = stream::once(tokio::time::sleep(REDISCOVER_AFTER))
+                        .filter_map(|()| future::ready(None));
+                    stream::iter([WatchEvent::Failed(fault.into())]).chain(pause).boxed()
+                }
+            }
+        }
+    };
+    stream::repeat(()).then(open).flatten().boxed()
+}
+
+fn follow(client: kube::Client, scope: Scope, plural: &str) -> BoxStream<'static, WatchEvent> {
+    let (group, version) = scope.api_version.split_once('/').unwrap_or(("", &scope.api_version));
+    let resource =
+        ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, &scope.kind), plural);
+    let api: Api<DynamicObject> = match &scope.namespace {
+        Some(namespace) => Api::namespaced_with(client, namespace, &resource),
+        None => Api::all_with(client, &resource),
+    };
+    let config = watcher::Config::default().labels(&format!("{}={}", WATCHED_LABEL.0, WATCHED_LABEL.1));
+    let plain = move |mut object: DynamicObject| {
+        object.metadata.managed_fields = None;
+        typed(serde_json::to_value(object).unwrap_or_default(), &scope)
+    };
+    let mut listed = Vec::new();
+    let events = watcher::watcher(api, config).default_backoff().filter_map(move |event| {
+        future::ready(match event {
+            Ok(Event::Init) => {
+                listed.clear();
+                None
+            }
+            Ok(Event::InitApply(object)) => {
+                listed.push(plain(object));
+                None
+            }
+            Ok(Event::InitDone) => Some(WatchEvent::Listed(std::mem::take(&mut listed))),
+            Ok(Event::Apply(object)) => Some(WatchEvent::Changed(plain(object))),
+            Ok(Event::Delete(object)) => Some(WatchEvent::Deleted(plain(object))),
+            Err(error) => {
+                Some(WatchEvent::Failed(ClusterError::new(ClusterErrorKind::Outage, error.to_string())))
+            }
+        })
+    });
+    events.boxed()
+}

@@ -1,0 +1,163 @@
+//! Plays a request through on copies of an instance and its descendants, rendering all that their
+//! plans would, so that whatever can be known to fail is refused before anything is recorded.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use phaseline_plans::child;
+use phaseline_plans::instance::{
+    self, Action, Changes, Head, Instance, Order, Origin, Request, admit, check_direction,
+};
+use phaseline_plans::names::InstanceId;
+use phaseline_plans::operator::TaskSpec;
+use phaseline_plans::problem::Problem;
+use phaseline_plans::render::Renderer;
+use phaseline_plans::spec::Tree;
+
+use super::resolve::Resolver;
+use crate::error::{Error, Refusal, RefusalKind, refused};
+use crate::scheduler::{Scheduler, heavy};
+
+pub(super) struct Rehearsal<'a> {
+    scheduler: &'a Scheduler,
+    resolver: &'a Resolver<'a>,
+    /// Children as earlier tasks of this rehearsal have left them.
+    copies: BTreeMap<InstanceId, Instance>,
+}
+
+impl<'a> Rehearsal<'a> {
+    pub fn new(scheduler: &'a Scheduler, resolver: &'a Resolver<'a>) -> Self {
+        Self { scheduler, resolver, copies: BTreeMap::new() }
+    }
+
+    pub fn request<'b>(
+        &'b mut self,
+        id: &'b InstanceId,
+        before: Option<Instance>,
+        request: &'b Request,
+    ) -> BoxFuture<'b, Result<(), Error>> {
+        async move {
+            let now = self.scheduler.now();
+            let admitted = heavy(|| admit(before.as_ref(), id, "", request, now, &mut Changes::default()))
+                .map_err(refused)?;
+            let head = admitted.instance.head.clone();
+            self.copies.insert(id.clone(), admitted.instance);
+            let orders = head
+                .queue
+                .iter()
+                .filter(|order| admitted.receipt.is_some_and(|number| order.receipts.contains(&number)));
+
+            let (mut problems, mut calls) = (BTreeSet::new(), Vec::new());
+            heavy(|| orders.for_each(|order| self.render(&head, order, &mut problems, &mut calls)));
+            if !problems.is_empty() {
+                return Err(Refusal::invalid(
+                    "the package does not render with these values",
+                    problems.into_iter().collect(),
+                )
+                .into());
+            }
+            let lineage: Vec<_> = head.lineage.iter().chain([&id.name]).cloned().collect();
+            for (child, action) in calls {
+                let before = match self.copies.get(&child) {
+                    Some(copy) => Some(copy.clone()),
+                    None => self.scheduler.snapshot(&child).await?,
+                };
+                // A plan that is queued or running may yet make the child that is to be triggered.
+                if before.is_none() && matches!(action, Action::Trigger { .. }) {
+                    continue;
+                }
+                let request = Request {
+                    origin: Origin::Parent { lineage: lineage.clone(), run: 0, round: 0 },
+                    ..Request::by_user(action)
+                };
+                self.request(&child, before, &request).await.map_err(|error| in_child(&child, error))?;
+            }
+            Ok(())
+        }
+        .boxed()
+    }
+
+    fn render(
+        &self,
+        head: &Head,
+        order: &Order,
+        problems: &mut BTreeSet<Problem>,
+        calls: &mut Vec<(InstanceId, Action)>,
+    ) {
+        let spec = head.spec_for(order);
+        let operator = spec.operator();
+        let Some(plan) = order.work.plan(operator) else { return };
+        let mut faults = Vec::new();
+        if head.create_namespace {
+            faults.extend(Renderer::new(&head.id, &spec, Default::default()).namespace().err());
+        }
+        for slot in plan.slots() {
+            let (task, place) = (&operator[plan[slot].task], plan.place(slot));
+            match &task.spec {
+                TaskSpec::Dummy(_) | TaskSpec::Custom { .. } | TaskSpec::Remove(_) => {}
+                TaskSpec::Child(spec_of_child) => {
+                    match child::call(&head.id, &spec, place, task, spec_of_child) {
+                        Ok(None) => {}
+                        Ok(Some(call)) => calls.extend(
+                            call.converge.into_iter().chain(call.trigger).map(|a| (call.child.clone(), a)),
+                        ),
+                        Err(problem) => faults.push(problem),
+                    }
+                }
+                _ => faults
+                    .extend(Renderer::new(&head.id, &spec, place).rehearse(task).err().into_iter().flatten()),
+            }
+        }
+        problems.extend(faults.into_iter().map(|problem| self.resolver.name_file(operator, problem)));
+    }
+
+    /// Checks every child of a new tree, whether or not a plan reaches it now: no two may share a
+    /// name, and none may go down in version unasked.
+    pub async fn family(&self, root: &InstanceId, tree: &Tree, allow_downgrade: bool) -> Result<(), Error> {
+        let (mut parents, mut open) =
+            (BTreeMap::from([(root.name.clone(), None)]), vec![(root.clone(), tree)]);
+        while let Some((parent, tree)) = open.pop() {
+            let managed =
+                tree.operator.children().filter(|(task, child)| tree.manager(&parent, task, child).is_none());
+            for (name, subtree) in managed.filter_map(|(task, child)| tree.child(&parent, task, child)) {
+                let id = parent.sibling(&name);
+                match parents.insert(name.clone(), Some(parent.name.clone())) {
+                    Some(Some(other)) if other == parent.name => continue,
+                    Some(None) => {
+                        return Err(Refusal::new(
+                            RefusalKind::Other,
+                            format!("{name} would be its own descendant"),
+                        )
+                        .into());
+                    }
+                    Some(owner) => {
+                        return Err(in_child(
+                            &parent,
+                            refused(instance::Refusal::NameTaken { name, owner }).into(),
+                        ));
+                    }
+                    None => {}
+                }
+                let live = self
+                    .scheduler
+                    .snapshot(&id)
+                    .await?
+                    .filter(|live| live.head.parent() == Some(&parent.name));
+                if let Some(live) = live.filter(|_| !allow_downgrade) {
+                    let direction = check_direction(live.head.spec.operator(), &subtree.operator);
+                    direction.map_err(|refusal| in_child(&id, refused(refusal).into()))?;
+                }
+                open.push((id, subtree));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn in_child(child: &InstanceId, error: Error) -> Error {
+    match error {
+        Error::Refused(refusal) => refusal.within(&format!("child {}", child.name)).into(),
+        other => other,
+    }
+}

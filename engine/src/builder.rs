@@ -1,0 +1,102 @@
+//! Configures and starts an engine.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use phaseline_store::Store;
+use serde::de::DeserializeOwned;
+
+use crate::catalog::MemoryCatalog;
+use crate::cluster::Cluster;
+use crate::engine::Engine;
+use crate::error::Error;
+use crate::scheduler::{Clock, Scheduler, Settings};
+use crate::task::{Kinds, TaskKind};
+
+/// Made by [`Engine::builder`].
+#[must_use]
+pub struct Builder {
+    settings: Settings,
+    resume: bool,
+}
+
+impl Builder {
+    pub(crate) fn new(store: Arc<dyn Store>) -> Self {
+        let settings = Settings {
+            store,
+            cluster: None,
+            kinds: Kinds::default(),
+            catalog: MemoryCatalog::default(),
+            clock: Clock::System,
+            max_tasks: 256,
+            max_tasks_per_instance: 64,
+            history_limit: 100,
+            pipe_image: "busybox".into(),
+        };
+        Self { settings, resume: true }
+    }
+
+    /// The cluster to work on. Without one, a task that needs it fails.
+    pub fn cluster(mut self, cluster: impl Cluster) -> Self {
+        self.settings.cluster = Some(Arc::new(cluster));
+        self
+    }
+
+    /// Registers a task kind. The built-in names cannot be taken over.
+    pub fn task_kind<K: TaskKind<Spec: DeserializeOwned>>(
+        mut self,
+        name: impl Into<String>,
+        kind: K,
+    ) -> Self {
+        self.settings.kinds.register(name.into(), kind);
+        self
+    }
+
+    /// Packages that every instance can find by name, beside those of its own catalogs.
+    pub fn catalog(mut self, catalog: MemoryCatalog) -> Self {
+        self.settings.catalog = catalog;
+        self
+    }
+
+    /// How many tasks may work at once, in all and in one instance: 256 and 64 unless set.
+    /// A task that is only waiting does not count. Instances take turns at free places.
+    pub fn max_tasks(mut self, in_all: usize, per_instance: usize) -> Self {
+        (self.settings.max_tasks, self.settings.max_tasks_per_instance) = (in_all, per_instance);
+        self
+    }
+
+    /// How many runs each instance's history keeps: 100 unless set. A run that can still be
+    /// resumed is kept regardless.
+    pub fn history_limit(mut self, runs: usize) -> Self {
+        self.settings.history_limit = runs;
+        self
+    }
+
+    /// The image of the container from which a Pipe's files are read: `busybox` unless set.
+    /// It needs `sh`, `sleep` and `cat`.
+    pub fn pipe_image(mut self, image: impl Into<String>) -> Self {
+        self.settings.pipe_image = image.into();
+        self
+    }
+
+    /// Whether starting also takes up all unfinished work, as it does unless this is unset.
+    pub fn resume(mut self, resume: bool) -> Self {
+        self.resume = resume;
+        self
+    }
+
+    /// Tells the time by tokio's clock, which a test can pause, counting from `now`.
+    pub fn virtual_time(mut self, now: SystemTime) -> Self {
+        self.settings.clock = Clock::virtual_from(now);
+        self
+    }
+
+    /// Starts the engine on the current tokio runtime.
+    pub async fn start(self) -> Result<Engine, Error> {
+        let engine = Engine::new(Scheduler::new(self.settings));
+        if self.resume {
+            engine.resume().await?;
+        }
+        Ok(engine)
+    }
+}

@@ -1,0 +1,99 @@
+//! The handle through which programs use the engine.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use phaseline_plans::names::InstanceId;
+use phaseline_store::{Store, StoreError};
+use tokio_util::sync::DropGuard;
+
+use crate::admission;
+use crate::builder::Builder;
+use crate::error::Error;
+use crate::notice::Notices;
+use crate::receipt::Receipt;
+use crate::request::Request;
+use crate::scheduler::Scheduler;
+
+/// A handle to a running engine. Clones are cheap, and the engine stops when the last is dropped.
+#[derive(Clone)]
+pub struct Engine {
+    pub(crate) scheduler: Arc<Scheduler>,
+    _alive: Arc<DropGuard>,
+}
+
+impl Engine {
+    /// Begins to configure an engine that keeps its state in `store`.
+    pub fn builder(store: impl Store) -> Builder {
+        Builder::new(Arc::new(store))
+    }
+
+    pub(crate) fn new(scheduler: Arc<Scheduler>) -> Self {
+        Self { _alive: Arc::new(scheduler.stop.clone().drop_guard()), scheduler }
+    }
+
+    /// Checks a request for the whole tree of children, and records it.
+    ///
+    /// When this returns a receipt, the request is on disk and will be carried out, by this
+    /// engine or by the next. When it returns a refusal, nothing has changed.
+    pub async fn submit(&self, request: Request) -> Result<Receipt, Error> {
+        admission::submit(&self.scheduler, request).await
+    }
+
+    /// Sets going every instance that has unfinished work, and names them.
+    pub async fn resume(&self) -> Result<Vec<InstanceId>, Error> {
+        let unfinished = self.unfinished().await?;
+        unfinished.iter().for_each(|id| _ = self.scheduler.drive(id));
+        Ok(unfinished)
+    }
+
+    /// The instances that have a run to finish or to start.
+    pub async fn unfinished(&self) -> Result<Vec<InstanceId>, Error> {
+        Ok(self.scheduler.repository.instances(true).await?)
+    }
+
+    /// Runs the instance until it has nothing left to do, whether its plans complete or not.
+    pub async fn settle(&self, id: &InstanceId) -> Result<(), Error> {
+        let mut view = self.scheduler.drive(id).await.map_err(|_| Error::Stopped)?;
+        view.until(|instance| instance.is_none_or(|instance| !instance.has_work()).then_some(()))
+            .await?
+            .ok_or(Error::Stopped)
+    }
+
+    /// Every transition from now on, each given once it is on disk.
+    pub fn notices(&self) -> Notices {
+        Notices::new(self.scheduler.notices.subscribe())
+    }
+
+    /// Removes the stored packages that no instance or resumable run needs, and describes them.
+    pub async fn gc(&self) -> Result<Vec<String>, Error> {
+        let _exclusive = self.scheduler.packages.write().await;
+        let mut needed = BTreeSet::new();
+        for id in self.scheduler.repository.instances(false).await? {
+            needed.extend(self.scheduler.snapshot(&id).await?.iter().flat_map(|instance| instance.digests()));
+        }
+        let discarded = self.scheduler.repository.discard_packages(&needed).await?;
+        let mut described: Vec<_> = discarded.iter().map(|operator| operator.describe()).collect();
+        described.sort();
+        Ok(described)
+    }
+
+    /// Waits until a commit fails. The instance that made it has then stopped.
+    pub async fn store_failure(&self) -> StoreError {
+        let mut failure = self.scheduler.store_failure.subscribe();
+        loop {
+            if let Some(error) = failure.borrow_and_update().clone() {
+                return error;
+            }
+            _ = failure.changed().await;
+        }
+    }
+
+    /// Stops all work, and returns when it has stopped. Tasks that were running are run again by
+    /// the next engine on this store.
+    pub async fn shutdown(&self) {
+        self.scheduler.stop.cancel();
+        self.scheduler.tasks.close();
+        self.scheduler.tasks.wait().await;
+    }
+}

@@ -1,0 +1,138 @@
+//! How requests and queries fail.
+
+use std::fmt;
+
+use phaseline_plans::instance::{self, Setback};
+use phaseline_plans::problem::Problem;
+use phaseline_store::StoreError;
+
+use crate::cluster::ClusterError;
+
+/// Why the engine did not do what was asked.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The request or query was refused, and nothing has changed.
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    /// A plan that the request called for ended in a fatal error.
+    #[error("plan {plan} failed at {cause}")]
+    #[non_exhaustive]
+    Failed {
+        /// The plan's name.
+        plan: String,
+        /// The path to the task that failed, and why it did.
+        cause: String,
+    },
+    /// A plan that the request called for was cancelled, or dropped from the queue.
+    #[error("plan {plan} was cancelled")]
+    #[non_exhaustive]
+    Cancelled {
+        /// The plan's name.
+        plan: String,
+    },
+    /// The request is recorded, and cannot go on until an earlier plan completes.
+    #[error("held behind plan {plan}, which did not complete and is still owed")]
+    #[non_exhaustive]
+    Held {
+        /// The plan that is owed.
+        plan: String,
+    },
+    /// The state could not be read or kept.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// The cluster could not be asked what a request's checks need. Nothing has changed.
+    #[error(transparent)]
+    Cluster(#[from] ClusterError),
+    /// The engine has stopped. What it had recorded goes on when another starts on its store.
+    #[error("the engine has stopped")]
+    Stopped,
+}
+
+/// The reasons for which a request was refused.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Refusal {
+    /// What a program can act on.
+    pub kind: RefusalKind,
+    /// What a person should read: one line for each reason.
+    pub message: String,
+    /// Faults in a package's files, if that is what is wrong.
+    pub problems: Vec<Problem>,
+}
+
+/// The broad cause of a [`Refusal`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RefusalKind {
+    /// There is no such instance.
+    NoInstance,
+    /// No catalog offers the package.
+    NoPackage,
+    /// A package cannot be read, compiled or rendered.
+    InvalidPackage,
+    /// A parameter is unknown, missing, ill-typed or immutable.
+    InvalidValues,
+    /// An instance of that name is installed, and differs.
+    AlreadyInstalled,
+    /// The version is lower than the installed one.
+    Downgrade,
+    /// The instance is a child, which is changed through its parent.
+    IsChild,
+    /// The instance is being uninstalled.
+    Uninstalling,
+    /// Something else; the message says what. A later release may give it a kind of its own.
+    Other,
+}
+
+impl Refusal {
+    pub(crate) fn new(kind: RefusalKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), problems: Vec::new() }
+    }
+
+    pub(crate) fn invalid(message: impl Into<String>, problems: Vec<Problem>) -> Self {
+        Self { problems, ..Self::new(RefusalKind::InvalidPackage, message) }
+    }
+
+    /// Says which part of the tree the reasons are about.
+    pub(crate) fn within(self, part: &str) -> Self {
+        let lines: Vec<_> = self.message.lines().map(|line| format!("{part}: {line}")).collect();
+        Self { message: lines.join("\n"), ..self }
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)?;
+        self.problems.iter().try_for_each(|problem| write!(f, "\n{problem}"))
+    }
+}
+
+impl std::error::Error for Refusal {}
+
+pub(crate) fn refused(refusal: instance::Refusal) -> Refusal {
+    use instance::Refusal as R;
+    let kind = match refusal {
+        R::NotFound(_) => RefusalKind::NoInstance,
+        R::Values(_) => RefusalKind::InvalidValues,
+        R::Exists { .. } => RefusalKind::AlreadyInstalled,
+        R::Downgrade { .. } => RefusalKind::Downgrade,
+        R::IsChild { .. } => RefusalKind::IsChild,
+        R::Leaving(_) => RefusalKind::Uninstalling,
+        R::BadName { .. }
+        | R::NoPlan { .. }
+        | R::OtherOperator { .. }
+        | R::NameTaken { .. }
+        | R::NothingToRetry(_)
+        | R::Stopping(_) => RefusalKind::Other,
+    };
+    Refusal::new(kind, refusal.to_string())
+}
+
+pub(crate) fn set_back(setback: Setback) -> Error {
+    match setback {
+        Setback::Failed { plan, cause } => Error::Failed { plan, cause },
+        Setback::Cancelled { plan } => Error::Cancelled { plan },
+        Setback::Held { plan } => Error::Held { plan },
+    }
+}

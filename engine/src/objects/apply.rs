@@ -1,0 +1,75 @@
+//! Applies a task's objects: recorded first, then in waves, each of them concurrently.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use phaseline_plans::instance::{Note, Recorded};
+use phaseline_plans::names::{ObjectKey, ObjectRef};
+use serde_json::Value;
+
+use super::kinds::{self, Wave};
+use super::put::put;
+use super::{CALLS_AT_ONCE, claims, dependencies, labels, locate, until_healthy};
+use crate::task::{TaskContext, TaskError};
+
+/// Gives the live objects whose health the task should wait for.
+pub async fn apply(context: &TaskContext, mut manifests: Vec<Value>) -> Result<Vec<Value>, TaskError> {
+    // Of two manifests for one object, the later stands.
+    let mut keys = BTreeSet::new();
+    manifests.reverse();
+    manifests.retain(|manifest| keys.insert(ObjectKey::of(manifest)));
+    manifests.reverse();
+
+    // The kinds of the others may not exist until these are there.
+    let first = manifests
+        .extract_if(.., |manifest| kinds::wave(&ObjectKey::of(manifest)) == Wave::Foundation)
+        .collect();
+    let mut applied = in_waves(context, first, &context.task().name).await?;
+    if !manifests.is_empty() {
+        until_healthy(context, applied).await?;
+        context.back_to_work().await;
+        applied = in_waves(context, manifests, &context.task().name).await?;
+    }
+    applied.extend(dependencies::restart_consumers(context, &keys).await?);
+    Ok(applied)
+}
+
+pub(super) async fn in_waves(
+    context: &TaskContext,
+    manifests: Vec<Value>,
+    task: &str,
+) -> Result<Vec<Value>, TaskError> {
+    let (mut waves, mut records) = (BTreeMap::<Wave, Vec<Value>>::new(), Vec::new());
+    for manifest in manifests {
+        let mut manifest = locate::manifest(context, manifest).await?;
+        labels::tidy(&mut manifest);
+        labels::add(&mut manifest, &context.spec().operator().name, &context.instance().name);
+        records.extend(record(context, &manifest, task));
+        waves.entry(kinds::wave(&ObjectKey::of(&manifest))).or_default().push(manifest);
+    }
+    if !records.is_empty() {
+        context.note(Note::Record(records)).await?;
+    }
+    let mut applied = Vec::new();
+    for manifests in waves.into_values() {
+        let calls = stream::iter(manifests).map(|manifest| put(context, manifest)).buffered(CALLS_AT_ONCE);
+        applied.extend(calls.try_collect::<Vec<_>>().await?);
+    }
+    Ok(applied)
+}
+
+/// `None` if the inventory says this already.
+fn record(context: &TaskContext, manifest: &Value, task: &str) -> Option<Recorded> {
+    let (object, consumed) = (ObjectRef::of(manifest), dependencies::consumed(manifest));
+    let inventory = context.latest().inventory;
+    let old = inventory.get(&object.key());
+    let new = Recorded {
+        object,
+        task: task.to_owned(),
+        sequence: old.map_or(0, |old| old.sequence),
+        leftover: false,
+        consumes: (!consumed.is_empty()).then_some((context.ticket.run, consumed)),
+        claims: claims::prefixes(manifest),
+    };
+    (old != Some(&new)).then_some(new)
+}

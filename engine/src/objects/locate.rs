@@ -1,0 +1,50 @@
+//! Finds how the cluster serves an object's kind, and so where the object lives.
+
+use phaseline_plans::names::{ObjectRef, text};
+use serde_json::Value;
+
+use super::json::{set, take};
+use super::translate::translate;
+use crate::task::{TaskContext, TaskError};
+
+/// Gives a manifest a version that the cluster serves, and the instance's namespace if it takes one.
+pub async fn manifest(context: &TaskContext, mut object: Value) -> Result<Value, TaskError> {
+    let (cluster, written) = (context.cluster()?, ObjectRef::of(&object));
+    let (old, kind) = (&written.api_version, &written.kind);
+    let (group, version) = old.split_once('/').unwrap_or(("", old));
+    let served = match cluster.kind(group, Some(version), kind).await? {
+        Some(served) => served,
+        None => {
+            let unknown =
+                || TaskError::may_clear(format!("the cluster has no kind {kind} in {old}")).about(&written);
+            let served = cluster.kind(&written.key().group, None, kind).await?.ok_or_else(unknown)?;
+            let new = &served.api_version;
+            let untranslatable = |why| {
+                TaskError::fatal(format!("{old} is no longer served, and in {new} {why}")).about(&written)
+            };
+            translate(&mut object, new).ok_or_else(unknown)?.map_err(untranslatable)?;
+            context.warn(format!("{written}: {old} is no longer served, so it was applied as {new}"));
+            served
+        }
+    };
+    let (own, asked) = (&context.instance().namespace, text(&object, "/metadata/namespace"));
+    if !served.namespaced {
+        take(&mut object, "/metadata", "namespace");
+    } else if asked != own {
+        if !asked.is_empty() {
+            context
+                .warn(format!("{written} names the namespace {asked}, and goes into the instance's, {own}"));
+        }
+        set(&mut object, "/metadata", "namespace", own.as_str());
+    }
+    Ok(object)
+}
+
+/// Where the object would be now; `None` if the cluster does not have its kind.
+pub async fn reference(context: &TaskContext, object: &ObjectRef) -> Result<Option<ObjectRef>, TaskError> {
+    let served = context.cluster()?.kind(&object.key().group, None, &object.kind).await?;
+    Ok(served.map(|served| {
+        let namespace = served.namespaced.then_some(&*context.instance().namespace);
+        ObjectRef::new(&served.api_version, &object.kind, namespace, &object.name)
+    }))
+}

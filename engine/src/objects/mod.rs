@@ -1,0 +1,44 @@
+//! What tasks do to objects: apply them, wait for them and remove them, on any [`Cluster`].
+//!
+//! [`Cluster`]: crate::Cluster
+
+mod apply;
+mod claims;
+mod dependencies;
+mod follow;
+mod health;
+pub(crate) mod json;
+mod kinds;
+mod labels;
+mod locate;
+mod marks;
+mod namespace;
+mod once;
+pub(crate) mod pods;
+mod put;
+mod remove;
+mod translate;
+mod wait;
+mod watches;
+
+use phaseline_plans::names::ObjectRef;
+
+pub(crate) use self::apply::apply;
+pub(crate) use self::json::is_terminating;
+pub(crate) use self::kinds::{holds_data, is_job, is_namespace};
+pub(crate) use self::namespace::create_namespace;
+pub(crate) use self::once::abandon;
+pub(crate) use self::remove::{Manner, remove};
+pub(crate) use self::wait::until_healthy;
+pub(crate) use self::watches::Watches;
+use crate::task::TaskContext;
+
+/// How many calls one task has in flight.
+const CALLS_AT_ONCE: usize = 16;
+/// How often a call that meets a conflict is repeated at once, before it counts as an outage.
+const CONFLICTS: usize = 5;
+
+/// An object in the instance's namespace.
+pub(crate) fn own(context: &TaskContext, api_version: &str, kind: &str, name: &str) -> ObjectRef {
+    ObjectRef::new(api_version, kind, Some(&context.instance().namespace), name)
+}

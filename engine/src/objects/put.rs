@@ -1,0 +1,134 @@
+//! Applies one object, if it is ours to apply and is not as it should be.
+
+use phaseline_plans::instance::Note;
+use phaseline_plans::names::ObjectRef;
+use phaseline_plans::package::digest;
+use serde_json::Value;
+
+use super::json::{annotate, annotation, contains, is_terminating, uid};
+use super::wait::until_gone;
+use super::{CONFLICTS, dependencies, kinds, labels, marks, once};
+use crate::cluster::{ClusterError, ClusterErrorKind};
+use crate::task::{TaskContext, TaskError};
+
+pub async fn put(context: &TaskContext, manifest: Value) -> Result<Value, TaskError> {
+    let object = ObjectRef::of(&manifest);
+    let hash = digest([manifest.to_string()])[..32].to_owned();
+    let put = Put { context, object: &object, manifest, hash };
+    put.until_settled().await.map_err(|error| error.about(&object))
+}
+
+struct Put<'a> {
+    context: &'a TaskContext,
+    object: &'a ObjectRef,
+    manifest: Value,
+    /// Of the manifest, before any bookkeeping goes into it.
+    hash: String,
+}
+
+impl Put<'_> {
+    async fn until_settled(&self) -> Result<Value, TaskError> {
+        // What is new to the inventory is most likely new to the cluster, and creating it cannot
+        // touch an object that is there after all. That saves a read for each object of an install.
+        let mut look = self.context.instance.inventory.get(&self.object.key()).is_some();
+        let mut conflicts = 0;
+        loop {
+            let live = if look { self.context.cluster()?.get(self.object).await? } else { None };
+            let live = match live {
+                Some(live) if !self.make_way(&live).await? => Some(live),
+                _ => None,
+            };
+            match self.write(live).await? {
+                Err(error) if error.kind == ClusterErrorKind::Conflict && conflicts < CONFLICTS => {
+                    conflicts += 1
+                }
+                outcome => return Ok(outcome?),
+            }
+            look = true;
+        }
+    }
+
+    /// Refuses what is not ours, and waits out what must go first. Tells whether it has gone.
+    async fn make_way(&self, live: &Value) -> Result<bool, TaskError> {
+        let (context, id) = (self.context, self.context.instance());
+        if !is_terminating(live) {
+            if self.object.namespace.is_some()
+                && !marks::is_ours(live, id)
+                && !context.instance.head.take_ownership
+            {
+                context.tell(Note::Forget(vec![self.object.key()]));
+                let owner = marks::describe_owner(live, id);
+                return Err(TaskError::fatal(format!(
+                    "it exists and {owner}; --take-ownership takes it over"
+                )));
+            }
+            if !(once::runs_once(context, self.object)
+                && once::must_repeat(context, live, self.is_unchanged(live)))
+            {
+                return Ok(false);
+            }
+            context.cluster()?.delete(self.object, uid(live), None).await?;
+        }
+        until_gone(context, vec![live.clone()]).await?;
+        Ok(true)
+    }
+
+    fn is_unchanged(&self, live: &Value) -> bool {
+        annotation(live, &marks::key(self.context.instance())) == Some(&self.hash)
+    }
+
+    async fn write(&self, live: Option<Value>) -> Result<Result<Value, ClusterError>, TaskError> {
+        let (context, id, key) = (self.context, self.context.instance(), self.object.key());
+        let mut manifest = self.manifest.clone();
+        if once::runs_once(context, self.object) {
+            match live {
+                Some(adopted) => return Ok(Ok(adopted)),
+                None => once::stamp(context, &mut manifest),
+            }
+        }
+        annotate(&mut manifest, &marks::key(id), &*self.hash);
+        let is_shared = live.as_ref().is_some_and(|live| self.respect(live, &mut manifest));
+        let unchanged = live.as_ref().filter(|live| self.is_unchanged(live));
+        labels::add_place(&mut manifest, context.place(), unchanged.or(live.as_ref().filter(|_| is_shared)));
+
+        let _steady = match kinds::rolls(&key) {
+            true => Some(dependencies::add_hash(context, &mut manifest).await?),
+            false => None,
+        };
+        if let Some(live) = unchanged.filter(|live| contains(live, &manifest)) {
+            return Ok(Ok(live.clone()));
+        }
+        let (cluster, manager) =
+            (context.cluster()?.clone(), marks::manager(id, self.object.namespace.is_some()));
+        let replacing = live.as_ref().map(|live| uid(live).to_owned());
+        let applied = context
+            .write(async move { cluster.apply(&manifest, &manager, replacing.as_deref()).await })
+            .await;
+        Ok(applied.map(|applied| {
+            for path in applied.dropped {
+                context.warn(format!(
+                    "{}: the cluster does not know the field {path}, so it was left out",
+                    self.object
+                ));
+            }
+            applied.object
+        }))
+    }
+
+    /// Carries over what must stay as it is on the live object. Tells whether others own it too.
+    fn respect(&self, live: &Value, manifest: &mut Value) -> bool {
+        if self.object.namespace.is_some() {
+            labels::keep_claim_templates(manifest, live);
+            return false;
+        }
+        let id = self.context.instance();
+        let is_shared = !marks::other_owners(live, id).is_empty();
+        if is_shared {
+            labels::keep_shared(manifest, live);
+        }
+        if annotation(live, marks::PREEXISTING).is_some() || !(is_shared || marks::is_ours(live, id)) {
+            annotate(manifest, marks::PREEXISTING, "true");
+        }
+        is_shared
+    }
+}

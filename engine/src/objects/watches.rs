@@ -1,0 +1,170 @@
+//! One watch for each kind and namespace, shared by all tasks. An event wakes only those who
+//! asked for its object, or for its instance.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures::StreamExt;
+use serde_json::Value;
+use tokio::sync::watch;
+
+use super::json::{label, name};
+use super::labels::INSTANCE;
+use crate::cluster::{Cluster, Scope, WatchEvent};
+use crate::scheduler::{Scheduler, lock};
+
+/// A watch that nobody has needed for this long is closed.
+const LINGER: Duration = Duration::from_secs(30);
+
+#[derive(Default)]
+pub struct Watches(Mutex<BTreeMap<Scope, Arc<Mutex<Cache>>>>);
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Topic {
+    Name(String),
+    Instance(String),
+}
+
+#[derive(Default)]
+struct Cache {
+    objects: BTreeMap<String, Arc<Value>>,
+    by_instance: BTreeMap<String, BTreeSet<String>>,
+    /// Each holds the last state of the last of its objects that went.
+    topics: BTreeMap<Topic, watch::Sender<Option<Arc<Value>>>>,
+    is_broken: bool,
+    was_used: bool,
+}
+
+/// A subscription to one topic.
+pub struct Feed {
+    cache: Arc<Mutex<Cache>>,
+    topic: Topic,
+    wakes: watch::Receiver<Option<Arc<Value>>>,
+}
+
+impl Watches {
+    pub fn follow(
+        scheduler: &Arc<Scheduler>,
+        cluster: &Arc<dyn Cluster>,
+        scope: Scope,
+        topic: Topic,
+    ) -> Feed {
+        let mut caches = lock(&scheduler.watches.0);
+        let cache = caches.entry(scope).or_insert_with_key(|scope| {
+            let cache = Arc::default();
+            scheduler.spawn(pump(scheduler.clone(), cluster.clone(), scope.clone(), Arc::clone(&cache)));
+            cache
+        });
+        let wakes = lock(cache).topics.entry(topic.clone()).or_default().subscribe();
+        Feed { cache: cache.clone(), topic, wakes }
+    }
+}
+
+async fn pump(scheduler: Arc<Scheduler>, cluster: Arc<dyn Cluster>, scope: Scope, cache: Arc<Mutex<Cache>>) {
+    let mut events = cluster.watch(&scope).chain(futures::stream::pending());
+    let mut checks = tokio::time::interval_at(tokio::time::Instant::now() + LINGER, LINGER);
+    loop {
+        tokio::select! {
+            biased;
+            _ = checks.tick() => {
+                let (mut caches, mut cache) = (lock(&scheduler.watches.0), lock(&cache));
+                if !std::mem::take(&mut cache.was_used) && cache.topics.is_empty() {
+                    caches.remove(&scope);
+                    return;
+                }
+            }
+            Some(event) = events.next() => lock(&cache).on(event),
+        }
+    }
+}
+
+impl Cache {
+    fn on(&mut self, event: WatchEvent) {
+        let was_broken = std::mem::replace(&mut self.is_broken, matches!(event, WatchEvent::Failed(_)));
+        match event {
+            WatchEvent::Changed(object) => self.insert(object),
+            WatchEvent::Deleted(object) => {
+                self.remove(name(&object));
+                let object = Arc::new(object);
+                self.topics_of(&object).for_each(|topic| _ = topic.send_replace(Some(object.clone())));
+            }
+            WatchEvent::Listed(objects) => {
+                (self.objects, self.by_instance) = Default::default();
+                objects.into_iter().for_each(|object| self.insert(object));
+                self.wake_all();
+            }
+            WatchEvent::Failed(error) => tracing::debug!(%error, "a watch is broken"),
+        }
+        if was_broken != self.is_broken {
+            self.wake_all();
+        }
+    }
+
+    fn insert(&mut self, object: Value) {
+        self.remove(name(&object));
+        self.topics_of(&object).for_each(|topic| topic.send_modify(|_| {}));
+        self.by_instance.entry(instance(&object).into()).or_default().insert(name(&object).into());
+        self.objects.insert(name(&object).into(), Arc::new(object));
+    }
+
+    fn remove(&mut self, name: &str) {
+        let Some(old) = self.objects.remove(name) else { return };
+        if self
+            .by_instance
+            .get_mut(instance(&old))
+            .is_some_and(|names| names.remove(name) && names.is_empty())
+        {
+            self.by_instance.remove(instance(&old));
+        }
+    }
+
+    fn topics_of(&self, object: &Value) -> impl Iterator<Item = &watch::Sender<Option<Arc<Value>>>> {
+        [Topic::Name(name(object).into()), Topic::Instance(instance(object).into())]
+            .into_iter()
+            .filter_map(|t| self.topics.get(&t))
+    }
+
+    fn wake_all(&self) {
+        self.topics.values().for_each(|topic| topic.send_modify(|_| {}));
+    }
+}
+
+fn instance(object: &Value) -> &str {
+    label(object, INSTANCE).unwrap_or("")
+}
+
+impl Feed {
+    /// The topic's objects, in order of name; none while the watch is broken.
+    pub fn objects(&mut self) -> Vec<Arc<Value>> {
+        let cache = lock(&self.cache);
+        self.wakes.mark_unchanged();
+        let names: Vec<_> = match &self.topic {
+            _ if cache.is_broken => Vec::new(),
+            Topic::Name(name) => vec![name],
+            Topic::Instance(instance) => cache.by_instance.get(instance).into_iter().flatten().collect(),
+        };
+        names.into_iter().filter_map(|name| cache.objects.get(name).cloned()).collect()
+    }
+
+    pub fn last_deleted(&self) -> Option<Arc<Value>> {
+        self.wakes.borrow().clone()
+    }
+
+    /// Waits for anything to happen since the last look at the objects.
+    pub async fn changed(&mut self) {
+        _ = self.wakes.changed().await;
+    }
+}
+
+impl Drop for Feed {
+    fn drop(&mut self) {
+        let mut cache = lock(&self.cache);
+        cache.was_used = true;
+        // Let go of the receiver under the lock, so that the last of two feeds sees that it is.
+        self.wakes = watch::channel(None).1;
+        if cache.topics.get(&self.topic).is_some_and(|topic| topic.receiver_count() == 0) {
+            cache.topics.remove(&self.topic);
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! What a program can ask of the engine.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use phaseline_plans::instance::Sweep;
+use phaseline_plans::names::InstanceId;
+use phaseline_plans::package::Package;
+
+/// Where a package comes from.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Source {
+    /// A folder or a gzipped tarball.
+    Path(PathBuf),
+    /// An operator's name, to be looked up in the catalogs.
+    Name(String),
+    /// A package in memory.
+    Package(Package),
+}
+
+impl From<Package> for Source {
+    fn from(package: Package) -> Self {
+        Self::Package(package)
+    }
+}
+
+impl From<&Path> for Source {
+    fn from(path: &Path) -> Self {
+        Self::Path(path.to_owned())
+    }
+}
+
+/// One thing to do to an instance, for [`Engine::submit`](crate::Engine::submit).
+///
+/// Start from a verb and add options. An option that means nothing to the verb is ignored.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Request {
+    /// The name is empty if the package is to give it.
+    pub(crate) id: InstanceId,
+    pub(crate) verb: Verb,
+    pub(crate) options: Options,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Verb {
+    Install(Source),
+    Update,
+    Upgrade(Option<Source>),
+    Trigger(String),
+    Cancel,
+    Retry,
+    Uninstall,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Options {
+    pub values: BTreeMap<String, String>,
+    pub unset: Vec<String>,
+    pub catalogs: Vec<String>,
+    pub version: Option<String>,
+    pub app_version: Option<String>,
+    pub key: Option<String>,
+    pub sweep: Sweep,
+    pub prune: bool,
+    pub force: bool,
+    pub allow_downgrade: bool,
+    pub take_ownership: bool,
+    pub create_namespace: bool,
+    pub deferred: bool,
+}
+
+impl Request {
+    fn new(id: InstanceId, verb: Verb) -> Self {
+        Self { id, verb, options: Options::default() }
+    }
+
+    /// Installs a package and runs `deploy`. The same install again waits for the first, and a
+    /// different one is refused.
+    pub fn install(id: InstanceId, package: impl Into<Source>) -> Self {
+        Self::new(id, Verb::Install(package.into()))
+    }
+
+    /// Installs a package as `OPERATOR-instance`.
+    pub fn install_in(namespace: impl Into<String>, package: impl Into<Source>) -> Self {
+        Self::install(InstanceId::new(namespace, ""), package)
+    }
+
+    /// Changes values, and runs the plans that they trigger.
+    pub fn update(id: InstanceId) -> Self {
+        Self::new(id, Verb::Update)
+    }
+
+    /// Moves to another package, or with `None` to the highest version in the instance's catalogs.
+    pub fn upgrade(id: InstanceId, package: Option<Source>) -> Self {
+        Self::new(id, Verb::Upgrade(package))
+    }
+
+    /// Runs a plan by name. Values hold for that run alone.
+    pub fn trigger(id: InstanceId, plan: impl Into<String>) -> Self {
+        Self::new(id, Verb::Trigger(plan.into()))
+    }
+
+    /// Stops the running plan, children included. It is complete once all have stopped.
+    pub fn cancel(id: InstanceId) -> Self {
+        Self::new(id, Verb::Cancel)
+    }
+
+    /// Resumes a failed or cancelled run at its unfinished tasks.
+    pub fn retry(id: InstanceId) -> Self {
+        Self::new(id, Verb::Retry)
+    }
+
+    /// Runs `cleanup`, removes the objects and then the children, and forgets the instance.
+    pub fn uninstall(id: InstanceId) -> Self {
+        Self::new(id, Verb::Uninstall)
+    }
+
+    /// Sets a parameter. A list or a map is given as YAML.
+    pub fn set(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.options.values.insert(name.into(), value.into());
+        self
+    }
+
+    /// Returns a parameter to its default.
+    pub fn unset(mut self, name: impl Into<String>) -> Self {
+        self.options.unset.push(name.into());
+        self
+    }
+
+    /// Adds a folder in which to look for packages by name. The instance remembers its catalogs
+    /// until a request names others.
+    pub fn catalog(mut self, catalog: impl Into<String>) -> Self {
+        self.options.catalogs.push(catalog.into());
+        self
+    }
+
+    /// Accepts only this `operatorVersion`.
+    pub fn version(mut self, version: impl Into<String>) -> Self {
+        self.options.version = Some(version.into());
+        self
+    }
+
+    /// Accepts only this `appVersion`.
+    pub fn app_version(mut self, version: impl Into<String>) -> Self {
+        self.options.app_version = Some(version.into());
+        self
+    }
+
+    /// Makes the request safe to repeat: one with the key of any of the instance's last 32 gets
+    /// that one's receipt.
+    pub fn key(mut self, key: impl Into<String>) -> Self {
+        self.options.key = Some(key.into());
+        self
+    }
+
+    /// Cancels the running plan first. On a cancel, it drops the plan that an upgrade owes.
+    pub fn force(mut self, force: bool) -> Self {
+        self.options.force = force;
+        self
+    }
+
+    /// After an update or upgrade, removes the objects and children that the package no longer has.
+    pub fn prune(mut self, prune: bool) -> Self {
+        self.options.prune = prune;
+        self
+    }
+
+    /// Makes an uninstall or a prune remove what it would keep: PersistentVolumeClaims, CRDs,
+    /// Namespaces and objects annotated `phaseline.dev/keep`.
+    pub fn purge(mut self, purge: bool) -> Self {
+        self.options.sweep.purge = purge;
+        self
+    }
+
+    /// Makes an uninstall or a prune pass over `cleanup` plans.
+    pub fn skip_cleanup(mut self, skip: bool) -> Self {
+        self.options.sweep.skip_cleanup = skip;
+        self
+    }
+
+    /// Lets an upgrade lower a version, the instance's or a child's.
+    pub fn allow_downgrade(mut self, allow: bool) -> Self {
+        self.options.allow_downgrade = allow;
+        self
+    }
+
+    /// Takes over objects that exist and are not this instance's.
+    pub fn take_ownership(mut self, take: bool) -> Self {
+        self.options.take_ownership = take;
+        self
+    }
+
+    /// Has an install create its namespace, if that is missing.
+    pub fn create_namespace(mut self, create: bool) -> Self {
+        self.options.create_namespace = create;
+        self
+    }
+
+    /// Records the request without setting the instance going. It runs when its receipt is waited
+    /// for, on [`Engine::resume`](crate::Engine::resume), or if the instance is running anyway.
+    pub fn deferred(mut self, deferred: bool) -> Self {
+        self.options.deferred = deferred;
+        self
+    }
+}

@@ -1,0 +1,259 @@
+//! The loop that owns one instance: take a batch of messages, apply them, commit, and only then
+//! answer, tell and act. Loading after a crash is its ordinary first turn.
+
+use std::collections::BTreeMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use phaseline_plans::instance::{Changes, Instance, Life, admit};
+use phaseline_plans::names::InstanceId;
+use phaseline_plans::plan::SlotIx;
+use phaseline_plans::run::{Effect, Event, RunState};
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep_until};
+use tracing::Instrument;
+
+use super::attempt::Attempt;
+use super::{Accepted, Address, Answer, Lane, Message, Scheduler, Submission, View, heavy, lock};
+use crate::error::Error;
+use crate::notice::Notice;
+use crate::status::Timestamp;
+use crate::task::TaskContext;
+
+/// Keeps one instance's flood of messages from delaying its own commits without end.
+const MAX_BATCH: usize = 4096;
+
+/// An answer that waits for the commit.
+type Reply = Box<dyn FnOnce(Result<(), &Error>) + Send>;
+
+pub(super) fn spawn(scheduler: &Arc<Scheduler>, id: &InstanceId) -> Address {
+    let ((mailbox, inbox), (published, view)) = (mpsc::unbounded_channel(), watch::channel(Ok(None)));
+    let address = Address { mailbox, view: View(view) };
+    let actor = Actor {
+        scheduler: scheduler.clone(),
+        id: id.clone(),
+        address: address.clone(),
+        lane: Arc::new(Lane::new(scheduler)),
+        inbox,
+        published,
+        instance: None,
+        driving: false,
+        catching_up: true,
+        attempts: BTreeMap::new(),
+        alarms: BTreeMap::new(),
+        alarms_set: 0,
+    };
+    let span = tracing::info_span!(parent: None, "instance", namespace = id.namespace, name = id.name);
+    scheduler.spawn(actor.live().instrument(span));
+    address
+}
+
+struct Actor {
+    scheduler: Arc<Scheduler>,
+    id: InstanceId,
+    address: Address,
+    lane: Arc<Lane>,
+    inbox: mpsc::UnboundedReceiver<Message>,
+    published: watch::Sender<Result<Option<Instance>, Error>>,
+    instance: Option<Instance>,
+    /// Until somebody asks for that, the actor records requests and stops tasks, but starts none.
+    driving: bool,
+    /// The effects are to be derived from the state, rather than taken from the last events.
+    catching_up: bool,
+    attempts: BTreeMap<SlotIx, Attempt>,
+    alarms: BTreeMap<(Instant, u64), Event>,
+    alarms_set: u64,
+}
+
+impl Actor {
+    async fn live(mut self) {
+        let outcome = AssertUnwindSafe(self.serve()).catch_unwind().await;
+        let Err(error) = outcome.unwrap_or(Err(Error::Stopped)) else { return };
+        tracing::error!(%error, "the instance has stopped");
+        self.attempts.clear();
+        _ = self.published.send_replace(Err(error.clone()));
+        lock(&self.scheduler.actors).remove(&self.id);
+        while let Ok(message) = self.inbox.try_recv() {
+            match message {
+                Message::Admit(_, reply) => _ = reply.send(Err(error.clone())),
+                Message::Drive(reply) => _ = reply.send(self.address.view.clone()),
+                Message::Event(_) | Message::Note(..) => {}
+            }
+        }
+    }
+
+    async fn serve(&mut self) -> Result<(), Error> {
+        self.instance = self.scheduler.repository.load(&self.id).await?;
+        loop {
+            let alarm = self.alarms.first_key_value().map(|(&(at, _), _)| at);
+            let first = tokio::select! {
+                biased;
+                () = sleep_until(alarm.unwrap_or_else(Instant::now)), if alarm.is_some() => {
+                    self.alarms.pop_first().map(|(_, event)| Message::Event(event))
+                }
+                message = self.inbox.recv() => message,
+            };
+            self.turn(first).await?;
+            if self.is_idle() {
+                let mut actors = lock(&self.scheduler.actors);
+                if self.inbox.is_empty() {
+                    actors.remove(&self.id);
+                    return Ok(());
+                }
+            }
+        }
+    }
+
+    fn is_idle(&self) -> bool {
+        let stopping = |instance: &Instance| {
+            instance.current().is_some_and(|entry| matches!(entry.run.header().state, RunState::Stopping(_)))
+        };
+        !self
+            .instance
+            .as_ref()
+            .is_some_and(|instance| (self.driving && instance.has_work()) || stopping(instance))
+    }
+
+    async fn turn(&mut self, first: Option<Message>) -> Result<(), Error> {
+        let (mut changes, mut replies, mut next) = (Changes::default(), Vec::new(), first);
+        for taken in 1.. {
+            let Some(message) = next else { break };
+            replies.extend(self.apply(message, &mut changes));
+            let (now, limit) = (self.scheduler.now(), self.scheduler.settings.history_limit);
+            self.instance
+                .iter_mut()
+                .for_each(|instance| instance.advance(self.driving, limit, now, &mut changes));
+            // Whatever follows an uninstall is about another instance, and needs its own commit.
+            next = if taken < MAX_BATCH && !self.is_gone() { self.inbox.try_recv().ok() } else { None };
+        }
+
+        let committed = match &self.instance {
+            Some(instance) => self.scheduler.repository.save(instance, &changes).await,
+            None => Ok(()),
+        };
+        let committed =
+            committed.inspect_err(|error| _ = self.scheduler.store_failure.send_replace(Some(error.clone())));
+        let committed = committed.map_err(Error::from);
+        if committed.is_ok() {
+            self.publish(&mut changes);
+        }
+        replies.into_iter().for_each(|reply| reply(committed.as_ref().copied()));
+        committed?;
+        self.act(changes.effects);
+        if self.is_gone() {
+            self.instance = None;
+        }
+        Ok(())
+    }
+
+    fn is_gone(&self) -> bool {
+        self.instance.as_ref().is_some_and(|instance| instance.head.life == Life::Gone)
+    }
+
+    fn apply(&mut self, message: Message, changes: &mut Changes) -> Option<Reply> {
+        match message {
+            Message::Admit(submission, reply) => {
+                let answer = self.admit(submission, changes);
+                Some(Box::new(|committed| _ = reply.send(committed.map(|()| answer).map_err(Error::clone))))
+            }
+            Message::Drive(reply) => {
+                self.drive();
+                let view = self.address.view.clone();
+                Some(Box::new(|_| _ = reply.send(view)))
+            }
+            Message::Event(event) => {
+                self.instance.as_mut()?.feed(event, self.scheduler.now(), changes);
+                None
+            }
+            Message::Note(ticket, note, reply) => {
+                let counts = self.instance.as_mut()?.note(ticket, note, changes);
+                let reply = reply.filter(|_| counts)?;
+                Some(Box::new(|committed| _ = committed.map(|()| reply.send(()))))
+            }
+        }
+    }
+
+    fn admit(&mut self, Submission { request, checked, drive }: Submission, changes: &mut Changes) -> Answer {
+        if checked.is_some_and(|checked| {
+            checked.as_ref() != self.instance.as_ref().map(|instance| &instance.head.spec)
+        }) {
+            return Answer::Stale;
+        }
+        let (uid, now) = (uuid::Uuid::new_v4().simple().to_string(), self.scheduler.now());
+        let admitted = match heavy(|| admit(self.instance.as_ref(), &self.id, &uid, &request, now, changes)) {
+            Ok(admitted) => admitted,
+            Err(refusal) => return Answer::Refused(refusal),
+        };
+        let (instance, number) = (self.instance.insert(admitted.instance), admitted.receipt);
+        let plans = number
+            .and_then(|number| instance.receipt(number))
+            .map(|receipt| receipt.plans.clone())
+            .unwrap_or_default();
+        let accepted = Accepted {
+            id: self.id.clone(),
+            uid: instance.head.uid.clone(),
+            number,
+            plans,
+            view: self.address.view.clone(),
+        };
+        if drive && number.is_some() {
+            self.drive();
+        }
+        Answer::Accepted(accepted)
+    }
+
+    fn drive(&mut self) {
+        self.catching_up |= !self.driving;
+        self.driving = true;
+    }
+
+    /// Notices go out first, so that whoever sees a request end has been told all that led to it.
+    fn publish(&mut self, changes: &mut Changes) {
+        let Some(instance) = &self.instance else { return };
+        let at = Timestamp::of(self.scheduler.now());
+        for notice in changes.notices.drain(..) {
+            let notice = Notice::new(at, &instance.head, notice);
+            tracing::info!(run = notice.run, "{notice}");
+            _ = self.scheduler.notices.send(Arc::new(notice));
+        }
+        _ = self.published.send_replace(Ok(Some(instance.clone())));
+    }
+
+    fn act(&mut self, mut effects: Vec<Effect>) {
+        let Some((instance, entry)) =
+            self.instance.as_ref().and_then(|instance| Some((instance, instance.current()?)))
+        else {
+            self.attempts.clear();
+            self.alarms.clear();
+            return;
+        };
+        if std::mem::take(&mut self.catching_up) {
+            self.alarms.clear();
+            effects = entry.run.effects();
+        }
+        let context =
+            |ticket| TaskContext::new(&self.scheduler, &self.address, &self.lane, instance, entry, ticket);
+        // Later messages of the same batch may have overtaken an effect, so each is checked.
+        for effect in effects {
+            match effect {
+                Effect::Run(ticket) | Effect::Stop { ticket, .. }
+                    if self.attempts.get(&ticket.slot).is_some_and(|a| a.ticket == ticket) => {}
+                Effect::Run(ticket) if self.driving && entry.run.is_running(ticket) => {
+                    self.attempts.insert(ticket.slot, Attempt::run(context(ticket)));
+                }
+                Effect::Stop { ticket, patience } => {
+                    let earlier = self.attempts.remove(&ticket.slot);
+                    self.attempts.insert(ticket.slot, Attempt::stop(context(ticket), earlier, patience));
+                }
+                Effect::Alarm { at, within, event } if self.driving => {
+                    let delay = at.since(self.scheduler.now()).min(within);
+                    self.alarms_set += 1;
+                    self.alarms
+                        .extend(Instant::now().checked_add(delay).map(|at| ((at, self.alarms_set), event)));
+                }
+                Effect::Run(_) | Effect::Alarm { .. } => {}
+            }
+        }
+    }
+}

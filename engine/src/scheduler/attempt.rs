@@ -1,0 +1,110 @@
+//! Carries out one attempt of a task, or its clean-up, and reports how that ended.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use phaseline_plans::plan::Limits;
+use phaseline_plans::run::retry::{Class, backoff};
+use phaseline_plans::run::{Report, Ticket};
+use tokio::time::{sleep, timeout};
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+use tracing::{Instrument, Span, info_span};
+
+use crate::objects;
+use crate::task::{self, TaskContext, TaskError, Verb};
+
+/// A shorter wait for a worker is not worth a commit.
+const QUIET_WAIT: Duration = Duration::from_secs(1);
+
+/// Dropping it abandons the attempt.
+pub(super) struct Attempt {
+    pub ticket: Ticket,
+    handle: AbortOnDropHandle<Option<()>>,
+    writes: TaskTracker,
+}
+
+impl Attempt {
+    pub fn run(context: TaskContext) -> Self {
+        Self::spawn(context, |context| async move {
+            let mut worker = std::pin::pin!(context.lane.worker());
+            let worker = match timeout(QUIET_WAIT, &mut worker).await {
+                Ok(worker) => worker,
+                Err(_) => {
+                    context.waiting("waiting for a free worker");
+                    worker.await
+                }
+            };
+            context.work_as(worker);
+            let work = async {
+                objects::create_namespace(&context).await?;
+                task::dispatch(&context, Verb::Run).await
+            };
+            let report = guarded(work).await.map_or_else(|error| Report::Failed(error.0), |()| Report::Done);
+            context.report(report);
+        })
+    }
+
+    /// Ends the `earlier` attempt, lets the writes that it has sent land, and cleans up after it.
+    pub fn stop(context: TaskContext, earlier: Option<Self>, patience: Option<Duration>) -> Self {
+        Self::spawn(context, move |context| async move {
+            let work = async {
+                if let Some(Self { handle, writes, .. }) = earlier {
+                    handle.abort();
+                    _ = handle.await;
+                    writes.close();
+                    writes.wait().await;
+                }
+                clean_up(&context).await;
+            };
+            if timeout(patience.unwrap_or(Duration::MAX), work).await.is_err() {
+                tracing::warn!("gave up cleaning up after the task");
+            }
+            context.report(Report::Stopped);
+        })
+    }
+
+    fn spawn<F: Future<Output = ()> + Send + 'static>(
+        context: TaskContext,
+        work: impl FnOnce(Arc<TaskContext>) -> F,
+    ) -> Self {
+        let (ticket, writes, scheduler, span) =
+            (context.ticket, context.writes.clone(), context.scheduler.clone(), span(&context));
+        Self {
+            ticket,
+            writes,
+            handle: AbortOnDropHandle::new(scheduler.spawn(work(Arc::new(context)).instrument(span))),
+        }
+    }
+}
+
+/// Only an outage is worth outlasting: nothing else about a clean-up gets better by waiting.
+async fn clean_up(context: &TaskContext) {
+    for attempt in 1.. {
+        match guarded(task::dispatch(context, Verb::Stop)).await {
+            Err(TaskError(failure)) if failure.class == Class::Outage => {
+                context.waiting(format!("stopping: {}", failure.cause));
+                let pause = backoff(&Limits::default(), attempt, context.instance.head.seed());
+                sleep(pause.max(failure.retry_after.unwrap_or_default())).await;
+            }
+            Err(error) => return tracing::warn!(%error, "could not clean up after the task"),
+            Ok(()) => return,
+        }
+    }
+}
+
+/// A panic fails its own task and nothing else. Its message may hold anything, so it stays out of
+/// the status; the panic hook has it.
+async fn guarded(work: impl Future<Output = Result<(), TaskError>>) -> Result<(), TaskError> {
+    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|_| Err(TaskError::fatal("the task panicked")))
+}
+
+/// Called within the instance's span.
+fn span(context: &TaskContext) -> Span {
+    let place = context.place();
+    let plan = info_span!("plan", name = place.plan, run = context.ticket.run);
+    let phase = info_span!(parent: &plan, "phase", name = place.phase);
+    let step = info_span!(parent: &phase, "step", name = place.step);
+    info_span!(parent: &step, "task", name = context.task().name, attempt = context.ticket.attempt)
+}

@@ -1,0 +1,212 @@
+//! Gives each instance that has something to do an actor of its own, and routes messages to it.
+//! An instance at rest costs nothing: it is only in the store.
+
+mod actor;
+mod attempt;
+mod workers;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
+
+use phaseline_plans::instance::{Instance, Life, Note, Refusal, Request};
+use phaseline_plans::names::InstanceId;
+use phaseline_plans::run::{Event, Ticket};
+use phaseline_plans::spec::Spec;
+use phaseline_plans::time::Time;
+use phaseline_store::{Repository, Store, StoreError};
+use tokio::runtime::{Handle, RuntimeFlavor};
+use tokio::sync::{RwLock, Semaphore, broadcast, mpsc, oneshot, watch};
+use tokio::task::JoinHandle;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+pub(crate) use self::workers::{Lane, Worker};
+use crate::catalog::MemoryCatalog;
+use crate::cluster::Cluster;
+use crate::error::Error;
+use crate::notice::{BACKLOG, Notice};
+use crate::objects::Watches;
+use crate::task::Kinds;
+
+pub(crate) struct Settings {
+    pub store: Arc<dyn Store>,
+    pub cluster: Option<Arc<dyn Cluster>>,
+    pub kinds: Kinds,
+    pub catalog: MemoryCatalog,
+    pub clock: Clock,
+    pub max_tasks: usize,
+    pub max_tasks_per_instance: usize,
+    pub history_limit: usize,
+    pub pipe_image: String,
+}
+
+pub(crate) enum Clock {
+    System,
+    Virtual { start: SystemTime, origin: Instant },
+}
+
+impl Clock {
+    pub fn virtual_from(start: SystemTime) -> Self {
+        Self::Virtual { start, origin: Instant::now() }
+    }
+}
+
+pub(crate) struct Scheduler {
+    pub settings: Settings,
+    pub repository: Repository,
+    pub watches: Watches,
+    pub notices: broadcast::Sender<Arc<Notice>>,
+    /// Shared by whoever is about to refer to a stored package; `gc` takes it alone.
+    pub packages: RwLock<()>,
+    pub store_failure: watch::Sender<Option<StoreError>>,
+    pub stop: CancellationToken,
+    pub tasks: TaskTracker,
+    workers: Arc<Semaphore>,
+    actors: Mutex<BTreeMap<InstanceId, Address>>,
+}
+
+/// How to reach an actor.
+#[derive(Clone)]
+pub(crate) struct Address {
+    pub mailbox: mpsc::UnboundedSender<Message>,
+    pub view: View,
+}
+
+pub(crate) enum Message {
+    Admit(Submission, oneshot::Sender<Result<Answer, Error>>),
+    /// Run the instance's tasks from now on.
+    Drive(oneshot::Sender<View>),
+    Event(Event),
+    /// The reply comes once the note is on disk, and only if the attempt still counts.
+    Note(Ticket, Note, Option<oneshot::Sender<()>>),
+}
+
+pub(crate) struct Submission {
+    pub request: Request,
+    /// The spec, or the absence of an instance, against which the request was rehearsed.
+    pub checked: Option<Option<Arc<Spec>>>,
+    pub drive: bool,
+}
+
+pub(crate) enum Answer {
+    Accepted(Accepted),
+    Refused(Refusal),
+    Stale,
+}
+
+pub(crate) struct Accepted {
+    pub id: InstanceId,
+    pub uid: String,
+    pub number: Option<u64>,
+    pub plans: Vec<String>,
+    pub view: View,
+}
+
+/// An actor's last committed state: `None` if it has none yet, or an error if it has given up.
+#[derive(Clone)]
+pub(crate) struct View(watch::Receiver<Result<Option<Instance>, Error>>);
+
+impl View {
+    pub fn latest(&self) -> Option<Instance> {
+        self.0.borrow().as_ref().ok()?.clone()
+    }
+
+    /// Waits until `test` finds something; `None` if the actor ends first.
+    pub async fn until<T>(
+        &mut self,
+        test: impl Fn(Option<&Instance>) -> Option<T>,
+    ) -> Result<Option<T>, Error> {
+        loop {
+            if let Some(found) = test(self.0.borrow_and_update().as_ref().map_err(Error::clone)?.as_ref()) {
+                return Ok(Some(found));
+            }
+            if self.0.changed().await.is_err() {
+                return Ok(None);
+            }
+        }
+    }
+}
+
+impl Scheduler {
+    pub fn new(settings: Settings) -> Arc<Self> {
+        Arc::new(Self {
+            repository: Repository::new(settings.store.clone()),
+            watches: Watches::default(),
+            notices: broadcast::Sender::new(BACKLOG),
+            packages: RwLock::default(),
+            store_failure: watch::Sender::new(None),
+            stop: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+            workers: workers::pool(settings.max_tasks),
+            actors: Mutex::default(),
+            settings,
+        })
+    }
+
+    pub fn now(&self) -> Time {
+        let now = match self.settings.clock {
+            Clock::System => SystemTime::now(),
+            Clock::Virtual { start, origin } => start + origin.elapsed(),
+        };
+        Time::default() + now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()
+    }
+
+    /// Spawns work that ends with the engine, wherever it then is. Since every step is committed
+    /// before it is taken, stopping needs no more care than a crash does.
+    pub fn spawn<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> JoinHandle<Option<T>> {
+        let stop = self.stop.clone();
+        self.tasks.spawn(async move {
+            tokio::select! {
+                biased;
+                () = stop.cancelled() => None,
+                result = work => Some(result),
+            }
+        })
+    }
+
+    /// The instance as last committed.
+    pub async fn snapshot(&self, id: &InstanceId) -> Result<Option<Instance>, StoreError> {
+        let live = lock(&self.actors).get(id).and_then(|address| address.view.latest());
+        match live {
+            Some(instance) => Ok(Some(instance).filter(|instance| instance.head.life != Life::Gone)),
+            None => self.repository.load(id).await,
+        }
+    }
+
+    pub async fn admit(self: &Arc<Self>, id: &InstanceId, submission: Submission) -> Result<Answer, Error> {
+        let (reply, answer) = oneshot::channel();
+        self.send(id, Message::Admit(submission, reply));
+        answer.await.unwrap_or(Err(Error::Stopped))
+    }
+
+    pub fn drive(self: &Arc<Self>, id: &InstanceId) -> oneshot::Receiver<View> {
+        let (reply, view) = oneshot::channel();
+        self.send(id, Message::Drive(reply));
+        view
+    }
+
+    /// An actor leaves the map under this same lock, and only with an empty mailbox.
+    fn send(self: &Arc<Self>, id: &InstanceId, message: Message) {
+        let mut actors = lock(&self.actors);
+        _ = actors.entry(id.clone()).or_insert_with(|| actor::spawn(self, id)).mailbox.send(message);
+    }
+}
+
+/// No invariant here spans a panic, so a poisoned lock is as good as any.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Does work that may take long, such as rendering, without holding up other instances. On a
+/// single-threaded runtime it runs in place, which keeps scenarios deterministic.
+pub(crate) fn heavy<T>(work: impl FnOnce() -> T) -> T {
+    match Handle::current().runtime_flavor() {
+        RuntimeFlavor::MultiThread => tokio::task::block_in_place(work),
+        _ => work(),
+    }
+}

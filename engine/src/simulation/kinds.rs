@@ -1,0 +1,60 @@
+//! The kinds that the simulated cluster serves. A contract test holds them against a real server's.
+
+use phaseline_plans::names::{items, text};
+
+use super::world::World;
+use crate::cluster::Served;
+
+/// Each version, with its namespaced kinds and then its cluster-scoped ones. Preferred versions come first.
+const BUILT_IN: [(&str, &str, &str); 18] = [
+    (
+        "v1",
+        "ConfigMap Endpoints Event LimitRange PersistentVolumeClaim Pod PodTemplate ReplicationController \
+         ResourceQuota Secret Service ServiceAccount",
+        "Namespace Node PersistentVolume",
+    ),
+    ("apps/v1", "ControllerRevision DaemonSet Deployment ReplicaSet StatefulSet", ""),
+    ("batch/v1", "CronJob Job", ""),
+    ("autoscaling/v2", "HorizontalPodAutoscaler", ""),
+    ("autoscaling/v1", "HorizontalPodAutoscaler", ""),
+    ("policy/v1", "PodDisruptionBudget", ""),
+    ("rbac.authorization.k8s.io/v1", "Role RoleBinding", "ClusterRole ClusterRoleBinding"),
+    ("networking.k8s.io/v1", "Ingress NetworkPolicy", "IngressClass"),
+    ("discovery.k8s.io/v1", "EndpointSlice", ""),
+    ("coordination.k8s.io/v1", "Lease", ""),
+    ("storage.k8s.io/v1", "CSIStorageCapacity", "CSIDriver StorageClass VolumeAttributesClass"),
+    ("resource.k8s.io/v1", "ResourceClaim ResourceClaimTemplate", "DeviceClass"),
+    ("scheduling.k8s.io/v1", "", "PriorityClass"),
+    ("node.k8s.io/v1", "", "RuntimeClass"),
+    ("flowcontrol.apiserver.k8s.io/v1", "", "FlowSchema PriorityLevelConfiguration"),
+    ("apiextensions.k8s.io/v1", "", "CustomResourceDefinition"),
+    ("apiregistration.k8s.io/v1", "", "APIService"),
+    (
+        "admissionregistration.k8s.io/v1",
+        "",
+        "MutatingWebhookConfiguration ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding \
+         ValidatingWebhookConfiguration",
+    ),
+];
+
+pub fn served(world: &World, group: &str, version: Option<&str>, kind: &str) -> Option<Served> {
+    let lists = |kinds: &str| kinds.split(' ').any(|listed| listed == kind);
+    let built_in = BUILT_IN.iter().filter(|(_, namespaced, global)| lists(namespaced) || lists(global));
+    let built_in = built_in.map(|(api_version, namespaced, _)| Served::new(*api_version, lists(namespaced)));
+    let custom = world
+        .definitions()
+        .filter(|definition| text(definition, "/spec/names/kind") == kind)
+        .flat_map(|definition| {
+            let versions =
+                items(definition, "/spec/versions").iter().filter(|version| version["served"] == true);
+            versions.map(|version| {
+                let api_version = format!("{}/{}", text(definition, "/spec/group"), text(version, "/name"));
+                Served::new(api_version, text(definition, "/spec/scope") == "Namespaced")
+            })
+        });
+    built_in.chain(custom).find(|served| {
+        let (its_group, its_version) =
+            served.api_version.split_once('/').unwrap_or(("", &served.api_version));
+        its_group == group && version.is_none_or(|version| version == its_version)
+    })
+}

@@ -1,0 +1,164 @@
+//! Scripted faults and delays.
+
+use std::time::Duration;
+
+use phaseline_plans::names::{items, text};
+use phaseline_plans::problem::Problem;
+use phaseline_plans::yaml;
+use serde::{Deserialize, Deserializer, de};
+use serde_json::Value;
+
+use crate::cluster::{ClusterError, ClusterErrorKind};
+use crate::objects::json;
+
+const POD_START: Duration = Duration::from_millis(500);
+
+/// What goes wrong on a [`SimulatedCluster`](super::SimulatedCluster), and how long things take.
+///
+/// The first rule that matches applies, `times` times or else always.
+///
+/// ```
+/// # fn main() -> Result<(), phaseline::Problem> {
+/// phaseline::simulation::Script::from_yaml("faults.yaml", "
+/// requests:
+///   - {verb: apply, kind: Deployment, name: web, error: outage, times: 2}
+/// pods:
+///   - {image: 'shop:typo', outcome: never-ready}
+///   - {delay: 2s}
+/// ")?;
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Script {
+    requests: Vec<Fault>,
+    pods: Vec<PodRule>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Verb {
+    Get,
+    Apply,
+    Patch,
+    Delete,
+    Exec,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(super) struct Fault {
+    verb: Option<Verb>,
+    kind: Option<String>,
+    name: Option<String>,
+    times: Option<u32>,
+    #[serde(deserialize_with = "duration")]
+    pub delay: Duration,
+    error: Option<Class>,
+    message: Option<String>,
+    #[serde(deserialize_with = "duration")]
+    retry_after: Duration,
+    /// The request takes effect, and only its answer is the error.
+    pub lost: bool,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Class {
+    Outage,
+    MayClear,
+    Fatal,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct PodRule {
+    /// The start of the pod's name.
+    name: String,
+    /// Any part of one of its images.
+    image: String,
+    times: Option<u32>,
+    #[serde(deserialize_with = "duration")]
+    delay: Duration,
+    outcome: Outcome,
+}
+
+impl Default for PodRule {
+    fn default() -> Self {
+        Self {
+            name: String::new(),
+            image: String::new(),
+            times: None,
+            delay: POD_START,
+            outcome: Outcome::Ready,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Outcome {
+    Ready,
+    Fail,
+    NeverReady,
+}
+
+fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    humantime::parse_duration(&String::deserialize(deserializer)?).map_err(de::Error::custom)
+}
+
+/// Uses up one of a rule's turns.
+fn spend(times: &mut Option<u32>) {
+    *times = times.map(|left| left - 1);
+}
+
+impl Script {
+    /// Reads a script. `file` names it in errors.
+    pub fn from_yaml(file: &str, text: &str) -> Result<Self, Problem> {
+        // Our own reader has the limits on depth and aliases that serde's lacks.
+        if yaml::parse(text).map_err(|error| error.in_file(file))?.is_null() {
+            return Ok(Self::default());
+        }
+        serde_yaml::from_str(text.trim_start_matches('\u{feff}'))
+            .map_err(|error| Problem::new(file, error.location().map(|at| at.line()), error.to_string()))
+    }
+
+    pub(super) fn fault(&mut self, verb: Verb, kind: &str, name: &str) -> Option<Fault> {
+        let fits = |wanted: &Option<String>, actual| wanted.as_deref().is_none_or(|wanted| wanted == actual);
+        let mut open = self.requests.iter_mut().filter(|fault| fault.times != Some(0));
+        let fault = open.find(|fault| {
+            fault.verb.is_none_or(|v| v == verb) && fits(&fault.kind, kind) && fits(&fault.name, name)
+        })?;
+        spend(&mut fault.times);
+        Some(fault.clone())
+    }
+
+    /// How long a pod takes to start, and what becomes of it.
+    pub(super) fn fate(&mut self, pod: &Value) -> (Duration, Outcome) {
+        let containers = || items(pod, "/spec/initContainers").iter().chain(items(pod, "/spec/containers"));
+        let fits = |rule: &&mut PodRule| {
+            rule.times != Some(0)
+                && json::name(pod).starts_with(&rule.name)
+                && containers().any(|container| text(container, "/image").contains(&rule.image))
+        };
+        let Some(rule) = self.pods.iter_mut().find(fits) else { return (POD_START, Outcome::Ready) };
+        spend(&mut rule.times);
+        (rule.delay, rule.outcome)
+    }
+}
+
+impl Fault {
+    pub fn error(&self) -> Option<ClusterError> {
+        let (kind, message) = match self.error? {
+            Class::Outage => (ClusterErrorKind::Outage, "the server is unavailable (scripted)"),
+            Class::MayClear => (ClusterErrorKind::MayClear, "forbidden: exceeded quota (scripted)"),
+            Class::Fatal => (ClusterErrorKind::Fatal, "the request is denied (scripted)"),
+        };
+        let retry_after = Some(self.retry_after).filter(|delay| !delay.is_zero());
+        Some(ClusterError {
+            retry_after,
+            ..ClusterError::new(kind, self.message.as_deref().unwrap_or(message))
+        })
+    }
+}

@@ -1,0 +1,184 @@
+//! The answers to queries. Their JSON is a promise: later releases only add to it.
+
+use std::fmt;
+use std::time::{Duration, SystemTime};
+
+use phaseline_plans::instance::Cause;
+use phaseline_plans::names::ObjectRef;
+use phaseline_plans::run::Status;
+use phaseline_plans::time::Time;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+/// An instance, and its current or latest run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct InstanceStatus {
+    /// The instance's name.
+    pub instance: String,
+    /// Its namespace.
+    pub namespace: String,
+    /// Its package's name.
+    pub operator: String,
+    /// The version that it has, or is being upgraded to.
+    pub operator_version: String,
+    /// The version of the application in that package.
+    pub app_version: Option<String>,
+    /// The instance that it is a child of.
+    pub parent: Option<String>,
+    /// Its children, oldest first, dropped ones included.
+    pub children: Vec<String>,
+    /// The plans that wait for their turn.
+    pub queued: Vec<String>,
+    /// The plan that must complete before other changes can: the first `deploy`, or an upgrade's.
+    pub owed: Option<String>,
+    /// Objects that no task renders any more. They stay until they are pruned.
+    pub leftover_objects: Vec<ObjectRef>,
+    /// Children that the package has dropped or disabled. They stay until they are pruned.
+    pub leftover_children: Vec<String>,
+    /// The current or latest run.
+    pub run: Option<RunStatus>,
+}
+
+/// One run of a plan, with its phases.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct RunStatus {
+    /// Rises from run to run of an instance.
+    pub id: u64,
+    /// The plan's name.
+    pub plan: String,
+    /// Where the run stands.
+    pub status: Status,
+    /// How it failed, with the path to the task.
+    pub message: Option<String>,
+    /// `serial` or `parallel`.
+    pub strategy: String,
+    /// When its turn came.
+    pub started_at: Timestamp,
+    /// When it, or one of its steps, last started or finished.
+    pub updated_at: Timestamp,
+    /// What its tasks have warned of.
+    pub warnings: Vec<String>,
+    /// In the plan's order.
+    pub phases: Vec<PhaseStatus>,
+}
+
+/// A phase of a run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PhaseStatus {
+    /// The phase's name.
+    pub name: String,
+    /// Where it stands.
+    pub status: Status,
+    /// `serial` or `parallel`.
+    pub strategy: String,
+    /// In the phase's order.
+    pub steps: Vec<StepStatus>,
+}
+
+/// A step of a run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct StepStatus {
+    /// The step's name.
+    pub name: String,
+    /// Where it stands.
+    pub status: Status,
+    /// What it waits for, or how it failed.
+    pub message: Option<String>,
+    /// The most attempts that any of its tasks has made.
+    pub attempts: u32,
+    /// In the step's order.
+    pub tasks: Vec<TaskStatus>,
+}
+
+/// A task of a run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TaskStatus {
+    /// The task's name.
+    pub name: String,
+    /// Where it stands.
+    pub status: Status,
+    /// What it waits for, or how it failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// The child instance that it stands for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub child: Option<String>,
+}
+
+/// A plan of an instance's package, apart from any run. Its parts are all `NEVER_RUN`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PlanOutline {
+    /// The plan's name.
+    pub name: String,
+    /// `serial` or `parallel`.
+    pub strategy: String,
+    /// In the plan's order.
+    pub phases: Vec<PhaseStatus>,
+}
+
+/// A run in an instance's history.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct RunSummary {
+    /// Rises from run to run of an instance.
+    pub id: u64,
+    /// The plan's name.
+    pub plan: String,
+    /// Its outcome, or where it stands.
+    pub status: Status,
+    /// The kind of request that started it.
+    pub cause: Cause,
+    /// How it failed, or that it was superseded.
+    pub message: Option<String>,
+    /// The version that it ran.
+    pub operator_version: String,
+    /// The version of the application in that package.
+    pub app_version: Option<String>,
+    /// When its turn came.
+    pub started_at: Timestamp,
+    /// When it ended.
+    pub finished_at: Option<Timestamp>,
+}
+
+/// A moment, to the millisecond. It is written as RFC 3339, in UTC.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Timestamp(SystemTime);
+
+impl Timestamp {
+    pub(crate) fn of(time: Time) -> Self {
+        const END_OF_9999: u64 = 253_402_300_799_999;
+        Self(SystemTime::UNIX_EPOCH + Duration::from_millis(time.0.min(END_OF_9999)))
+    }
+}
+
+impl From<Timestamp> for SystemTime {
+    fn from(timestamp: Timestamp) -> Self {
+        timestamp.0
+    }
+}
+
+impl fmt::Display for Timestamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        humantime::format_rfc3339_millis(self.0).fmt(f)
+    }
+}
+
+impl Serialize for Timestamp {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Timestamp {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        humantime::parse_rfc3339(&String::deserialize(deserializer)?).map(Self).map_err(de::Error::custom)
+    }
+}

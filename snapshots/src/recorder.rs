@@ -1,0 +1,96 @@
+//! Puts each write that the engine makes to a cluster into the transcript.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+use phaseline::ObjectRef;
+use phaseline::cluster::{Applied, Cluster, ClusterError, Scope, Served, WatchEvent};
+use serde_json::Value;
+
+use crate::transcript::{Transcript, Weight};
+
+pub struct Recorder {
+    pub cluster: Arc<dyn Cluster>,
+    pub transcript: Arc<Transcript>,
+    /// The resource version at which each object was last read or applied.
+    pub versions: Mutex<BTreeMap<ObjectRef, Value>>,
+}
+
+impl Recorder {
+    fn is_news(&self, live: &Value) -> bool {
+        let version = &live["metadata"]["resourceVersion"];
+        let mut versions = self.versions.lock().unwrap_or_else(PoisonError::into_inner);
+        versions.insert(ObjectRef::of(live), version.clone()).as_ref() != Some(version)
+    }
+
+    fn record<T>(
+        &self,
+        verb: &str,
+        object: &ObjectRef,
+        outcome: Result<T, ClusterError>,
+    ) -> Result<T, ClusterError> {
+        outcome.inspect(|_| self.transcript.add(Weight::Outcome, format!("  cluster: {verb} {object}"), ""))
+    }
+}
+
+#[async_trait]
+impl Cluster for Recorder {
+    async fn version(&self) -> Result<String, ClusterError> {
+        self.cluster.version().await
+    }
+
+    async fn kind(
+        &self,
+        group: &str,
+        version: Option<&str>,
+        kind: &str,
+    ) -> Result<Option<Served>, ClusterError> {
+        self.cluster.kind(group, version, kind).await
+    }
+
+    async fn get(&self, object: &ObjectRef) -> Result<Option<Value>, ClusterError> {
+        Ok(self.cluster.get(object).await?.inspect(|live| _ = self.is_news(live)))
+    }
+
+    async fn list(&self, scope: &Scope, label: (&str, &str)) -> Result<Vec<Value>, ClusterError> {
+        self.cluster.list(scope, label).await
+    }
+
+    async fn apply(
+        &self,
+        object: &Value,
+        manager: &str,
+        replacing: Option<&str>,
+    ) -> Result<Applied, ClusterError> {
+        let outcome = self.cluster.apply(object, manager, replacing).await;
+        // The server stores nothing for an apply that changes nothing.
+        if outcome.as_ref().is_ok_and(|applied| !self.is_news(&applied.object)) {
+            return outcome;
+        }
+        self.record(if replacing.is_some() { "change" } else { "create" }, &ObjectRef::of(object), outcome)
+    }
+
+    async fn patch(&self, object: &ObjectRef, patch: &Value) -> Result<Value, ClusterError> {
+        self.record("patch", object, self.cluster.patch(object, patch).await)
+    }
+
+    async fn delete(&self, object: &ObjectRef, uid: &str, version: Option<&str>) -> Result<(), ClusterError> {
+        self.record("delete", object, self.cluster.delete(object, uid, version).await)
+    }
+
+    fn watch(&self, scope: &Scope) -> BoxStream<'static, WatchEvent> {
+        self.cluster.watch(scope)
+    }
+
+    async fn read_file(
+        &self,
+        pod: &ObjectRef,
+        container: &str,
+        path: &str,
+        limit: usize,
+    ) -> Result<Vec<u8>, ClusterError> {
+        self.cluster.read_file(pod, container, path, limit).await
+    }
+}
