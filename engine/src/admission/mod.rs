@@ -69,8 +69,7 @@ pub(crate) async fn submit(
             scheduler.repository.keep(tree).await?;
         }
         let checked = Some(before.map(|instance| instance.head.spec.clone()));
-        let submission =
-            Submission { request: request.clone(), checked, drive: !options.deferred && !cancels };
+        let submission = Submission { request: request.clone(), checked, drive: !options.deferred };
         match scheduler.admit(&id, submission).await? {
             Answer::Accepted(accepted) => {
                 let mut receipt = Receipt::new(scheduler, accepted, options.deferred && !cancels);

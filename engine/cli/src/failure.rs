@@ -1,0 +1,89 @@
+//! How a command fails: the cause, the way out, and the exit status.
+
+use std::fmt::Display;
+
+use phaseline::{Error, Problem, RefusalKind};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Exit {
+    Failed = 1,
+    Refused = 2,
+    TimedOut = 3,
+    Interrupted = 130,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Failure {
+    pub exit: Exit,
+    pub message: String,
+    pub problems: Vec<Problem>,
+    /// Commands in it begin with [`PROGRAM`].
+    pub help: Option<String>,
+}
+
+/// The printer puts the user's own global options after it, so that a suggestion can be pasted.
+pub const PROGRAM: &str = "`phaseline";
+
+impl Failure {
+    pub fn new(exit: Exit, message: impl Display) -> Self {
+        Self { exit, message: message.to_string(), problems: Vec::new(), help: None }
+    }
+
+    pub fn refused(message: impl Display) -> Self {
+        Self::new(Exit::Refused, message)
+    }
+
+    pub fn help(self, help: impl Into<String>) -> Self {
+        Self { help: Some(help.into()), ..self }
+    }
+
+    /// How an accepted request ended, with what can be done about it.
+    pub fn of_run(error: Error, instance: &str) -> Self {
+        let retry = format!("{PROGRAM} plan retry --instance {instance}`");
+        let help = match &error {
+            Error::Failed { plan, .. } if plan == "cleanup" => {
+                format!(
+                    "{retry} tries again, and {PROGRAM} uninstall --skip-cleanup --instance {instance}` goes on without it"
+                )
+            }
+            Error::Failed { .. } => format!(
+                "once the cause is mended, {retry} resumes at the failed task; an update with other values runs the plan anew"
+            ),
+            Error::Cancelled { .. } => {
+                format!("{PROGRAM} plan status --instance {instance}` shows where it stands")
+            }
+            Error::Held { .. } => format!("{retry} resumes that plan"),
+            _ => format!("the request is recorded, and {PROGRAM} resume` goes on with it"),
+        };
+        Self::new(Exit::Failed, format!("{instance}: {error}")).help(help)
+    }
+}
+
+impl From<Problem> for Failure {
+    fn from(problem: Problem) -> Self {
+        Self { problems: vec![problem], ..Self::refused("a file cannot be used") }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let Error::Refused(refusal) = error else { return Self::refused(error) };
+        let help = match refusal.kind {
+            RefusalKind::NoInstance => Some(format!("{PROGRAM} get instances -A` lists them")),
+            RefusalKind::NoPackage => Some("a package is a folder, a .tgz, or a name in a --catalog".into()),
+            RefusalKind::InvalidValues => {
+                Some("set values with -p KEY=VALUE or -P FILE; the package's params.yaml lists them".into())
+            }
+            RefusalKind::AlreadyInstalled => {
+                Some("change it with update or upgrade, or give this one another name with --instance".into())
+            }
+            RefusalKind::Downgrade => Some("--allow-downgrade permits it".into()),
+            RefusalKind::Uninstalling => {
+                Some("run uninstall again to finish that, and then install anew".into())
+            }
+            _ => None,
+        };
+        Self { exit: Exit::Refused, message: refusal.message, problems: refusal.problems, help }
+    }
+}

@@ -1,0 +1,157 @@
+//! The process that has the store open. It executes its own command, and those of others.
+
+use std::sync::Arc;
+
+use phaseline::simulation::{Script, SimulatedCluster};
+use phaseline::{Engine, Error, MemoryStore, SledStore};
+use phaseline_kube::KubeCluster;
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+use crate::args::{Command, Settings};
+use crate::execute::Execution;
+use crate::failure::{Exit, Failure};
+use crate::folder::Folder;
+use crate::target::Identity;
+use crate::wire::{self, Answer, Call, Frame, Runner};
+
+pub struct Holder {
+    engine: Engine,
+    folder: Folder,
+    settings: Settings,
+    simulation: Option<SimulatedCluster>,
+    /// What this process is to the others.
+    role: Runner,
+    newly_bound: bool,
+}
+
+impl Holder {
+    /// Answers queries about a folder that has no store, without making one.
+    pub async fn empty(folder: &Folder) -> Result<Self, Failure> {
+        let engine = Engine::builder(MemoryStore::new()).start().await?;
+        Ok(Self {
+            engine,
+            folder: folder.clone(),
+            settings: Settings::default(),
+            simulation: None,
+            role: Runner::Nobody,
+            newly_bound: false,
+        })
+    }
+
+    /// The caller has the folder's lock.
+    pub async fn open(folder: &Folder, call: &Call, cluster: Option<KubeCluster>) -> Result<Self, Failure> {
+        let in_folder = |error| Failure::refused(format!("{}: {error}", folder.db().display()));
+        let store = Arc::new(SledStore::open(folder.db()).map_err(in_folder)?);
+        let newly_bound = call.cluster.as_ref().map_or(Ok(false), |cluster| folder.bind(cluster))?;
+        let settings = folder.remember(&call.settings)?;
+        let simulation = match call.cluster {
+            Some(Identity::Simulated) => {
+                Some(SimulatedCluster::open(store.clone()).await.map_err(in_folder)?)
+            }
+            _ => None,
+        };
+        let mut builder = Engine::builder(store).resume(false);
+        builder = simulation.iter().cloned().fold(builder, |builder, cluster| builder.cluster(cluster));
+        builder = cluster.into_iter().fold(builder, |builder, cluster| builder.cluster(cluster));
+        builder =
+            settings.history_limit.into_iter().fold(builder, |builder, runs| builder.history_limit(runs));
+        builder = settings.pipe_image.iter().fold(builder, |builder, image| builder.pipe_image(image));
+        let pid = std::process::id();
+        let role = if matches!(call.command, Command::Serve) {
+            Runner::Serve { pid }
+        } else {
+            Runner::Command { pid }
+        };
+        Ok(Self {
+            engine: builder.start().await?,
+            folder: folder.clone(),
+            settings,
+            simulation,
+            role,
+            newly_bound,
+        })
+    }
+
+    /// Executes this process's own call. If that may take long, others are served meanwhile; they
+    /// take over once it has ended.
+    pub async fn hold(self, call: Call, frames: mpsc::UnboundedSender<Frame>) -> Result<Answer, Failure> {
+        let (holder, mut server) = (Arc::new(self), JoinSet::new());
+        if call.command.acts() && !call.command.wait().is_some_and(|wait| wait.no_wait) {
+            server.spawn(holder.clone().serve(holder.folder.listen()?));
+        }
+        let answer = tokio::select! {
+            biased;
+            answer = holder.execute(call, Runner::Nobody, frames) => answer,
+            error = holder.engine.store_failure() => {
+                Err(Failure::new(Exit::Failed, Error::from(error)).help("nothing that was acknowledged is lost; resume when the disk is well"))
+            }
+        };
+        server.shutdown().await;
+        // A command that was refused must not leave an empty folder tied to its cluster.
+        if holder.newly_bound && answer.is_err() {
+            holder.engine.shutdown().await;
+            if holder.engine.instances(None).await.is_ok_and(|instances| instances.is_empty()) {
+                holder.folder.unbind();
+            }
+        }
+        answer
+    }
+
+    async fn execute(
+        &self,
+        call: Call,
+        runner: Runner,
+        frames: mpsc::UnboundedSender<Frame>,
+    ) -> Result<Answer, Failure> {
+        call.cluster.iter().try_for_each(|cluster| self.folder.check(cluster))?;
+        if let Some((simulation, faults)) = self.simulation.as_ref().zip(call.faults.as_ref()) {
+            simulation.script(Script::from_yaml("--faults", faults)?);
+        }
+        if runner != Runner::Nobody
+            && call.settings != Settings::default()
+            && self.folder.remember(&call.settings)? != self.settings
+        {
+            _ = frames.send(Frame::Warning(
+                "the new settings take effect when the process that holds the state has ended".into(),
+            ));
+        }
+        Execution { engine: &self.engine, call: &call, runner, frames }.run().await
+    }
+
+    async fn serve(self: Arc<Self>, listener: UnixListener) {
+        let mut guests = JoinSet::new();
+        loop {
+            match listener.accept().await {
+                Ok((stream, _)) => drop(guests.spawn(self.clone().attend(stream))),
+                // Most likely out of file descriptors, which a guest's leaving mends.
+                Err(_) => tokio::time::sleep(std::time::Duration::from_millis(100)).await,
+            }
+            while guests.try_join_next().is_some() {}
+        }
+    }
+
+    /// A guest that leaves ends its own waiting, and none of its plans.
+    async fn attend(self: Arc<Self>, stream: UnixStream) -> Option<()> {
+        let (from, mut to) = stream.into_split();
+        let (mut from, (frames, mut outbox)) = (BufReader::new(from).lines(), mpsc::unbounded_channel());
+        let call = wire::receive::<Call>(&mut from).await?;
+        let execute = async move {
+            let answer = async { self.execute(call?, self.role, frames.clone()).await }.await;
+            _ = frames.send(Frame::Done(Box::new(answer)));
+            std::future::pending().await
+        };
+        let forward = async {
+            loop {
+                wire::send(&mut to, &outbox.recv().await?).await.ok()?;
+            }
+        };
+        tokio::select! {
+            ended = execute => ended,
+            ended = forward => ended,
+            _ = from.next_line() => None,
+        }
+    }
+}

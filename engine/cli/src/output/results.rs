@@ -1,0 +1,130 @@
+//! Answers as text, JSON or YAML. The JSON is a promise: later releases only add to it.
+
+use std::time::{Duration, SystemTime};
+
+use phaseline::status::{InstanceStatus, RunSummary};
+use serde_json::{Value, json};
+
+use super::text::{clean, table};
+use super::tree::{Painter, time};
+use crate::args::Format;
+use crate::wire::{Answer, Ending, Report};
+
+/// `label` goes on each line that says that something was done.
+pub fn render(answer: &Answer, format: Format, label: &str) -> String {
+    match (format, answer) {
+        (_, Answer::Nothing) => String::new(),
+        (Format::Json, _) => format!("{:#}\n", data(answer)),
+        (Format::Yaml, _) | (_, Answer::Params(_)) => {
+            format!("{}\n", phaseline_plans::yaml::to_string(&data(answer)).trim_end_matches('\n'))
+        }
+        (_, Answer::Status(tree)) => Painter::STDOUT.status(tree),
+        (_, Answer::Instances(instances)) => table(
+            ["NAMESPACE", "NAME", "OPERATOR", "VERSION", "APP", "PARENT", "PLAN", "STATUS"],
+            instances.iter().map(instance_row),
+        ),
+        (_, Answer::History(runs)) => table(
+            ["RUN", "PLAN", "STATUS", "CAUSE", "VERSION", "STARTED (UTC)", "TOOK", "MESSAGE"],
+            runs.iter().map(run_row),
+        ),
+        (_, Answer::Objects(objects)) => table(
+            ["APIVERSION", "KIND", "NAMESPACE", "NAME"],
+            objects.iter().map(|object| {
+                [
+                    object.api_version.clone(),
+                    object.kind.clone(),
+                    dash(&object.namespace),
+                    object.name.clone(),
+                ]
+            }),
+        ),
+        (_, Answer::Collected(packages)) if packages.is_empty() => "Every stored package is in use.\n".into(),
+        (_, Answer::Collected(packages)) => {
+            packages.iter().map(|package| format!("Removed the package {}\n", clean(package))).collect()
+        }
+        (_, Answer::Request(report)) => summary(report, label),
+        (_, Answer::Resumed(reports)) if reports.is_empty() => "Nothing is unfinished.\n".into(),
+        (_, Answer::Resumed(reports)) => reports.iter().map(|report| summary(report, label)).collect(),
+    }
+}
+
+fn data(answer: &Answer) -> Value {
+    let report = |report: &Report| {
+        let gone = || json!({"instance": report.instance.name, "namespace": report.instance.namespace, "uninstalled": true});
+        let mut data = report.tree.as_ref().map_or_else(gone, |tree| json!(tree.status));
+        data["kept"] = json!(report.kept);
+        data
+    };
+    match answer {
+        Answer::Status(tree) => json!(tree.status),
+        Answer::Instances(instances) => json!(instances),
+        Answer::History(runs) => json!(runs),
+        Answer::Params(values) => json!(values),
+        Answer::Objects(objects) => json!(objects),
+        Answer::Collected(packages) => json!({"removed": packages}),
+        Answer::Request(one) => report(one),
+        Answer::Resumed(reports) => reports.iter().map(report).collect(),
+        Answer::Nothing => Value::Null,
+    }
+}
+
+fn dash(text: &Option<String>) -> String {
+    text.clone().unwrap_or("-".into())
+}
+
+fn instance_row(status: &InstanceStatus) -> [String; 8] {
+    let InstanceStatus { namespace, instance, operator, operator_version, app_version, parent, run, .. } =
+        status.clone();
+    let (plan, status) = run.map(|run| (run.plan, run.status.to_string())).unzip();
+    [
+        namespace,
+        instance,
+        operator,
+        operator_version,
+        dash(&app_version),
+        dash(&parent),
+        dash(&plan),
+        dash(&status),
+    ]
+}
+
+fn run_row(run: &RunSummary) -> [String; 8] {
+    let took =
+        run.finished_at.and_then(|end| SystemTime::from(end).duration_since(run.started_at.into()).ok());
+    let took = took.map(|took| match took.as_secs() {
+        0..60 => format!("{:.1}s", took.as_secs_f64()),
+        seconds => humantime::format_duration(Duration::from_secs(seconds)).to_string(),
+    });
+    let RunSummary { id, plan, status, cause, operator_version, message, .. } = run.clone();
+    [
+        id.to_string(),
+        plan,
+        status.to_string(),
+        cause.to_string(),
+        operator_version,
+        time(run.started_at),
+        dash(&took),
+        message.unwrap_or_default(),
+    ]
+}
+
+fn summary(report: &Report, label: &str) -> String {
+    let run = report.tree.as_ref().and_then(|tree| tree.status.run.as_ref());
+    let what = match (&report.ending, run) {
+        (Ending::Failed(_), Some(run)) => format!("{} {}", run.plan, run.status),
+        (Ending::Recorded(plans, _), _) if plans.is_empty() => "the request is recorded".into(),
+        (Ending::Recorded(plans, _), _) => format!("recorded {}", plans.join(", then ")),
+        _ if report.tree.is_none() => "uninstalled".into(),
+        (Ending::Stopped(true), _) => "the plan has stopped".into(),
+        (Ending::Stopped(false), _) => "no plan was running".into(),
+        (Ending::Complete(plans), _) if plans.is_empty() => "nothing to change, so no plan ran".into(),
+        (Ending::Complete(plans), _) => format!("{} COMPLETE", plans.join(", ")),
+        (Ending::Failed(_), None) => "no plan ran".into(),
+    };
+    let kept = report.kept.iter().map(|object| format!("Kept {object}"));
+    [format!("{}: {what}{label}", report.instance.name)]
+        .into_iter()
+        .chain(kept)
+        .map(|line| clean(&line) + "\n")
+        .collect()
+}

@@ -1,0 +1,38 @@
+//! Text that came from a package or a cluster, made safe to show.
+
+use console::{Alignment, measure_text_width, pad_str};
+
+/// Spells out whatever could move the cursor, start a line or reorder one.
+pub fn clean(text: &str) -> String {
+    let is_active =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.chars()
+        .flat_map(|c| c.escape_default().filter(move |_| is_active(c)).chain((!is_active(c)).then_some(c)))
+        .collect()
+}
+
+/// One word of a shell command.
+pub fn quote(word: &str) -> String {
+    match !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@".contains(c)) {
+        true => word.into(),
+        false => format!("'{}'", word.replace('\'', r"'\''")),
+    }
+}
+
+/// Columns as kubectl prints them.
+pub fn table<const N: usize>(heading: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let rows: Vec<_> =
+        [heading.map(String::from)].into_iter().chain(rows.map(|row| row.map(|cell| clean(&cell)))).collect();
+    let widths: [_; N] = std::array::from_fn(|column| {
+        rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0)
+    });
+    let line = |row: &[String; N]| {
+        let cells: String = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| pad_str(cell, width + 3, Alignment::Left, None))
+            .collect();
+        format!("{}\n", cells.trim_end())
+    };
+    rows.iter().map(line).collect()
+}

@@ -1,0 +1,203 @@
+//! KUDO's status tree, with wait reasons, attempts and children added.
+
+use console::{Color, Style};
+use phaseline::Status;
+use phaseline::status::{PhaseStatus, RunStatus, StepStatus, Timestamp};
+
+use super::text::clean;
+use crate::wire::Tree;
+
+struct Node {
+    label: String,
+    children: Vec<Node>,
+    /// Nothing is happening here, so it is the first to go when room is short.
+    is_quiet: bool,
+}
+
+/// Colours are on or off for each stream.
+#[derive(Clone, Copy)]
+pub struct Painter(fn(Style) -> Style);
+
+/// To the second, in UTC.
+pub fn time(at: Timestamp) -> String {
+    at.to_string().replace('T', " ").chars().take(19).collect()
+}
+
+impl Painter {
+    pub const STDOUT: Self = Self(Style::for_stdout);
+    pub const STDERR: Self = Self(Style::for_stderr);
+
+    pub fn status(self, tree: &Tree) -> String {
+        let status = &tree.status;
+        let mut lines = vec![
+            format!("Plan(s) for {:?} in namespace {:?}:", status.instance, status.namespace),
+            ".".into(),
+        ];
+        branches(&[self.instance(tree, true)], "", false, &mut lines);
+        lines.extend(notes(tree));
+        lines.extend(
+            status
+                .run
+                .iter()
+                .flat_map(|run| &run.warnings)
+                .map(|warning| format!("Warning: {}", clean(warning))),
+        );
+        lines.join("\n") + "\n"
+    }
+
+    /// The latest runs alone, in at most `room` lines.
+    pub fn progress(self, trees: &[Tree], room: usize) -> Vec<String> {
+        let draw = |tight| {
+            let mut lines = Vec::new();
+            for node in trees.iter().map(|tree| self.instance(tree, false)) {
+                lines.push(node.label);
+                branches(&node.children, "", tight, &mut lines);
+            }
+            lines
+        };
+        Some(draw(false))
+            .filter(|lines| lines.len() <= room)
+            .unwrap_or_else(|| draw(true))
+            .into_iter()
+            .take(room)
+            .collect()
+    }
+
+    fn instance(self, tree: &Tree, all_plans: bool) -> Node {
+        let (status, run) = (&tree.status, tree.status.run.as_ref());
+        let version =
+            [&status.operator].into_iter().chain(&status.app_version).chain([&status.operator_version]);
+        let version = version.map(String::as_str).collect::<Vec<_>>().join("-");
+        let label = clean(&format!(
+            "{} (Operator-Version: \"{version}\" Active-Plan: \"{}\")",
+            status.instance,
+            run.map_or("", |run| &run.plan)
+        ));
+
+        let idle = tree.plans.iter().filter(|plan| all_plans && run.is_none_or(|run| run.plan != plan.name));
+        let idle = idle.map(|plan| {
+            (
+                &plan.name,
+                self.group(
+                    "Plan",
+                    &plan.name,
+                    &plan.strategy,
+                    Status::NeverRun,
+                    self.phases(&plan.phases, tree),
+                ),
+            )
+        });
+        let mut plans: Vec<_> = idle.chain(run.map(|run| (&run.plan, self.run(run, tree)))).collect();
+        plans.sort_by_key(|(name, _)| *name);
+        let steps = || run.iter().flat_map(|run| &run.phases).flat_map(|phase| &phase.steps);
+        let elsewhere = tree
+            .children
+            .iter()
+            .filter(|child| !steps().any(|step| waits_for(step, child)) && (all_plans || !is_quiet(child)));
+        let children = plans
+            .into_iter()
+            .map(|(_, node)| node)
+            .chain(elsewhere.map(|child| self.instance(child, false)))
+            .collect();
+        Node { label, children, is_quiet: is_quiet(tree) }
+    }
+
+    fn run(self, run: &RunStatus, tree: &Tree) -> Node {
+        let mut node =
+            self.group("Plan", &run.plan, &run.strategy, run.status, self.phases(&run.phases, tree));
+        node.label += &format!(", last updated {}", time(run.updated_at));
+        node
+    }
+
+    fn phases(self, phases: &[PhaseStatus], tree: &Tree) -> Vec<Node> {
+        let steps = |phase: &PhaseStatus| phase.steps.iter().map(|step| self.step(step, tree)).collect();
+        phases
+            .iter()
+            .map(|phase| self.group("Phase", &phase.name, &phase.strategy, phase.status, steps(phase)))
+            .collect()
+    }
+
+    fn group(self, kind: &str, name: &str, strategy: &str, status: Status, children: Vec<Node>) -> Node {
+        Node {
+            label: format!("{kind} {} ({strategy} strategy) {}", clean(name), self.badge(status)),
+            children,
+            is_quiet: rests(status),
+        }
+    }
+
+    fn step(self, step: &StepStatus, tree: &Tree) -> Node {
+        let mut label = format!("Step {} {}", clean(&step.name), self.badge(step.status));
+        label.extend(step.message.iter().map(|message| format!(" ({})", clean(message))));
+        label.extend((step.attempts > 1).then(|| format!(", {} attempts", step.attempts)));
+        let children = tree
+            .children
+            .iter()
+            .filter(|child| waits_for(step, child))
+            .map(|child| self.instance(child, false));
+        Node { label, children: children.collect(), is_quiet: rests(step.status) }
+    }
+
+    fn badge(self, status: Status) -> String {
+        let style = match status {
+            Status::Complete => Style::new().fg(Color::Green),
+            Status::InProgress => Style::new().fg(Color::Cyan),
+            Status::Error | Status::Cancelled => Style::new().fg(Color::Yellow),
+            Status::FatalError => Style::new().fg(Color::Red).bold(),
+            _ => Style::new().dim(),
+        };
+        let text = if status == Status::NeverRun { "[NOT ACTIVE]".into() } else { format!("[{status}]") };
+        self.0(style).apply_to(text).to_string()
+    }
+}
+
+fn rests(status: Status) -> bool {
+    matches!(status, Status::NeverRun | Status::Pending | Status::Complete)
+}
+
+fn is_quiet(tree: &Tree) -> bool {
+    tree.status.run.as_ref().is_none_or(|run| rests(run.status))
+}
+
+fn waits_for(step: &StepStatus, child: &Tree) -> bool {
+    let started = step.tasks.iter().filter(|task| !matches!(task.status, Status::NeverRun | Status::Pending));
+    started.filter_map(|task| task.child.as_ref()).any(|name| *name == child.status.instance)
+}
+
+fn branches(nodes: &[Node], indent: &str, tight: bool, lines: &mut Vec<String>) {
+    let shown: Vec<_> = nodes.iter().filter(|node| !(tight && node.is_quiet)).collect();
+    for (index, node) in shown.iter().enumerate() {
+        let (twig, below) =
+            if index + 1 == shown.len() { ("└── ", "    ") } else { ("├── ", "│   ") };
+        lines.push(format!("{indent}{twig}{}", node.label));
+        branches(&node.children, &format!("{indent}{below}"), tight, lines);
+    }
+}
+
+pub fn has_leftovers(tree: &Tree) -> bool {
+    !tree.status.leftover_objects.is_empty()
+        || !tree.status.leftover_children.is_empty()
+        || tree.children.iter().any(has_leftovers)
+}
+
+/// What the tree of plans does not show, for every instance in it.
+pub fn notes(tree: &Tree) -> Vec<String> {
+    let status = &tree.status;
+    let leftovers = status
+        .leftover_objects
+        .iter()
+        .map(ToString::to_string)
+        .chain(status.leftover_children.iter().map(|name| format!("child {name}")));
+    let is_paying = status.run.as_ref().is_some_and(|run| {
+        Some(&run.plan) == status.owed.as_ref() && matches!(run.status, Status::Pending | Status::InProgress)
+    });
+    let lists = [
+        ("Owed", status.owed.iter().filter(|_| !is_paying).cloned().collect()),
+        ("Queued", status.queued.clone()),
+        ("Left over", leftovers.collect()),
+    ];
+    let own = lists
+        .into_iter()
+        .filter(|(_, items)| !items.is_empty())
+        .map(|(what, items)| clean(&format!("{what} in {}: {}", status.instance, items.join(", "))));
+    own.chain(tree.children.iter().flat_map(notes)).collect()
+}

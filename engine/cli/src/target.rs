@@ -1,0 +1,106 @@
+//! Which cluster a command is for, and how to tell it from another.
+
+use std::fmt;
+use std::time::Duration;
+
+use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError};
+use phaseline::cluster::ClusterErrorKind;
+use phaseline::{Cluster, ObjectRef};
+use phaseline_kube::KubeCluster;
+use serde::{Deserialize, Serialize};
+
+use crate::args::Global;
+use crate::failure::Failure;
+
+const REACH_WITHIN: Duration = Duration::from_secs(10);
+const OR_SIMULATE: &str =
+    "name a cluster with --kubeconfig, --context or KUBECONFIG, or try the package with --simulate";
+
+/// It is stored in the state folder, so it is part of the format.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Identity {
+    Simulated,
+    /// `uid` is that of `kube-system`, if the user may read it.
+    Real {
+        server: String,
+        uid: Option<String>,
+    },
+}
+
+impl Identity {
+    /// A cluster may move to another address, and another may be made at the same one.
+    pub fn is(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Real { uid: Some(a), .. }, Self::Real { uid: Some(b), .. }) => a == b,
+            (Self::Real { server: a, .. }, Self::Real { server: b, .. }) => a == b,
+            _ => self == other,
+        }
+    }
+}
+
+impl fmt::Display for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Simulated => f.write_str("the simulated cluster"),
+            Self::Real { server, uid: None } => write!(f, "the cluster at {server}"),
+            Self::Real { server, uid: Some(uid) } => write!(f, "the cluster at {server} (kube-system {uid})"),
+        }
+    }
+}
+
+/// Finds the cluster as kubectl does, without speaking to it.
+pub async fn config(global: &Global) -> Result<Config, Failure> {
+    let read = global.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
+    let options = KubeConfigOptions { context: global.context.clone(), ..Default::default() };
+    let config = match read {
+        Ok(kubeconfig) => Config::from_custom_kubeconfig(kubeconfig, &options).await,
+        Err(error) if global.kubeconfig.is_some() || global.context.is_some() => Err(error),
+        Err(error @ (KubeconfigError::ReadConfig(..) | KubeconfigError::FindPath)) => {
+            Config::incluster().map_err(|_| error)
+        }
+        Err(error) => Err(error),
+    };
+    let mut config = config.map_err(|error| {
+        // The parser's own message would quote the file, which holds credentials.
+        let why = if let KubeconfigError::Parse(_) = error {
+            "it is not a valid kubeconfig".into()
+        } else {
+            error.to_string()
+        };
+        Failure::refused(format!("there is no usable kubeconfig: {why}")).help(OR_SIMULATE)
+    })?;
+    config.default_retry = false;
+    Ok(config)
+}
+
+pub async fn connect(config: Config) -> Result<(KubeCluster, Identity), Failure> {
+    let server = config.cluster_url.to_string();
+    let unusable = |why: &dyn fmt::Display| {
+        Failure::refused(format!("{server}: {why}"))
+            .help(format!("check that the cluster is up; or {OR_SIMULATE}"))
+    };
+    let cluster = KubeCluster::new(config.try_into().map_err(|error| unusable(&error))?);
+    let identify = async {
+        loop {
+            match cluster.get(&ObjectRef::new("v1", "Namespace", None, "kube-system")).await {
+                Ok(live) => {
+                    return Ok(live.and_then(|live| live["metadata"]["uid"].as_str().map(str::to_owned)));
+                }
+                // Anybody who is let in at all may ask for the kinds.
+                Err(error) if error.kind == ClusterErrorKind::MayClear => {
+                    return cluster.kind("", None, "Pod").await.map(|_| None);
+                }
+                Err(error) => {
+                    tokio::time::sleep(error.retry_after.ok_or(error)?.max(Duration::from_millis(100))).await
+                }
+            }
+        }
+    };
+    let uid = tokio::time::timeout(REACH_WITHIN, identify).await;
+    let uid = uid.map_err(|_| {
+        unusable(&format!("the cluster cannot be reached: no answer within {} s", REACH_WITHIN.as_secs()))
+    })?;
+    let uid = uid.map_err(|error| unusable(&error))?;
+    Ok((cluster, Identity::Real { server, uid }))
+}

@@ -1,0 +1,109 @@
+//! What a command and the holder of the state say to each other: one line of JSON for the call,
+//! and one for each frame. Both ends are this program, so it is no promise to anybody.
+
+use std::collections::BTreeMap;
+
+use phaseline::status::{InstanceStatus, PlanOutline, RunSummary};
+use phaseline::{InstanceId, Notice, ObjectRef};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::io::{self, AsyncBufRead, AsyncWrite, AsyncWriteExt, Lines};
+
+use crate::args::{Command, Settings};
+use crate::failure::Failure;
+use crate::target::Identity;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Call {
+    pub command: Command,
+    pub namespace: String,
+    /// Absent for a command that does not act.
+    pub cluster: Option<Identity>,
+    pub settings: Settings,
+    pub faults: Option<String>,
+    /// Makes the call safe to send again, to the next holder.
+    pub key: String,
+    /// The instance for which an earlier holder has accepted it.
+    pub accepted: Option<InstanceId>,
+    /// The caller draws trees, rather than printing notices.
+    pub live: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Frame {
+    /// The request is on disk, or the work has been taken up.
+    Accepted {
+        instance: Option<InstanceId>,
+        runner: Runner,
+    },
+    Warning(String),
+    Notice(Notice),
+    Trees(Vec<Tree>),
+    Done(Box<Result<Answer, Failure>>),
+}
+
+/// Who runs the plans once the caller has gone.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Runner {
+    Nobody,
+    Command { pid: u32 },
+    Serve { pid: u32 },
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Answer {
+    Status(Tree),
+    Instances(Vec<InstanceStatus>),
+    History(Vec<RunSummary>),
+    Params(BTreeMap<String, String>),
+    Objects(Vec<ObjectRef>),
+    Collected(Vec<String>),
+    Request(Report),
+    Resumed(Vec<Report>),
+    Nothing,
+}
+
+/// What came of a request.
+#[derive(Serialize, Deserialize)]
+pub struct Report {
+    pub instance: InstanceId,
+    pub ending: Ending,
+    /// Absent once the instance is uninstalled.
+    pub tree: Option<Tree>,
+    pub kept: Vec<ObjectRef>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Ending {
+    /// With the plans that ran.
+    Complete(Vec<String>),
+    Recorded(Vec<String>, Runner),
+    /// Whether a run was there to be stopped.
+    Stopped(bool),
+    Failed(Failure),
+}
+
+/// An instance and its descendants.
+#[derive(Serialize, Deserialize)]
+pub struct Tree {
+    pub status: InstanceStatus,
+    pub plans: Vec<PlanOutline>,
+    pub children: Vec<Tree>,
+}
+
+pub async fn send(to: &mut (impl AsyncWrite + Unpin), message: &impl Serialize) -> io::Result<()> {
+    to.write_all((serde_json::to_string(message)? + "\n").as_bytes()).await
+}
+
+/// `None` if the other end has gone, even in the middle of a line.
+pub async fn receive<T: DeserializeOwned>(
+    from: &mut Lines<impl AsyncBufRead + Unpin>,
+) -> Option<Result<T, Failure>> {
+    match serde_json::from_str(&from.next_line().await.ok()??) {
+        Err(error) if error.is_eof() => None,
+        parsed => Some(parsed.map_err(|_| {
+            Failure::refused("another version of phaseline holds the state folder")
+                .help("stop it, or wait for it to finish")
+        })),
+    }
+}

@@ -1,0 +1,1 @@
+API_REPLICAS: {{ .Params.LEDGER_REPLICAS }}
