@@ -155,7 +155,7 @@ pub fn check_object_name(key: &ObjectKey) -> Result<(), String> {
     };
     let breaks_url = |c: char| "/%?#".contains(c) || c.is_whitespace() || c.is_control();
     if key.name.len() > limit {
-        Err(too_long(&key.name, limit))
+        Err(too_long(&key.name, limit) + "; try a shorter instance name")
     } else if key.name.contains(breaks_url) || key.name == "." || key.name == ".." {
         Err("a name cannot hold spaces or any of / % ? #".into())
     } else {

@@ -1,4 +1,4 @@
-//! The kinds that the simulated cluster serves. A contract test holds them against a real server's.
+//! The kinds that the simulated cluster serves.
 
 use phaseline_plans::names::{items, text};
 

@@ -193,16 +193,16 @@ impl World {
     ) -> Result<Value, ClusterError> {
         let invalid = |why| ClusterError::new(ClusterErrorKind::Fatal, format!("it is invalid: {why}"));
         validate::validate(&new, self.get(key)).map_err(invalid)?;
+        if is_terminating(&new) && items(&new, "/metadata/finalizers").is_empty() {
+            self.remove(key);
+            self.collect_after(&new);
+            return Ok(new);
+        }
         let answer = self.store(new);
         if let Some((stored, applied)) = self.objects.get_mut(key).zip(applied) {
             stored.applied = applied;
         }
-        if is_terminating(&answer) && items(&answer, "/metadata/finalizers").is_empty() {
-            self.remove(key);
-            self.collect_after(&answer);
-        } else {
-            self.reconcile(key);
-        }
+        self.reconcile(key);
         Ok(answer)
     }
 

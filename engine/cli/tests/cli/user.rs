@@ -1,0 +1,171 @@
+//! Somebody at a terminal, with a home folder of their own.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStderr, Command, Stdio};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub struct User {
+    home: TempDir,
+    /// Given to every command.
+    options: Vec<String>,
+}
+
+pub struct Ran {
+    pub status: i32,
+    pub out: String,
+    pub err: String,
+}
+
+pub fn project() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap()
+}
+
+pub fn bed() -> PathBuf {
+    std::env::var_os("PHASELINE_TEST_BED").expect("PHASELINE_TEST_BED must name a running test bed").into()
+}
+
+impl User {
+    /// Has no kubeconfig, and finds the project's examples under `examples/`.
+    pub fn new() -> Self {
+        let home = TempDir::new().unwrap();
+        std::os::unix::fs::symlink(project().join("examples"), home.path().join("examples")).unwrap();
+        Self { home, options: Vec::new() }
+    }
+
+    pub fn simulating() -> Self {
+        Self { options: vec!["--simulate".into()], ..Self::new() }
+    }
+
+    /// Works in a namespace that does not exist yet.
+    pub fn on_the_bed() -> Self {
+        for file in ["tmp/tls.key", "tmp/tls.crt", "tmp/index.html", "out/password"]
+            .map(|file| bed().join("podfs").join(file))
+        {
+            fs::create_dir_all(file.parent().unwrap()).unwrap();
+            fs::write(file, "from the pod").unwrap();
+        }
+        let namespace = format!("u{}", &uuid::Uuid::new_v4().simple().to_string()[..8]);
+        let kubeconfig = bed().join("kubeconfig").display().to_string();
+        Self { options: vec!["--kubeconfig".into(), kubeconfig, "-n".into(), namespace], ..Self::new() }
+    }
+
+    pub fn path(&self, path: &str) -> PathBuf {
+        self.home.path().join(path)
+    }
+
+    pub fn write(&self, path: &str, text: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(path).parent().unwrap()).unwrap();
+        fs::write(self.path(path), text).unwrap();
+    }
+
+    /// Starts a command. `PHASELINE_BIN` may name another build than the one under test.
+    pub fn start(&self, line: &str) -> Running {
+        let binary = std::env::var_os("PHASELINE_BIN").unwrap_or(env!("CARGO_BIN_EXE_phaseline").into());
+        let mut command = Command::new(binary);
+        command.env_clear().env("HOME", self.home.path()).current_dir(self.home.path());
+        command
+            .args(line.split(' '))
+            .args(&self.options)
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        let mut child = command.spawn().unwrap();
+        Running { stderr: BufReader::new(child.stderr.take().unwrap()), child, err: String::new() }
+    }
+
+    #[track_caller]
+    pub fn exits(&self, status: i32, line: &str) -> Ran {
+        self.start(line).exits(status)
+    }
+
+    #[track_caller]
+    pub fn ok(&self, line: &str) -> String {
+        self.exits(0, line).out
+    }
+
+    #[track_caller]
+    pub fn json(&self, line: &str) -> Value {
+        serde_json::from_str(&self.ok(&format!("{line} -o json"))).unwrap()
+    }
+
+    /// Each run's plan and status.
+    pub fn history(&self, instance: &str) -> Vec<String> {
+        let runs = self.json(&format!("plan history --instance {instance}"));
+        runs.as_array()
+            .unwrap()
+            .iter()
+            .map(|run| format!("{} {}", run["plan"], run["status"]).replace('"', ""))
+            .collect()
+    }
+
+    pub fn kubectl(&self, line: &str) -> String {
+        let output = Command::new("kubectl")
+            .args(&self.options)
+            .arg("--cache-dir")
+            .arg(self.path("kube"))
+            .args(line.split(' '))
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+}
+
+pub struct Running {
+    child: Child,
+    stderr: BufReader<ChildStderr>,
+    err: String,
+}
+
+impl Running {
+    /// Reads its progress up to a line that holds this text.
+    #[track_caller]
+    pub fn until(mut self, text: &str) -> Self {
+        loop {
+            let start = self.err.len();
+            assert!(
+                self.stderr.read_line(&mut self.err).unwrap() > 0,
+                "it never said {text:?}:\n{}",
+                self.err
+            );
+            if self.err[start..].contains(text) {
+                return self;
+            }
+        }
+    }
+
+    pub fn signal(self, signal: &str) -> Self {
+        assert!(
+            Command::new("sh")
+                .args(["-c", r#"kill -"$0" "$1""#, signal, &self.child.id().to_string()])
+                .status()
+                .unwrap()
+                .success()
+        );
+        self
+    }
+
+    /// The status is -1 if it was killed.
+    #[track_caller]
+    pub fn exits(mut self, expected: i32) -> Ran {
+        let (mut out, mut stdout) = (String::new(), self.child.stdout.take().unwrap());
+        std::thread::scope(|scope| {
+            scope.spawn(|| stdout.read_to_string(&mut out).unwrap());
+            self.stderr.read_to_string(&mut self.err).unwrap();
+        });
+        let ran = Ran { status: self.child.wait().unwrap().code().unwrap_or(-1), out, err: self.err.clone() };
+        assert_eq!(ran.status, expected, "{}{}", ran.out, ran.err);
+        ran
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}
