@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use serde_json::Value;
-use tokio::sync::watch;
 
 use super::json::{label, name};
 use super::labels::INSTANCE;
 use crate::cluster::{Cluster, Scope, WatchEvent};
+use crate::scheduler::signal::{Listener, Signal};
 use crate::scheduler::{Scheduler, lock};
 
 /// A watch that nobody has needed for this long is closed.
@@ -30,17 +30,23 @@ pub enum Topic {
 struct Cache {
     objects: BTreeMap<String, Arc<Value>>,
     by_instance: BTreeMap<String, BTreeSet<String>>,
-    /// Each holds the last state of the last of its objects that went.
-    topics: BTreeMap<Topic, watch::Sender<Option<Arc<Value>>>>,
+    topics: BTreeMap<Topic, Audience>,
     is_broken: bool,
     was_used: bool,
+}
+
+#[derive(Default)]
+struct Audience {
+    feeds: usize,
+    /// Holds the last state of the last of the topic's objects that went.
+    signal: Signal<Option<Arc<Value>>>,
 }
 
 /// A subscription to one topic.
 pub struct Feed {
     cache: Arc<Mutex<Cache>>,
     topic: Topic,
-    wakes: watch::Receiver<Option<Arc<Value>>>,
+    wakes: Listener<Option<Arc<Value>>>,
 }
 
 impl Watches {
@@ -56,8 +62,10 @@ impl Watches {
             scheduler.spawn(pump(scheduler.clone(), cluster.clone(), scope.clone(), Arc::clone(&cache)));
             cache
         });
-        let wakes = lock(cache).topics.entry(topic.clone()).or_default().subscribe();
-        Feed { cache: cache.clone(), topic, wakes }
+        let mut locked = lock(cache);
+        let audience = locked.topics.entry(topic.clone()).or_default();
+        audience.feeds += 1;
+        Feed { cache: cache.clone(), topic, wakes: audience.signal.listen() }
     }
 }
 
@@ -87,7 +95,7 @@ impl Cache {
             WatchEvent::Deleted(object) => {
                 self.remove(name(&object));
                 let object = Arc::new(object);
-                self.topics_of(&object).for_each(|topic| _ = topic.send_replace(Some(object.clone())));
+                self.topics_of(&object).for_each(|topic| topic.set(Some(object.clone())));
             }
             WatchEvent::Listed(objects) => {
                 (self.objects, self.by_instance) = Default::default();
@@ -103,7 +111,7 @@ impl Cache {
 
     fn insert(&mut self, object: Value) {
         self.remove(name(&object));
-        self.topics_of(&object).for_each(|topic| topic.send_modify(|_| {}));
+        self.topics_of(&object).for_each(Signal::wake);
         self.by_instance.entry(instance(&object).into()).or_default().insert(name(&object).into());
         self.objects.insert(name(&object).into(), Arc::new(object));
     }
@@ -119,14 +127,14 @@ impl Cache {
         }
     }
 
-    fn topics_of(&self, object: &Value) -> impl Iterator<Item = &watch::Sender<Option<Arc<Value>>>> {
+    fn topics_of(&self, object: &Value) -> impl Iterator<Item = &Signal<Option<Arc<Value>>>> {
         [Topic::Name(name(object).into()), Topic::Instance(instance(object).into())]
             .into_iter()
-            .filter_map(|t| self.topics.get(&t))
+            .filter_map(|topic| Some(&self.topics.get(&topic)?.signal))
     }
 
     fn wake_all(&self) {
-        self.topics.values().for_each(|topic| topic.send_modify(|_| {}));
+        self.topics.values().for_each(|audience| audience.signal.wake());
     }
 }
 
@@ -138,7 +146,7 @@ impl Feed {
     /// The topic's objects, in order of name; none while the watch is broken.
     pub fn objects(&mut self) -> Vec<Arc<Value>> {
         let cache = lock(&self.cache);
-        self.wakes.mark_unchanged();
+        self.wakes.look();
         let names: Vec<_> = match &self.topic {
             _ if cache.is_broken => Vec::new(),
             Topic::Name(name) => vec![name],
@@ -148,12 +156,12 @@ impl Feed {
     }
 
     pub fn last_deleted(&self) -> Option<Arc<Value>> {
-        self.wakes.borrow().clone()
+        self.wakes.get()
     }
 
     /// Waits for anything to happen since the last look at the objects.
     pub async fn changed(&mut self) {
-        _ = self.wakes.changed().await;
+        self.wakes.changed().await;
     }
 }
 
@@ -161,9 +169,9 @@ impl Drop for Feed {
     fn drop(&mut self) {
         let mut cache = lock(&self.cache);
         cache.was_used = true;
-        // Let go of the receiver under the lock, so that the last of two feeds sees that it is.
-        self.wakes = watch::channel(None).1;
-        if cache.topics.get(&self.topic).is_some_and(|topic| topic.receiver_count() == 0) {
+        let Some(audience) = cache.topics.get_mut(&self.topic) else { return };
+        audience.feeds -= 1;
+        if audience.feeds == 0 {
             cache.topics.remove(&self.topic);
         }
     }

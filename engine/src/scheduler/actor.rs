@@ -10,11 +10,12 @@ use phaseline_plans::instance::{Changes, Instance, Life, admit};
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::plan::SlotIx;
 use phaseline_plans::run::{Effect, Event, RunState};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 use tracing::Instrument;
 
 use super::attempt::Attempt;
+use super::signal::Signal;
 use super::{Accepted, Address, Answer, Lane, Message, Scheduler, Submission, View, heavy, lock};
 use crate::error::Error;
 use crate::notice::Notice;
@@ -28,8 +29,8 @@ const MAX_BATCH: usize = 4096;
 type Reply = Box<dyn FnOnce(Result<(), &Error>) + Send>;
 
 pub(super) fn spawn(scheduler: &Arc<Scheduler>, id: &InstanceId) -> Address {
-    let ((mailbox, inbox), (published, view)) = (mpsc::unbounded_channel(), watch::channel(Ok(None)));
-    let address = Address { mailbox, view: View(view) };
+    let ((mailbox, inbox), published) = (mpsc::unbounded_channel(), Signal::new(Ok(None)));
+    let address = Address { mailbox, view: View(published.listen()) };
     let actor = Actor {
         scheduler: scheduler.clone(),
         id: id.clone(),
@@ -55,7 +56,7 @@ struct Actor {
     address: Address,
     lane: Arc<Lane>,
     inbox: mpsc::UnboundedReceiver<Message>,
-    published: watch::Sender<Result<Option<Instance>, Error>>,
+    published: Signal<Result<Option<Instance>, Error>>,
     instance: Option<Instance>,
     /// Until somebody asks for that, the actor records requests and stops tasks, but starts none.
     driving: bool,
@@ -72,7 +73,7 @@ impl Actor {
         let Err(error) = outcome.unwrap_or(Err(Error::Stopped)) else { return };
         tracing::error!(%error, "the instance has stopped");
         self.attempts.clear();
-        _ = self.published.send_replace(Err(error.clone()));
+        self.published.set(Err(error.clone()));
         lock(&self.scheduler.actors).remove(&self.id);
         while let Ok(message) = self.inbox.try_recv() {
             match message {
@@ -217,7 +218,7 @@ impl Actor {
             tracing::info!(run = notice.run, "{notice}");
             _ = self.scheduler.notices.send(Arc::new(notice));
         }
-        _ = self.published.send_replace(Ok(Some(instance.clone())));
+        self.published.set(Ok(Some(instance.clone())));
     }
 
     fn act(&mut self, mut effects: Vec<Effect>) {

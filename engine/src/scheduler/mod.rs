@@ -3,6 +3,7 @@
 
 mod actor;
 mod attempt;
+pub(crate) mod signal;
 mod workers;
 
 use std::collections::BTreeMap;
@@ -106,11 +107,11 @@ pub(crate) struct Accepted {
 
 /// An actor's last committed state: `None` if it has none yet, or an error if it has given up.
 #[derive(Clone)]
-pub(crate) struct View(watch::Receiver<Result<Option<Instance>, Error>>);
+pub(crate) struct View(signal::Listener<Result<Option<Instance>, Error>>);
 
 impl View {
     pub fn latest(&self) -> Option<Instance> {
-        self.0.borrow().as_ref().ok()?.clone()
+        self.0.get().ok()?
     }
 
     /// Waits until `test` finds something; `None` if the actor ends first.
@@ -119,10 +120,10 @@ impl View {
         test: impl Fn(Option<&Instance>) -> Option<T>,
     ) -> Result<Option<T>, Error> {
         loop {
-            if let Some(found) = test(self.0.borrow_and_update().as_ref().map_err(Error::clone)?.as_ref()) {
+            if let Some(found) = test(self.0.look()?.as_ref()) {
                 return Ok(Some(found));
             }
-            if self.0.changed().await.is_err() {
+            if !self.0.changed().await {
                 return Ok(None);
             }
         }
