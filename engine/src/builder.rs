@@ -27,6 +27,7 @@ impl Builder {
             cluster: None,
             kinds: Kinds::default(),
             catalog: MemoryCatalog::default(),
+            cache: None,
             clock: Clock::System,
             max_tasks: 256,
             max_tasks_per_instance: 64,
@@ -55,6 +56,12 @@ impl Builder {
     /// Packages that every instance can find by name, beside those of its own catalogs.
     pub fn catalog(mut self, catalog: MemoryCatalog) -> Self {
         self.settings.catalog = catalog;
+        self
+    }
+
+    /// A folder in which to keep the tarballs that come from servers. It may be emptied at any time.
+    pub fn cache(mut self, folder: impl Into<std::path::PathBuf>) -> Self {
+        self.settings.cache = Some(folder.into());
         self
     }
 

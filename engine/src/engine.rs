@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use phaseline_plans::names::InstanceId;
-use phaseline_store::{Store, StoreError};
+use phaseline_store::{Store, StoreError, Table};
 use tokio_util::sync::DropGuard;
 
 use crate::admission;
@@ -63,7 +63,7 @@ impl Engine {
 
     /// The instances that have a run to finish or to start.
     pub async fn unfinished(&self) -> Result<Vec<InstanceId>, Error> {
-        Ok(self.scheduler.repository.instances(true).await?)
+        Ok(self.scheduler.repository.instances(Table::Active, None).await?)
     }
 
     /// Runs the instance until it has nothing left to do, whether its plans complete or not.
@@ -83,7 +83,7 @@ impl Engine {
     pub async fn gc(&self) -> Result<Vec<String>, Error> {
         let _exclusive = self.scheduler.packages.write().await;
         let mut needed = BTreeSet::new();
-        for id in self.scheduler.repository.instances(false).await? {
+        for id in self.scheduler.repository.instances(Table::Instance, None).await? {
             needed.extend(self.scheduler.snapshot(&id).await?.iter().flat_map(|instance| instance.digests()));
         }
         let discarded = self.scheduler.repository.discard_packages(&needed).await?;

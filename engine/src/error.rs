@@ -81,6 +81,14 @@ pub enum RefusalKind {
     IsChild,
     /// The instance is being uninstalled.
     Uninstalling,
+    /// No version satisfies the constraints, or the change would break a `requires` or `conflicts`.
+    Constraints,
+    /// No upgrade edge leads from the installed version to the one that is wanted.
+    NoEdge,
+    /// A catalog or a tarball cannot be had, or is not what the index says.
+    Unavailable,
+    /// There is no such proposal, or what it rested on has changed.
+    StaleProposal,
     /// Something else; the message says what. A later release may give it a kind of its own.
     Other,
 }
@@ -92,6 +100,15 @@ impl Refusal {
 
     pub(crate) fn invalid(message: impl Into<String>, problems: Vec<Problem>) -> Self {
         Self { problems, ..Self::new(RefusalKind::InvalidPackage, message) }
+    }
+
+    pub(crate) fn unreadable(problem: Problem) -> Self {
+        Self::invalid("the package cannot be read", vec![problem])
+    }
+
+    /// For a warning or a reason, where the first fault must do.
+    pub(crate) fn in_one_line(&self) -> String {
+        self.problems.first().map_or_else(|| self.message.replace('\n', "; "), ToString::to_string)
     }
 
     /// Says which part of the tree the reasons are about.
@@ -112,7 +129,8 @@ impl std::error::Error for Refusal {}
 
 pub(crate) fn refused(refusal: instance::Refusal) -> Refusal {
     use instance::Refusal as R;
-    let kind = match refusal {
+    let cause = if let R::OnTheWay { refusal, .. } = &refusal { refusal } else { &refusal };
+    let kind = match cause {
         R::NotFound(_) => RefusalKind::NoInstance,
         R::Values(_) => RefusalKind::InvalidValues,
         R::Exists { .. } => RefusalKind::AlreadyInstalled,
@@ -120,6 +138,7 @@ pub(crate) fn refused(refusal: instance::Refusal) -> Refusal {
         R::IsChild { .. } => RefusalKind::IsChild,
         R::Leaving(_) => RefusalKind::Uninstalling,
         R::BadName { .. }
+        | R::OnTheWay { .. }
         | R::NoPlan { .. }
         | R::OtherOperator { .. }
         | R::NameTaken { .. }

@@ -28,7 +28,7 @@
 
 mod admission;
 mod builder;
-mod catalog;
+pub mod catalog;
 pub mod cluster;
 mod engine;
 mod error;
@@ -41,6 +41,7 @@ mod scheduler;
 pub mod simulation;
 pub mod status;
 mod task;
+pub mod upgrades;
 
 /// What it takes to keep the engine's state somewhere else than in sled or in memory.
 pub mod store {
@@ -52,9 +53,11 @@ pub use phaseline_plans::names::{InstanceId, ObjectRef};
 pub use phaseline_plans::package::Package;
 pub use phaseline_plans::problem::Problem;
 pub use phaseline_plans::run::Status;
+pub use phaseline_plans::version::StepSize;
 pub use phaseline_store::{MemoryStore, SledStore};
 
 pub use self::builder::Builder;
+#[doc(no_inline)]
 pub use self::catalog::MemoryCatalog;
 #[doc(no_inline)]
 pub use self::cluster::Cluster;

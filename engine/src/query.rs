@@ -10,12 +10,14 @@ use phaseline_plans::run::group::Step;
 use phaseline_plans::run::{Part, Run, RunState, Status};
 use phaseline_plans::spec::Spec;
 use phaseline_plans::time::Time;
+use phaseline_store::Table;
 use phaseline_store::format::HistoryRow;
 
 use crate::engine::Engine;
 use crate::error::{Error, refused};
 use crate::status::{
-    InstanceStatus, PhaseStatus, PlanOutline, RunStatus, RunSummary, StepStatus, TaskStatus, Timestamp,
+    InstanceStatus, PhaseStatus, PlanOutline, PolicyStatus, RunStatus, RunSummary, StepStatus, TaskStatus,
+    Timestamp,
 };
 
 impl Engine {
@@ -26,12 +28,7 @@ impl Engine {
 
     /// Every instance of one namespace or, with `None`, of all, in order of namespace and name.
     pub async fn instances(&self, namespace: Option<&str>) -> Result<Vec<InstanceStatus>, Error> {
-        let (mut ids, mut statuses) = (self.scheduler.repository.instances(false).await?, Vec::new());
-        ids.sort();
-        for id in ids.iter().filter(|id| namespace.is_none_or(|namespace| id.namespace == namespace)) {
-            statuses.extend(self.scheduler.snapshot(id).await?.as_ref().map(status));
-        }
-        Ok(statuses)
+        Ok(self.scheduler.instances(Table::Instance, namespace).await?.iter().map(status).collect())
     }
 
     /// The plans of an instance's package, in order of name.
@@ -71,7 +68,7 @@ impl Engine {
             .collect())
     }
 
-    async fn existing(&self, id: &InstanceId) -> Result<Instance, Error> {
+    pub(crate) async fn existing(&self, id: &InstanceId) -> Result<Instance, Error> {
         Ok(self.scheduler.snapshot(id).await?.ok_or_else(|| refused(Refusal::NotFound(id.clone())))?)
     }
 }
@@ -82,13 +79,20 @@ fn status(instance: &Instance) -> InstanceStatus {
     InstanceStatus {
         instance: head.id.name.clone(),
         namespace: head.id.namespace.clone(),
-        operator: operator.name.clone(),
-        operator_version: operator.version.to_string(),
-        app_version: operator.app_version.as_ref().map(ToString::to_string),
+        operator: operator.listing.name.clone(),
+        operator_version: operator.listing.version.to_string(),
+        app_version: operator.listing.app_version.as_ref().map(ToString::to_string),
         parent: head.parent().map(str::to_owned),
         children: head.children.clone(),
         queued: head.queue.iter().map(|order| order.work.to_string()).collect(),
         owed: head.owed().map(|work| work.to_string()),
+        pending_versions: head.walk.iter().map(|hop| hop.operator().listing.version.to_string()).collect(),
+        policy: PolicyStatus {
+            version: head.policy.version.as_ref().map(ToString::to_string),
+            app_version: head.policy.app_version.as_ref().map(ToString::to_string),
+            channel: head.policy.channel.clone(),
+            auto_upgrade: head.policy.auto_upgrade,
+        },
         leftover_objects: leftovers.map(|entry| entry.object.clone()).collect(),
         leftover_children: instance.dropped_children(),
         run: instance.shelf.last().map(|entry| run_status(&head.id, entry)),

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use phaseline_plans::instance::Sweep;
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::package::Package;
+use phaseline_plans::version::StepSize;
 
 /// Where a package comes from.
 #[derive(Clone, Debug)]
@@ -13,6 +14,8 @@ use phaseline_plans::package::Package;
 pub enum Source {
     /// A folder or a gzipped tarball.
     Path(PathBuf),
+    /// A gzipped tarball on a server. It needs the `http` feature.
+    Url(String),
     /// An operator's name, to be looked up in the catalogs.
     Name(String),
     /// A package in memory.
@@ -52,6 +55,8 @@ pub(crate) enum Verb {
     Cancel,
     Retry,
     Uninstall,
+    SetPolicy,
+    Approve(String),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -61,6 +66,10 @@ pub(crate) struct Options {
     pub catalogs: Vec<String>,
     pub version: Option<String>,
     pub app_version: Option<String>,
+    pub channel: Option<String>,
+    pub starting_version: Option<String>,
+    pub auto_upgrade: Option<Option<StepSize>>,
+    pub ignore_edges: bool,
     pub key: Option<String>,
     pub sweep: Sweep,
     pub prune: bool,
@@ -92,7 +101,8 @@ impl Request {
         Self::new(id, Verb::Update)
     }
 
-    /// Moves to another package, or with `None` to the highest version in the instance's catalogs.
+    /// Moves to another package, or with `None` to the highest version in the instance's catalogs
+    /// that its constraints allow. Where the versions declare edges, it goes hop by hop.
     pub fn upgrade(id: InstanceId, package: Option<Source>) -> Self {
         Self::new(id, Verb::Upgrade(package))
     }
@@ -117,6 +127,18 @@ impl Request {
         Self::new(id, Verb::Uninstall)
     }
 
+    /// Changes an instance's constraints, catalogs or [`auto_upgrade`](Self::auto_upgrade), and
+    /// recomputes its proposal. It upgrades nothing.
+    pub fn set_policy(id: InstanceId) -> Self {
+        Self::new(id, Verb::SetPolicy)
+    }
+
+    /// Carries out a [proposal](crate::upgrades::Proposal) exactly as it was shown, or is refused
+    /// as stale. The receipt is that of the instance which moves last.
+    pub fn approve(proposal: impl Into<String>) -> Self {
+        Self::new(InstanceId::new("", ""), Verb::Approve(proposal.into()))
+    }
+
     /// Sets a parameter. A list or a map is given as YAML.
     pub fn set(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.options.values.insert(name.into(), value.into());
@@ -129,22 +151,48 @@ impl Request {
         self
     }
 
-    /// Adds a folder in which to look for packages by name. The instance remembers its catalogs
+    /// Adds a [catalog](crate::catalog) in which to look for packages by name. The instance remembers its catalogs
     /// until a request names others.
     pub fn catalog(mut self, catalog: impl Into<String>) -> Self {
         self.options.catalogs.push(catalog.into());
         self
     }
 
-    /// Accepts only this `operatorVersion`.
+    /// Constrains the `operatorVersion` to a range, such as `^1.2`; a bare `1.2.3` is exact. The
+    /// instance keeps each constraint until a request replaces it, or lifts it with an empty text.
     pub fn version(mut self, version: impl Into<String>) -> Self {
         self.options.version = Some(version.into());
         self
     }
 
-    /// Accepts only this `appVersion`.
+    /// Constrains the `appVersion`, as [`version`](Self::version) does the other.
     pub fn app_version(mut self, version: impl Into<String>) -> Self {
         self.options.app_version = Some(version.into());
+        self
+    }
+
+    /// Constrains the versions to those of a channel, as [`version`](Self::version) does to a range.
+    pub fn channel(mut self, channel: impl Into<String>) -> Self {
+        self.options.channel = Some(channel.into());
+        self
+    }
+
+    /// Picks the version that an install begins with, and constrains no later one.
+    pub fn starting_version(mut self, version: impl Into<String>) -> Self {
+        self.options.starting_version = Some(version.into());
+        self
+    }
+
+    /// The largest step that a [check](crate::Engine::check_upgrades) takes without asking. With
+    /// `None`, the default, it only proposes.
+    pub fn auto_upgrade(mut self, largest: Option<StepSize>) -> Self {
+        self.options.auto_upgrade = Some(largest);
+        self
+    }
+
+    /// Lets an upgrade go straight to its version, whatever edges are declared.
+    pub fn ignore_edges(mut self, ignore: bool) -> Self {
+        self.options.ignore_edges = ignore;
         self
     }
 
@@ -155,7 +203,8 @@ impl Request {
         self
     }
 
-    /// Cancels the running plan first. On a cancel, it drops the plan that an upgrade owes.
+    /// Cancels the running plan first. On a cancel, it drops the plan that an upgrade owes and its
+    /// remaining hops. On an uninstall, it overrules the `requires` of other instances.
     pub fn force(mut self, force: bool) -> Self {
         self.options.force = force;
         self

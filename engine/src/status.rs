@@ -7,6 +7,7 @@ use phaseline_plans::instance::Cause;
 use phaseline_plans::names::ObjectRef;
 use phaseline_plans::run::Status;
 use phaseline_plans::time::Time;
+use phaseline_plans::version::StepSize;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 /// An instance, and its current or latest run.
@@ -32,12 +33,31 @@ pub struct InstanceStatus {
     pub queued: Vec<String>,
     /// The plan that must complete before other changes can: the first `deploy`, or an upgrade's.
     pub owed: Option<String>,
+    /// The operator versions that an upgrade has yet to go through, its destination last.
+    pub pending_versions: Vec<String>,
+    /// Which versions it accepts, and how far it moves without asking.
+    pub policy: PolicyStatus,
     /// Objects that no task renders any more. They stay until they are pruned.
     pub leftover_objects: Vec<ObjectRef>,
     /// Children that the package has dropped or disabled. They stay until they are pruned.
     pub leftover_children: Vec<String>,
     /// The current or latest run.
     pub run: Option<RunStatus>,
+}
+
+/// An instance's constraints and policy. `None` is no opinion.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct PolicyStatus {
+    /// The range of operator versions.
+    pub version: Option<String>,
+    /// The range of application versions.
+    pub app_version: Option<String>,
+    /// The channel.
+    pub channel: Option<String>,
+    /// The largest step that is taken without asking; `None` if none is.
+    pub auto_upgrade: Option<StepSize>,
 }
 
 /// One run of a plan, with its phases.

@@ -10,7 +10,7 @@ use crate::package::Package;
 use crate::params::Parameter;
 use crate::plan::Plan;
 use crate::template::Template;
-use crate::version::{Listing, Version};
+use crate::version::{Listing, Policy, Version};
 
 pub const DEPLOY: &str = "deploy";
 pub const UPDATE: &str = "update";
@@ -29,9 +29,7 @@ pub struct ParameterIx(pub(crate) usize);
 #[derive(Debug)]
 pub struct Operator {
     pub package: Package,
-    pub name: String,
-    pub version: Version,
-    pub app_version: Option<Version>,
+    pub listing: Arc<Listing>,
     /// The lowest version of Kubernetes that will do.
     pub kubernetes_version: Option<Version>,
     pub namespace_manifest: Option<TemplateIx>,
@@ -41,6 +39,7 @@ pub struct Operator {
     /// The engine's own plans, which every package gets.
     pub uninstall: Arc<Plan>,
     pub prune: Arc<Plan>,
+    pub follow: Arc<Plan>,
     pub(crate) tasks: Vec<Task>,
     pub(crate) templates: Vec<TemplateFile>,
 }
@@ -74,6 +73,8 @@ pub enum TaskSpec {
         spec: Value,
     },
     Remove(Removal),
+    /// Waits for the upgrade of the instance that the run's order names.
+    Follow,
 }
 
 #[derive(Debug)]
@@ -118,8 +119,8 @@ pub enum OutputKind {
 #[derive(Debug)]
 pub struct Child {
     pub package: String,
-    pub operator_version: Option<String>,
-    pub app_version: Option<String>,
+    /// Its `operatorVersion` and `appVersion`.
+    pub versions: Policy,
     pub instance_name: Option<String>,
     pub parameter_file: Option<TemplateIx>,
     pub plan: Option<String>,
@@ -127,6 +128,10 @@ pub struct Child {
 }
 
 impl Child {
+    pub fn is_path(&self) -> bool {
+        self.package.starts_with("./") || self.package.starts_with("../")
+    }
+
     pub fn only_triggers(&self) -> bool {
         self.plan.is_some() && self.parameter_file.is_none()
     }
@@ -166,17 +171,9 @@ impl Operator {
         plans.iter().copied().find(|plan| self.plans.contains_key(*plan)).unwrap_or(DEPLOY)
     }
 
-    pub fn listing(&self) -> Listing {
-        Listing {
-            name: self.name.clone(),
-            version: self.version.clone(),
-            app_version: self.app_version.clone(),
-        }
-    }
-
     /// The name and both versions, for messages.
     pub fn describe(&self) -> String {
-        self.listing().to_string()
+        self.listing.to_string()
     }
 }
 

@@ -30,9 +30,9 @@ impl<'a> Renderer<'a> {
         let data = template::from_json(&json!({
             "Name": id.name,
             "Namespace": id.namespace,
-            "OperatorName": operator.name,
-            "OperatorVersion": operator.version.as_str(),
-            "AppVersion": operator.app_version.as_ref().map_or("", |version| version.as_str()),
+            "OperatorName": operator.listing.name,
+            "OperatorVersion": operator.listing.version.as_str(),
+            "AppVersion": operator.listing.app_version.as_ref().map_or("", |version| version.as_str()),
             "PlanName": place.plan,
             "PhaseName": place.phase,
             "StepName": place.step,
@@ -176,9 +176,11 @@ impl<'a> Renderer<'a> {
                     .filter_map(|output| Some((output.kind, self.spec.pipes.get(&output.key)?)));
                 Ok(named.map(|(kind, name)| ObjectKey::new("v1", kind.into(), name)).collect())
             }
-            TaskSpec::Child(_) | TaskSpec::Dummy(_) | TaskSpec::Custom { .. } | TaskSpec::Remove(_) => {
-                Ok(BTreeSet::new())
-            }
+            TaskSpec::Child(_)
+            | TaskSpec::Dummy(_)
+            | TaskSpec::Custom { .. }
+            | TaskSpec::Remove(_)
+            | TaskSpec::Follow => Ok(BTreeSet::new()),
         }
     }
 }

@@ -9,10 +9,12 @@ use crate::params::{Mutability, Parameter, ValueError, Values, parse_bool};
 use crate::pipe;
 
 /// A package and, for each of its `KudoOperator` tasks by name, the child that it resolved to.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Tree {
     pub operator: Arc<Operator>,
     pub children: BTreeMap<String, Arc<Tree>>,
+    /// The versions that an instance passes through on its way here. They are no part of what it is.
+    pub via: Vec<Arc<Tree>>,
 }
 
 impl PartialEq for Tree {
@@ -22,10 +24,37 @@ impl PartialEq for Tree {
 }
 
 impl Tree {
+    pub fn leaf(operator: Arc<Operator>) -> Self {
+        Self { operator, children: BTreeMap::new(), via: Vec::new() }
+    }
+
+    /// Covers the content of every package, those on the way included.
+    pub fn digest(&self) -> String {
+        let children = self.children.iter().map(|(task, child)| format!("{task}={}", child.digest()));
+        crate::package::digest(
+            [self.operator.package.digest().to_owned()]
+                .into_iter()
+                .chain(children)
+                .chain(self.via.iter().map(|stop| stop.digest())),
+        )
+    }
+
+    /// Every instance that this tree makes of `root`, itself first, whether it is enabled or not.
+    pub fn family(&self, root: &InstanceId) -> Vec<(InstanceId, &Tree)> {
+        let managed =
+            self.operator.children().filter(|(task, child)| self.manager(root, task, child).is_none());
+        let children: BTreeMap<_, _> =
+            managed.filter_map(|(task, child)| self.child(root, task, child)).collect();
+        [(root.clone(), self)]
+            .into_iter()
+            .chain(children.into_iter().flat_map(|(name, tree)| tree.family(&root.sibling(&name))))
+            .collect()
+    }
+
     /// The name of the instance that a task stands for, and its packages.
     pub fn child(&self, parent: &InstanceId, task: &Task, child: &Child) -> Option<(String, &Arc<Tree>)> {
         let tree = self.children.get(&task.name)?;
-        let default = || format!("{}-{}", parent.name, tree.operator.name);
+        let default = || format!("{}-{}", parent.name, tree.operator.listing.name);
         Some((child.instance_name.clone().unwrap_or_else(default), tree))
     }
 
@@ -33,7 +62,7 @@ impl Tree {
     pub fn operators(&self) -> Vec<&Arc<Operator>> {
         [&self.operator]
             .into_iter()
-            .chain(self.children.values().flat_map(|child| child.operators()))
+            .chain(self.children.values().chain(&self.via).flat_map(|child| child.operators()))
             .collect()
     }
 }

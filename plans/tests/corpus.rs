@@ -1,6 +1,5 @@
 //! Published packages must render exactly as Go renders them.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -10,6 +9,7 @@ use phaseline_plans::package::Location;
 use phaseline_plans::plan::Place;
 use phaseline_plans::render::Renderer;
 use phaseline_plans::spec::{Edit, Spec, Tree};
+use phaseline_plans::version::{Range, Version};
 use serde_json::{Value, json};
 
 #[test]
@@ -26,7 +26,7 @@ fn every_rendering_matches_go() {
         let operator = compile(&Location::open(&folder).unwrap().load().unwrap(), &AnyKind).unwrap();
 
         let id = InstanceId::new("default", "demo");
-        let tree = Arc::new(Tree { operator: Arc::new(operator), children: BTreeMap::new() });
+        let tree = Arc::new(Tree::leaf(Arc::new(operator)));
         let edit = Edit { set: serde_json::from_value(expected["set"].clone()).unwrap(), ..Edit::default() };
         let mut spec = Spec::next(&id, None, tree, &edit).unwrap();
         spec.pipes.iter_mut().for_each(|(key, name)| *name = format!("pipe-{}", key.to_lowercase()));
@@ -45,4 +45,22 @@ fn every_rendering_matches_go() {
     }
     println!("{compared} renderings match");
     assert!(compared > 100, "only {compared} renderings were found");
+}
+
+#[test]
+#[ignore = "needs the corpus"]
+fn ranges_agree_with_masterminds() {
+    let table =
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/corpus/expected/version-ranges.json");
+    let cases: Vec<Value> =
+        serde_json::from_slice(&std::fs::read(table).expect("the corpus is in ../shared/corpus")).unwrap();
+    let differing = cases.iter().filter_map(|case| {
+        let (text, version) = (case["range"].as_str().unwrap(), case["version"].as_str().unwrap());
+        let range = Range::parse(text);
+        assert_eq!(range.is_err(), case["error"] == "invalid range", "{case}");
+        (range.is_ok_and(|range| range.admits(&Version::new(version))) != case["matches"])
+            .then_some((text, version))
+    });
+    // There, `~0.0.0` admits every version. Here it means what every other tilde range means.
+    assert_eq!((differing.collect::<Vec<_>>(), cases.len()), (vec![("~0.0.0", "5.0.0")], 150));
 }

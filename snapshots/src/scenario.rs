@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use phaseline::simulation::{Script, SimulatedCluster};
+use phaseline::upgrades::Proposal;
 use phaseline::{Builder, Cluster, Engine, Error, InstanceId, MemoryCatalog, MemoryStore, Package, Request};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use crate::recorder::Recorder;
-use crate::transcript::{Transcript, Weight};
+use crate::transcript::{Transcript, Weight, describe};
 
 const NAMESPACE: &str = "test";
 
@@ -150,6 +151,26 @@ impl Scenario {
     pub async fn run(&mut self, heading: &str, request: Request) {
         self.submit(heading, request).await;
         self.settle().await;
+    }
+
+    /// [Checks for upgrades](Engine::check_upgrades) under a heading, waits for those that it
+    /// takes, and writes down the proposals, which it also gives.
+    pub async fn check(&mut self, heading: &str) -> Vec<Proposal> {
+        self.heading(heading);
+        let checked = async {
+            let check = self.engine.check_upgrades(None).await?;
+            check.warnings().iter().for_each(|warning| self.note(format!("warning: {warning}")));
+            let checked = check.wait().await?;
+            checked.warnings.iter().for_each(|warning| self.note(format!("warning: {warning}")));
+            self.engine.proposals(None).await
+        };
+        let proposals = timeout(self.patience, checked).await.unwrap_or(Err(Error::Stopped));
+        let proposals = proposals.inspect_err(|error| self.note(format!("!! {error}"))).unwrap_or_default();
+        proposals.iter().for_each(|proposal| self.note(describe(proposal)));
+        if proposals.is_empty() {
+            self.note("no proposal");
+        }
+        proposals
     }
 
     /// Waits until every request has ended and no instance has anything left to do.

@@ -3,6 +3,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
+use phaseline::upgrades::{Change, Proposal};
 use phaseline::{News, Notice, Notices, Status};
 use tokio::sync::Notify;
 use tokio::time::Instant;
@@ -115,4 +116,29 @@ fn line(notice: Notice) -> Line {
     };
     let detail = text.split_off(text.len() - message.map_or(0, |message| message.len() + " ()".len()));
     Line { at, weight, text, detail }
+}
+
+/// Without its id, which differs from one telling to the next.
+pub fn describe(proposal: &Proposal) -> String {
+    let change = |Change { instance, from, hops, size, children, plans, .. }: &Change| {
+        let version = |version: &Option<String>| version.clone().unwrap_or("none".into());
+        let children = children.iter().map(|child| {
+            format!(", child {} {} -> {}", child.instance, version(&child.from), version(&child.to))
+        });
+        let plans: Vec<_> = plans.iter().map(|run| format!("{} {}", run.instance, run.plan)).collect();
+        format!(
+            "{instance} {from} -> {} ({size}{}) [{}]",
+            hops.join(" -> "),
+            children.collect::<String>(),
+            plans.join(", ")
+        )
+    };
+    let changes: Vec<_> = proposal.changes.iter().map(change).collect();
+    let obstacle = proposal.obstacle.iter().map(|obstacle| format!("; obstacle: {obstacle}"));
+    format!(
+        "proposal: {}; because {}{}",
+        changes.join(", then "),
+        proposal.reason,
+        obstacle.collect::<String>()
+    )
 }

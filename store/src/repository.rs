@@ -72,7 +72,7 @@ impl Repository {
     pub async fn save(&self, instance: &Instance, changes: &Changes) -> Result<(), StoreError> {
         let mut commit = Commit::new(instance.head.id.to_string());
         if instance.head.life == Life::Gone {
-            let all = [&LIVE[..], &[Table::Active, Table::History]].concat();
+            let all = [&LIVE[..], &[Table::Active, Table::Related, Table::History]].concat();
             let records = self.store.read(&commit.owner, &all).await?;
             records.into_iter().for_each(|record| commit.write(record.table, record.item, None));
             return self.store.commit(commit).await;
@@ -80,6 +80,11 @@ impl Repository {
         if changes.head {
             commit.write(Table::Instance, "", encode(HeadRow::of(&instance.head)));
             commit.write(Table::Active, "", instance.has_work().then(Vec::new));
+            commit.write(
+                Table::Related,
+                "",
+                instance.head.destination().operator().listing.has_relations().then(Vec::new),
+            );
         }
         write_runs(&mut commit, instance, changes);
         for key in &changes.objects {
@@ -103,14 +108,28 @@ impl Repository {
         Ok(rows(&owner, &records, Table::History)?.into_values().collect())
     }
 
-    /// All instances, or with `only_active` those that have work to do.
-    pub async fn instances(&self, only_active: bool) -> Result<Vec<InstanceId>, StoreError> {
-        let owners = self
-            .store
-            .owners(if only_active { Table::Active } else { Table::Instance }, "", usize::MAX)
-            .await?;
-        let ids = owners.iter().filter_map(|owner| owner.split_once('/'));
-        Ok(ids.map(|(namespace, name)| InstanceId::new(namespace, name)).collect())
+    /// The instances that have a record in `table`: of one namespace, or of all.
+    pub async fn instances(
+        &self,
+        table: Table,
+        namespace: Option<&str>,
+    ) -> Result<Vec<InstanceId>, StoreError> {
+        const PAGE: usize = 1024;
+        let prefix = namespace.map_or(String::new(), |namespace| format!("{namespace}/"));
+        let (mut ids, mut from) = (Vec::new(), prefix.clone());
+        loop {
+            let page = self.store.owners(table, &from, PAGE).await?;
+            let wanted = page
+                .iter()
+                .filter(|owner| owner.starts_with(&prefix))
+                .filter_map(|owner| owner.split_once('/'));
+            ids.extend(wanted.map(|(namespace, name)| InstanceId::new(namespace, name)));
+            match page.get(PAGE - 1).filter(|last| last.starts_with(&prefix)) {
+                // No name holds a character that sorts before the space.
+                Some(last) => from = format!("{last} "),
+                None => return Ok(ids),
+            }
+        }
     }
 
     /// Stores those of a tree's packages that are not stored yet.

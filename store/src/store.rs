@@ -50,6 +50,8 @@ pub enum Table {
     Instance,
     /// Marks an instance that has work to do.
     Active,
+    /// Marks an instance whose package has `requires` or `conflicts`.
+    Related,
     /// A run that is current or may be resumed.
     Run,
     /// A step of such a run.
@@ -73,6 +75,7 @@ impl Table {
             Self::Package => "package",
             Self::Instance => "instance",
             Self::Active => "active",
+            Self::Related => "related",
             Self::Run => "run",
             Self::Step => "step",
             Self::Task => "task",

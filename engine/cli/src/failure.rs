@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use phaseline::{Error, Problem, RefusalKind};
+use phaseline::{Error, Problem, Refusal, RefusalKind};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -66,12 +66,18 @@ impl From<Problem> for Failure {
     }
 }
 
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        Error::from(refusal).into()
+    }
+}
+
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let Error::Refused(refusal) = error else { return Self::refused(error) };
         let help = match refusal.kind {
             RefusalKind::NoInstance => Some(format!("{PROGRAM} get instances -A` lists them")),
-            RefusalKind::NoPackage => Some("a package is a folder, a .tgz, or a name in a --catalog".into()),
+            RefusalKind::NoPackage => Some("a package is a folder, a .tgz, a URL, or a name in a --catalog".into()),
             RefusalKind::InvalidValues => {
                 Some("set values with -p KEY=VALUE or -P FILE; the package's params.yaml lists them".into())
             }
@@ -79,6 +85,9 @@ impl From<Error> for Failure {
                 Some("change it with update or upgrade, or give this one another name with --instance".into())
             }
             RefusalKind::Downgrade => Some("--allow-downgrade permits it".into()),
+            RefusalKind::Constraints if refusal.message.starts_with("no version") => Some("an instance keeps a constraint until another replaces it; an empty one, such as --version '', lifts it".into()),
+            RefusalKind::NoEdge => Some("upgrade --ignore-edges goes there directly, by a way that the package's authors have not declared".into()),
+            RefusalKind::StaleProposal => Some(format!("{PROGRAM} upgrades check` makes the proposals anew")),
             RefusalKind::Uninstalling => {
                 Some("run uninstall again to finish that, and then install anew".into())
             }

@@ -1,5 +1,6 @@
-//! The state folder: `db/` is the store, `run/` has the lock and the socket, `cluster.json` says
-//! whose state this is, and `settings.json` holds the options that it remembers.
+//! The state folder: `db/` is the store, `run/` has the lock and the socket, `cache/` has
+//! tarballs from servers, `cluster.json` says whose state this is, and `settings.json` holds the
+//! options that it remembers.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
@@ -35,6 +36,10 @@ impl Folder {
 
     pub fn db(&self) -> PathBuf {
         self.0.join("db")
+    }
+
+    pub fn cache(&self) -> PathBuf {
+        self.0.join("cache")
     }
 
     fn fault(&self, error: io::Error) -> Failure {

@@ -10,7 +10,7 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use crate::args::{Command, Settings};
+use crate::args::Settings;
 use crate::execute::Execution;
 use crate::failure::{Exit, Failure};
 use crate::folder::Folder;
@@ -53,18 +53,14 @@ impl Holder {
             }
             _ => None,
         };
-        let mut builder = Engine::builder(store).resume(false);
+        let mut builder = Engine::builder(store).cache(folder.cache()).resume(false);
         builder = simulation.iter().cloned().fold(builder, |builder, cluster| builder.cluster(cluster));
         builder = cluster.into_iter().fold(builder, |builder, cluster| builder.cluster(cluster));
         builder =
             settings.history_limit.into_iter().fold(builder, |builder, runs| builder.history_limit(runs));
         builder = settings.pipe_image.iter().fold(builder, |builder, image| builder.pipe_image(image));
         let pid = std::process::id();
-        let role = if matches!(call.command, Command::Serve) {
-            Runner::Serve { pid }
-        } else {
-            Runner::Command { pid }
-        };
+        let role = if call.command.serves() { Runner::Serve { pid } } else { Runner::Command { pid } };
         Ok(Self {
             engine: builder.start().await?,
             folder: folder.clone(),
@@ -79,7 +75,7 @@ impl Holder {
     /// take over once it has ended.
     pub async fn hold(self, call: Call, frames: mpsc::UnboundedSender<Frame>) -> Result<Answer, Failure> {
         let (holder, mut server) = (Arc::new(self), JoinSet::new());
-        if call.command.acts() && !call.command.wait().is_some_and(|wait| wait.no_wait) {
+        if call.command.acts() && !call.command.no_wait() {
             server.spawn(holder.clone().serve(holder.folder.listen()?));
         }
         let answer = tokio::select! {

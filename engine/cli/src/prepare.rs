@@ -8,7 +8,7 @@ use phaseline::Problem;
 use phaseline_plans::package::{OPERATOR_FILE, text_of};
 use phaseline_plans::params::read_values;
 
-use crate::args::{Change, Command, Plan, Values, Versions};
+use crate::args::{Change, Command, Plan, Policy, Values, Versions};
 use crate::failure::Failure;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
@@ -26,8 +26,13 @@ pub fn prepare(command: &mut Command) -> Result<(), Failure> {
         Command::Update { change: Change { values, .. } } | Command::Plan(Plan::Trigger { values, .. }) => {
             merge(values)
         }
+        Command::Policy(Policy::Set { versions, .. }) => locate(None, versions),
         _ => Ok(()),
     }
+}
+
+pub fn is_url(text: &str) -> bool {
+    text.starts_with("http://") || text.starts_with("https://")
 }
 
 pub fn read_text(path: &Path) -> Result<String, Problem> {
@@ -61,7 +66,12 @@ fn locate(package: Option<&mut String>, versions: &mut Versions) -> Result<(), F
         text.contains('/') || Path::new(text).is_file() || Path::new(text).join(OPERATOR_FILE).exists()
     };
     let is_path = |text: &&mut String| is_path(text) || text.ends_with(".tgz") || text.starts_with('.');
-    package.filter(is_path).into_iter().chain(&mut versions.catalogs).try_for_each(make_absolute)
+    package
+        .filter(is_path)
+        .into_iter()
+        .chain(&mut versions.catalogs)
+        .filter(|text| !is_url(text))
+        .try_for_each(make_absolute)
 }
 
 fn make_absolute(path: &mut String) -> Result<(), Failure> {

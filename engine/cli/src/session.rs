@@ -76,6 +76,7 @@ impl Session {
         identity.iter().try_for_each(|identity| folder.check(identity))?;
         let call = Call {
             namespace: namespace.unwrap_or("default".into()),
+            namespace_given: global.namespace.is_some(),
             cluster: identity.filter(|_| command.acts()),
             settings: global.settings.clone(),
             key: uuid::Uuid::new_v4().to_string(),
@@ -92,11 +93,8 @@ impl Session {
         printer
             .begin(&self.global, self.global.simulate || self.folder.cluster()? == Some(Identity::Simulated));
         self.call.live = printer.is_live();
-        let (serves, timeout, runner) = (
-            matches!(self.call.command, Command::Serve),
-            self.call.command.timeout(),
-            self.runner.subscribe(),
-        );
+        let (serves, timeout, runner) =
+            (self.call.command.serves(), self.call.command.timeout(), self.runner.subscribe());
         let timed_out = async {
             _ = runner.clone().wait_for(Option::is_some).await;
             sleep(timeout.unwrap_or(Duration::MAX)).await;
@@ -169,7 +167,7 @@ impl Session {
     fn take(&mut self, frame: Frame, printer: &mut Printer) {
         match frame {
             Frame::Accepted { instance, runner } => {
-                if matches!(self.call.command, Command::Serve) {
+                if self.call.command.serves() {
                     printer.serving(&self.folder.0, runner);
                 }
                 self.call.accepted = instance;

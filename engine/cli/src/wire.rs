@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use phaseline::status::{InstanceStatus, PlanOutline, RunSummary};
+use phaseline::upgrades::{Explanation, Proposal};
 use phaseline::{InstanceId, Notice, ObjectRef};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -17,6 +18,7 @@ use crate::target::Identity;
 pub struct Call {
     pub command: Command,
     pub namespace: String,
+    pub namespace_given: bool,
     /// Absent for a command that does not act.
     pub cluster: Option<Identity>,
     pub settings: Settings,
@@ -60,6 +62,15 @@ pub enum Answer {
     Collected(Vec<String>),
     Request(Report),
     Resumed(Vec<Report>),
+    Policy(InstanceStatus, Vec<Proposal>),
+    Checked(Vec<Report>, Vec<Proposal>),
+    Proposals(Vec<Proposal>),
+    Explanation(Explanation),
+    /// From a command that needs no state.
+    Local {
+        text: String,
+        data: serde_json::Value,
+    },
     Nothing,
 }
 
@@ -71,6 +82,8 @@ pub struct Report {
     /// Absent once the instance is uninstalled.
     pub tree: Option<Tree>,
     pub kept: Vec<ObjectRef>,
+    /// The engine chose the version, so the user wants to hear it.
+    pub upgraded: bool,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -1,115 +1,140 @@
-//! Takes a request from the caller to the disk: resolve its packages, rehearse it on a copy of
-//! the whole tree, store the packages, and hand it to the instance.
+//! Takes a request from the caller to the disk: choose its version, resolve its packages, rehearse
+//! it on a copy of the whole tree, store the packages, and hand it to the instance.
 
+mod choose;
+mod options;
+mod record;
 mod rehearse;
 mod resolve;
 
 use std::sync::Arc;
 
 use phaseline_plans::instance::{self, Action, Instance, Origin};
+use phaseline_plans::names::InstanceId;
 use phaseline_plans::spec::{Edit, Tree};
-use phaseline_plans::version::Version;
+use phaseline_plans::version::{PolicyEdit, Range};
 
-use self::rehearse::Rehearsal;
-use self::resolve::Resolver;
-use crate::catalog::Wanted;
+use self::choose::Choice;
+pub(crate) use self::options::{Leeway, Options};
+pub(crate) use self::record::{Move, Setback, cluster_version, record, rehearse};
+pub(crate) use self::resolve::{Brief, Resolver, compiled};
 use crate::error::{Error, Refusal, RefusalKind, refused};
 use crate::receipt::Receipt;
-use crate::request::{Options, Request, Source, Verb};
-use crate::scheduler::{Answer, Scheduler, Submission, heavy};
+use crate::request::{self, Request, Verb};
+use crate::scheduler::{Scheduler, heavy};
+use crate::upgrades;
 
 pub(crate) async fn submit(
     scheduler: &Arc<Scheduler>,
     Request { mut id, verb, options }: Request,
 ) -> Result<Receipt, Error> {
-    let source = match &verb {
-        Verb::Install(source) => Some((source.clone(), Vec::new())),
-        Verb::Upgrade(source) => {
-            let found = scheduler
-                .snapshot(&id)
-                .await?
-                .ok_or_else(|| refused(instance::Refusal::NotFound(id.clone())))?;
-            if let Some(parent) = found.head.parent() {
-                return Err(
-                    refused(instance::Refusal::IsChild { name: id.name, parent: parent.to_owned() }).into()
-                );
-            }
-            let by_name = || Source::Name(found.head.spec.operator().name.clone());
-            Some((source.clone().unwrap_or_else(by_name), found.head.catalogs.clone()))
+    let (mut resolver, policy) = (Resolver::new(&scheduler.settings), policy_edit(&options)?);
+    let given = match &verb {
+        Verb::Approve(proposal) => return upgrades::approve(scheduler, proposal, &options).await,
+        Verb::Install(source) | Verb::Upgrade(Some(source)) => {
+            Some(heavy(|| choose::wanted(&mut resolver, source))?)
         }
-        Verb::Update | Verb::Trigger(_) | Verb::Cancel | Verb::Retry | Verb::Uninstall => None,
+        _ => None,
     };
-    let remembered = source.as_ref().map(|(_, catalogs)| catalogs).filter(|_| options.catalogs.is_empty());
-    let mut resolver = Resolver::new(&scheduler.settings, remembered.unwrap_or(&options.catalogs));
-    let wanted = Wanted { version: options.version.as_deref(), app_version: options.app_version.as_deref() };
-    let tree = source.as_ref().map(|(source, _)| heavy(|| resolver.root(source, &wanted))).transpose()?;
-    if let Some(tree) = &tree {
-        check_kubernetes(scheduler, tree).await?;
-        if id.name.is_empty() {
-            id.name = format!("{}-instance", tree.operator.name);
-        }
+    if let Some((name, _)) = given.as_ref().filter(|_| id.name.is_empty() && matches!(verb, Verb::Install(_)))
+    {
+        id.name = format!("{name}-instance");
     }
-
-    let cancels = matches!(verb, Verb::Cancel);
-    let (key, force, take_ownership) = (options.key.clone(), options.force, options.take_ownership);
-    let request = instance::Request {
-        action: action(verb, tree.clone(), &options),
-        origin: Origin::User,
-        key,
-        force,
-        take_ownership,
-    };
-    loop {
-        let _no_gc = scheduler.packages.read().await;
-        let before: Option<Instance> = scheduler.snapshot(&id).await?;
-        let mut rehearsal = Rehearsal::new(scheduler, &resolver);
-        rehearsal.request(&id, before.clone(), &request).await?;
-        if let Some(tree) = &tree {
-            rehearsal.family(&id, tree, options.allow_downgrade).await?;
-            scheduler.repository.keep(tree).await?;
-        }
-        let checked = Some(before.map(|instance| instance.head.spec.clone()));
-        let submission = Submission { request: request.clone(), checked, drive: !options.deferred };
-        match scheduler.admit(&id, submission).await? {
-            Answer::Accepted(accepted) => {
-                let mut receipt = Receipt::new(scheduler, accepted, options.deferred && !cancels);
-                receipt.warnings = resolver.warnings().to_vec();
-                return Ok(receipt);
+    let mut ruled_out = Vec::new();
+    let mut receipt = loop {
+        let before = scheduler.snapshot(&id).await?;
+        let choice = Choice {
+            scheduler,
+            id: &id,
+            options: &options,
+            policy: &policy,
+            given: given.clone(),
+            ruled_out: &ruled_out,
+        };
+        let tree = match &verb {
+            Verb::Install(_) => Some(choice.tree(&mut resolver, None).await?),
+            Verb::Upgrade(_) => Some(choice.tree(&mut resolver, Some(root(&id, before.as_ref())?)).await?),
+            Verb::SetPolicy => {
+                choice.check_policy(&mut resolver, root(&id, before.as_ref())?).map(|()| None)?
             }
-            Answer::Refused(refusal) => return Err(refused(refusal).into()),
+            _ => None,
+        };
+        let request = instance::Request {
+            action: action(verb.clone(), tree.clone(), policy.clone(), &options),
+            origin: Origin::User,
+            key: options.key.clone(),
+            force: options.force,
+            take_ownership: options.take_ownership,
+        };
+        match record(scheduler, &resolver, vec![Move { id: id.clone(), before, request }], options.deferred)
+            .await
+        {
+            Ok(mut receipts) => break receipts.pop().ok_or(Error::Stopped)?,
+            Err(Setback::Error(error)) => return Err(error),
             // Another request got in between, so what was rehearsed is not what would happen.
-            Answer::Stale => {}
+            Err(Setback::Overtaken) => {}
+            // What a version's children require shows only once they are resolved.
+            Err(Setback::Relations(refusal)) => match tree.filter(|_| !matches!(given, Some((_, Some(_))))) {
+                Some(tree) => ruled_out.push((tree.operator.listing.clone(), refusal)),
+                None => return Err(refusal.into()),
+            },
         }
+    };
+    if matches!(verb, Verb::SetPolicy) {
+        upgrades::reconsider(scheduler, &mut resolver, &id).await?;
+    }
+    receipt.warnings = resolver.catalogs.warnings;
+    Ok(receipt)
+}
+
+/// The instance, which must exist and be nobody's child.
+fn root<'a>(id: &InstanceId, instance: Option<&'a Instance>) -> Result<&'a Instance, Refusal> {
+    let instance = instance.ok_or_else(|| refused(instance::Refusal::NotFound(id.clone())))?;
+    match instance.head.parent() {
+        Some(parent) => {
+            Err(refused(instance::Refusal::IsChild { name: id.name.clone(), parent: parent.to_owned() }))
+        }
+        None => Ok(instance),
     }
 }
 
-fn action(verb: Verb, tree: Option<Arc<Tree>>, options: &Options) -> Action {
+fn range(text: &str) -> Result<Range, Refusal> {
+    Range::parse(text).map_err(|why| Refusal::new(RefusalKind::Other, why))
+}
+
+fn policy_edit(options: &request::Options) -> Result<PolicyEdit, Refusal> {
+    let [version, app_version, channel] = [&options.version, &options.app_version, &options.channel]
+        .map(|given| given.as_deref().map(|text| Some(text).filter(|text| !text.is_empty())));
+    Ok(PolicyEdit {
+        version: version.map(|text| text.map(range).transpose()).transpose()?,
+        app_version: app_version.map(|text| text.map(Range::parse_or_literal)),
+        channel: channel.map(|text| text.map(str::to_owned)),
+        auto_upgrade: options.auto_upgrade,
+    })
+}
+
+fn action(verb: Verb, tree: Option<Arc<Tree>>, policy: PolicyEdit, options: &request::Options) -> Action {
     let edit = Edit { set: options.values.clone(), unset: options.unset.clone(), exhaustive: false };
-    let Options { catalogs, create_namespace, allow_downgrade, sweep, .. } = options.clone();
+    let request::Options { catalogs, create_namespace, allow_downgrade, sweep, prune, .. } = options.clone();
+    let change = |tree, edit, catalogs, policy, prune: bool| Action::Change {
+        tree,
+        edit,
+        catalogs,
+        allow_downgrade,
+        prune: prune.then_some(sweep),
+        policy,
+        after: None,
+    };
     match (verb, tree) {
-        (Verb::Install(_), Some(tree)) => Action::Install { tree, edit, catalogs, create_namespace },
-        (Verb::Install(_) | Verb::Update | Verb::Upgrade(_), tree) => {
-            Action::Change { tree, edit, catalogs, allow_downgrade, prune: options.prune.then_some(sweep) }
+        (Verb::Install(_), Some(tree)) => Action::Install { tree, edit, catalogs, policy, create_namespace },
+        (Verb::Install(_) | Verb::Upgrade(_) | Verb::Approve(_), tree) => {
+            change(tree, edit, catalogs, policy, prune)
         }
+        (Verb::Update, _) => change(None, edit, Vec::new(), PolicyEdit::default(), prune),
+        (Verb::SetPolicy, _) => change(None, Edit::default(), catalogs, policy, false),
         (Verb::Trigger(plan), _) => Action::Trigger { plan, values: edit.set },
         (Verb::Cancel, _) => Action::Cancel,
         (Verb::Retry, _) => Action::Retry,
         (Verb::Uninstall, _) => Action::Uninstall(sweep),
     }
-}
-
-async fn check_kubernetes(scheduler: &Scheduler, tree: &Tree) -> Result<(), Error> {
-    let Some(cluster) = &scheduler.settings.cluster else { return Ok(()) };
-    let actual = Version::new(&cluster.version().await?);
-    for operator in tree.operators() {
-        if let Some(minimum) = operator.kubernetes_version.as_ref().filter(|minimum| actual.is_below(minimum))
-        {
-            let message = format!(
-                "{} needs Kubernetes {minimum} or later, and the cluster runs {actual}",
-                operator.describe()
-            );
-            return Err(Refusal::new(RefusalKind::Other, message).into());
-        }
-    }
-    Ok(())
 }

@@ -7,7 +7,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use phaseline_plans::child;
 use phaseline_plans::instance::{
-    self, Action, Changes, Head, Instance, Order, Origin, Request, admit, check_direction,
+    self, Action, Changes, Head, Instance, Order, Origin, Request, Work, admit, check_direction,
 };
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::operator::TaskSpec;
@@ -19,16 +19,18 @@ use super::resolve::Resolver;
 use crate::error::{Error, Refusal, RefusalKind, refused};
 use crate::scheduler::{Scheduler, heavy};
 
-pub(super) struct Rehearsal<'a> {
+pub(crate) struct Rehearsal<'a> {
     scheduler: &'a Scheduler,
     resolver: &'a Resolver<'a>,
     /// Children as earlier tasks of this rehearsal have left them.
-    copies: BTreeMap<InstanceId, Instance>,
+    pub copies: BTreeMap<InstanceId, Instance>,
+    /// Each instance and plan that would run, parents first.
+    pub plans: Vec<(InstanceId, String)>,
 }
 
 impl<'a> Rehearsal<'a> {
     pub fn new(scheduler: &'a Scheduler, resolver: &'a Resolver<'a>) -> Self {
-        Self { scheduler, resolver, copies: BTreeMap::new() }
+        Self { scheduler, resolver, copies: BTreeMap::new(), plans: Vec::new() }
     }
 
     pub fn request<'b>(
@@ -41,41 +43,55 @@ impl<'a> Rehearsal<'a> {
             let now = self.scheduler.now();
             let admitted = heavy(|| admit(before.as_ref(), id, "", request, now, &mut Changes::default()))
                 .map_err(refused)?;
-            let head = admitted.instance.head.clone();
-            self.copies.insert(id.clone(), admitted.instance);
-            let orders = head
-                .queue
-                .iter()
-                .filter(|order| admitted.receipt.is_some_and(|number| order.receipts.contains(&number)));
-
-            let (mut problems, mut calls) = (BTreeSet::new(), Vec::new());
-            heavy(|| orders.for_each(|order| self.render(&head, order, &mut problems, &mut calls)));
-            if !problems.is_empty() {
-                return Err(Refusal::invalid(
-                    "the package does not render with these values",
-                    problems.into_iter().collect(),
-                )
-                .into());
-            }
-            let lineage: Vec<_> = head.lineage.iter().chain([&id.name]).cloned().collect();
-            for (child, action) in calls {
-                let before = match self.copies.get(&child) {
-                    Some(copy) => Some(copy.clone()),
-                    None => self.scheduler.snapshot(&child).await?,
-                };
-                // A plan that is queued or running may yet make the child that is to be triggered.
-                if before.is_none() && matches!(action, Action::Trigger { .. }) {
-                    continue;
+            let mut copy = admitted.instance;
+            loop {
+                self.copies.insert(id.clone(), copy.clone());
+                let Some(number) = admitted.receipt else { return Ok(()) };
+                self.orders(&copy.head, number).await?;
+                let sets_out =
+                    matches!(request.action, Action::Change { tree: Some(_), .. } | Action::Converge { .. });
+                if !sets_out || !heavy(|| copy.skip_ahead(number)) {
+                    return Ok(());
                 }
-                let request = Request {
-                    origin: Origin::Parent { lineage: lineage.clone(), run: 0, round: 0 },
-                    ..Request::by_user(action)
-                };
-                self.request(&child, before, &request).await.map_err(|error| in_child(&child, error))?;
             }
-            Ok(())
         }
         .boxed()
+    }
+
+    /// Renders the plans that a receipt waits for, and plays their calls through on the children.
+    async fn orders(&mut self, head: &Head, receipt: u64) -> Result<(), Error> {
+        let orders = head.queue.iter().filter(|order| order.receipts.contains(&receipt));
+        let plans = orders.clone().filter(|order| matches!(order.work, Work::Plan(_)));
+        self.plans.extend(plans.map(|order| (head.id.clone(), order.work.to_string())));
+        let (mut problems, mut calls) = (BTreeSet::new(), Vec::new());
+        heavy(|| orders.for_each(|order| self.render(head, order, &mut problems, &mut calls)));
+        if !problems.is_empty() {
+            return Err(Refusal::invalid(
+                "the package does not render with these values",
+                problems.into_iter().collect(),
+            )
+            .into());
+        }
+        let lineage: Vec<_> = head.lineage.iter().chain([&head.id.name]).cloned().collect();
+        for (child, action) in calls {
+            let before = match self.copies.get(&child) {
+                Some(copy) => Some(copy.clone()),
+                None => self.scheduler.snapshot(&child).await?,
+            };
+            // A plan that is queued or running may yet make the child that is to be triggered.
+            if before.is_none() && matches!(action, Action::Trigger { .. }) {
+                continue;
+            }
+            let request = Request {
+                origin: Origin::Parent { lineage: lineage.clone(), run: 0, round: 0 },
+                ..Request::by_user(action)
+            };
+            self.request(&child, before, &request).await.map_err(|error| in_child(&child, error))?;
+            if let Some(copy) = self.copies.get_mut(&child) {
+                copy.assume_complete();
+            }
+        }
+        Ok(())
     }
 
     fn render(
@@ -95,7 +111,7 @@ impl<'a> Rehearsal<'a> {
         for slot in plan.slots() {
             let (task, place) = (&operator[plan[slot].task], plan.place(slot));
             match &task.spec {
-                TaskSpec::Dummy(_) | TaskSpec::Custom { .. } | TaskSpec::Remove(_) => {}
+                TaskSpec::Dummy(_) | TaskSpec::Custom { .. } | TaskSpec::Remove(_) | TaskSpec::Follow => {}
                 TaskSpec::Child(spec_of_child) => {
                     match child::call(&head.id, &spec, place, task, spec_of_child) {
                         Ok(None) => {}

@@ -1,85 +1,137 @@
-//! Finds, loads and compiles a package and all of its descendants.
+//! Loads and compiles a package, and finds the versions of all its descendants.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use phaseline_plans::compile::compile;
+use phaseline_plans::compile::{CustomKinds, compile};
 use phaseline_plans::operator::{Child, Operator, Task};
-use phaseline_plans::package::{Location, OPERATOR_FILE};
+use phaseline_plans::package::{Location, OPERATOR_FILE, Package};
 use phaseline_plans::problem::{Problem, suggest};
 use phaseline_plans::spec::Tree;
+use phaseline_plans::version::StepSize;
 
-use crate::catalog::{Offers, Wanted};
+use super::options::{Leeway, Options};
+use crate::catalog::{Catalogs, Offer, Origin};
 use crate::error::{Refusal, RefusalKind};
-use crate::request::Source;
 use crate::scheduler::Settings;
 
 const MAX_DEPTH: usize = 16;
 const MAX_PACKAGES: usize = 1000;
 
-pub(super) struct Resolver<'a> {
+/// How the children of one tree are to be found.
+#[derive(Clone, Copy)]
+pub(crate) struct Brief<'a> {
+    pub catalogs: &'a [String],
+    pub leeway: Leeway,
+    /// A child that may stay within this step does.
+    pub limit: Option<StepSize>,
+}
+
+pub(crate) struct Resolver<'a> {
     settings: &'a Settings,
-    catalogs: &'a [String],
-    /// Read only if some package is asked for by name.
-    offers: Option<Offers>,
+    pub catalogs: Catalogs,
     /// By digest.
     compiled: BTreeMap<String, (Arc<Operator>, Location)>,
     ancestors: Vec<Arc<Operator>>,
     visited: usize,
 }
 
+pub(crate) fn compiled(
+    package: &Package,
+    location: &Location,
+    kinds: &dyn CustomKinds,
+) -> Result<Operator, Refusal> {
+    compile(package, kinds).map_err(|mut problems| {
+        problems.iter_mut().for_each(|problem| problem.file = location.file(&problem.file));
+        Refusal::invalid("the package does not compile", problems)
+    })
+}
+
 impl<'a> Resolver<'a> {
-    pub fn new(settings: &'a Settings, catalogs: &'a [String]) -> Self {
-        Self {
-            settings,
-            catalogs,
-            offers: None,
-            compiled: BTreeMap::new(),
-            ancestors: Vec::new(),
-            visited: 0,
-        }
-    }
-
-    pub fn warnings(&self) -> &[String] {
-        self.offers.as_ref().map_or(&[], |offers| &offers.warnings)
-    }
-
-    pub fn root(&mut self, source: &Source, wanted: &Wanted) -> Result<Arc<Tree>, Refusal> {
-        let location = match source {
-            Source::Path(path) => Location::open(path).map_err(unreadable)?,
-            Source::Name(name) => self.find(name, wanted)?,
-            Source::Package(package) => Location::Memory(package.clone()),
-        };
-        self.tree(&location, wanted)
+    pub fn new(settings: &'a Settings) -> Self {
+        let catalogs = Catalogs::new(settings.catalog.clone(), settings.cache.clone());
+        Self { settings, catalogs, compiled: BTreeMap::new(), ancestors: Vec::new(), visited: 0 }
     }
 
     /// Names a problem's file as the user would: by where it was read, if this request read it.
     pub fn name_file(&self, operator: &Operator, mut problem: Problem) -> Problem {
         problem.file = match self.compiled.get(operator.package.digest()) {
             Some((_, location)) => location.file(&problem.file),
-            None => format!("{}-{}/{}", operator.name, operator.version, problem.file),
+            None => format!("{}-{}/{}", operator.listing.name, operator.listing.version, problem.file),
         };
         problem
     }
 
-    fn find(&mut self, name: &str, wanted: &Wanted) -> Result<Location, Refusal> {
-        let offers = match self.offers.take() {
-            Some(offers) => offers,
-            None => Offers::gather(self.catalogs, &self.settings.catalog)?,
-        };
-        self.offers.insert(offers).find(name, wanted).cloned()
+    /// A package that was named by where it is.
+    pub fn given(&mut self, location: Location) -> Result<Offer, Refusal> {
+        Ok(Offer {
+            listing: self.operator(&location)?.listing.clone(),
+            description: String::new(),
+            origin: Origin::Open(location),
+        })
     }
 
-    fn tree(&mut self, location: &Location, wanted: &Wanted) -> Result<Arc<Tree>, Refusal> {
-        let operator = self.operator(location)?;
-        if !wanted.accepts(&operator.listing()) {
-            let message = format!("the package is {}, which does not have {wanted}", operator.describe());
-            return Err(Refusal::new(RefusalKind::NoPackage, message));
+    /// The highest option that can be had. One that is broken is passed over with a warning, unless
+    /// nothing else will do.
+    pub fn best(
+        &mut self,
+        options: &mut Options,
+        choose: impl Fn(&Options) -> Result<usize, Refusal>,
+    ) -> Result<usize, Refusal> {
+        let mut first_fault = None;
+        loop {
+            let option = choose(options).map_err(|refusal| first_fault.take().unwrap_or(refusal))?;
+            match self.load(&options.offers[option]) {
+                Err(fault) if fault.kind == RefusalKind::InvalidPackage => {
+                    let listing = options.offers[option].listing.clone();
+                    self.catalogs.warn(format!("passed over {listing}: {}", fault.in_one_line()));
+                    options.demand(
+                        fault.kind,
+                        format!("not {}, which is broken", listing.release()),
+                        |at, _| at != option,
+                    );
+                    first_fault.get_or_insert(fault);
+                }
+                loaded => return loaded.map(|_| option),
+            }
         }
+    }
+
+    /// The tree of the last hop, with those of the others as its way. `before` is what is installed.
+    pub fn walk(
+        &mut self,
+        brief: Brief,
+        hops: &[Offer],
+        before: Option<&Arc<Tree>>,
+    ) -> Result<Arc<Tree>, Refusal> {
+        if self.ancestors.is_empty() {
+            self.visited = 0;
+        }
+        let mut via: Vec<Arc<Tree>> = Vec::new();
+        for hop in hops {
+            let tree = self.tree(brief, hop, via.last().or(before))?;
+            via.push(Arc::new(tree));
+        }
+        let last =
+            via.pop().ok_or_else(|| Refusal::new(RefusalKind::NoPackage, "there is no version to go to"))?;
+        Ok(match before {
+            Some(before) if *before == last => before.clone(),
+            _ => Arc::new(Tree { via, ..Arc::unwrap_or_clone(last) }),
+        })
+    }
+
+    fn tree(&mut self, brief: Brief, offer: &Offer, before: Option<&Arc<Tree>>) -> Result<Tree, Refusal> {
+        let (operator, location) = self.load(offer)?;
         self.visited += 1;
-        let path =
-            || self.ancestors.iter().chain([&operator]).map(|o| &*o.name).collect::<Vec<_>>().join(" -> ");
-        if self.ancestors.iter().any(|ancestor| ancestor.name == operator.name) {
+        let path = || {
+            self.ancestors
+                .iter()
+                .chain([&operator])
+                .map(|o| &*o.listing.name)
+                .collect::<Vec<_>>()
+                .join(" -> ")
+        };
+        if self.ancestors.iter().any(|ancestor| ancestor.listing.name == operator.listing.name) {
             return Err(Refusal::invalid(format!("the packages form a cycle: {}", path()), Vec::new()));
         }
         if self.ancestors.len() >= MAX_DEPTH || self.visited > MAX_PACKAGES {
@@ -91,40 +143,132 @@ impl<'a> Resolver<'a> {
         }
 
         self.ancestors.push(operator.clone());
-        let mut children = BTreeMap::new();
-        for (task, child) in operator.children() {
-            let tree = self.child(location, child).map_err(|refusal| match refusal.kind {
-                RefusalKind::NoPackage => {
-                    refusal.within(&format!("task {:?} of {}", task.name, operator.name))
-                }
-                _ => refusal,
-            })?;
-            children.insert(task.name.clone(), tree);
-        }
+        let children = self.children(brief, &operator, location.as_ref(), before.map(|tree| &**tree));
         self.ancestors.pop();
-        let tree = Tree { operator, children };
+        let tree = Tree { children: children?, ..Tree::leaf(operator) };
         let problems: Vec<_> = tree
             .operator
             .children()
             .filter_map(|(task, child)| self.check_task(&tree, task, child))
             .collect();
         match problems.is_empty() {
-            true => Ok(Arc::new(tree)),
+            true => Ok(tree),
             false => Err(Refusal::invalid("the package does not fit its children", problems)),
         }
     }
 
-    fn child(&mut self, parent: &Location, child: &Child) -> Result<Arc<Tree>, Refusal> {
-        let wanted =
-            Wanted { version: child.operator_version.as_deref(), app_version: child.app_version.as_deref() };
-        let location = if child.package.starts_with("./") || child.package.starts_with("../") {
-            parent
-                .join(&child.package)
-                .map_err(|problem| Refusal::new(RefusalKind::NoPackage, problem.to_string()))?
-        } else {
-            self.find(&child.package, &wanted)?
+    fn children(
+        &mut self,
+        brief: Brief,
+        parent: &Operator,
+        at: Option<&Location>,
+        before: Option<&Tree>,
+    ) -> Result<BTreeMap<String, Arc<Tree>>, Refusal> {
+        let (triggers, managers): (Vec<_>, Vec<_>) =
+            parent.children().partition(|(_, child)| child.only_triggers());
+        let mut children = BTreeMap::<String, Arc<Tree>>::new();
+        for (task, child) in managers.iter().chain(&triggers) {
+            // A task that only triggers has no say in the version of a child that another looks after.
+            let is_same = |other: &Child| {
+                child.only_triggers()
+                    && (&other.package, &other.instance_name) == (&child.package, &child.instance_name)
+            };
+            let tree = match managers
+                .iter()
+                .find(|(_, other)| is_same(other))
+                .and_then(|(manager, _)| children.get(&manager.name))
+            {
+                Some(tree) => tree.clone(),
+                None => self.child(brief, at, task, child, before).map_err(|refusal| match refusal.kind {
+                    RefusalKind::InvalidPackage => refusal,
+                    _ => refusal.within(&format!("task {:?} of {}", task.name, parent.listing.name)),
+                })?,
+            };
+            children.insert(task.name.clone(), tree);
+        }
+        Ok(children)
+    }
+
+    /// `parent` is `None` for a package that comes from the store, and has no folder.
+    fn child(
+        &mut self,
+        brief: Brief,
+        parent: Option<&Location>,
+        task: &Task,
+        child: &Child,
+        before: Option<&Tree>,
+    ) -> Result<Arc<Tree>, Refusal> {
+        let given = match parent {
+            _ if !child.is_path() => None,
+            Some(parent) => {
+                let missing = |problem: Problem| Refusal::new(RefusalKind::NoPackage, problem.to_string());
+                Some(self.given(parent.join(&child.package).map_err(missing)?)?)
+            }
+            None => before.and_then(|before| before.children.get(&task.name)).map(Offer::pinned),
         };
-        self.tree(&location, &wanted)
+        let name = given.as_ref().map_or(&child.package, |given| &given.listing.name).clone();
+        let mut namesakes = before.iter().flat_map(|tree| {
+            tree.operator.children().filter_map(|(task, old)| Some((old, tree.children.get(&task.name)?)))
+        });
+        let installed = namesakes
+            .find(|(old, tree)| {
+                old.instance_name == child.instance_name && tree.operator.listing.name == name
+            })
+            .map(|(_, tree)| tree);
+
+        // Whether a child may go down is judged later, by the version that it really has.
+        let leeway = Leeway { allow_downgrade: true, ..brief.leeway };
+        let mut options = self.options(brief.catalogs, &name, given, installed, &child.versions, leeway)?;
+        let step = |options: &Options, option: usize| {
+            installed?.operator.listing.step_to(&options.offers[option].listing)
+        };
+        let option = self.best(&mut options, |options| {
+            let modest = options.fitting().find(|option| {
+                brief.limit.is_some() && step(options, *option) <= brief.limit && !options.is_skipped(*option)
+            });
+            modest.map_or_else(|| options.choose("", &[]), Ok)
+        })?;
+        self.walk(brief, &options.hops(option), installed)
+    }
+
+    /// The options for a package that is `given`, or else is to be found by name.
+    pub fn options(
+        &mut self,
+        catalogs: &[String],
+        name: &str,
+        given: Option<Offer>,
+        installed: Option<&Arc<Tree>>,
+        policy: &phaseline_plans::version::Policy,
+        leeway: Leeway,
+    ) -> Result<Options, Refusal> {
+        let Some(given) = given else {
+            let offers = self.catalogs.versions(catalogs, name)?;
+            if offers.is_empty() && installed.is_none() {
+                return Err(self.catalogs.unknown(catalogs, name));
+            }
+            let mut options = Options::new(offers.to_vec(), installed, policy, leeway);
+            options.shun_pre_releases(policy);
+            return Ok(options);
+        };
+        // The catalogs are needed only if the way to it leads through other versions.
+        let (from, to) = (installed.map(|tree| &tree.operator.listing), given.listing.clone());
+        let is_far = from.is_some_and(|from| {
+            (from.has_edges() || to.has_edges()) && from.is_below(&to) && !to.follows(from)
+        });
+        let mut offers = if is_far && !leeway.ignore_edges {
+            self.catalogs.versions(catalogs, name)?.to_vec()
+        } else {
+            Vec::new()
+        };
+        offers.retain(|offer| offer.listing.is_below(&to));
+        offers.push(given);
+        let mut options = Options::new(offers, installed, policy, Leeway { keep_pinned: false, ..leeway });
+        options.demand(
+            RefusalKind::Constraints,
+            format!("the package that was given, {}", to.release()),
+            |_, listing| listing.is(&to),
+        );
+        Ok(options)
     }
 
     /// Tasks that name the same child must agree on it, and it must have the plan that is asked for.
@@ -152,20 +296,31 @@ impl<'a> Resolver<'a> {
         Some(self.name_file(&tree.operator, tree.operator.package.locate(problem)))
     }
 
+    fn load(&mut self, offer: &Offer) -> Result<(Arc<Operator>, Option<Location>), Refusal> {
+        if let Origin::Pinned(tree) = &offer.origin {
+            return Ok((tree.operator.clone(), None));
+        }
+        let location = self.catalogs.open(offer)?;
+        let operator = self.operator(&location)?;
+        // The choice rested on the listing, so a package that says otherwise is not what was chosen.
+        if !operator.listing.is(&offer.listing) || operator.listing.declares != offer.listing.declares {
+            let message = format!(
+                "{} is not the {} that its catalog lists; the index may be out of date",
+                location.file(OPERATOR_FILE),
+                offer.listing
+            );
+            return Err(Refusal::new(RefusalKind::Unavailable, message));
+        }
+        Ok((operator, Some(location)))
+    }
+
     fn operator(&mut self, location: &Location) -> Result<Arc<Operator>, Refusal> {
-        let package = location.load().map_err(unreadable)?;
+        let package = location.load().map_err(Refusal::unreadable)?;
         if let Some((operator, _)) = self.compiled.get(package.digest()) {
             return Ok(operator.clone());
         }
-        let operator = Arc::new(compile(&package, &self.settings.kinds).map_err(|mut problems| {
-            problems.iter_mut().for_each(|problem| problem.file = location.file(&problem.file));
-            Refusal::invalid("the package does not compile", problems)
-        })?);
+        let operator = Arc::new(compiled(&package, location, &self.settings.kinds)?);
         self.compiled.insert(package.digest().to_owned(), (operator.clone(), location.clone()));
         Ok(operator)
     }
-}
-
-fn unreadable(problem: Problem) -> Refusal {
-    Refusal::invalid("the package cannot be read", vec![problem])
 }

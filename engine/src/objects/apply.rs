@@ -43,7 +43,7 @@ pub(super) async fn in_waves(
     for manifest in manifests {
         let mut manifest = locate::manifest(context, manifest).await?;
         labels::tidy(&mut manifest);
-        labels::add(&mut manifest, &context.spec().operator().name, &context.instance().name);
+        labels::add(&mut manifest, &context.spec().operator().listing.name, &context.instance().name);
         records.extend(record(context, &manifest, task));
         waves.entry(kinds::wave(&ObjectKey::of(&manifest))).or_default().push(manifest);
     }

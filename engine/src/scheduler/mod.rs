@@ -15,7 +15,7 @@ use phaseline_plans::names::InstanceId;
 use phaseline_plans::run::{Event, Ticket};
 use phaseline_plans::spec::Spec;
 use phaseline_plans::time::Time;
-use phaseline_store::{Repository, Store, StoreError};
+use phaseline_store::{Repository, Store, StoreError, Table};
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::{RwLock, Semaphore, broadcast, mpsc, oneshot, watch};
 use tokio::task::JoinHandle;
@@ -36,6 +36,7 @@ pub(crate) struct Settings {
     pub cluster: Option<Arc<dyn Cluster>>,
     pub kinds: Kinds,
     pub catalog: MemoryCatalog,
+    pub cache: Option<std::path::PathBuf>,
     pub clock: Clock,
     pub max_tasks: usize,
     pub max_tasks_per_instance: usize,
@@ -59,7 +60,8 @@ pub(crate) struct Scheduler {
     pub repository: Repository,
     pub watches: Watches,
     pub notices: broadcast::Sender<Arc<Notice>>,
-    /// Shared by whoever is about to refer to a stored package; `gc` takes it alone.
+    /// Shared by whoever is about to refer to a stored package; `gc` takes it alone, and so does
+    /// a request for a package that has `requires` or `conflicts`.
     pub packages: RwLock<()>,
     pub store_failure: watch::Sender<Option<StoreError>>,
     pub stop: CancellationToken,
@@ -177,6 +179,20 @@ impl Scheduler {
             Some(instance) => Ok(Some(instance).filter(|instance| instance.head.life != Life::Gone)),
             None => self.repository.load(id).await,
         }
+    }
+
+    /// The instances that have a record in `table`, of one namespace or of all, in order.
+    pub async fn instances(
+        &self,
+        table: Table,
+        namespace: Option<&str>,
+    ) -> Result<Vec<Instance>, StoreError> {
+        let (mut ids, mut instances) = (self.repository.instances(table, namespace).await?, Vec::new());
+        ids.sort();
+        for id in &ids {
+            instances.extend(self.snapshot(id).await?);
+        }
+        Ok(instances)
     }
 
     pub async fn admit(self: &Arc<Self>, id: &InstanceId, submission: Submission) -> Result<Answer, Error> {

@@ -4,6 +4,7 @@ mod child;
 mod context;
 mod dummy;
 mod error;
+mod follow;
 mod pipe;
 mod removal;
 mod resources;
@@ -97,6 +98,7 @@ pub(crate) fn dispatch(context: &TaskContext, verb: Verb) -> Working<'_> {
         TaskSpec::Pipe(spec) => call(&pipe::PipeKind, spec, context, verb),
         TaskSpec::Child(spec) => call(&child::ChildKind, spec, context, verb),
         TaskSpec::Remove(spec) => call(&removal::RemovalKind, spec, context, verb),
+        TaskSpec::Follow => call(&follow::FollowKind, &(), context, verb),
         TaskSpec::Custom { kind, spec } => match context.scheduler.settings.kinds.0.get(kind) {
             Some(registered) => registered.call(spec, context, verb),
             None => async move { Err(TaskError::may_clear(format!("this program has no task kind {kind}"))) }

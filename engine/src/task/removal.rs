@@ -4,6 +4,8 @@ use phaseline_plans::instance::{Action, Note, Refusal, Sweep, Work};
 use phaseline_plans::names::ObjectRef;
 use phaseline_plans::operator::Removal;
 
+use phaseline_store::Table;
+
 use super::child::{ask, outcome, withdraw};
 use super::{TaskContext, TaskError, TaskKind};
 use crate::objects::{self, Manner};
@@ -18,7 +20,7 @@ impl TaskKind for RemovalKind {
         let (sweep, everything) = match context.entry.order.work {
             Work::Uninstall(sweep) => (sweep, true),
             Work::Prune(sweep) => (sweep, false),
-            Work::Plan(_) => return Ok(()),
+            Work::Plan(_) | Work::Follow(_) => return Ok(()),
         };
         let manner = Manner::Sweep { purge: sweep.purge };
         let unwanted = |namespaces| {
@@ -67,7 +69,8 @@ async fn children(context: &TaskContext, sweep: Sweep, everything: bool) -> Resu
 /// Deleting a namespace would delete the objects of every instance in it, past their marks.
 async fn vacant(context: &TaskContext, mut namespaces: Vec<ObjectRef>) -> Result<Vec<ObjectRef>, TaskError> {
     if !namespaces.is_empty() {
-        let instances = context.scheduler.repository.instances(false).await.map_err(TaskError::outage)?;
+        let instances =
+            context.scheduler.repository.instances(Table::Instance, None).await.map_err(TaskError::outage)?;
         let has_tenant = |namespace: &mut ObjectRef| {
             instances.iter().any(|id| id.namespace == namespace.name && id != context.instance())
         };

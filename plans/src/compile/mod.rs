@@ -1,22 +1,23 @@
 //! Turns a package into an [`Operator`], or reports everything that is wrong with it.
 
+mod listing;
 mod parameters;
 mod plans;
 mod reader;
 mod tasks;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde_json::Value;
 
+pub use self::listing::listing;
+use self::listing::semantic;
 use self::reader::Reader;
-use crate::names::is_label_value;
 use crate::operator::{Operator, TemplateFile, TemplateIx};
 use crate::package::{OPERATOR_FILE, PARAMS_FILE, Package, TEMPLATES};
 use crate::problem::{Problem, suggest};
 use crate::template::Template;
-pub use crate::version::Listing;
-use crate::version::Version;
 use crate::yaml::Node;
 
 /// The task kinds that the embedding program adds.
@@ -68,7 +69,7 @@ fn assemble(
     manifest: &mut Reader,
     params: &mut Reader,
 ) -> Option<Operator> {
-    let listing = read_listing(manifest, root);
+    let listing = listing::read(manifest, root, Some(root));
     let minimum = manifest.text(root, "kubernetesVersion");
     let kubernetes_version = minimum.and_then(|found| semantic(manifest, "kubernetesVersion", found));
     let namespace_manifest =
@@ -78,62 +79,22 @@ fn assemble(
     let mut tasks = tasks::read(manifest, root, context);
     let plans = plans::read(manifest, root, &tasks);
     let (uninstall, prune) = plans::removals(&mut tasks.compiled);
+    let follow = plans::follow(&mut tasks.compiled);
     let parameters = parameters::link(params, declared?, &plans, &tasks.compiled);
 
-    let Listing { name, version, app_version } = listing?;
     Some(Operator {
         package: package.clone(),
-        name,
-        version,
-        app_version,
+        listing: Arc::new(listing?),
         kubernetes_version,
         namespace_manifest,
         parameters,
         plans,
         uninstall,
         prune,
+        follow,
         tasks: tasks.compiled,
         templates: std::mem::take(&mut templates.parsed),
     })
-}
-
-/// Reads only what a catalog needs from the text of an `operator.yaml`.
-pub fn listing(text: &str) -> Result<Listing, Problem> {
-    let mut reader = Reader::new(OPERATOR_FILE);
-    let root = crate::yaml::parse(text).map_err(|error| error.in_file(OPERATOR_FILE))?;
-    let listing = read_listing(&mut reader, &root);
-    let problem = reader.finish().into_iter().next();
-    listing
-        .ok_or_else(|| problem.unwrap_or_else(|| Problem::new(OPERATOR_FILE, None, "this names no package")))
-}
-
-fn read_listing(manifest: &mut Reader, root: &Node) -> Option<Listing> {
-    let name = manifest.required_text(root, "name", "the package").map(|(name, line)| {
-        if !is_label_value(name) {
-            let rule = "the name goes into a label: use up to 63 letters, digits, '-', '_' and '.'";
-            manifest.error(line, rule, None);
-        }
-        name.to_owned()
-    });
-    // The first packages called it `version`.
-    let key = if root.get("operatorVersion").is_none() && root.get("version").is_some() {
-        "version"
-    } else {
-        "operatorVersion"
-    };
-    let version =
-        manifest.required_text(root, key, "the package").and_then(|found| semantic(manifest, key, found));
-    let app_version = manifest.text(root, "appVersion").map(|(text, _)| Version::new(text));
-    Some(Listing { name: name?, version: version?, app_version })
-}
-
-fn semantic(reader: &mut Reader, key: &str, (text, line): (&str, usize)) -> Option<Version> {
-    let version = Version::new(text);
-    if version.semver().is_none() {
-        reader.error(line, format!("{key} {text:?} is not a version"), Some("write it as 1.2.3".into()));
-        return None;
-    }
-    Some(version)
 }
 
 /// The files under `templates/`. One that does not parse is a problem only if something uses it.

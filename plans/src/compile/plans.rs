@@ -87,3 +87,12 @@ pub(super) fn removals(tasks: &mut Vec<Task>) -> (Arc<Plan>, Arc<Plan>) {
     };
     (plan("uninstall"), plan("prune"))
 }
+
+/// So is waiting for another instance that moves first.
+pub(super) fn follow(tasks: &mut Vec<Task>) -> Arc<Plan> {
+    const NAME: &str = "wait";
+    tasks.push(Task { name: NAME.to_owned(), line: 0, spec: TaskSpec::Follow });
+    let mut plan = Plan::new(NAME, Strategy::Serial);
+    plan.push_phase(NAME, Strategy::Serial, vec![(NAME, Limits::default(), vec![TaskIx(tasks.len() - 1)])]);
+    Arc::new(plan)
+}

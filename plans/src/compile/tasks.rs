@@ -12,6 +12,7 @@ use crate::operator::{
     Child, Dummy, ParameterIx, Pipe, PipeOutput, Resources, Task, TaskIx, TaskSpec, Toggle,
 };
 use crate::pipe::name_part;
+use crate::version::{Policy, Range};
 use crate::yaml::{Content, Node};
 
 const BUILT_IN: [&str; 6] = ["Apply", "Delete", "Toggle", "Dummy", "Pipe", "KudoOperator"];
@@ -146,18 +147,14 @@ impl Specs<'_> {
         let parameter_file = file.and_then(|name| self.context.templates.find(self.reader, name));
         let enabling_parameter =
             self.reader.text(spec, "enablingParameter").and_then(|name| self.parameter(name));
-        let [operator_version, app_version, plan] = ["operatorVersion", "appVersion", "plan"]
-            .map(|key| self.reader.text(spec, key).map(|(text, _)| text.to_owned()));
+        let [app_version, plan] = ["appVersion", "plan"]
+            .map(|key| self.reader.text(spec, key).map(|(text, _)| text).filter(|text| !text.is_empty()));
+        let version = super::listing::range(self.reader, spec, "operatorVersion");
+        let versions =
+            Policy { version, app_version: app_version.map(Range::parse_or_literal), ..Policy::default() };
+        let plan = plan.map(str::to_owned);
         let package = package?.0.to_owned();
-        Some(Child {
-            package,
-            operator_version,
-            app_version,
-            instance_name,
-            parameter_file,
-            plan,
-            enabling_parameter,
-        })
+        Some(Child { package, versions, instance_name, parameter_file, plan, enabling_parameter })
     }
 
     fn custom(&mut self, kind: (&str, usize), spec: &Node, what: &str) -> Option<TaskSpec> {

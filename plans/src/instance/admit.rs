@@ -12,6 +12,7 @@ use crate::problem::suggest;
 use crate::run::{Ending, RunState};
 use crate::spec::{Edit, Spec, Tree};
 use crate::time::Time;
+use crate::version::{Policy, PolicyEdit};
 
 pub struct Admitted {
     pub instance: Instance,
@@ -29,6 +30,11 @@ pub fn admit(
     now: Time,
     changes: &mut Changes,
 ) -> Result<Admitted, Refusal> {
+    if let (Some(before), Action::Advise(outlook)) = (before, &request.action) {
+        let mut instance = before.clone();
+        instance.head_mut(changes).outlook.clone_from(outlook);
+        return Ok(Admitted { instance, receipt: None });
+    }
     let instance = match before {
         Some(instance) => instance.clone(),
         None => create(id, uid, request)?,
@@ -67,11 +73,11 @@ pub fn admit(
 }
 
 fn create(id: &InstanceId, uid: &str, request: &Request) -> Result<Instance, Refusal> {
-    let (tree, edit, catalogs, create_namespace) = match &request.action {
-        Action::Install { tree, edit, catalogs, create_namespace } => {
-            (tree, edit.clone(), catalogs.clone(), *create_namespace)
+    let (tree, edit, catalogs, policy, create_namespace) = match &request.action {
+        Action::Install { tree, edit, catalogs, policy, create_namespace } => {
+            (tree, edit.clone(), catalogs.clone(), Policy::default().edited(policy), *create_namespace)
         }
-        Action::Converge { tree, values } => (tree, exactly(values), Vec::new(), false),
+        Action::Converge { tree, values } => (tree, exactly(values), Vec::new(), Policy::default(), false),
         _ => return Err(Refusal::NotFound(id.clone())),
     };
     for (what, name) in [("a namespace", &id.namespace), ("an instance", &id.name)] {
@@ -83,7 +89,10 @@ fn create(id: &InstanceId, uid: &str, request: &Request) -> Result<Instance, Ref
         lineage: lineage(request).to_vec(),
         children: Vec::new(),
         spec: Arc::new(Spec::next(id, None, tree.clone(), &edit).map_err(Refusal::Values)?),
+        walk: Vec::new(),
         catalogs,
+        policy,
+        outlook: None,
         life: Life::Installed,
         debt: Some(Debt::FirstDeploy),
         unmet: Vec::new(),
@@ -134,11 +143,8 @@ fn check_origin(head: &Head, request: &Request) -> Result<(), Refusal> {
 
 /// Refuses a move to a lower version.
 pub fn check_direction(from: &Operator, to: &Operator) -> Result<(), Refusal> {
-    // An appVersion that is absent or no version, on either side, says nothing about direction.
-    let (from, to) = (from.listing(), to.listing());
-    let ((old_app, old), (new_app, new)) = (from.precedence(), to.precedence());
-    let apps = new_app.zip(old_app).map_or(std::cmp::Ordering::Equal, |(new, old)| new.cmp_precedence(old));
-    match apps.then(new.cmp(&old)).is_lt() {
+    let (from, to) = (&from.listing, &to.listing);
+    match to.is_below(from) {
         true => Err(Refusal::Downgrade { from: from.to_string(), to: to.to_string() }),
         false => Ok(()),
     }
@@ -159,9 +165,10 @@ impl Admission<'_> {
 
     fn decide(&mut self) -> Result<(), Refusal> {
         match &self.request.action {
-            Action::Install { tree, edit, create_namespace, .. } => {
+            Action::Install { tree, edit, catalogs, policy, create_namespace } => {
                 let (head, edit) = (self.instance.head.clone(), Edit { exhaustive: true, ..edit.clone() });
-                let same = self.next_spec(tree, &edit).is_ok_and(|spec| runs_alike(&spec, &head.spec));
+                let same =
+                    self.next_spec(&head.spec, tree, &edit).is_ok_and(|spec| runs_alike(&spec, &head.spec));
                 if !same {
                     return Err(Refusal::Exists {
                         name: head.id.name.clone(),
@@ -172,26 +179,30 @@ impl Admission<'_> {
                     self.head().create_namespace = true;
                 }
                 self.repeat();
+                self.remember(catalogs, policy);
             }
-            Action::Change { tree, edit, catalogs, allow_downgrade, prune } => {
-                let installed = self.instance.head.spec.tree.clone();
-                let spec = self.next_spec(tree.as_ref().unwrap_or(&installed), edit)?;
-                if !allow_downgrade {
-                    check_direction(&installed.operator, spec.operator())?;
-                }
-                if !self.change(spec) && (tree.is_some() || self.request.force) {
+            Action::Change { tree, edit, catalogs, allow_downgrade, prune, policy, after } => {
+                let calls_for_a_plan = match tree {
+                    Some(tree) => {
+                        let installed = self.instance.head.spec.operator();
+                        if !allow_downgrade && installed.listing.name == tree.operator.listing.name {
+                            check_direction(installed, &tree.operator)?;
+                        }
+                        self.travel(tree, edit, after.as_deref())?
+                    }
+                    None => self.revise(edit)?,
+                };
+                if !calls_for_a_plan && (tree.is_some() || self.request.force) {
                     self.repeat();
                 }
-                if !catalogs.is_empty() && *catalogs != self.instance.head.catalogs {
-                    self.head().catalogs.clone_from(catalogs);
-                }
+                self.remember(catalogs, policy);
                 prune.iter().for_each(|&sweep| self.prune(sweep));
             }
             Action::Converge { tree, values } => {
-                let spec = self.next_spec(tree, &exactly(values))?;
-                self.change(spec);
+                self.travel(tree, &exactly(values), None)?;
                 self.revive();
             }
+            Action::Advise(_) => {}
             Action::Trigger { plan, values } => self.trigger(plan, values)?,
             Action::Cancel => self.cancel(),
             Action::Retry => self.retry()?,
@@ -202,18 +213,31 @@ impl Admission<'_> {
         Ok(())
     }
 
-    fn next_spec(&self, tree: &Arc<Tree>, edit: &Edit) -> Result<Spec, Refusal> {
-        let Head { id, spec, .. } = &*self.instance.head;
-        let (installed, offered) = (spec.operator().name.clone(), tree.operator.name.clone());
+    fn remember(&mut self, catalogs: &[String], edit: &PolicyEdit) {
+        if !catalogs.is_empty() && catalogs != self.instance.head.catalogs {
+            self.head().catalogs = catalogs.to_vec();
+        }
+        let policy = self.instance.head.policy.edited(edit);
+        if policy != self.instance.head.policy {
+            self.head().policy = policy;
+        }
+    }
+
+    pub fn next_spec(&self, before: &Spec, tree: &Arc<Tree>, edit: &Edit) -> Result<Spec, Refusal> {
+        let (id, installed, offered) = (
+            &self.instance.head.id,
+            before.operator().listing.name.clone(),
+            tree.operator.listing.name.clone(),
+        );
         if installed != offered {
             return Err(Refusal::OtherOperator { name: id.name.clone(), installed, offered });
         }
-        Spec::next(id, Some(spec), tree.clone(), edit).map_err(Refusal::Values)
+        Spec::next(id, Some(before), tree.clone(), edit).map_err(Refusal::Values)
     }
 
     /// Takes on a new spec, and tells whether that calls for any plan.
-    fn change(&mut self, spec: Spec) -> bool {
-        let (old, spec) = (self.instance.head.spec.clone(), Arc::new(spec));
+    pub fn change(&mut self, spec: Arc<Spec>) -> bool {
+        let old = self.instance.head.spec.clone();
         if spec == old {
             return false;
         }
@@ -247,6 +271,7 @@ impl Admission<'_> {
             order.pinned.get_or_insert_with(|| old.clone());
         }
         head.unmet.retain(|work| exists(work) && Some(work) != owed.as_ref());
+        head.outlook = None;
         head.debt.get_or_insert(Debt::Upgrade);
         let stays = |order: &Order| order.pinned.is_some() || order.settles || exists(&order.work);
         // The upgrade stands in for a change's plan that has gone, so that request is not let down.
@@ -307,6 +332,10 @@ impl Admission<'_> {
 
     fn cancel(&mut self) {
         self.receipt.stops = self.halt(Ending::Cancelled);
+        if self.request.force {
+            self.set_walk(Vec::new());
+            self.drop_orders(|order| matches!(order.work, Work::Follow(_)));
+        }
         if self.request.force && self.instance.head.debt == Some(Debt::Upgrade) {
             self.drop_orders(|order| order.settles);
             let (owed, head) = (self.instance.head.owed(), self.head());
@@ -356,6 +385,7 @@ impl Admission<'_> {
             self.drop_orders(|_| true);
             let head = self.head();
             (head.life, head.debt, head.create_namespace) = (Life::Leaving, None, false);
+            (head.walk, head.outlook) = Default::default();
             head.unmet.clone_from(&works);
             let orders =
                 works.into_iter().map(|work| Order { by_name: true, ..self.order(work, Cause::Uninstall) });

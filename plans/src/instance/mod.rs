@@ -8,6 +8,7 @@ mod inventory;
 mod queue;
 mod request;
 mod schedule;
+mod walk;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::fmt;
@@ -24,6 +25,7 @@ use crate::operator::{DEPLOY, UPDATE, UPGRADE};
 use crate::params::Values;
 use crate::run::{Effect, Part, Run, Status};
 use crate::spec::Spec;
+use crate::version::Policy;
 
 /// Cloning is cheap, and shares all that is large.
 #[derive(Clone, Debug)]
@@ -48,7 +50,12 @@ pub struct Head {
     /// In the order in which they were first made.
     pub children: Vec<String>,
     pub spec: Arc<Spec>,
+    /// The hops of an upgrade that are still to come.
+    pub walk: Vec<Arc<Spec>>,
     pub catalogs: Vec<String>,
+    pub policy: Policy,
+    /// What the last check for upgrades found. Nothing here depends on it, so only the engine reads it.
+    pub outlook: Option<Arc<serde_json::Value>>,
     pub life: Life,
     pub debt: Option<Debt>,
     /// What changes have called for and no run has yet completed, in order.
@@ -85,6 +92,8 @@ pub enum Work {
     Plan(String),
     Prune(Sweep),
     Uninstall(Sweep),
+    /// Wait until this other instance has been upgraded, and then take the first hop.
+    Follow(String),
 }
 
 /// How to remove things, here and in the children.
@@ -101,6 +110,7 @@ impl fmt::Display for Work {
             Self::Plan(name) => name,
             Self::Prune(_) => "prune",
             Self::Uninstall(_) => "uninstall",
+            Self::Follow(_) => "wait",
         })
     }
 }
@@ -219,6 +229,16 @@ impl Head {
         self.lineage.last().map(String::as_str)
     }
 
+    /// The spec that it has once its upgrade is over.
+    pub fn destination(&self) -> &Arc<Spec> {
+        self.walk.last().unwrap_or(&self.spec)
+    }
+
+    /// Whether an install or an upgrade has yet to complete.
+    pub fn is_moving(&self) -> bool {
+        self.debt.is_some() || !self.walk.is_empty()
+    }
+
     /// The plan that pays the debt, in the version that the instance now has.
     pub fn owed(&self) -> Option<Work> {
         let plan = match self.debt? {
@@ -249,8 +269,11 @@ impl Instance {
     /// Every package that the instance, or a run that may go on, still needs.
     pub fn digests(&self) -> BTreeSet<String> {
         let queued = self.head.queue.iter().filter_map(|order| order.pinned.as_ref());
-        let specs =
-            [&self.head.spec].into_iter().chain(queued).chain(self.shelf.iter().map(|entry| &entry.run.spec));
+        let specs = [&self.head.spec]
+            .into_iter()
+            .chain(&self.head.walk)
+            .chain(queued)
+            .chain(self.shelf.iter().map(|entry| &entry.run.spec));
         specs
             .flat_map(|spec| spec.tree.operators())
             .map(|operator| operator.package.digest().to_owned())

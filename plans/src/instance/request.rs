@@ -6,6 +6,7 @@ use super::Sweep;
 use crate::names::InstanceId;
 use crate::params::{ValueError, Values};
 use crate::spec::{Edit, Tree};
+use crate::version::PolicyEdit;
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -35,6 +36,7 @@ pub enum Action {
         tree: Arc<Tree>,
         edit: Edit,
         catalogs: Vec<String>,
+        policy: PolicyEdit,
         create_namespace: bool,
     },
     /// An update or, with a tree, an upgrade.
@@ -44,6 +46,9 @@ pub enum Action {
         catalogs: Vec<String>,
         allow_downgrade: bool,
         prune: Option<Sweep>,
+        policy: PolicyEdit,
+        /// The instance whose upgrade must complete before this one begins.
+        after: Option<String>,
     },
     /// Be this, whatever that takes: how a parent speaks to its child.
     Converge {
@@ -54,6 +59,8 @@ pub enum Action {
         plan: String,
         values: Values,
     },
+    /// Keep what a check for upgrades has found.
+    Advise(Option<Arc<serde_json::Value>>),
     Cancel,
     Retry,
     Prune(Sweep),
@@ -91,6 +98,8 @@ pub enum Refusal {
     IsChild { name: String, parent: String },
     #[error("the name {name} belongs to {}", .owner.as_ref().map_or("an instance that was installed on its own".into(), |o| format!("a child of {o}")))]
     NameTaken { name: String, owner: Option<String> },
+    #[error("on the way, at {hop}: {refusal}")]
+    OnTheWay { hop: String, refusal: Box<Refusal> },
     #[error("instance {0} is being uninstalled")]
     Leaving(String),
     #[error("instance {0} has no failed or cancelled run to resume")]

@@ -17,14 +17,15 @@ impl Work {
             Self::Plan(name) => operator.plans.get(name),
             Self::Prune(_) => Some(&operator.prune),
             Self::Uninstall(_) => Some(&operator.uninstall),
+            Self::Follow(_) => Some(&operator.follow),
         }
     }
 }
 
 impl Entry {
-    /// Pruning is housekeeping after a plan. It is no part of the history.
+    /// Pruning and waiting are housekeeping around a plan. They are no part of the history.
     pub fn is_history(&self) -> bool {
-        !matches!(self.order.work, Work::Prune(_))
+        !matches!(self.order.work, Work::Prune(_) | Work::Follow(_))
     }
 
     pub(super) fn notice(&self, part: Part, news: News) -> Notice {
@@ -48,11 +49,11 @@ impl Instance {
         changes.notices.extend(notices);
         if was_open && let Some(ending) = entry.run.ending().cloned() {
             let entry = entry.clone();
-            self.conclude(&entry, ending, changes);
+            self.conclude(&entry, ending, now, changes);
         }
     }
 
-    fn conclude(&mut self, entry: &Entry, ending: Ending, changes: &mut Changes) {
+    fn conclude(&mut self, entry: &Entry, ending: Ending, now: Time, changes: &mut Changes) {
         let (order, plan) = (&entry.order, entry.order.work.to_string());
         let head = self.head_mut(changes);
         match ending {
@@ -61,7 +62,8 @@ impl Instance {
             Ending::Superseded => {}
             Ending::Complete => {
                 let up_to_date = entry.run.spec.tree == head.spec.tree;
-                if up_to_date && head.owed().as_ref() == Some(&order.work) {
+                let settled = up_to_date && head.owed().as_ref() == Some(&order.work);
+                if settled {
                     head.debt = None;
                 }
                 if up_to_date
@@ -69,9 +71,21 @@ impl Instance {
                 {
                     head.unmet.retain(|work| *work != order.work);
                 }
-                head.take_ownership &= !head.unmet.is_empty() || !head.queue.is_empty();
+                head.take_ownership &=
+                    !head.unmet.is_empty() || !head.queue.is_empty() || !head.walk.is_empty();
                 match order.work {
+                    // A walk that is to follow another instance's starts only when that wait is over.
+                    Work::Plan(_)
+                        if settled
+                            && !head.queue.iter().any(|queued| matches!(queued.work, Work::Follow(_))) =>
+                    {
+                        self.take_hop(&order.receipts, now, changes)
+                    }
                     Work::Plan(_) => {}
+                    Work::Follow(_) => {
+                        changes.retired.extend(self.shelf.pop());
+                        self.take_hop(&order.receipts, now, changes);
+                    }
                     Work::Prune(_) => changes.retired.extend(self.shelf.pop()),
                     Work::Uninstall(_) => head.life = Life::Gone,
                 }

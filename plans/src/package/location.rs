@@ -94,6 +94,18 @@ impl Location {
         }
     }
 
+    /// The text of `operator.yaml`. Of a folder, nothing else is read.
+    pub fn manifest(&self) -> Result<String, Problem> {
+        let Self::Folder(folder) = self else {
+            return Ok(self.load()?.file(OPERATOR_FILE).unwrap_or("").to_owned());
+        };
+        let (name, mut bytes) = (self.file(OPERATOR_FILE), Vec::new());
+        let read = File::open(folder.join(OPERATOR_FILE))
+            .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+        self.within_limits(1, read.map_err(|error| unreadable(&name, &error))? as u64)?;
+        text_of(&name, bytes)
+    }
+
     pub fn load(&self) -> Result<Package, Problem> {
         let files = match self {
             Self::Memory(package) => return Ok(package.clone()),

@@ -1,5 +1,6 @@
 //! A package: the text of its files, identified by their digest.
 
+pub mod archive;
 mod location;
 
 use std::collections::BTreeMap;

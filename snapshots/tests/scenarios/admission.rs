@@ -38,13 +38,19 @@ fn request(command: &str) -> Request {
         words.iter().filter_map(|word| word.split_once('=')).map(|(key, value)| (key.into(), value.into()));
     let (edit, has) = (Edit { set: set.collect(), ..Edit::default() }, |flag| words.contains(&flag));
     let action = match words[0] {
-        "install" => {
-            Action::Install { tree: package("1.0.0"), edit, catalogs: Vec::new(), create_namespace: false }
-        }
+        "install" => Action::Install {
+            tree: package("1.0.0"),
+            edit,
+            catalogs: Vec::new(),
+            policy: Default::default(),
+            create_namespace: false,
+        },
         "update" | "upgrade" => Action::Change {
             tree: (words[0] == "upgrade").then(|| package(words[1])),
             edit,
             catalogs: Vec::new(),
+            policy: Default::default(),
+            after: None,
             allow_downgrade: has("--allow-downgrade"),
             prune: has("--prune").then(Sweep::default),
         },

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use phaseline::{Request, Source};
+use phaseline::{Request, Source, StepSize};
 use phaseline_snapshots::Scenario;
 
 use crate::stories::{note_history, note_instances, note_survivors, pods, stories};
@@ -55,10 +55,26 @@ async fn published_upgrades(s: &mut Scenario) {
     for (name, from, count) in [("zookeeper", "0.3.1", "NODE_COUNT"), ("kafka", "1.3.1", "BROKER_COUNT")] {
         let install =
             Request::install(s.id(name), Source::Name(name.into())).catalog(catalog().to_str().unwrap());
-        s.run(&format!("install {name} {from}"), install.version(from).set(count, "1")).await;
+        s.run(&format!("install {name} {from}"), install.starting_version(from).set(count, "1")).await;
         s.run("upgrade to the highest version", Request::upgrade(s.id(name), None)).await;
     }
     note_instances(s).await;
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs the corpus"]
+async fn a_patch_of_zookeeper_hides_a_minor_step() {
+    let mut s = Scenario::simulated().await;
+    let install =
+        Request::install(s.id("zk"), Source::Name("zookeeper".into())).catalog(catalog().to_str().unwrap());
+    s.run(
+        "install",
+        install.starting_version("0.3.1").auto_upgrade(Some(StepSize::Patch)).set("NODE_COUNT", "1"),
+    )
+    .await;
+    let proposals = s.check("check").await;
+    let change = &proposals[0].changes[0];
+    assert_eq!((&*change.from, &*change.to, change.size), ("0.3.2", "0.3.3", StepSize::Minor));
 }
 
 async fn flink_demo(s: &mut Scenario) {

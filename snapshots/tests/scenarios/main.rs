@@ -11,6 +11,7 @@ mod objects;
 mod stories;
 mod strategies;
 mod table;
+mod versions;
 
 #[track_caller]
 fn snapshot(name: &str, text: &str) {

@@ -1,6 +1,5 @@
 //! What every event does in every state, asked of the pure machines themselves.
 
-use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::sync::Arc;
 
@@ -15,10 +14,7 @@ use crate::draft::{Draft, draft};
 use crate::snapshot;
 
 pub fn tree(package: Draft) -> Arc<Tree> {
-    Arc::new(Tree {
-        operator: Arc::new(compile(&package.build(), &AnyKind).unwrap()),
-        children: BTreeMap::new(),
-    })
+    Arc::new(Tree::leaf(Arc::new(compile(&package.build(), &AnyKind).unwrap())))
 }
 
 fn events(run: &Run) -> Vec<(&'static str, Event)> {

@@ -3,6 +3,7 @@
 use phaseline_plans::instance::{Cause, Debt, Head, Life, Order, Receipt, Setback, Sweep, Work};
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::params::Values;
+use phaseline_plans::version::{Policy, Range, StepSize};
 use serde::{Deserialize, Serialize};
 
 use super::objects::RefRow;
@@ -17,7 +18,13 @@ pub struct HeadRow {
     lineage: Vec<String>,
     children: Vec<String>,
     spec: SpecRow,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    walk: Vec<SpecRow>,
     catalogs: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    policy: PolicyRow,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    outlook: Option<std::sync::Arc<serde_json::Value>>,
     leaving: bool,
     debt: Option<DebtRow>,
     unmet: Vec<WorkRow>,
@@ -28,6 +35,15 @@ pub struct HeadRow {
     archived: Vec<u64>,
     create_namespace: bool,
     take_ownership: bool,
+}
+
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PolicyRow {
+    version: Option<String>,
+    app_version: Option<String>,
+    channel: Option<String>,
+    auto_upgrade: Option<StepSize>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -41,6 +57,7 @@ enum DebtRow {
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 enum WorkRow {
     Plan(String),
+    Follow(String),
     Prune { purge: bool, skip_cleanup: bool },
     Uninstall { purge: bool, skip_cleanup: bool },
 }
@@ -93,7 +110,15 @@ impl HeadRow {
             lineage: head.lineage.clone(),
             children: head.children.clone(),
             spec: SpecRow::of(&head.spec),
+            walk: head.walk.iter().map(|spec| SpecRow::of(spec)).collect(),
             catalogs: head.catalogs.clone(),
+            policy: PolicyRow {
+                version: head.policy.version.as_ref().map(Range::to_string),
+                app_version: head.policy.app_version.as_ref().map(Range::to_string),
+                channel: head.policy.channel.clone(),
+                auto_upgrade: head.policy.auto_upgrade,
+            },
+            outlook: head.outlook.clone(),
             leaving: head.life != Life::Installed,
             debt: head.debt.map(|debt| match debt {
                 Debt::FirstDeploy => DebtRow::FirstDeploy,
@@ -124,7 +149,12 @@ impl HeadRow {
 
     pub fn digests(&self) -> Vec<&str> {
         let pinned = self.queue.iter().filter_map(|order| order.pinned.as_ref());
-        [&self.spec].into_iter().chain(pinned).flat_map(|spec| spec.tree.digests()).collect()
+        [&self.spec]
+            .into_iter()
+            .chain(&self.walk)
+            .chain(pinned)
+            .flat_map(|spec| spec.tree.digests())
+            .collect()
     }
 
     pub fn decode(self, id: &InstanceId, operators: &Operators) -> Result<Head, StoreError> {
@@ -134,7 +164,15 @@ impl HeadRow {
             lineage: self.lineage,
             children: self.children,
             spec: self.spec.decode(operators)?,
+            walk: self.walk.into_iter().map(|spec| spec.decode(operators)).collect::<Result<_, _>>()?,
             catalogs: self.catalogs,
+            policy: Policy {
+                version: self.policy.version.as_deref().map(Range::parse_or_literal),
+                app_version: self.policy.app_version.as_deref().map(Range::parse_or_literal),
+                channel: self.policy.channel,
+                auto_upgrade: self.policy.auto_upgrade,
+            },
+            outlook: self.outlook,
             life: if self.leaving { Life::Leaving } else { Life::Installed },
             debt: self.debt.map(|debt| match debt {
                 DebtRow::FirstDeploy => Debt::FirstDeploy,
@@ -156,6 +194,7 @@ impl WorkRow {
     fn of(work: &Work) -> Self {
         match work.clone() {
             Work::Plan(name) => Self::Plan(name),
+            Work::Follow(name) => Self::Follow(name),
             Work::Prune(Sweep { purge, skip_cleanup }) => Self::Prune { purge, skip_cleanup },
             Work::Uninstall(Sweep { purge, skip_cleanup }) => Self::Uninstall { purge, skip_cleanup },
         }
@@ -164,6 +203,7 @@ impl WorkRow {
     fn decode(self) -> Work {
         match self {
             Self::Plan(name) => Work::Plan(name),
+            Self::Follow(name) => Work::Follow(name),
             Self::Prune { purge, skip_cleanup } => Work::Prune(Sweep { purge, skip_cleanup }),
             Self::Uninstall { purge, skip_cleanup } => Work::Uninstall(Sweep { purge, skip_cleanup }),
         }

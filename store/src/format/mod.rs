@@ -36,6 +36,8 @@ struct TreeRow {
     digest: String,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     children: BTreeMap<String, TreeRow>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    via: Vec<TreeRow>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -49,17 +51,22 @@ struct SpecRow {
 impl TreeRow {
     fn of(tree: &Tree) -> Self {
         let children = tree.children.iter().map(|(task, child)| (task.clone(), Self::of(child)));
-        Self { digest: tree.operator.package.digest().to_owned(), children: children.collect() }
+        let via = tree.via.iter().map(|stop| Self::of(stop)).collect();
+        Self { digest: tree.operator.package.digest().to_owned(), children: children.collect(), via }
     }
 
     fn digests(&self) -> Vec<&str> {
-        [&*self.digest].into_iter().chain(self.children.values().flat_map(Self::digests)).collect()
+        [&*self.digest]
+            .into_iter()
+            .chain(self.children.values().chain(&self.via).flat_map(Self::digests))
+            .collect()
     }
 
     fn decode(self, operators: &Operators) -> Result<Arc<Tree>, StoreError> {
         let operator = operators.get(&self.digest).ok_or_else(|| missing_package(&self.digest))?.clone();
         let children = self.children.into_iter().map(|(task, child)| Ok((task, child.decode(operators)?)));
-        Ok(Arc::new(Tree { operator, children: children.collect::<Result<_, StoreError>>()? }))
+        let via = self.via.into_iter().map(|stop| stop.decode(operators)).collect::<Result<_, _>>()?;
+        Ok(Arc::new(Tree { operator, via, children: children.collect::<Result<_, StoreError>>()? }))
     }
 }
 

@@ -227,8 +227,8 @@ impl HistoryRow {
             status: run.status(Part::Plan),
             cause: order.cause,
             message: run.message(Part::Plan),
-            operator_version: operator.version.to_string(),
-            app_version: operator.app_version.as_ref().map(ToString::to_string),
+            operator_version: operator.listing.version.to_string(),
+            app_version: operator.listing.app_version.as_ref().map(ToString::to_string),
             started_at: header.started_at.0,
             finished_at: if let RunState::Finished { at, .. } = header.state { Some(at.0) } else { None },
         }

@@ -1,8 +1,9 @@
 //! All that is printed. Results go to stdout; progress, warnings and errors to stderr.
 
 mod results;
-mod text;
+pub mod text;
 mod tree;
+mod upgrades;
 
 use std::io::{IsTerminal, Write};
 use std::path::Path;
@@ -114,7 +115,7 @@ impl Printer {
     pub fn finish(mut self, outcome: Result<Answer, Failure>) -> u8 {
         let reports = match &outcome {
             Ok(Answer::Request(report)) => std::slice::from_ref(report),
-            Ok(Answer::Resumed(reports)) => reports,
+            Ok(Answer::Resumed(reports) | Answer::Checked(reports, _)) => reports,
             _ => &[],
         };
         match self.live.take() {
@@ -145,6 +146,12 @@ impl Printer {
                 }
                 _ => {}
             }
+        }
+        if let Ok(
+            Answer::Checked(_, proposals) | Answer::Proposals(proposals) | Answer::Policy(_, proposals),
+        ) = &outcome
+        {
+            upgrades::next_step(proposals).iter().for_each(|help| self.help(help));
         }
         let statuses: Vec<_> = reports
             .iter()

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::text::{clean, table};
 use super::tree::{Painter, time};
+use super::upgrades;
 use crate::args::Format;
 use crate::wire::{Answer, Ending, Report};
 
@@ -42,6 +43,14 @@ pub fn render(answer: &Answer, format: Format, label: &str) -> String {
         (_, Answer::Collected(packages)) => {
             packages.iter().map(|package| format!("Removed the package {}\n", clean(package))).collect()
         }
+        (_, Answer::Policy(status, proposals)) => upgrades::policy(status) + &upgrades::proposals(proposals),
+        (_, Answer::Proposals(proposals)) => upgrades::proposals(proposals),
+        (_, Answer::Checked(reports, proposals)) => {
+            reports.iter().map(|report| summary(report, label)).collect::<String>()
+                + &upgrades::proposals(proposals)
+        }
+        (_, Answer::Explanation(explanation)) => upgrades::explanation(explanation),
+        (_, Answer::Local { text, .. }) => text.clone(),
         (_, Answer::Request(report)) => summary(report, label),
         (_, Answer::Resumed(reports)) if reports.is_empty() => "Nothing is unfinished.\n".into(),
         (_, Answer::Resumed(reports)) => reports.iter().map(|report| summary(report, label)).collect(),
@@ -64,6 +73,17 @@ fn data(answer: &Answer) -> Value {
         Answer::Collected(packages) => json!({"removed": packages}),
         Answer::Request(one) => report(one),
         Answer::Resumed(reports) => reports.iter().map(report).collect(),
+        Answer::Policy(status, proposals) => {
+            let mut data = json!(status);
+            data["proposals"] = json!(proposals);
+            data
+        }
+        Answer::Proposals(proposals) => json!(proposals),
+        Answer::Checked(reports, proposals) => {
+            json!({"upgraded": reports.iter().map(report).collect::<Vec<_>>(), "proposals": proposals})
+        }
+        Answer::Explanation(explanation) => json!(explanation),
+        Answer::Local { data, .. } => data.clone(),
         Answer::Nothing => Value::Null,
     }
 }
@@ -118,6 +138,13 @@ fn summary(report: &Report, label: &str) -> String {
         (Ending::Stopped(true), _) => "the plan has stopped".into(),
         (Ending::Stopped(false), _) => "no plan was running".into(),
         (Ending::Complete(plans), _) if plans.is_empty() => "nothing to change, so no plan ran".into(),
+        (Ending::Complete(_), Some(run)) if report.upgraded => {
+            format!(
+                "{} COMPLETE, now at {}",
+                run.plan,
+                report.tree.as_ref().map_or("", |tree| &tree.status.operator_version)
+            )
+        }
         (Ending::Complete(plans), _) => format!("{} COMPLETE", plans.join(", ")),
         (Ending::Failed(_), None) => "no plan ran".into(),
     };

@@ -192,6 +192,7 @@ pub fn notes(tree: &Tree) -> Vec<String> {
     });
     let lists = [
         ("Owed", status.owed.iter().filter(|_| !is_paying).cloned().collect()),
+        ("Versions to come", status.pending_versions.clone()),
         ("Queued", status.queued.clone()),
         ("Left over", leftovers.collect()),
     ];

@@ -1,15 +1,17 @@
 //! Carries out a command on the engine, in whichever process holds it.
 
-use std::path::Path;
+mod request;
+mod upgrades;
+
 use std::pin::pin;
 use std::time::Duration;
 
 use futures::future::{join_all, try_join_all};
-use phaseline::{Engine, Error, InstanceId, News, Notices, Request, Source, Status};
+use phaseline::{Engine, Error, InstanceId, News, Notices, Request, Status};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::{Instant, sleep_until};
 
-use crate::args::{Change, Command, Get, Of, Plan, Sweep, Values, Versions};
+use crate::args::{Command, Get, Of, Plan, Upgrades};
 use crate::failure::{Exit, Failure, PROGRAM};
 use crate::wire::{Answer, Call, Ending, Frame, Report, Runner, Tree};
 
@@ -25,58 +27,24 @@ pub struct Execution<'a> {
 impl Execution<'_> {
     pub async fn run(&self) -> Result<Answer, Failure> {
         let (engine, namespace) = (self.engine, &*self.call.namespace);
-        let request = match &self.call.command {
-            Command::Install {
-                package,
-                instance,
-                create_namespace,
-                take_ownership,
-                values,
-                versions,
-                ..
-            } => {
-                let request = match instance {
-                    Some(name) if name.is_empty() => return Err(Failure::refused("--instance is empty")),
-                    Some(name) => Request::install(InstanceId::new(namespace, name), source(package)),
-                    None => Request::install_in(namespace, source(package)),
-                };
-                with_versions(with_values(request, values), versions)
-                    .create_namespace(*create_namespace)
-                    .take_ownership(*take_ownership)
-            }
-            Command::Update { change } => with_change(Request::update(self.id(&change.of)), change),
-            Command::Upgrade { package, change, allow_downgrade, versions } => {
-                let request = Request::upgrade(self.id(&change.of), package.as_deref().map(source));
-                with_versions(with_change(request, change), versions).allow_downgrade(*allow_downgrade)
-            }
-            Command::Uninstall { of, sweep, .. } => with_sweep(Request::uninstall(self.id(of)), sweep),
-            Command::Plan(Plan::Trigger { of, name, force, take_ownership, values, .. }) => {
-                with_values(Request::trigger(self.id(of), name), values)
-                    .force(*force)
-                    .take_ownership(*take_ownership)
-            }
-            Command::Plan(Plan::Cancel { of, force, .. }) => Request::cancel(self.id(of)).force(*force),
-            Command::Plan(Plan::Retry { of, take_ownership, .. }) => {
-                Request::retry(self.id(of)).take_ownership(*take_ownership)
-            }
-            Command::Plan(Plan::Status(of)) => return Ok(Answer::Status(self.tree(&self.id(of)).await?)),
-            Command::Plan(Plan::History(of)) => {
-                return Ok(Answer::History(engine.history(&self.id(of)).await?));
-            }
-            Command::Get(Get::Params(of)) => return Ok(Answer::Params(engine.params(&self.id(of)).await?)),
-            Command::Get(Get::Objects(of)) => {
-                return Ok(Answer::Objects(engine.objects(&self.id(of)).await?));
-            }
+        let id = |of: &Of| InstanceId::new(namespace, &of.instance);
+        Ok(match &self.call.command {
+            Command::Plan(Plan::Status(of)) => Answer::Status(self.tree(&id(of)).await?),
+            Command::Plan(Plan::History(of)) => Answer::History(engine.history(&id(of)).await?),
+            Command::Get(Get::Params(of)) => Answer::Params(engine.params(&id(of)).await?),
+            Command::Get(Get::Objects(of)) => Answer::Objects(engine.objects(&id(of)).await?),
             Command::Get(Get::Instances { all_namespaces }) => {
-                return Ok(Answer::Instances(
-                    engine.instances(Some(namespace).filter(|_| !all_namespaces)).await?,
-                ));
+                Answer::Instances(engine.instances(Some(namespace).filter(|_| !all_namespaces)).await?)
             }
-            Command::Gc => return Ok(Answer::Collected(engine.gc().await?)),
-            Command::Resume { .. } => return self.resume().await,
-            Command::Serve => return self.serve().await,
-        };
-        Ok(Answer::Request(self.request(request).await?))
+            Command::Upgrades(Upgrades::List) => Answer::Proposals(engine.proposals(self.scope()).await?),
+            Command::Upgrades(Upgrades::Why(of)) => Answer::Explanation(engine.explain(&id(of)).await?),
+            Command::Upgrades(Upgrades::Check { .. }) => self.check().await?,
+            Command::Gc => Answer::Collected(engine.gc().await?),
+            Command::Resume { .. } => self.resume().await?,
+            Command::Serve { check_interval } => self.serve(*check_interval).await?,
+            command @ Command::Policy(_) => self.set_policy(request::of(command, namespace)?).await?,
+            command => Answer::Request(self.request(request::of(command, namespace)?).await?),
+        })
     }
 
     fn id(&self, of: &Of) -> InstanceId {
@@ -89,13 +57,14 @@ impl Execution<'_> {
 
     async fn request(&self, request: Request) -> Result<Report, Failure> {
         let (call, notices) = (self.call, self.engine.notices());
-        let no_wait = call.command.wait().is_some_and(|wait| wait.no_wait);
+        let no_wait = call.command.no_wait();
         let cancels = match &call.command {
             Command::Plan(Plan::Cancel { of, .. }) => {
                 Some(self.engine.status(&self.id(of)).await?.run.is_some_and(|run| is_open(run.status)))
             }
             _ => None,
         };
+        let mut roots = self.companions().await?;
         // A process that is about to exit would only start tasks in order to abandon them.
         let request =
             request.key(&call.key).deferred(self.runner == Runner::Nobody && (no_wait || cancels.is_some()));
@@ -107,14 +76,17 @@ impl Execution<'_> {
             },
         };
         let (instance, plans) = (receipt.instance().clone(), receipt.plans().to_vec());
-        receipt.warnings().iter().for_each(|warning| self.send(Frame::Warning(warning.clone())));
+        self.warn_of(receipt.warnings());
         self.send(Frame::Accepted { instance: Some(instance.clone()), runner: self.runner });
 
+        if !roots.contains(&instance) {
+            roots.push(instance.clone());
+        }
         let mut kept = Vec::new();
         let ending = if no_wait && (cancels == Some(true) || !plans.is_empty()) {
             Ending::Recorded(plans, self.runner)
         } else {
-            match self.follow(notices, Some(std::slice::from_ref(&instance)), receipt.wait()).await {
+            match self.follow(notices, Some(&roots), receipt.wait()).await {
                 Ok(completion) => {
                     kept = completion.kept;
                     cancels.map_or(Ending::Complete(plans), Ending::Stopped)
@@ -122,7 +94,13 @@ impl Execution<'_> {
                 Err(error) => Ending::Failed(Failure::of_run(error, &instance.name)),
             }
         };
-        Ok(Report { tree: self.tree(&instance).await.ok(), instance, ending, kept })
+        Ok(Report {
+            tree: self.tree(&instance).await.ok(),
+            instance,
+            ending,
+            kept,
+            upgraded: matches!(call.command, Command::Upgrades(_) | Command::Upgrade { package: None, .. }),
+        })
     }
 
     async fn resume(&self) -> Result<Answer, Failure> {
@@ -144,11 +122,11 @@ impl Execution<'_> {
         Ok(Answer::Resumed(join_all(roots.into_iter().map(|id| self.outcome_of_latest_run(id))).await))
     }
 
-    async fn serve(&self) -> Result<Answer, Failure> {
+    async fn serve(&self, check_interval: Duration) -> Result<Answer, Failure> {
         let notices = self.engine.notices();
         self.engine.resume().await?;
         self.send(Frame::Accepted { instance: None, runner: self.runner });
-        self.follow(notices, None, std::future::pending()).await
+        Ok(self.follow(notices, None, self.keep_checking(check_interval)).await)
     }
 
     async fn outcome_of_latest_run(&self, instance: InstanceId) -> Report {
@@ -165,7 +143,7 @@ impl Execution<'_> {
             }
             run => Ending::Complete(run.iter().map(|run| run.plan.clone()).collect()),
         };
-        Report { instance, ending, tree, kept: Vec::new() }
+        Report { instance, ending, tree, kept: Vec::new(), upgraded: false }
     }
 
     /// Shows the progress of these instances, or of all, until `work` ends.
@@ -224,32 +202,4 @@ impl Execution<'_> {
 
 fn is_open(status: Status) -> bool {
     matches!(status, Status::Pending | Status::InProgress)
-}
-
-fn source(package: &str) -> Source {
-    if Path::new(package).is_absolute() { Source::Path(package.into()) } else { Source::Name(package.into()) }
-}
-
-fn with_values(request: Request, values: &Values) -> Request {
-    values.merged.iter().fold(request, |request, (name, value)| request.set(name, value))
-}
-
-fn with_sweep(request: Request, sweep: &Sweep) -> Request {
-    request.purge(sweep.purge).skip_cleanup(sweep.skip_cleanup)
-}
-
-fn with_change(request: Request, change: &Change) -> Request {
-    let request = change.unset.iter().fold(with_values(request, &change.values), Request::unset);
-    with_sweep(request, &change.sweep)
-        .force(change.force)
-        .take_ownership(change.take_ownership)
-        .prune(change.prune)
-}
-
-fn with_versions(request: Request, versions: &Versions) -> Request {
-    let request = versions.catalogs.iter().fold(request, Request::catalog);
-    versions
-        .app_version
-        .iter()
-        .fold(versions.version.iter().fold(request, Request::version), Request::app_version)
 }

@@ -1,6 +1,22 @@
-//! Versions as packages and clusters write them: `1.2.3`, `v1.34.1-gke.100`, `5.7`.
+//! Versions as packages and clusters write them: `1.2.3`, `v1.34.1-gke.100`, `5.7`; and all that
+//! is decided about them.
+
+mod listing;
+mod policy;
+mod range;
+pub mod relations;
+mod route;
+mod solve;
+mod step;
 
 use std::fmt;
+
+pub use self::listing::{Declarations, Listing, Relation};
+pub use self::policy::{Constraint, Policy, PolicyEdit};
+pub use self::range::Range;
+pub use self::route::Routes;
+pub use self::solve::{Clash, Party, solve};
+pub use self::step::StepSize;
 
 /// A version's text, and its meaning if it has one. An `appVersion` may be any text.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,7 +40,15 @@ impl Version {
 
     /// Whether `text` is this version, however it is spelt.
     pub fn is(&self, text: &str) -> bool {
-        self.text == text || (self.parsed.is_some() && self.parsed == parse(text))
+        self.is_like(&Self::new(text))
+    }
+
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.parsed == other.parsed && (self.parsed.is_some() || self.text == other.text)
+    }
+
+    pub fn is_pre_release(&self) -> bool {
+        self.semver().is_some_and(|version| !version.pre.is_empty())
     }
 
     /// Compares the numbers alone: a vendor's suffix does not make a cluster a pre-release.
@@ -37,28 +61,6 @@ impl Version {
 impl fmt::Display for Version {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.text)
-    }
-}
-
-/// A package's name and versions.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Listing {
-    pub name: String,
-    pub version: Version,
-    pub app_version: Option<Version>,
-}
-
-impl Listing {
-    /// Packages are ordered by appVersion, then by operatorVersion.
-    pub fn precedence(&self) -> (Option<&semver::Version>, Option<&semver::Version>) {
-        (self.app_version.as_ref().and_then(Version::semver), self.version.semver())
-    }
-}
-
-impl fmt::Display for Listing {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.name, self.version)?;
-        self.app_version.iter().try_for_each(|app| write!(f, " (app {app})"))
     }
 }
 

@@ -1,0 +1,38 @@
+//! Medians, and how they are printed.
+
+use std::time::Instant;
+
+use crate::Outcome;
+
+const ROUNDS: usize = 5;
+
+pub async fn seconds<T, E>(work: impl Future<Output = Result<T, E>>) -> Result<f64, E> {
+    let start = Instant::now();
+    work.await.map(|_| start.elapsed().as_secs_f64())
+}
+
+/// Each round gives all the figures, so that those which are compared see the same machine.
+pub async fn medians<const N: usize>(
+    mut round: impl AsyncFnMut(usize) -> Outcome<[f64; N]>,
+) -> Outcome<[f64; N]> {
+    let mut rounds = Vec::new();
+    for number in 0..ROUNDS {
+        rounds.push(round(number).await?);
+    }
+    Ok(std::array::from_fn(|figure| {
+        rounds.sort_by(|a, b| a[figure].total_cmp(&b[figure]));
+        rounds[ROUNDS / 2][figure]
+    }))
+}
+
+pub fn show(what: &str, figure: f64, unit: &str) {
+    println!("{what:<64} {figure:>10.3} {unit}");
+}
+
+pub fn at_most(what: &str, figure: f64, unit: &str, target: f64) {
+    show(
+        what,
+        figure,
+        &format!("{unit:<6} {} (at most {target})", if figure <= target { "met" } else { "MISSED" }),
+    );
+}

@@ -1,0 +1,82 @@
+//! The command line. A parsed command is also what travels to the process that holds the state.
+
+mod local;
+mod options;
+mod stateful;
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use serde::{Deserialize, Serialize};
+
+pub use self::local::*;
+pub use self::options::*;
+pub use self::stateful::*;
+
+/// Runs the plans of KUDO operator packages on Kubernetes, and never loses its place.
+#[derive(Parser)]
+#[command(name = "phaseline", version, after_help = EXIT_STATUS)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Top,
+    #[command(flatten)]
+    pub global: Global,
+}
+
+#[derive(Subcommand)]
+pub enum Top {
+    #[command(flatten)]
+    Stateful(Box<Command>),
+    #[command(flatten)]
+    Local(Local),
+}
+
+const EXIT_STATUS: &str = "Exit status: 0 done; 1 a plan failed or was cancelled; 2 refused, and nothing \
+    changed; 3 the wait timed out.";
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// The state folder [default: one for each cluster, in your state directory]
+    #[arg(long, global = true, value_name = "DIR", env = "PHASELINE_STATE")]
+    pub state: Option<PathBuf>,
+    /// Use the built-in simulated cluster, and no real one
+    #[arg(long, global = true)]
+    pub simulate: bool,
+    /// Faults and delays for the simulated cluster
+    #[arg(long, global = true, value_name = "FILE")]
+    pub faults: Option<PathBuf>,
+    /// The instance's namespace [default: the context's]
+    #[arg(short, long, global = true)]
+    pub namespace: Option<String>,
+    /// The kubeconfig [default: $KUBECONFIG, or ~/.kube/config]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context [default: the current one]
+    #[arg(long, global = true)]
+    pub context: Option<String>,
+    /// The form of the result
+    #[arg(short, long, global = true, value_enum, default_value = "text", value_name = "FORMAT")]
+    pub output: Format,
+    #[command(flatten)]
+    pub settings: Settings,
+}
+
+/// What a state folder remembers once it has been given.
+#[derive(Args, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Settings {
+    /// How many runs each history keeps; the state folder remembers it [default: 100]
+    #[arg(long, global = true, value_name = "RUNS")]
+    pub history_limit: Option<usize>,
+    /// The image from which a Pipe's files are read; the state folder remembers it [default: busybox]
+    #[arg(long, global = true, value_name = "IMAGE")]
+    pub pipe_image: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+    Yaml,
+}

@@ -1,0 +1,110 @@
+//! Groups of options that several commands take.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
+use serde::{Deserialize, Serialize};
+
+#[derive(Args, Clone, Serialize, Deserialize)]
+pub struct Of {
+    /// The instance
+    #[arg(long, value_name = "NAME")]
+    pub instance: String,
+}
+
+#[derive(Args, Clone, Serialize, Deserialize)]
+pub struct Change {
+    #[command(flatten)]
+    pub of: Of,
+    #[command(flatten)]
+    pub values: Values,
+    /// Return a parameter to its default
+    #[arg(long, value_name = "KEY")]
+    pub unset: Vec<String>,
+    /// Cancel the running plan first
+    #[arg(long)]
+    pub force: bool,
+    /// Take over objects that exist and are not this instance's
+    #[arg(long)]
+    pub take_ownership: bool,
+    /// Afterwards, remove the objects and children that the package no longer has
+    #[arg(long)]
+    pub prune: bool,
+    #[command(flatten)]
+    pub sweep: Sweep,
+    #[command(flatten)]
+    pub wait: Wait,
+}
+
+#[derive(Args, Clone, Serialize, Deserialize)]
+pub struct Values {
+    /// Set a parameter; a later one wins, and any wins over a file
+    #[arg(short = 'p', long = "parameter", value_name = "KEY=VALUE")]
+    pub pairs: Vec<String>,
+    /// Read parameters from a YAML file; a later one wins
+    #[arg(short = 'P', long = "parameter-file", value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// What the two come to, once the files have been read.
+    #[arg(skip)]
+    pub merged: std::collections::BTreeMap<String, String>,
+}
+
+#[derive(Args, Clone, Serialize, Deserialize)]
+pub struct Versions {
+    /// A folder of packages, or the path or URL of an index.yaml; the instance remembers them
+    #[arg(long = "catalog", alias = "repo", value_name = "CATALOG")]
+    pub catalogs: Vec<String>,
+    /// Accept only these operator versions, from now on; '' lifts the constraint
+    #[arg(long, alias = "operator-version", value_name = "RANGE")]
+    pub version: Option<String>,
+    /// Accept only these application versions, likewise
+    #[arg(long, value_name = "RANGE")]
+    pub app_version: Option<String>,
+    /// Accept only the versions of this channel, likewise
+    #[arg(long, value_name = "NAME")]
+    pub channel: Option<String>,
+    /// The largest step that a check takes without asking; at first, never
+    #[arg(long, value_enum, value_name = "STEP")]
+    pub auto_upgrade: Option<AutoUpgrade>,
+}
+
+#[derive(Clone, Copy, ValueEnum, Serialize, Deserialize)]
+pub enum AutoUpgrade {
+    Never,
+    Patch,
+    Minor,
+    Major,
+}
+
+#[derive(Args, Clone, Serialize, Deserialize)]
+pub struct Sweep {
+    /// When removing, also remove claims, CRDs, namespaces and objects annotated phaseline.dev/keep
+    #[arg(long)]
+    pub purge: bool,
+    /// When removing, run no cleanup plan
+    #[arg(long)]
+    pub skip_cleanup: bool,
+}
+
+#[derive(Args, Clone, Serialize, Deserialize)]
+pub struct Wait {
+    /// Record the request, and do not wait for its plans
+    #[arg(long, overrides_with = "wait")]
+    pub no_wait: bool,
+    /// KUDO's flag. Waiting is the default here.
+    #[arg(long, hide = true)]
+    pub wait: bool,
+    #[command(flatten)]
+    pub patience: Patience,
+}
+
+#[derive(Args, Clone, Serialize, Deserialize)]
+pub struct Patience {
+    /// Stop waiting after this long, such as 30s or 5m; the plan is not cancelled
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    pub(super) timeout: Option<Duration>,
+    /// KUDO's flag, in seconds.
+    #[arg(long, hide = true)]
+    pub(super) wait_time: Option<u64>,
+}

@@ -1,0 +1,229 @@
+//! The commands that need the state.
+
+use std::time::Duration;
+
+use clap::Subcommand;
+use serde::{Deserialize, Serialize};
+
+use super::{Change, Of, Patience, Sweep, Values, Versions, Wait};
+
+#[derive(Subcommand, Clone, Serialize, Deserialize)]
+pub enum Command {
+    /// Install a package, and run its deploy plan
+    Install {
+        /// A folder, a .tgz, a URL, or a name in a catalog
+        package: String,
+        /// The instance's name [default: OPERATOR-instance]
+        #[arg(long, value_name = "NAME")]
+        instance: Option<String>,
+        /// The version to begin with; unlike --version it constrains no later one
+        #[arg(long, value_name = "VERSION")]
+        starting_version: Option<String>,
+        /// Create the namespace if it is missing
+        #[arg(long)]
+        create_namespace: bool,
+        /// Take over objects that exist and are not this instance's
+        #[arg(long)]
+        take_ownership: bool,
+        #[command(flatten)]
+        values: Values,
+        #[command(flatten)]
+        versions: Versions,
+        #[command(flatten)]
+        wait: Wait,
+    },
+    /// Change an instance's values, and run the plans that they trigger
+    Update {
+        #[command(flatten)]
+        change: Change,
+    },
+    /// Move an instance to another version of its package
+    Upgrade {
+        /// A folder, a .tgz, a URL, or a name in a catalog [default: the same operator in the instance's catalogs]
+        package: Option<String>,
+        #[command(flatten)]
+        change: Change,
+        /// Allow a lower version, of the instance or of a child
+        #[arg(long)]
+        allow_downgrade: bool,
+        /// Go straight to the version, whatever upgrade edges are declared
+        #[arg(long)]
+        ignore_edges: bool,
+        #[command(flatten)]
+        versions: Versions,
+    },
+    /// Run cleanup, then remove an instance's objects and children
+    Uninstall {
+        #[command(flatten)]
+        of: Of,
+        /// Even if another instance's package requires this one
+        #[arg(long)]
+        force: bool,
+        #[command(flatten)]
+        sweep: Sweep,
+        #[command(flatten)]
+        wait: Wait,
+    },
+    /// Show, start, stop and resume plans
+    #[command(subcommand)]
+    Plan(Plan),
+    /// List instances, or an instance's values or objects
+    #[command(subcommand)]
+    Get(Get),
+    /// Say which versions an instance accepts, and how far it moves without asking
+    #[command(subcommand)]
+    Policy(Policy),
+    /// Find, show and approve upgrades, in every namespace unless -n names one
+    #[command(subcommand)]
+    Upgrades(Upgrades),
+    /// Run everything that is unfinished to its end
+    Resume {
+        #[command(flatten)]
+        patience: Patience,
+    },
+    /// Run everything that is unfinished, and stay up to run what other commands ask for
+    Serve {
+        /// How often to check for upgrades, beginning at once; 0s never does
+        #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = humantime::parse_duration)]
+        check_interval: Duration,
+    },
+    /// Remove stored packages that no instance needs any more
+    Gc,
+}
+
+#[derive(Subcommand, Clone, Serialize, Deserialize)]
+pub enum Plan {
+    /// Show an instance's plans, and where the latest run stands
+    Status(Of),
+    /// List an instance's runs, oldest first
+    History(Of),
+    /// Run a plan by name; values hold for that run alone
+    Trigger {
+        #[command(flatten)]
+        of: Of,
+        /// The plan
+        #[arg(long, value_name = "PLAN")]
+        name: String,
+        /// Cancel the running plan first
+        #[arg(long)]
+        force: bool,
+        /// Take over objects that exist and are not this instance's
+        #[arg(long)]
+        take_ownership: bool,
+        #[command(flatten)]
+        values: Values,
+        #[command(flatten)]
+        wait: Wait,
+    },
+    /// Stop the running plan, in the children too
+    Cancel {
+        #[command(flatten)]
+        of: Of,
+        /// Also drop the plan and the hops that an upgrade still owes
+        #[arg(long)]
+        force: bool,
+        #[command(flatten)]
+        wait: Wait,
+    },
+    /// Resume a failed or cancelled run at its unfinished tasks
+    Retry {
+        #[command(flatten)]
+        of: Of,
+        /// Take over objects that exist and are not this instance's
+        #[arg(long)]
+        take_ownership: bool,
+        #[command(flatten)]
+        wait: Wait,
+    },
+}
+
+#[derive(Subcommand, Clone, Serialize, Deserialize)]
+pub enum Get {
+    /// List the instances of a namespace
+    #[command(alias = "instance")]
+    Instances {
+        /// List those of every namespace
+        #[arg(short = 'A', long)]
+        all_namespaces: bool,
+    },
+    /// Print the value in force for each parameter, in a form that -P reads
+    #[command(alias = "parameters")]
+    Params(Of),
+    /// List the objects that an instance has applied
+    Objects(Of),
+}
+
+#[derive(Subcommand, Clone, Serialize, Deserialize)]
+pub enum Policy {
+    /// Change an instance's constraints, catalogs or auto-upgrade, and recompute its proposal
+    Set {
+        #[command(flatten)]
+        of: Of,
+        #[command(flatten)]
+        versions: Versions,
+    },
+}
+
+#[derive(Subcommand, Clone, Serialize, Deserialize)]
+pub enum Upgrades {
+    /// Read the catalogs, take the steps that policies allow, and propose the rest
+    Check {
+        #[command(flatten)]
+        wait: Wait,
+    },
+    /// Show the proposals that wait for approval
+    List,
+    /// Carry out a proposal, exactly as it was shown
+    Approve {
+        /// The proposal
+        id: String,
+        #[command(flatten)]
+        wait: Wait,
+    },
+    /// Say why an instance is not on the newest version
+    Why(Of),
+}
+
+impl Command {
+    /// Whether it may run tasks, and so needs the cluster.
+    pub fn acts(&self) -> bool {
+        !matches!(
+            self,
+            Self::Get(_)
+                | Self::Gc
+                | Self::Policy(_)
+                | Self::Plan(Plan::Status(_) | Plan::History(_))
+                | Self::Upgrades(Upgrades::List | Upgrades::Why(_))
+        )
+    }
+
+    pub fn serves(&self) -> bool {
+        matches!(self, Self::Serve { .. })
+    }
+
+    pub fn no_wait(&self) -> bool {
+        self.wait().is_some_and(|wait| wait.no_wait)
+    }
+
+    fn wait(&self) -> Option<&Wait> {
+        match self {
+            Self::Install { wait, .. }
+            | Self::Uninstall { wait, .. }
+            | Self::Upgrades(Upgrades::Check { wait } | Upgrades::Approve { wait, .. })
+            | Self::Update { change: Change { wait, .. } }
+            | Self::Upgrade { change: Change { wait, .. }, .. }
+            | Self::Plan(Plan::Trigger { wait, .. } | Plan::Cancel { wait, .. } | Plan::Retry { wait, .. }) => {
+                Some(wait)
+            }
+            _ => None,
+        }
+    }
+
+    pub fn timeout(&self) -> Option<Duration> {
+        let patience = match self {
+            Self::Resume { patience } => patience,
+            _ => &self.wait()?.patience,
+        };
+        patience.timeout.or(patience.wait_time.map(Duration::from_secs))
+    }
+}

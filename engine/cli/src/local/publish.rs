@@ -1,0 +1,57 @@
+//! Tarballs and catalogs.
+
+use std::path::Path;
+
+use phaseline::catalog;
+use serde_json::json;
+
+use super::write;
+use crate::failure::Failure;
+use crate::output::Printer;
+use crate::output::text::{clean, table};
+use crate::wire::Answer;
+
+pub fn create(package: &Path, destination: &Path, overwrite: bool) -> Result<Answer, Failure> {
+    let tarball = catalog::pack(package)?;
+    let path = destination.join(&tarball.file_name);
+    if !overwrite && std::fs::read(&path).is_ok_and(|old| old != tarball.bytes) {
+        let message = format!("{} exists, with other content", path.display());
+        return Err(
+            Failure::refused(message).help("give the package a new operatorVersion, or add --overwrite")
+        );
+    }
+    write(&path, &tarball.bytes)?;
+    let path = path.display().to_string();
+    Ok(Answer::Local { text: clean(&path) + "\n", data: json!({"path": path, "digest": tarball.digest}) })
+}
+
+pub fn index(folder: &Path, url: Option<&str>, printer: &Printer) -> Result<Answer, Failure> {
+    let (index, path) = (catalog::index(folder, url)?, folder.join("index.yaml"));
+    index.warnings.iter().for_each(|warning| printer.warn(warning));
+    write(&path, index.yaml.as_bytes())?;
+    let (path, versions) = (path.display().to_string(), index.versions);
+    let text = format!("{} lists {versions} version{}\n", clean(&path), if versions == 1 { "" } else { "s" });
+    Ok(Answer::Local { text, data: json!({"path": path, "versions": versions}) })
+}
+
+pub fn search(text: &str, catalogs: &[String], printer: &Printer) -> Result<Answer, Failure> {
+    let found = catalog::search(catalogs, text)?;
+    found.warnings.iter().for_each(|warning| printer.warn(warning));
+    let rows = found.entries.iter().cloned().map(|entry| {
+        let summary =
+            console::truncate_str(entry.description.lines().next().unwrap_or(""), 80, "…").into_owned();
+        let or_dash = |text: String| if text.is_empty() { "-".into() } else { text };
+        [
+            entry.name,
+            entry.operator_version,
+            or_dash(entry.app_version.unwrap_or_default()),
+            or_dash(entry.channels.join(",")),
+            summary,
+        ]
+    });
+    let text = match found.entries.is_empty() {
+        true => "No package matches.\n".into(),
+        false => table(["NAME", "VERSION", "APP", "CHANNELS", "DESCRIPTION"], rows),
+    };
+    Ok(Answer::Local { text, data: json!(found.entries) })
+}

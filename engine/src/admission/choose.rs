@@ -1,0 +1,167 @@
+//! Chooses the version for an install or an upgrade that somebody has asked for.
+
+use std::sync::Arc;
+
+use phaseline_plans::instance::{self, Instance};
+use phaseline_plans::names::InstanceId;
+use phaseline_plans::package::Location;
+use phaseline_plans::spec::Tree;
+use phaseline_plans::version::{Listing, Policy, PolicyEdit, relations};
+use phaseline_store::Table;
+
+use super::{Brief, Leeway, Options, Resolver, range};
+use crate::catalog::Offer;
+use crate::error::{Error, Refusal, RefusalKind, refused};
+use crate::request::{self, Source};
+use crate::scheduler::{Scheduler, heavy};
+
+/// The package's name and, unless it is to be looked up, the package.
+pub(super) fn wanted(resolver: &mut Resolver, source: &Source) -> Result<(String, Option<Offer>), Refusal> {
+    let location = match source {
+        Source::Name(name) => return Ok((name.clone(), None)),
+        Source::Path(path) => Location::open(path).map_err(Refusal::unreadable)?,
+        Source::Url(url) => resolver.catalogs.download(url)?,
+        Source::Package(package) => Location::Memory(package.clone()),
+    };
+    resolver.given(location).map(|offer| (offer.listing.name.clone(), Some(offer)))
+}
+
+pub(super) struct Choice<'a> {
+    pub scheduler: &'a Scheduler,
+    pub id: &'a InstanceId,
+    pub options: &'a request::Options,
+    pub policy: &'a PolicyEdit,
+    pub given: Option<(String, Option<Offer>)>,
+    /// Versions whose trees have turned out to break a relation.
+    pub ruled_out: &'a [(Arc<Listing>, Refusal)],
+}
+
+impl Choice<'_> {
+    /// The catalogs and the policy that the instance is to have.
+    fn terms<'b>(&'b self, before: Option<&'b Instance>) -> (&'b [String], Policy) {
+        let remembered =
+            before.map(|instance| &instance.head.catalogs).filter(|_| self.options.catalogs.is_empty());
+        let policy = before.map(|instance| instance.head.policy.clone()).unwrap_or_default();
+        (remembered.unwrap_or(&self.options.catalogs), policy.edited(self.policy))
+    }
+
+    pub async fn tree(
+        &self,
+        resolver: &mut Resolver<'_>,
+        before: Option<&Instance>,
+    ) -> Result<Arc<Tree>, Error> {
+        let (catalogs, policy) = self.terms(before);
+        let installed = before.map(|instance| &instance.head.spec.tree);
+        let leeway = Leeway {
+            allow_downgrade: self.options.allow_downgrade,
+            ignore_edges: self.options.ignore_edges,
+            keep_pinned: false,
+        };
+        let mut options = heavy(|| self.options(resolver, catalogs, installed, &policy, leeway))?;
+
+        let package = options.offers[0].listing.name.clone();
+        let table = if options.offers.iter().any(|offer| offer.listing.has_relations()) {
+            Table::Instance
+        } else {
+            Table::Related
+        };
+        let neighbours = self.scheduler.instances(table, Some(&self.id.namespace)).await?;
+        let others = neighbours
+            .iter()
+            .map(|other| &other.head)
+            .filter(|other| other.id != *self.id && !other.lineage.contains(&self.id.name));
+        let others = others.map(|other| (&*other.id.name, &*other.destination().operator().listing));
+        let matters = |other: &Listing| {
+            relations::concerns(other, &package)
+                || options.offers.iter().any(|offer| relations::concerns(&offer.listing, &other.name))
+        };
+        let others: Vec<_> = others.filter(|(_, other)| matters(other)).collect();
+
+        let choose = |options: &Options| options.choose(&self.id.name, &others);
+        let first_reason = |refusal| self.ruled_out.first().map_or(refusal, |(_, first)| first.clone());
+        let option = heavy(|| resolver.best(&mut options, choose)).map_err(first_reason)?;
+        let hops = options.hops(option);
+        let newest = options.offers.len() - 1;
+        // Somebody who asks for an upgrade and gets none, or is held back by others, wants to know why.
+        let is_held = options.fitting().next() != Some(option)
+            || !self.ruled_out.is_empty()
+            || Some(option) == options.installed;
+        if is_held && option != newest && !matches!(self.given, Some((_, Some(_)))) {
+            let listing = options.offers[newest].listing.clone();
+            let objections = others.iter().flat_map(|(name, other)| {
+                [
+                    relations::objection(other, &listing).map(|rule| format!("instance {name} {rule}")),
+                    relations::objection(&listing, other).map(|rule| format!("it {rule}")),
+                ]
+            });
+            let reasons: Vec<_> =
+                options.unmet(newest).map(str::to_owned).chain(objections.flatten()).collect();
+            resolver
+                .catalogs
+                .warn(format!("{listing} is newer, and is ruled out by: {}", reasons.join("; ")));
+        }
+        Ok(heavy(|| resolver.walk(Brief { catalogs, leeway, limit: None }, &hops, installed))?)
+    }
+
+    fn options(
+        &self,
+        resolver: &mut Resolver,
+        catalogs: &[String],
+        installed: Option<&Arc<Tree>>,
+        policy: &Policy,
+        leeway: Leeway,
+    ) -> Result<Options, Refusal> {
+        let own = installed.map(|tree| tree.operator.listing.name.clone());
+        let (name, given) = self.given.clone().unwrap_or_else(|| (own.clone().unwrap_or_default(), None));
+        if let Some(installed) = own.filter(|own| *own != name) {
+            return Err(refused(instance::Refusal::OtherOperator {
+                name: self.id.name.clone(),
+                installed,
+                offered: name,
+            }));
+        }
+        if given.is_none() && resolver.catalogs.versions(catalogs, &name)?.is_empty() {
+            return Err(resolver.catalogs.unknown(catalogs, &name));
+        }
+        let start = self
+            .options
+            .starting_version
+            .as_deref()
+            .filter(|_| installed.is_none())
+            .map(range)
+            .transpose()?;
+        // A starting version says which versions are wanted as a range does, pre-releases included.
+        let policy = &Policy { version: policy.version.clone().or(start.clone()), ..policy.clone() };
+        let mut options = resolver.options(catalogs, &name, given, installed, policy, leeway)?;
+        if let Some(start) = start.filter(|start| policy.version.as_ref() != Some(start)) {
+            options.demand(RefusalKind::Constraints, format!("starting version {start}"), |_, listing| {
+                start.admits(&listing.version)
+            });
+        }
+        for (ruled_out, refusal) in self.ruled_out {
+            options
+                .demand(RefusalKind::Constraints, refusal.in_one_line(), |_, listing| !listing.is(ruled_out));
+        }
+        Ok(options)
+    }
+
+    /// Refuses constraints that neither the installed version nor any that it can reach satisfies.
+    pub fn check_policy(&self, resolver: &mut Resolver, instance: &Instance) -> Result<(), Refusal> {
+        let ((catalogs, policy), tree) = (self.terms(Some(instance)), &instance.head.destination().tree);
+        let options = heavy(|| {
+            resolver.options(
+                catalogs,
+                &tree.operator.listing.name,
+                None,
+                Some(tree),
+                &policy,
+                Leeway::default(),
+            )
+        });
+        match options {
+            // Turning automatic upgrades off must not have to wait for a catalog.
+            Err(_) if self.options.catalogs.is_empty() && policy.admits(&tree.operator.listing) => Ok(()),
+            options => options?.choose(&self.id.name, &[]).map(drop),
+        }
+    }
+}

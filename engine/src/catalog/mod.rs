@@ -1,0 +1,85 @@
+//! Catalogs: finding packages by name, and publishing them.
+//!
+//! A catalog is a folder of packages and tarballs, or the path or URL of a KUDO `index.yaml`. URLs
+//! need the `http` feature, and a default rustls `CryptoProvider`, which the program installs.
+//! The functions here block while they read.
+
+mod fetch;
+mod folder;
+mod index;
+mod offers;
+mod pack;
+
+use std::sync::{Arc, Mutex};
+
+use phaseline_plans::package::Package;
+use serde::{Deserialize, Serialize};
+
+pub use self::index::{Index, index};
+pub(crate) use self::offers::{Catalogs, Offer, Origin};
+pub use self::pack::{Tarball, pack};
+use crate::error::Refusal;
+use crate::scheduler::lock;
+
+/// Packages that a program holds in memory and offers by name. Clones share their packages.
+#[derive(Clone, Default)]
+pub struct MemoryCatalog(Arc<Mutex<Vec<Package>>>);
+
+impl MemoryCatalog {
+    /// An empty catalog.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Offers one more package. It takes the place of an earlier one with the same versions.
+    pub fn add(&self, package: Package) {
+        lock(&self.0).insert(0, package);
+    }
+}
+
+/// One version of a package in a catalog.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Entry {
+    /// The operator's name.
+    pub name: String,
+    /// Its version.
+    pub operator_version: String,
+    /// The version of the application in it.
+    pub app_version: Option<String>,
+    /// Its channels, as far as the catalog says.
+    pub channels: Vec<String>,
+    /// What its `operator.yaml` says of it.
+    pub description: String,
+}
+
+/// The result of a [`search`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Found {
+    /// By name, and then highest version first.
+    pub entries: Vec<Entry>,
+    /// The packages that were passed over, and why.
+    pub warnings: Vec<String>,
+}
+
+/// Every version whose name or description holds `text`, in any case.
+pub fn search(catalogs: &[String], text: &str) -> Result<Found, Refusal> {
+    let (mut read, text) = (Catalogs::new(MemoryCatalog::new(), None), text.to_lowercase());
+    let mut entries = Vec::new();
+    for name in read.names(catalogs)? {
+        let offers = read.listed(catalogs, &name)?.into_iter().rev();
+        let matching = offers.filter(|offer| {
+            [&name, &offer.description].iter().any(|field| field.to_lowercase().contains(&text))
+        });
+        entries.extend(matching.map(|Offer { listing, description, .. }| Entry {
+            name: name.clone(),
+            operator_version: listing.version.to_string(),
+            app_version: listing.app_version.as_ref().map(ToString::to_string),
+            channels: listing.declares.channels.clone(),
+            description,
+        }));
+    }
+    Ok(Found { entries, warnings: read.warnings })
+}

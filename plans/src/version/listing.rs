@@ -1,0 +1,99 @@
+//! All that choosing a version needs to know of a package.
+
+use std::cmp::Ordering;
+use std::fmt;
+
+use super::{Range, Version};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Listing {
+    pub name: String,
+    pub version: Version,
+    pub app_version: Option<Version>,
+    pub declares: Declarations,
+}
+
+/// Edges and relations speak of operator versions.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Declarations {
+    pub channels: Vec<String>,
+    pub replaces: Option<Version>,
+    pub skips: Vec<Version>,
+    pub skip_range: Option<Range>,
+    pub requires: Vec<Relation>,
+    pub conflicts: Vec<Relation>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Relation {
+    pub package: String,
+    /// `None` stands for every version.
+    pub version: Option<Range>,
+}
+
+impl Listing {
+    /// Packages are ordered by appVersion, then by operatorVersion.
+    pub fn precedence(&self) -> (Option<&semver::Version>, Option<&semver::Version>) {
+        (self.app_version.as_ref().and_then(Version::semver), self.version.semver())
+    }
+
+    /// An appVersion that is absent or no version, on either side, says nothing about direction.
+    pub fn is_below(&self, other: &Self) -> bool {
+        let ((app, own), (other_app, other)) = (self.precedence(), other.precedence());
+        app.zip(other_app)
+            .map_or(Ordering::Equal, |(app, other)| app.cmp_precedence(other))
+            .then(own.cmp(&other))
+            .is_lt()
+    }
+
+    /// Whether both have the same name and versions, whatever their content.
+    pub fn is(&self, other: &Self) -> bool {
+        let same_app = match (&self.app_version, &other.app_version) {
+            (Some(own), Some(other)) => own.is_like(other),
+            (own, other) => own == other,
+        };
+        self.version.is_like(&other.version) && same_app && self.name == other.name
+    }
+
+    pub fn has_edges(&self) -> bool {
+        self.declares.replaces.is_some()
+            || !self.declares.skips.is_empty()
+            || self.declares.skip_range.is_some()
+    }
+
+    pub fn has_relations(&self) -> bool {
+        !self.declares.requires.is_empty() || !self.declares.conflicts.is_empty()
+    }
+
+    pub fn skips(&self, other: &Self) -> bool {
+        self.declares.skips.iter().any(|skipped| skipped.is_like(&other.version))
+    }
+
+    /// Whether an edge leads here. Between two releases of one operator version there always is one.
+    pub fn follows(&self, from: &Self) -> bool {
+        self.version.is_like(&from.version)
+            || self.declares.replaces.as_ref().is_some_and(|replaced| replaced.is_like(&from.version))
+            || self.skips(from)
+            || self.declares.skip_range.as_ref().is_some_and(|range| range.admits(&from.version))
+    }
+
+    /// Both versions, without the name.
+    pub fn release(&self) -> String {
+        self.app_version
+            .as_ref()
+            .map_or_else(|| self.version.to_string(), |app| format!("{} (app {app})", self.version))
+    }
+}
+
+impl fmt::Display for Listing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.name, self.release())
+    }
+}
+
+impl fmt::Display for Relation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.package)?;
+        self.version.iter().try_for_each(|range| write!(f, " {range}"))
+    }
+}

@@ -1,0 +1,84 @@
+//! Which versions an instance accepts, and how far it moves without asking.
+
+use std::fmt;
+
+use super::{Listing, Range, StepSize};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Policy {
+    pub version: Option<Range>,
+    pub app_version: Option<Range>,
+    pub channel: Option<String>,
+    /// `None` is `never`.
+    pub auto_upgrade: Option<StepSize>,
+}
+
+/// Each part that is given replaces the policy's.
+#[derive(Clone, Debug, Default)]
+pub struct PolicyEdit {
+    pub version: Option<Option<Range>>,
+    pub app_version: Option<Option<Range>>,
+    pub channel: Option<Option<String>>,
+    pub auto_upgrade: Option<Option<StepSize>>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Constraint<'a> {
+    Version(&'a Range),
+    AppVersion(&'a Range),
+    Channel(&'a str),
+}
+
+impl Policy {
+    pub fn edited(&self, edit: &PolicyEdit) -> Self {
+        let (old, new) = (self.clone(), edit.clone());
+        Self {
+            version: new.version.unwrap_or(old.version),
+            app_version: new.app_version.unwrap_or(old.app_version),
+            channel: new.channel.unwrap_or(old.channel),
+            auto_upgrade: new.auto_upgrade.unwrap_or(old.auto_upgrade),
+        }
+    }
+
+    pub fn constraints(&self) -> impl Iterator<Item = Constraint<'_>> {
+        let (version, app) = (
+            self.version.as_ref().map(Constraint::Version),
+            self.app_version.as_ref().map(Constraint::AppVersion),
+        );
+        [version, app, self.channel.as_deref().map(Constraint::Channel)].into_iter().flatten()
+    }
+
+    pub fn admits(&self, listing: &Listing) -> bool {
+        self.constraints().all(|constraint| constraint.admits(listing))
+    }
+
+    /// Whether an upgrade may pass through the version. Ranges are about where it ends.
+    pub fn passes(&self, listing: &Listing) -> bool {
+        self.channel.as_deref().is_none_or(|channel| Constraint::Channel(channel).admits(listing))
+    }
+
+    /// Nobody gets a pre-release without having said which versions they want.
+    pub fn shuns(&self, listing: &Listing) -> bool {
+        listing.version.is_pre_release() && self.version.is_none() && self.channel.is_none()
+    }
+}
+
+impl Constraint<'_> {
+    pub fn admits(self, listing: &Listing) -> bool {
+        match self {
+            Self::Version(range) => range.admits(&listing.version),
+            Self::AppVersion(range) => listing.app_version.as_ref().is_some_and(|app| range.admits(app)),
+            Self::Channel(channel) => listing.declares.channels.iter().any(|own| own == channel),
+        }
+    }
+}
+
+impl fmt::Display for Constraint<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Version(range) => write!(f, "version {range}"),
+            Self::AppVersion(range) => write!(f, "app version {range}"),
+            Self::Channel(channel) => write!(f, "channel {channel}"),
+        }
+    }
+}
