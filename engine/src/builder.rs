@@ -3,7 +3,10 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use futures::{FutureExt, TryFutureExt};
+use phaseline_plans::names::InstanceId;
 use phaseline_store::Store;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::catalog::MemoryCatalog;
@@ -11,7 +14,7 @@ use crate::cluster::Cluster;
 use crate::engine::Engine;
 use crate::error::Error;
 use crate::scheduler::{Clock, Scheduler, Settings};
-use crate::task::{Kinds, TaskKind};
+use crate::task::{Kinds, TaskError, TaskKind};
 
 /// Made by [`Engine::builder`].
 #[must_use]
@@ -28,6 +31,7 @@ impl Builder {
             kinds: Kinds::default(),
             catalog: MemoryCatalog::default(),
             cache: None,
+            owner: None,
             clock: Clock::System,
             max_tasks: 256,
             max_tasks_per_instance: 64,
@@ -56,6 +60,24 @@ impl Builder {
     /// Packages that every instance can find by name, beside those of its own catalogs.
     pub fn catalog(mut self, catalog: MemoryCatalog) -> Self {
         self.settings.catalog = catalog;
+        self
+    }
+
+    /// Gives objects an owner reference, except those that an uninstall keeps and those that have
+    /// no namespace. `owner` is asked once in each attempt that applies anything, with the instance
+    /// and its parent's name, and gives a Kubernetes `OwnerReference` or `None`.
+    pub fn owner<R: Serialize + 'static, F>(
+        mut self,
+        owner: impl Fn(InstanceId, Option<String>) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Option<R>, TaskError>> + Send + 'static,
+    {
+        let plain = |reference: Option<R>| serde_json::to_value(reference?).ok();
+        self.settings.owner = Some(Box::new(move |id, parent| {
+            let asked = owner(id, parent);
+            async move { asked.map_ok(plain).await }.boxed()
+        }));
         self
     }
 

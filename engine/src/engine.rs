@@ -2,18 +2,23 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
+use futures::StreamExt;
+use phaseline_plans::instance::Instance;
 use phaseline_plans::names::InstanceId;
 use phaseline_store::{Store, StoreError, Table};
 use tokio_util::sync::DropGuard;
 
 use crate::admission;
 use crate::builder::Builder;
+use crate::changes::Changes;
 use crate::error::Error;
 use crate::notice::Notices;
 use crate::receipt::Receipt;
 use crate::request::Request;
 use crate::scheduler::{Accepted, Scheduler};
+use crate::status::RunSummary;
 
 /// A handle to a running engine. Clones are cheap, and the engine stops when the last is dropped.
 #[derive(Clone)]
@@ -79,6 +84,22 @@ impl Engine {
         Notices::new(self.scheduler.notices.subscribe())
     }
 
+    /// The instances whose status changes from now on, for waking a controller.
+    pub fn changes(&self) -> Changes {
+        self.scheduler.listeners.listen(self.scheduler.stop.clone())
+    }
+
+    /// Waits until the run with this id has ended, and gives it as the history has it. `None` if
+    /// there is no such run, or none any more. It sets nothing going.
+    pub async fn wait_for_run(&self, id: &InstanceId, run: u64) -> Result<Option<RunSummary>, Error> {
+        let is_open = |instance: &Instance| instance.current().is_some_and(|entry| entry.run.id() == run);
+        let mut changes = self.changes();
+        while is_open(&self.existing(id).await?) {
+            while changes.next().await.ok_or(Error::Stopped)? != *id {}
+        }
+        Ok(self.history(id).await?.into_iter().find(|summary| summary.id == run))
+    }
+
     /// Removes the stored packages that no instance or resumable run needs, and describes them.
     pub async fn gc(&self) -> Result<Vec<String>, Error> {
         let _exclusive = self.scheduler.packages.write().await;
@@ -101,6 +122,13 @@ impl Engine {
             }
             _ = failure.changed().await;
         }
+    }
+
+    /// Starts no more tasks, gives those that are working up to `grace` to finish, and then
+    /// [shuts down](Self::shutdown). Tasks that only wait are not waited for.
+    pub async fn drain(&self, grace: Duration) {
+        let _idle = tokio::time::timeout(grace, self.scheduler.quiesce()).await;
+        self.shutdown().await;
     }
 
     /// Stops all work, and returns when it has stopped. Tasks that were running are run again by

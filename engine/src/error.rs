@@ -59,6 +59,8 @@ pub struct Refusal {
     pub message: String,
     /// Faults in a package's files, if that is what is wrong.
     pub problems: Vec<Problem>,
+    /// The plan, phase and step of the first template that does not render; otherwise empty.
+    pub path: Vec<String>,
 }
 
 /// The broad cause of a [`Refusal`].
@@ -95,7 +97,7 @@ pub enum RefusalKind {
 
 impl Refusal {
     pub(crate) fn new(kind: RefusalKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), problems: Vec::new() }
+        Self { kind, message: message.into(), problems: Vec::new(), path: Vec::new() }
     }
 
     pub(crate) fn invalid(message: impl Into<String>, problems: Vec<Problem>) -> Self {

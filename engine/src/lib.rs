@@ -29,9 +29,12 @@
 mod admission;
 mod builder;
 pub mod catalog;
+mod changes;
 pub mod cluster;
 mod engine;
 mod error;
+mod filter;
+mod health;
 mod notice;
 mod objects;
 mod query;
@@ -59,10 +62,12 @@ pub use phaseline_store::{MemoryStore, SledStore};
 pub use self::builder::Builder;
 #[doc(no_inline)]
 pub use self::catalog::MemoryCatalog;
+pub use self::changes::Changes;
 #[doc(no_inline)]
 pub use self::cluster::Cluster;
 pub use self::engine::Engine;
 pub use self::error::{Error, Refusal, RefusalKind};
+pub use self::filter::{Filter, Page};
 pub use self::notice::{News, Notice, Notices};
 pub use self::receipt::{Completion, Receipt};
 pub use self::request::{Request, Source};

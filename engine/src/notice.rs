@@ -115,6 +115,11 @@ impl Notices {
         futures::FutureExt::now_or_never(tokio::task::unconstrained(self.next())).flatten()
     }
 
+    /// The same notices as a stream, which does not say what it has missed.
+    pub fn into_stream(self) -> impl futures::Stream<Item = Notice> + Send {
+        futures::stream::unfold(self, async |mut notices| Some((notices.next().await?, notices)))
+    }
+
     /// How many notices this reader has lost so far.
     pub fn missed(&self) -> u64 {
         self.missed

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use phaseline_plans::instance::{Entry, Instance, Refusal};
+use phaseline_plans::instance::{Entry, Instance, Life, Refusal};
 use phaseline_plans::names::{InstanceId, ObjectRef};
 use phaseline_plans::operator::TaskSpec;
 use phaseline_plans::plan::{Plan, SlotIx};
 use phaseline_plans::run::group::Step;
 use phaseline_plans::run::{Part, Run, RunState, Status};
-use phaseline_plans::spec::Spec;
+use phaseline_plans::spec::{Spec, Tree};
 use phaseline_plans::time::Time;
 use phaseline_store::Table;
 use phaseline_store::format::HistoryRow;
@@ -16,8 +16,8 @@ use phaseline_store::format::HistoryRow;
 use crate::engine::Engine;
 use crate::error::{Error, refused};
 use crate::status::{
-    InstanceStatus, PhaseStatus, PlanOutline, PolicyStatus, RunStatus, RunSummary, StepStatus, TaskStatus,
-    Timestamp,
+    InstanceStatus, PhaseStatus, PlanOutline, PolicyStatus, Resolved, RunStatus, RunSummary, StepStatus,
+    TaskStatus, Timestamp,
 };
 
 impl Engine {
@@ -68,12 +68,17 @@ impl Engine {
             .collect())
     }
 
+    /// An instance's package, and those that its children are pinned to.
+    pub async fn package(&self, id: &InstanceId) -> Result<Resolved, Error> {
+        Ok(resolved(&self.existing(id).await?.head.spec.tree))
+    }
+
     pub(crate) async fn existing(&self, id: &InstanceId) -> Result<Instance, Error> {
         Ok(self.scheduler.snapshot(id).await?.ok_or_else(|| refused(Refusal::NotFound(id.clone())))?)
     }
 }
 
-fn status(instance: &Instance) -> InstanceStatus {
+pub(crate) fn status(instance: &Instance) -> InstanceStatus {
     let (head, operator) = (&instance.head, instance.head.spec.operator());
     let leftovers = instance.inventory.in_order().into_iter().filter(|entry| entry.leftover);
     InstanceStatus {
@@ -84,6 +89,7 @@ fn status(instance: &Instance) -> InstanceStatus {
         app_version: operator.listing.app_version.as_ref().map(ToString::to_string),
         parent: head.parent().map(str::to_owned),
         children: head.children.clone(),
+        uninstalling: head.life != Life::Installed,
         queued: head.queue.iter().map(|order| order.work.to_string()).collect(),
         owed: head.owed().map(|work| work.to_string()),
         pending_versions: head.walk.iter().map(|hop| hop.operator().listing.version.to_string()).collect(),
@@ -99,7 +105,17 @@ fn status(instance: &Instance) -> InstanceStatus {
     }
 }
 
-fn run_status(id: &InstanceId, Entry { run, warnings, .. }: &Entry) -> RunStatus {
+fn resolved(Tree { operator, children, .. }: &Tree) -> Resolved {
+    Resolved {
+        package: operator.package.clone(),
+        operator: operator.listing.name.clone(),
+        operator_version: operator.listing.version.to_string(),
+        app_version: operator.listing.app_version.as_ref().map(ToString::to_string),
+        children: children.iter().map(|(task, child)| (task.clone(), resolved(child))).collect(),
+    }
+}
+
+fn run_status(id: &InstanceId, Entry { run, warnings, order }: &Entry) -> RunStatus {
     let header = run.header();
     let steps = run.plan.steps().filter_map(|step| match *run.step(step) {
         Step::Pending => None,
@@ -115,6 +131,7 @@ fn run_status(id: &InstanceId, Entry { run, warnings, .. }: &Entry) -> RunStatus
         id: header.id,
         plan: run.plan.name.clone(),
         status: run.status(Part::Plan),
+        cause: order.cause,
         message: run.message(Part::Plan),
         strategy: run.plan.strategy.to_string(),
         started_at: Timestamp::of(header.started_at),

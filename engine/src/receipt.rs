@@ -7,7 +7,7 @@ use phaseline_plans::instance::Instance;
 use phaseline_plans::names::{InstanceId, ObjectRef};
 
 use crate::error::{Error, set_back};
-use crate::scheduler::{Accepted, Scheduler};
+use crate::scheduler::{Accepted, Scheduler, View};
 
 /// Proof that a request is on disk. Dropping it changes nothing.
 pub struct Receipt {
@@ -15,6 +15,8 @@ pub struct Receipt {
     accepted: Accepted,
     /// Nobody has set the instance going, so waiting must.
     deferred: bool,
+    /// It recorded nothing, and waits for the changes that were under way.
+    converges: bool,
     pub(crate) warnings: Vec<String>,
 }
 
@@ -28,7 +30,27 @@ pub struct Completion {
 
 impl Receipt {
     pub(crate) fn new(scheduler: &Arc<Scheduler>, accepted: Accepted, deferred: bool) -> Self {
-        Self { scheduler: scheduler.clone(), accepted, deferred, warnings: Vec::new() }
+        Self { scheduler: scheduler.clone(), accepted, deferred, converges: false, warnings: Vec::new() }
+    }
+
+    pub(crate) async fn of_convergence(
+        scheduler: &Arc<Scheduler>,
+        instance: &Instance,
+        deferred: bool,
+    ) -> Result<Self, Error> {
+        let id = &instance.head.id;
+        let view = match instance.has_work() && !deferred {
+            true => scheduler.drive(id).await.map_err(|_| Error::Stopped)?,
+            false => View::of(instance),
+        };
+        let accepted = Accepted {
+            id: id.clone(),
+            uid: instance.head.uid.clone(),
+            number: None,
+            plans: Vec::new(),
+            view,
+        };
+        Ok(Self { converges: true, ..Self::new(scheduler, accepted, deferred) })
     }
 
     /// The instance that the request was for.
@@ -50,22 +72,36 @@ impl Receipt {
     ///
     /// If a later change supersedes such a plan, this waits for the run that takes its place.
     pub async fn wait(self) -> Result<Completion, Error> {
-        let Accepted { id, uid, number: Some(number), mut view, .. } = self.accepted else {
-            return Ok(Completion::default());
-        };
-        let outcome = |instance: Option<&Instance>| match instance.filter(|instance| instance.head.uid == uid)
-        {
-            None => Some(Ok(Completion::default())),
-            Some(instance) => {
-                let kept =
-                    || instance.receipt(number).map(|receipt| receipt.kept.clone()).unwrap_or_default();
-                Some(instance.outcome(number)?.map(|()| Completion { kept: kept() }).map_err(set_back))
-            }
-        };
-        if self.deferred {
-            view = self.scheduler.drive(&id).await.map_err(|_| Error::Stopped)?;
+        if let Some(outcome) = self.outcome() {
+            return outcome;
         }
-        view.until(outcome).await?.unwrap_or(Err(Error::Stopped))
+        let mut view = match self.deferred {
+            true => self.scheduler.drive(&self.accepted.id).await.map_err(|_| Error::Stopped)?,
+            false => self.accepted.view.clone(),
+        };
+        view.until(|instance| self.outcome_in(instance)).await?.unwrap_or(Err(Error::Stopped))
+    }
+
+    /// What [`wait`](Self::wait) would give, if it would not have to wait.
+    pub fn outcome(&self) -> Option<Result<Completion, Error>> {
+        self.outcome_in(Some(&self.accepted.view.latest()?))
+    }
+
+    fn outcome_in(&self, instance: Option<&Instance>) -> Option<Result<Completion, Error>> {
+        let Some(instance) = instance.filter(|instance| instance.head.uid == self.accepted.uid) else {
+            return Some(Ok(Completion::default()));
+        };
+        let outcome = match self.accepted.number {
+            Some(number) => instance.outcome(number)?,
+            None if self.converges => instance.convergence()?,
+            None => Ok(()),
+        };
+        let kept = self
+            .accepted
+            .number
+            .and_then(|number| instance.receipt(number))
+            .map(|receipt| receipt.kept.clone());
+        Some(outcome.map(|()| Completion { kept: kept.unwrap_or_default() }).map_err(set_back))
     }
 }
 

@@ -49,10 +49,12 @@ pub struct Request {
 #[derive(Clone, Debug)]
 pub(crate) enum Verb {
     Install(Source),
+    Ensure(Source),
     Update,
     Upgrade(Option<Source>),
     Trigger(String),
     Cancel,
+    Withdraw(String),
     Retry,
     Uninstall,
     SetPolicy,
@@ -64,6 +66,7 @@ pub(crate) struct Options {
     pub values: BTreeMap<String, String>,
     pub unset: Vec<String>,
     pub catalogs: Vec<String>,
+    pub offered: Vec<Package>,
     pub version: Option<String>,
     pub app_version: Option<String>,
     pub channel: Option<String>,
@@ -77,6 +80,7 @@ pub(crate) struct Options {
     pub allow_downgrade: bool,
     pub take_ownership: bool,
     pub create_namespace: bool,
+    pub adopt: bool,
     pub deferred: bool,
 }
 
@@ -94,6 +98,32 @@ impl Request {
     /// Installs a package as `OPERATOR-instance`.
     pub fn install_in(namespace: impl Into<String>, package: impl Into<Source>) -> Self {
         Self::install(InstanceId::new(namespace, ""), package)
+    }
+
+    /// Makes the instance have this package and exactly these values, by an install, an upgrade or
+    /// an update. It is the call for a controller's `reconcile`: when nothing differs it writes
+    /// nothing and asks the cluster nothing, and its receipt waits for the changes still under way.
+    ///
+    /// It retries no plan that has failed. Children stay pinned until the package itself changes,
+    /// and a package given by name keeps its version for as long as the constraints admit it.
+    ///
+    /// ```
+    /// # use phaseline::{Engine, InstanceId, MemoryStore, Package, Request};
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), phaseline::Error> {
+    /// # let package = Package::from_files([
+    /// #     ("operator.yaml", "{name: db, operatorVersion: 1.0.0, plans: {deploy: {}}}"),
+    /// #     ("params.yaml", "parameters: [{name: SIZE, default: 1}]"),
+    /// # ]);
+    /// # let engine = Engine::builder(MemoryStore::new()).start().await?;
+    /// let wanted = Request::ensure(InstanceId::new("shop", "db"), package).set("SIZE", "3");
+    /// assert_eq!(engine.submit(wanted.clone()).await?.plans(), ["deploy"]);
+    /// assert!(engine.submit(wanted).await?.plans().is_empty());
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn ensure(id: InstanceId, package: impl Into<Source>) -> Self {
+        Self::new(id, Verb::Ensure(package.into()))
     }
 
     /// Changes values, and runs the plans that they trigger.
@@ -115,6 +145,12 @@ impl Request {
     /// Stops the running plan, children included. It is complete once all have stopped.
     pub fn cancel(id: InstanceId) -> Self {
         Self::new(id, Verb::Cancel)
+    }
+
+    /// Takes back the triggers whose [key](Self::key) begins with this text, whether they run or
+    /// are still queued.
+    pub fn withdraw(id: InstanceId, key: impl Into<String>) -> Self {
+        Self::new(id, Verb::Withdraw(key.into()))
     }
 
     /// Resumes a failed or cancelled run at its unfinished tasks.
@@ -155,6 +191,12 @@ impl Request {
     /// until a request names others.
     pub fn catalog(mut self, catalog: impl Into<String>) -> Self {
         self.options.catalogs.push(catalog.into());
+        self
+    }
+
+    /// Offers a package to this request alone, as if a catalog had it.
+    pub fn offer(mut self, package: Package) -> Self {
+        self.options.offered.push(package);
         self
     }
 
@@ -238,6 +280,13 @@ impl Request {
     /// Takes over objects that exist and are not this instance's.
     pub fn take_ownership(mut self, take: bool) -> Self {
         self.options.take_ownership = take;
+        self
+    }
+
+    /// Has a new instance run no `deploy`, and take on what KUDO, or an engine whose state is lost,
+    /// has deployed under its name: objects, finished Jobs, Pipe outputs and children.
+    pub fn adopt(mut self, adopt: bool) -> Self {
+        self.options.adopt = adopt;
         self
     }
 

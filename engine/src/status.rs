@@ -29,6 +29,8 @@ pub struct InstanceStatus {
     pub parent: Option<String>,
     /// Its children, oldest first, dropped ones included.
     pub children: Vec<String>,
+    /// An uninstall has begun.
+    pub uninstalling: bool,
     /// The plans that wait for their turn.
     pub queued: Vec<String>,
     /// The plan that must complete before other changes can: the first `deploy`, or an upgrade's.
@@ -71,6 +73,8 @@ pub struct RunStatus {
     pub plan: String,
     /// Where the run stands.
     pub status: Status,
+    /// The kind of request that started it.
+    pub cause: Cause,
     /// How it failed, with the path to the task.
     pub message: Option<String>,
     /// `serial` or `parallel`.
@@ -166,6 +170,22 @@ pub struct RunSummary {
     pub started_at: Timestamp,
     /// When it ended.
     pub finished_at: Option<Timestamp>,
+}
+
+/// A package, and those that its `KudoOperator` tasks have resolved to.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Resolved {
+    /// Its files.
+    pub package: crate::Package,
+    /// Its name.
+    pub operator: String,
+    /// Its version.
+    pub operator_version: String,
+    /// The version of the application in it.
+    pub app_version: Option<String>,
+    /// By the name of the task.
+    pub children: std::collections::BTreeMap<String, Resolved>,
 }
 
 /// A moment, to the millisecond. It is written as RFC 3339, in UTC.

@@ -40,6 +40,7 @@ pub struct Operator {
     pub uninstall: Arc<Plan>,
     pub prune: Arc<Plan>,
     pub follow: Arc<Plan>,
+    pub adopt: Arc<Plan>,
     pub(crate) tasks: Vec<Task>,
     pub(crate) templates: Vec<TemplateFile>,
 }
@@ -75,6 +76,8 @@ pub enum TaskSpec {
     Remove(Removal),
     /// Waits for the upgrade of the instance that the run's order names.
     Follow,
+    /// Takes on the objects and children that are there already.
+    Adopt,
 }
 
 #[derive(Debug)]

@@ -180,7 +180,8 @@ impl<'a> Renderer<'a> {
             | TaskSpec::Dummy(_)
             | TaskSpec::Custom { .. }
             | TaskSpec::Remove(_)
-            | TaskSpec::Follow => Ok(BTreeSet::new()),
+            | TaskSpec::Follow
+            | TaskSpec::Adopt => Ok(BTreeSet::new()),
         }
     }
 }

@@ -115,21 +115,34 @@ impl Repository {
         namespace: Option<&str>,
     ) -> Result<Vec<InstanceId>, StoreError> {
         const PAGE: usize = 1024;
-        let prefix = namespace.map_or(String::new(), |namespace| format!("{namespace}/"));
-        let (mut ids, mut from) = (Vec::new(), prefix.clone());
+        let mut ids = Vec::new();
         loop {
-            let page = self.store.owners(table, &from, PAGE).await?;
-            let wanted = page
-                .iter()
-                .filter(|owner| owner.starts_with(&prefix))
-                .filter_map(|owner| owner.split_once('/'));
-            ids.extend(wanted.map(|(namespace, name)| InstanceId::new(namespace, name)));
-            match page.get(PAGE - 1).filter(|last| last.starts_with(&prefix)) {
-                // No name holds a character that sorts before the space.
-                Some(last) => from = format!("{last} "),
-                None => return Ok(ids),
+            let page = self.page(table, namespace, ids.last(), PAGE).await?;
+            let is_last = page.len() < PAGE;
+            ids.extend(page);
+            if is_last {
+                return Ok(ids);
             }
         }
+    }
+
+    /// Up to `limit` of those, in the store's order.
+    pub async fn page(
+        &self,
+        table: Table,
+        namespace: Option<&str>,
+        after: Option<&InstanceId>,
+        limit: usize,
+    ) -> Result<Vec<InstanceId>, StoreError> {
+        let prefix = namespace.map_or(String::new(), |namespace| format!("{namespace}/"));
+        // No name holds a character that sorts before the space.
+        let from = after.map(|last| format!("{last} ")).unwrap_or_default().max(prefix.clone());
+        let owners = self.store.owners(table, &from, limit).await?;
+        let wanted = owners
+            .iter()
+            .filter(|owner| owner.starts_with(&prefix))
+            .filter_map(|owner| owner.split_once('/'));
+        Ok(wanted.map(|(namespace, name)| InstanceId::new(namespace, name)).collect())
     }
 
     /// Stores those of a tree's packages that are not stored yet.

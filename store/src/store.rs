@@ -69,6 +69,26 @@ pub enum Table {
 }
 
 impl Table {
+    /// Every table of this release.
+    pub const ALL: &[Self] = &[
+        Self::Package,
+        Self::Instance,
+        Self::Active,
+        Self::Related,
+        Self::Run,
+        Self::Step,
+        Self::Task,
+        Self::Object,
+        Self::Pipe,
+        Self::History,
+        Self::Simulated,
+    ];
+
+    /// The table that has this [name](Self::name).
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|table| table.name() == name)
+    }
+
     /// A name that never changes, for use in keys.
     pub fn name(self) -> &'static str {
         match self {
@@ -150,6 +170,9 @@ pub enum StoreError {
     /// What was read is not what was written.
     #[error("the stored state is damaged: {0}")]
     Damaged(String),
+    /// One owner's records would pass the store's limit. Nothing was written, and others go on.
+    #[error("{0}")]
+    TooLarge(String),
     /// A later release wrote the state.
     #[error("the state has format {0}, which this release does not know; use a newer Phaseline")]
     NewerFormat(u32),

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::redact;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Fault {
     Transport(String),
     Credentials(String),
@@ -57,6 +57,10 @@ impl Fault {
     /// The object is not there.
     pub fn is_not_found(&self) -> bool {
         matches!(self, Self::Answer { code: 404, about: Some(_), .. })
+    }
+
+    pub fn is_conflict(&self) -> bool {
+        matches!(self, Self::Answer { code: 409, .. })
     }
 
     /// Nothing is served at this URL.

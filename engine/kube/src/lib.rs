@@ -1,4 +1,5 @@
-//! [Phaseline](https://docs.rs/phaseline)'s [`Cluster`] on a real Kubernetes API server.
+//! [Phaseline](https://docs.rs/phaseline)'s [`Cluster`] on a real Kubernetes API server, and a
+//! [store](ClusterStore) that keeps the state there.
 //!
 //! As with any library built on kube, the program chooses the `k8s-openapi` version and the
 //! rustls provider.
@@ -16,10 +17,14 @@
 
 #![warn(missing_docs)]
 
+#[cfg(feature = "controller")]
+pub mod controller;
 mod discovery;
 mod errors;
 mod exec;
+mod lease;
 mod redact;
+mod store;
 mod transport;
 mod unknown_fields;
 mod watch;
@@ -35,6 +40,8 @@ use serde_json::{Value, json};
 
 use self::discovery::Discovery;
 use self::errors::Fault;
+pub use self::lease::{Election, Lease};
+pub use self::store::ClusterStore;
 use self::transport::{APPLY, JSON, MERGE, encode};
 
 /// A cluster behind a kube client. Clones share the client and what is known of the cluster's kinds.
@@ -42,13 +49,19 @@ use self::transport::{APPLY, JSON, MERGE, encode};
 pub struct KubeCluster {
     client: kube::Client,
     discovery: Arc<Discovery>,
+    lease: Option<Lease>,
 }
 
 impl KubeCluster {
     /// Uses `client` for everything. The engine retries by itself, so a client whose
     /// `Config::default_retry` is off reports an outage sooner.
     pub fn new(client: kube::Client) -> Self {
-        Self { client, discovery: Arc::default() }
+        Self { client, discovery: Arc::default(), lease: None }
+    }
+
+    /// Sends no write once the lease has lapsed, so that the tasks of a deposed leader stop too.
+    pub fn fenced(self, lease: Lease) -> Self {
+        Self { lease: Some(lease), ..self }
     }
 
     /// Calls the URL of an object, or of its collection if the name is empty.
@@ -60,6 +73,7 @@ impl KubeCluster {
         body: Option<(&str, &Value)>,
     ) -> Result<Value, Fault> {
         let resource = self.discovery.resource(&self.client, &object.api_version, &object.kind).await?;
+        self.lease.iter().filter(|_| method != Method::GET).try_for_each(Lease::check)?;
         let mut path = discovery::root(&object.api_version);
         path.extend(object.namespace.iter().map(|namespace| format!("/namespaces/{}", encode(namespace))));
         let path = format!("{path}/{}/{}", resource.plural, encode(&object.name));

@@ -28,6 +28,14 @@ pub async fn in_time<T>(call: impl Future<Output = Result<T, Fault>>) -> Result<
     tokio::time::timeout(DEADLINE, call).await.unwrap_or_else(|_| Err(silence()))
 }
 
+/// `None` if the object is not there.
+pub async fn get(client: &kube::Client, path: &str) -> Result<Option<Value>, Fault> {
+    match send(client, Method::GET, path, None).await {
+        Err(fault) if fault.is_not_found() => Ok(None),
+        answer => answer.map(Some),
+    }
+}
+
 /// `body` comes with its content type. kube's typed calls would drop the `Retry-After` header.
 pub async fn send(
     client: &kube::Client,

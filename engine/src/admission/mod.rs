@@ -2,6 +2,7 @@
 //! it on a copy of the whole tree, store the packages, and hand it to the instance.
 
 mod choose;
+mod ensure;
 mod options;
 mod record;
 mod rehearse;
@@ -29,9 +30,18 @@ pub(crate) async fn submit(
     Request { mut id, verb, options }: Request,
 ) -> Result<Receipt, Error> {
     let (mut resolver, policy) = (Resolver::new(&scheduler.settings), policy_edit(&options)?);
+    resolver.catalogs.offer(&options.offered);
+    // The ordinary reconcile, in which nothing has changed, need not even compile.
+    if let Verb::Ensure(source) = &verb
+        && let Some(instance) = scheduler.snapshot(&id).await?
+        && heavy(|| ensure::is_met(&instance, source, &policy, &options))
+    {
+        return Receipt::of_convergence(scheduler, &instance, options.deferred).await;
+    }
+    let declares = matches!(verb, Verb::Ensure(_));
     let given = match &verb {
         Verb::Approve(proposal) => return upgrades::approve(scheduler, proposal, &options).await,
-        Verb::Install(source) | Verb::Upgrade(Some(source)) => {
+        Verb::Install(source) | Verb::Ensure(source) | Verb::Upgrade(Some(source)) => {
             Some(heavy(|| choose::wanted(&mut resolver, source))?)
         }
         _ => None,
@@ -43,6 +53,10 @@ pub(crate) async fn submit(
     let mut ruled_out = Vec::new();
     let mut receipt = loop {
         let before = scheduler.snapshot(&id).await?;
+        let verb = match &verb {
+            Verb::Ensure(source) => heavy(|| ensure::verb(before.as_ref(), source, &policy)),
+            verb => verb.clone(),
+        };
         let choice = Choice {
             scheduler,
             id: &id,
@@ -60,11 +74,12 @@ pub(crate) async fn submit(
             _ => None,
         };
         let request = instance::Request {
-            action: action(verb.clone(), tree.clone(), policy.clone(), &options),
+            action: action(verb.clone(), tree.clone(), policy.clone(), declares, &options),
             origin: Origin::User,
             key: options.key.clone(),
             force: options.force,
             take_ownership: options.take_ownership,
+            adopt: options.adopt,
         };
         match record(scheduler, &resolver, vec![Move { id: id.clone(), before, request }], options.deferred)
             .await
@@ -113,8 +128,14 @@ fn policy_edit(options: &request::Options) -> Result<PolicyEdit, Refusal> {
     })
 }
 
-fn action(verb: Verb, tree: Option<Arc<Tree>>, policy: PolicyEdit, options: &request::Options) -> Action {
-    let edit = Edit { set: options.values.clone(), unset: options.unset.clone(), exhaustive: false };
+fn action(
+    verb: Verb,
+    tree: Option<Arc<Tree>>,
+    policy: PolicyEdit,
+    declares: bool,
+    options: &request::Options,
+) -> Action {
+    let edit = Edit { set: options.values.clone(), unset: options.unset.clone(), exhaustive: declares };
     let request::Options { catalogs, create_namespace, allow_downgrade, sweep, prune, .. } = options.clone();
     let change = |tree, edit, catalogs, policy, prune: bool| Action::Change {
         tree,
@@ -127,13 +148,15 @@ fn action(verb: Verb, tree: Option<Arc<Tree>>, policy: PolicyEdit, options: &req
     };
     match (verb, tree) {
         (Verb::Install(_), Some(tree)) => Action::Install { tree, edit, catalogs, policy, create_namespace },
-        (Verb::Install(_) | Verb::Upgrade(_) | Verb::Approve(_), tree) => {
+        (Verb::Install(_) | Verb::Ensure(_) | Verb::Upgrade(_) | Verb::Approve(_), tree) => {
             change(tree, edit, catalogs, policy, prune)
         }
+        (Verb::Update, _) if declares => change(None, edit, catalogs, policy, prune),
         (Verb::Update, _) => change(None, edit, Vec::new(), PolicyEdit::default(), prune),
         (Verb::SetPolicy, _) => change(None, Edit::default(), catalogs, policy, false),
         (Verb::Trigger(plan), _) => Action::Trigger { plan, values: edit.set },
         (Verb::Cancel, _) => Action::Cancel,
+        (Verb::Withdraw(prefix), _) => Action::Withdraw { prefix },
         (Verb::Retry, _) => Action::Retry,
         (Verb::Uninstall, _) => Action::Uninstall(sweep),
     }

@@ -164,7 +164,7 @@ pub(crate) async fn record(
     let mut receipts = Vec::new();
     for Move { id, before, request } in moves {
         // Waiting for a cancel must not start what is queued behind it.
-        let drive_on_wait = deferred && !matches!(request.action, Action::Cancel);
+        let drive_on_wait = deferred && !matches!(request.action, Action::Cancel | Action::Withdraw { .. });
         match scheduler
             .admit(&id, Submission { request, checked: Some(spec(&before)), drive: !deferred })
             .await?

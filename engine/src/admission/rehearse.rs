@@ -63,17 +63,18 @@ impl<'a> Rehearsal<'a> {
         let orders = head.queue.iter().filter(|order| order.receipts.contains(&receipt));
         let plans = orders.clone().filter(|order| matches!(order.work, Work::Plan(_)));
         self.plans.extend(plans.map(|order| (head.id.clone(), order.work.to_string())));
-        let (mut problems, mut calls) = (BTreeSet::new(), Vec::new());
+        let (mut problems, mut calls) = (Vec::new(), Vec::new());
         heavy(|| orders.for_each(|order| self.render(head, order, &mut problems, &mut calls)));
-        if !problems.is_empty() {
-            return Err(Refusal::invalid(
+        if let Some((path, _)) = problems.first().cloned() {
+            let problems = BTreeSet::from_iter(problems.into_iter().map(|(_, problem)| problem));
+            let refusal = Refusal::invalid(
                 "the package does not render with these values",
                 problems.into_iter().collect(),
-            )
-            .into());
+            );
+            return Err(Refusal { path, ..refusal }.into());
         }
         let lineage: Vec<_> = head.lineage.iter().chain([&head.id.name]).cloned().collect();
-        for (child, action) in calls {
+        for (path, child, action) in calls {
             let before = match self.copies.get(&child) {
                 Some(copy) => Some(copy.clone()),
                 None => self.scheduler.snapshot(&child).await?,
@@ -86,7 +87,10 @@ impl<'a> Rehearsal<'a> {
                 origin: Origin::Parent { lineage: lineage.clone(), run: 0, round: 0 },
                 ..Request::by_user(action)
             };
-            self.request(&child, before, &request).await.map_err(|error| in_child(&child, error))?;
+            self.request(&child, before, &request).await.map_err(|error| match in_child(&child, error) {
+                Error::Refused(refusal) if !refusal.path.is_empty() => Refusal { path, ..refusal }.into(),
+                other => other,
+            })?;
             if let Some(copy) = self.copies.get_mut(&child) {
                 copy.assume_complete();
             }
@@ -98,8 +102,8 @@ impl<'a> Rehearsal<'a> {
         &self,
         head: &Head,
         order: &Order,
-        problems: &mut BTreeSet<Problem>,
-        calls: &mut Vec<(InstanceId, Action)>,
+        problems: &mut Vec<(Vec<String>, Problem)>,
+        calls: &mut Vec<(Vec<String>, InstanceId, Action)>,
     ) {
         let spec = head.spec_for(order);
         let operator = spec.operator();
@@ -110,13 +114,21 @@ impl<'a> Rehearsal<'a> {
         }
         for slot in plan.slots() {
             let (task, place) = (&operator[plan[slot].task], plan.place(slot));
+            let path = || [place.plan, place.phase, place.step].map(str::to_owned).to_vec();
             match &task.spec {
-                TaskSpec::Dummy(_) | TaskSpec::Custom { .. } | TaskSpec::Remove(_) | TaskSpec::Follow => {}
+                TaskSpec::Dummy(_)
+                | TaskSpec::Custom { .. }
+                | TaskSpec::Remove(_)
+                | TaskSpec::Follow
+                | TaskSpec::Adopt => {}
                 TaskSpec::Child(spec_of_child) => {
                     match child::call(&head.id, &spec, place, task, spec_of_child) {
                         Ok(None) => {}
                         Ok(Some(call)) => calls.extend(
-                            call.converge.into_iter().chain(call.trigger).map(|a| (call.child.clone(), a)),
+                            call.converge
+                                .into_iter()
+                                .chain(call.trigger)
+                                .map(|a| (path(), call.child.clone(), a)),
                         ),
                         Err(problem) => faults.push(problem),
                     }
@@ -124,8 +136,12 @@ impl<'a> Rehearsal<'a> {
                 _ => faults
                     .extend(Renderer::new(&head.id, &spec, place).rehearse(task).err().into_iter().flatten()),
             }
+            problems
+                .extend(faults.drain(..).map(|problem| (path(), self.resolver.name_file(operator, problem))));
         }
-        problems.extend(faults.into_iter().map(|problem| self.resolver.name_file(operator, problem)));
+        problems.extend(
+            faults.into_iter().map(|problem| (Vec::new(), self.resolver.name_file(operator, problem))),
+        );
     }
 
     /// Checks every child of a new tree, whether or not a plan reaches it now: no two may share a

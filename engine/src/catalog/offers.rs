@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use phaseline_plans::compile::listing;
-use phaseline_plans::package::{Location, OPERATOR_FILE};
+use phaseline_plans::package::{Location, OPERATOR_FILE, Package};
 use phaseline_plans::problem::{Problem, suggest};
 use phaseline_plans::spec::Tree;
 use phaseline_plans::version::Listing;
@@ -81,6 +81,14 @@ impl Catalogs {
             read: BTreeMap::new(),
             versions: BTreeMap::new(),
             warnings: Vec::new(),
+        }
+    }
+
+    /// Adds packages for this reader alone, before anything is read.
+    pub fn offer(&mut self, packages: &[Package]) {
+        if !packages.is_empty() {
+            let all = [packages, &lock(&self.memory.0)].concat();
+            self.memory = MemoryCatalog(Arc::new(all.into()));
         }
     }
 

@@ -41,9 +41,7 @@ pub(super) async fn in_waves(
 ) -> Result<Vec<Value>, TaskError> {
     let (mut waves, mut records) = (BTreeMap::<Wave, Vec<Value>>::new(), Vec::new());
     for manifest in manifests {
-        let mut manifest = locate::manifest(context, manifest).await?;
-        labels::tidy(&mut manifest);
-        labels::add(&mut manifest, &context.spec().operator().listing.name, &context.instance().name);
+        let manifest = prepare(context, manifest).await?;
         records.extend(record(context, &manifest, task));
         waves.entry(kinds::wave(&ObjectKey::of(&manifest))).or_default().push(manifest);
     }
@@ -58,8 +56,15 @@ pub(super) async fn in_waves(
     Ok(applied)
 }
 
+pub(super) async fn prepare(context: &TaskContext, manifest: Value) -> Result<Value, TaskError> {
+    let mut manifest = locate::manifest(context, manifest).await?;
+    labels::tidy(&mut manifest);
+    labels::add(&mut manifest, &context.spec().operator().listing.name, &context.instance().name);
+    Ok(manifest)
+}
+
 /// `None` if the inventory says this already.
-fn record(context: &TaskContext, manifest: &Value, task: &str) -> Option<Recorded> {
+pub(super) fn record(context: &TaskContext, manifest: &Value, task: &str) -> Option<Recorded> {
     let (object, consumed) = (ObjectRef::of(manifest), dependencies::consumed(manifest));
     let inventory = context.latest().inventory;
     let old = inventory.get(&object.key());

@@ -16,6 +16,8 @@ use crate::cluster::ClusterErrorKind;
 use crate::task::{TaskContext, TaskError};
 
 const HASH: &str = "kudo.dev/dependencies-hash";
+/// On an adopted workload: `OURS=THEIRS`, two hashes of the data that its pods had at that time.
+pub const ADOPTED: &str = "phaseline.dev/adopted-hash";
 const SKIP: &str = "kudo.dev/skip-hash-calculation";
 
 /// What the pods of a rolling workload read.
@@ -60,13 +62,29 @@ async fn hash(context: &TaskContext, workload: &Value) -> Result<Option<String>,
     Ok((!parts.is_empty()).then(|| digest(parts)[..32].to_owned()))
 }
 
+/// The value of [`ADOPTED`], with which our way of hashing restarts no pod by itself.
+pub async fn equivalence(context: &TaskContext, live: &Value) -> Result<String, TaskError> {
+    let theirs = annotation(&live["spec"]["template"], HASH).unwrap_or("");
+    Ok(format!("{}={theirs}", hash(context, live).await?.unwrap_or_default()))
+}
+
+fn as_adopted(hash: Option<String>, live: Option<&Value>) -> Option<String> {
+    match live.and_then(|live| annotation(live, ADOPTED)?.split_once('=')) {
+        Some((ours, theirs)) if ours == hash.as_deref().unwrap_or("") => {
+            Some(theirs.to_owned()).filter(|theirs| !theirs.is_empty())
+        }
+        _ => hash,
+    }
+}
+
 /// The hash stays right for as long as the guard is held, or is corrected right after.
 pub async fn add_hash<'a>(
     context: &'a TaskContext,
     workload: &mut Value,
+    live: Option<&Value>,
 ) -> Result<RwLockReadGuard<'a, ()>, TaskError> {
     let steady = context.lane.dependencies.read().await;
-    if let Some(hash) = hash(context, workload).await? {
+    if let Some(hash) = as_adopted(hash(context, workload).await?, live) {
         set(workload, "/spec/template/metadata/annotations", HASH, hash);
     }
     Ok(steady)
@@ -113,7 +131,7 @@ async fn rehash(
         else {
             return Ok(None);
         };
-        let hash = hash(context, &live).await?;
+        let hash = as_adopted(hash(context, &live).await?, Some(&live));
         if annotation(&live["spec"]["template"], HASH) == hash.as_deref() {
             return Ok(None);
         }

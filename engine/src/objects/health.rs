@@ -43,6 +43,7 @@ pub fn health(object: &Value) -> Health {
             let refusal = condition(object, "NamesAccepted").filter(|names| names["status"] == "False");
             explain("it is not established", refusal.unwrap_or(&Value::Null))
         })),
+        ("kudo.dev", "Instance") if condition(object, "Ready").is_none() => unseen(),
         _ if observed.is_some() && is_behind => unseen(),
         _ => by_conditions(object),
     }

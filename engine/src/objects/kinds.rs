@@ -52,6 +52,11 @@ pub fn rolls(key: &ObjectKey) -> bool {
     matches!(parts(key), ("apps", "Deployment" | "StatefulSet" | "DaemonSet"))
 }
 
+/// Whether its health is part of the instance's, long after it was applied.
+pub fn is_serving(key: &ObjectKey) -> bool {
+    rolls(key) || matches!(parts(key), ("apps", "ReplicaSet") | ("", "Pod" | "Service"))
+}
+
 pub fn is_job(key: &ObjectKey) -> bool {
     parts(key) == ("batch", "Job")
 }

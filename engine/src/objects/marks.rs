@@ -17,6 +17,10 @@ pub fn key(id: &InstanceId) -> String {
     format!("{}{DOMAIN}{}", id.namespace, id.name)
 }
 
+pub fn hash(manifest: &Value) -> String {
+    phaseline_plans::package::digest([manifest.to_string()])[..32].to_owned()
+}
+
 pub fn is_ours(live: &Value, id: &InstanceId) -> bool {
     annotation(live, &key(id)).is_some()
 }

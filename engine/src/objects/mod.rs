@@ -2,11 +2,12 @@
 //!
 //! [`Cluster`]: crate::Cluster
 
+mod adopt;
 mod apply;
 mod claims;
 mod dependencies;
 mod follow;
-mod health;
+pub(crate) mod health;
 pub(crate) mod json;
 mod kinds;
 mod labels;
@@ -14,6 +15,7 @@ mod locate;
 mod marks;
 mod namespace;
 mod once;
+mod owner;
 pub(crate) mod pods;
 mod put;
 mod remove;
@@ -23,11 +25,13 @@ mod watches;
 
 use phaseline_plans::names::ObjectRef;
 
+pub(crate) use self::adopt::adopt;
 pub(crate) use self::apply::apply;
 pub(crate) use self::json::is_terminating;
-pub(crate) use self::kinds::{holds_data, is_job, is_namespace};
+pub(crate) use self::kinds::{holds_data, is_job, is_namespace, is_serving};
 pub(crate) use self::namespace::create_namespace;
 pub(crate) use self::once::abandon;
+pub(crate) use self::owner::OwnerOf;
 pub(crate) use self::remove::{Manner, remove};
 pub(crate) use self::wait::until_healthy;
 pub(crate) use self::watches::Watches;

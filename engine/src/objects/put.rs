@@ -2,18 +2,17 @@
 
 use phaseline_plans::instance::Note;
 use phaseline_plans::names::ObjectRef;
-use phaseline_plans::package::digest;
 use serde_json::Value;
 
 use super::json::{annotate, annotation, contains, is_terminating, uid};
 use super::wait::until_gone;
-use super::{CONFLICTS, dependencies, kinds, labels, marks, once};
+use super::{CONFLICTS, dependencies, kinds, labels, marks, once, owner};
 use crate::cluster::{ClusterError, ClusterErrorKind};
 use crate::task::{TaskContext, TaskError};
 
 pub async fn put(context: &TaskContext, manifest: Value) -> Result<Value, TaskError> {
     let object = ObjectRef::of(&manifest);
-    let hash = digest([manifest.to_string()])[..32].to_owned();
+    let hash = marks::hash(&manifest);
     let put = Put { context, object: &object, manifest, hash };
     put.until_settled().await.map_err(|error| error.about(&object))
 }
@@ -87,12 +86,13 @@ impl Put<'_> {
             }
         }
         annotate(&mut manifest, &marks::key(id), &*self.hash);
+        owner::add(context, &mut manifest, live.as_ref()).await?;
         let is_shared = live.as_ref().is_some_and(|live| self.respect(live, &mut manifest));
         let unchanged = live.as_ref().filter(|live| self.is_unchanged(live));
         labels::add_place(&mut manifest, context.place(), unchanged.or(live.as_ref().filter(|_| is_shared)));
 
         let _steady = match kinds::rolls(&key) {
-            true => Some(dependencies::add_hash(context, &mut manifest).await?),
+            true => Some(dependencies::add_hash(context, &mut manifest, live.as_ref()).await?),
             false => None,
         };
         if let Some(live) = unchanged.filter(|live| contains(live, &manifest)) {

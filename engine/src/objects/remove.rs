@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::json::{annotation, is_terminating, uid, version};
 use super::kinds::{self, Wave};
 use super::wait::until_gone;
-use super::{CALLS_AT_ONCE, CONFLICTS, claims, locate, marks};
+use super::{CALLS_AT_ONCE, CONFLICTS, claims, locate, marks, owner};
 use crate::cluster::ClusterErrorKind;
 use crate::task::{TaskContext, TaskError};
 
@@ -93,7 +93,10 @@ async fn release(context: &TaskContext, object: &ObjectRef, manner: Manner) -> R
             unmarked.map(|_| context.warn(format!("{object} stays: {why}"))).map(|()| Fate::Absent)
         } else if spared {
             // It keeps its mark, so that an instance of this name can take it up again.
-            Ok(Fate::Kept)
+            match owner::removal(context, &live).await? {
+                Some(patch) => cluster.patch(&object, &patch).await.map(|_| Fate::Kept),
+                None => Ok(Fate::Kept),
+            }
         } else {
             // Another owner may be about to mark a shared object.
             let unchanged = object.namespace.is_none().then(|| version(&live));

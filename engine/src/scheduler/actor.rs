@@ -10,6 +10,7 @@ use phaseline_plans::instance::{Changes, Instance, Life, admit};
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::plan::SlotIx;
 use phaseline_plans::run::{Effect, Event, RunState};
+use phaseline_store::StoreError;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 use tracing::Instrument;
@@ -41,6 +42,7 @@ pub(super) fn spawn(scheduler: &Arc<Scheduler>, id: &InstanceId) -> Address {
         instance: None,
         driving: false,
         catching_up: true,
+        goes_on: false,
         attempts: BTreeMap::new(),
         alarms: BTreeMap::new(),
         alarms_set: 0,
@@ -62,6 +64,8 @@ struct Actor {
     driving: bool,
     /// The effects are to be derived from the state, rather than taken from the last events.
     catching_up: bool,
+    /// A request was too large to store, and another actor is to go on without it.
+    goes_on: bool,
     attempts: BTreeMap<SlotIx, Attempt>,
     alarms: BTreeMap<(Instant, u64), Event>,
     alarms_set: u64,
@@ -75,10 +79,13 @@ impl Actor {
         self.attempts.clear();
         self.published.set(Err(error.clone()));
         lock(&self.scheduler.actors).remove(&self.id);
+        if self.goes_on {
+            self.scheduler.drive(&self.id);
+        }
         while let Ok(message) = self.inbox.try_recv() {
             match message {
                 Message::Admit(_, reply) => _ = reply.send(Err(error.clone())),
-                Message::Drive(reply) => _ = reply.send(self.address.view.clone()),
+                Message::Drive(reply) | Message::Observe(reply) => _ = reply.send(self.address.view.clone()),
                 Message::Event(_) | Message::Note(..) => {}
             }
         }
@@ -118,8 +125,10 @@ impl Actor {
 
     async fn turn(&mut self, first: Option<Message>) -> Result<(), Error> {
         let (mut changes, mut replies, mut next) = (Changes::default(), Vec::new(), first);
+        let (was_driving, mut had_request) = (self.driving, false);
         for taken in 1.. {
             let Some(message) = next else { break };
+            had_request |= matches!(message, Message::Admit(..));
             replies.extend(self.apply(message, &mut changes));
             let (now, limit) = (self.scheduler.now(), self.scheduler.settings.history_limit);
             self.instance
@@ -133,8 +142,10 @@ impl Actor {
             Some(instance) => self.scheduler.repository.save(instance, &changes).await,
             None => Ok(()),
         };
-        let committed =
-            committed.inspect_err(|error| _ = self.scheduler.store_failure.send_replace(Some(error.clone())));
+        let committed = committed.inspect_err(|error| match error {
+            StoreError::TooLarge(_) => self.goes_on = was_driving && had_request,
+            _ => _ = self.scheduler.store_failure.send_replace(Some(error.clone())),
+        });
         let committed = committed.map_err(Error::from);
         if committed.is_ok() {
             self.publish(&mut changes);
@@ -160,6 +171,10 @@ impl Actor {
             }
             Message::Drive(reply) => {
                 self.drive();
+                let view = self.address.view.clone();
+                Some(Box::new(|_| _ = reply.send(view)))
+            }
+            Message::Observe(reply) => {
                 let view = self.address.view.clone();
                 Some(Box::new(|_| _ = reply.send(view)))
             }
@@ -212,13 +227,17 @@ impl Actor {
     /// Notices go out first, so that whoever sees a request end has been told all that led to it.
     fn publish(&mut self, changes: &mut Changes) {
         let Some(instance) = &self.instance else { return };
-        let at = Timestamp::of(self.scheduler.now());
+        let (at, is_news) =
+            (Timestamp::of(self.scheduler.now()), changes.head || !changes.notices.is_empty());
         for notice in changes.notices.drain(..) {
             let notice = Notice::new(at, &instance.head, notice);
             tracing::info!(run = notice.run, "{notice}");
             _ = self.scheduler.notices.send(Arc::new(notice));
         }
         self.published.set(Ok(Some(instance.clone())));
+        if is_news {
+            self.scheduler.listeners.tell(&self.id);
+        }
     }
 
     fn act(&mut self, mut effects: Vec<Effect>) {

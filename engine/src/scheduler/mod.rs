@@ -37,6 +37,7 @@ pub(crate) struct Settings {
     pub kinds: Kinds,
     pub catalog: MemoryCatalog,
     pub cache: Option<std::path::PathBuf>,
+    pub owner: Option<crate::objects::OwnerOf>,
     pub clock: Clock,
     pub max_tasks: usize,
     pub max_tasks_per_instance: usize,
@@ -63,6 +64,7 @@ pub(crate) struct Scheduler {
     /// Shared by whoever is about to refer to a stored package; `gc` takes it alone, and so does
     /// a request for a package that has `requires` or `conflicts`.
     pub packages: RwLock<()>,
+    pub listeners: crate::changes::Listeners,
     pub store_failure: watch::Sender<Option<StoreError>>,
     pub stop: CancellationToken,
     pub tasks: TaskTracker,
@@ -81,6 +83,8 @@ pub(crate) enum Message {
     Admit(Submission, oneshot::Sender<Result<Answer, Error>>),
     /// Run the instance's tasks from now on.
     Drive(oneshot::Sender<View>),
+    /// The reply comes once all earlier messages are on disk.
+    Observe(oneshot::Sender<View>),
     Event(Event),
     /// The reply comes once the note is on disk, and only if the attempt still counts.
     Note(Ticket, Note, Option<oneshot::Sender<()>>),
@@ -112,6 +116,11 @@ pub(crate) struct Accepted {
 pub(crate) struct View(signal::Listener<Result<Option<Instance>, Error>>);
 
 impl View {
+    /// One that will never change.
+    pub fn of(instance: &Instance) -> Self {
+        Self(signal::Signal::new(Ok(Some(instance.clone()))).listen())
+    }
+
     pub fn latest(&self) -> Option<Instance> {
         self.0.get().ok()?
     }
@@ -139,6 +148,7 @@ impl Scheduler {
             watches: Watches::default(),
             notices: broadcast::Sender::new(BACKLOG),
             packages: RwLock::default(),
+            listeners: Default::default(),
             store_failure: watch::Sender::new(None),
             stop: CancellationToken::new(),
             tasks: TaskTracker::new(),
@@ -205,6 +215,21 @@ impl Scheduler {
         let (reply, view) = oneshot::channel();
         self.send(id, Message::Drive(reply));
         view
+    }
+
+    pub fn observe(self: &Arc<Self>, id: &InstanceId) -> oneshot::Receiver<View> {
+        let (reply, view) = oneshot::channel();
+        self.send(id, Message::Observe(reply));
+        view
+    }
+
+    /// Returns when no task is working, and all that they have reported is on disk. No other task
+    /// starts while the result is kept.
+    pub async fn quiesce(self: &Arc<Self>) -> impl Sized {
+        let all = self.workers.clone().acquire_many_owned(workers::bounded(self.settings.max_tasks)).await;
+        let ids: Vec<_> = lock(&self.actors).keys().cloned().collect();
+        futures::future::join_all(ids.iter().map(|id| self.observe(id))).await;
+        all
     }
 
     /// An actor leaves the map under this same lock, and only with an empty mailbox.

@@ -7,7 +7,11 @@ use tokio::sync::{Mutex, OwnedSemaphorePermit, RwLock, Semaphore};
 use super::Scheduler;
 
 pub(super) fn pool(size: usize) -> Arc<Semaphore> {
-    Arc::new(Semaphore::new(size.clamp(1, Semaphore::MAX_PERMITS)))
+    Arc::new(Semaphore::new(bounded(size) as usize))
+}
+
+pub(super) fn bounded(size: usize) -> u32 {
+    size.clamp(1, 1 << 24) as u32
 }
 
 /// What the attempts of one instance share.

@@ -2,7 +2,7 @@
 //! that asking again after a crash does nothing twice.
 
 use phaseline_plans::child;
-use phaseline_plans::instance::{Action, Note, Origin, Refusal, Request};
+use phaseline_plans::instance::{Action, Note, Origin, Refusal, Request, Work};
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::operator::Child;
 
@@ -19,18 +19,10 @@ impl TaskKind for ChildKind {
     async fn run(&self, spec: &Child, context: &TaskContext) -> Result<(), TaskError> {
         let call =
             heavy(|| child::call(context.instance(), context.spec(), context.place(), context.task(), spec))?;
-        let Some(child::Call { child, converge, trigger }) = call else { return Ok(()) };
+        let Some(child::Call { child, converge: change, trigger }) = call else { return Ok(()) };
         let refused = |refusal| TaskError::fatal(refusal).about(format_args!("child {}", child.name));
-        if let Some(converge) = converge {
-            let is_new = !context.instance.head.children.contains(&child.name);
-            if is_new {
-                context.note(Note::ChildAdded(child.name.clone())).await?;
-            }
-            let answer = ask(context, &child, Some("converge"), converge).await?;
-            if is_new && matches!(answer, Err(Refusal::NameTaken { .. } | Refusal::BadName { .. })) {
-                context.tell(Note::ChildRemoved(child.name.clone()));
-            }
-            let receipt = answer.map_err(refused)?;
+        if let Some(action) = change {
+            let receipt = converge(context, &child, "converge", action).await?;
             if trigger.is_none() {
                 context.written();
             }
@@ -52,6 +44,24 @@ impl TaskKind for ChildKind {
     }
 }
 
+/// Makes or changes a child. Its name is noted first, so that no crash leaves it unknown.
+pub(super) async fn converge(
+    context: &TaskContext,
+    child: &InstanceId,
+    purpose: &str,
+    action: Action,
+) -> Result<Receipt, TaskError> {
+    let is_new = !context.instance.head.children.contains(&child.name);
+    if is_new {
+        context.note(Note::ChildAdded(child.name.clone())).await?;
+    }
+    let answer = ask(context, child, Some(purpose), action).await?;
+    if is_new && matches!(answer, Err(Refusal::NameTaken { .. } | Refusal::BadName { .. })) {
+        context.tell(Note::ChildRemoved(child.name.clone()));
+    }
+    answer.map_err(|refusal| TaskError::fatal(refusal).about(format_args!("child {}", child.name)))
+}
+
 /// Hands a child a request. Asking again for the same `purpose` in this task gives the same receipt.
 pub(super) async fn ask(
     context: &TaskContext,
@@ -65,6 +75,7 @@ pub(super) async fn ask(
         origin: Origin::Parent { lineage, run: ticket.run, round: ticket.round },
         key: purpose.map(|purpose| format!("{}/{purpose}", context.idempotency_key())),
         take_ownership: head.take_ownership && matches!(action, Action::Converge { .. }),
+        adopt: context.entry.order.work == Work::Adopt,
         ..Request::by_user(action)
     };
     let submission = Submission { drive: purpose.is_some(), request, checked: None };

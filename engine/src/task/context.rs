@@ -29,6 +29,7 @@ pub struct TaskContext {
     address: Address,
     worker: Mutex<Option<Worker>>,
     reason: Mutex<String>,
+    pub(crate) owner: tokio::sync::OnceCell<Option<serde_json::Value>>,
 }
 
 impl TaskContext {
@@ -104,6 +105,7 @@ impl TaskContext {
             address: address.clone(),
             worker: Mutex::default(),
             reason: Mutex::default(),
+            owner: Default::default(),
         }
     }
 

@@ -1,5 +1,6 @@
 //! Task kinds: the trait, the built-in kinds, and the registry of an embedder's.
 
+mod adopt;
 mod child;
 mod context;
 mod dummy;
@@ -99,6 +100,7 @@ pub(crate) fn dispatch(context: &TaskContext, verb: Verb) -> Working<'_> {
         TaskSpec::Child(spec) => call(&child::ChildKind, spec, context, verb),
         TaskSpec::Remove(spec) => call(&removal::RemovalKind, spec, context, verb),
         TaskSpec::Follow => call(&follow::FollowKind, &(), context, verb),
+        TaskSpec::Adopt => call(&adopt::AdoptKind, &(), context, verb),
         TaskSpec::Custom { kind, spec } => match context.scheduler.settings.kinds.0.get(kind) {
             Some(registered) => registered.call(spec, context, verb),
             None => async move { Err(TaskError::may_clear(format!("this program has no task kind {kind}"))) }

@@ -32,7 +32,7 @@ fn pod(context: &TaskContext) -> ObjectRef {
     objects::own(context, "v1", "Pod", &name)
 }
 
-fn output(context: &TaskContext, output: &PipeOutput) -> ObjectRef {
+pub(super) fn output(context: &TaskContext, output: &PipeOutput) -> ObjectRef {
     let name = context.spec().pipes.get(&output.key).map_or("", String::as_str);
     objects::own(context, "v1", output.kind.into(), name)
 }
@@ -82,9 +82,12 @@ async fn produce(spec: &Pipe, context: &TaskContext) -> Result<(), TaskError> {
         );
     }
     // Without the record, a crash between two outputs cannot leave a key with another's certificate.
-    context.note(Note::Pipe(None)).await?;
+    context.note(Note::Pipe(context.task().name.clone(), None)).await?;
     objects::apply(context, outputs).await?;
     context
-        .note(Note::Pipe(Some(PipeRecord { run: context.ticket.run, settings: context.spec().settings() })))
+        .note(Note::Pipe(
+            context.task().name.clone(),
+            Some(PipeRecord { run: context.ticket.run, settings: context.spec().settings() }),
+        ))
         .await
 }

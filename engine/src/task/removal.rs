@@ -20,7 +20,7 @@ impl TaskKind for RemovalKind {
         let (sweep, everything) = match context.entry.order.work {
             Work::Uninstall(sweep) => (sweep, true),
             Work::Prune(sweep) => (sweep, false),
-            Work::Plan(_) | Work::Follow(_) => return Ok(()),
+            Work::Plan(_) | Work::Follow(_) | Work::Adopt => return Ok(()),
         };
         let manner = Manner::Sweep { purge: sweep.purge };
         let unwanted = |namespaces| {

@@ -14,7 +14,7 @@ use serde_json::Value;
 pub use self::listing::listing;
 use self::listing::semantic;
 use self::reader::Reader;
-use crate::operator::{Operator, TemplateFile, TemplateIx};
+use crate::operator::{Operator, TaskSpec, TemplateFile, TemplateIx};
 use crate::package::{OPERATOR_FILE, PARAMS_FILE, Package, TEMPLATES};
 use crate::problem::{Problem, suggest};
 use crate::template::Template;
@@ -79,7 +79,8 @@ fn assemble(
     let mut tasks = tasks::read(manifest, root, context);
     let plans = plans::read(manifest, root, &tasks);
     let (uninstall, prune) = plans::removals(&mut tasks.compiled);
-    let follow = plans::follow(&mut tasks.compiled);
+    let follow = plans::of_one_task("wait", TaskSpec::Follow, &mut tasks.compiled);
+    let adopt = plans::of_one_task("adopt", TaskSpec::Adopt, &mut tasks.compiled);
     let parameters = parameters::link(params, declared?, &plans, &tasks.compiled);
 
     Some(Operator {
@@ -92,6 +93,7 @@ fn assemble(
         uninstall,
         prune,
         follow,
+        adopt,
         tasks: tasks.compiled,
         templates: std::mem::take(&mut templates.parsed),
     })

@@ -1,4 +1,4 @@
-//! Reads the `plans` of `operator.yaml`, and makes the two that the engine supplies.
+//! Reads the `plans` of `operator.yaml`, and makes those that the engine supplies.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -88,11 +88,10 @@ pub(super) fn removals(tasks: &mut Vec<Task>) -> (Arc<Plan>, Arc<Plan>) {
     (plan("uninstall"), plan("prune"))
 }
 
-/// So is waiting for another instance that moves first.
-pub(super) fn follow(tasks: &mut Vec<Task>) -> Arc<Plan> {
-    const NAME: &str = "wait";
-    tasks.push(Task { name: NAME.to_owned(), line: 0, spec: TaskSpec::Follow });
-    let mut plan = Plan::new(NAME, Strategy::Serial);
-    plan.push_phase(NAME, Strategy::Serial, vec![(NAME, Limits::default(), vec![TaskIx(tasks.len() - 1)])]);
+/// So are adopting, and waiting for another instance that moves first.
+pub(super) fn of_one_task(name: &str, spec: TaskSpec, tasks: &mut Vec<Task>) -> Arc<Plan> {
+    tasks.push(Task { name: name.to_owned(), line: 0, spec });
+    let mut plan = Plan::new(name, Strategy::Serial);
+    plan.push_phase(name, Strategy::Serial, vec![(name, Limits::default(), vec![TaskIx(tasks.len() - 1)])]);
     Arc::new(plan)
 }

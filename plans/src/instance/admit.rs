@@ -55,7 +55,10 @@ pub fn admit(
     let receipt = Receipt { number, key: request.key.clone(), parent_run, ..Receipt::default() };
     let (head_before, was_changed) = (instance.head.clone(), changes.head);
     let mut admission = Admission { instance, receipt, request, now, changes };
-    if before.is_none() {
+    if before.is_none() && request.adopt {
+        admission.head().debt = None;
+        admission.owe(Cause::Install, false, vec![Work::Adopt]);
+    } else if before.is_none() {
         admission.owe(Cause::Install, true, Vec::new());
     } else {
         admission.decide()?;
@@ -126,7 +129,10 @@ fn lineage(request: &Request) -> &[String] {
 /// A parent may speak only to its own child, and a user may not change a child.
 fn check_origin(head: &Head, request: &Request) -> Result<(), Refusal> {
     let (name, parent) = (head.id.name.clone(), head.parent().map(str::to_owned));
-    let only_runs = matches!(request.action, Action::Trigger { .. } | Action::Cancel | Action::Retry);
+    let only_runs = matches!(
+        request.action,
+        Action::Trigger { .. } | Action::Cancel | Action::Retry | Action::Withdraw { .. }
+    );
     let ends = matches!(
         request.action,
         Action::Cancel | Action::Retry | Action::Uninstall(_) | Action::Withdraw { .. }

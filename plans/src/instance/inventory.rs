@@ -75,8 +75,8 @@ pub enum Note {
     Record(Vec<Recorded>),
     /// These are gone, or not ours.
     Forget(Vec<ObjectKey>),
-    /// The task's outputs were made from this. `None` while they are being replaced.
-    Pipe(Option<PipeRecord>),
+    /// This task's outputs were made from this. `None` while they are being replaced.
+    Pipe(String, Option<PipeRecord>),
     ChildAdded(String),
     ChildRemoved(String),
     NamespaceCreated,
@@ -97,8 +97,7 @@ impl Instance {
             Note::Forget(keys) => {
                 changes.objects.extend(keys.into_iter().filter(|key| self.inventory.entries.remove_mut(key)))
             }
-            Note::Pipe(record) => {
-                let task = entry.run.task(ticket.slot).name.clone();
+            Note::Pipe(task, record) => {
                 match record {
                     Some(record) => self.pipes.insert_mut(task.clone(), record),
                     None => drop(self.pipes.remove_mut(&task)),

@@ -94,6 +94,8 @@ pub enum Work {
     Uninstall(Sweep),
     /// Wait until this other instance has been upgraded, and then take the first hop.
     Follow(String),
+    /// Take on what is there already, in place of the first `deploy`.
+    Adopt,
 }
 
 /// How to remove things, here and in the children.
@@ -111,6 +113,7 @@ impl fmt::Display for Work {
             Self::Prune(_) => "prune",
             Self::Uninstall(_) => "uninstall",
             Self::Follow(_) => "wait",
+            Self::Adopt => "adopt",
         })
     }
 }

@@ -17,6 +17,8 @@ pub struct Request {
     /// Cancel the running plan first.
     pub force: bool,
     pub take_ownership: bool,
+    /// A new instance takes on what is there, and runs no `deploy`.
+    pub adopt: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -73,7 +75,7 @@ pub enum Action {
 
 impl Request {
     pub fn by_user(action: Action) -> Self {
-        Self { action, origin: Origin::User, key: None, force: false, take_ownership: false }
+        Self { action, origin: Origin::User, key: None, force: false, take_ownership: false, adopt: false }
     }
 }
 

@@ -18,14 +18,15 @@ impl Work {
             Self::Prune(_) => Some(&operator.prune),
             Self::Uninstall(_) => Some(&operator.uninstall),
             Self::Follow(_) => Some(&operator.follow),
+            Self::Adopt => Some(&operator.adopt),
         }
     }
 }
 
 impl Entry {
-    /// Pruning and waiting are housekeeping around a plan. They are no part of the history.
+    /// Pruning, waiting and adopting are housekeeping around a plan. They are no part of the history.
     pub fn is_history(&self) -> bool {
-        !matches!(self.order.work, Work::Prune(_) | Work::Follow(_))
+        !matches!(self.order.work, Work::Prune(_) | Work::Follow(_) | Work::Adopt)
     }
 
     pub(super) fn notice(&self, part: Part, news: News) -> Notice {
@@ -86,7 +87,7 @@ impl Instance {
                         changes.retired.extend(self.shelf.pop());
                         self.take_hop(&order.receipts, now, changes);
                     }
-                    Work::Prune(_) => changes.retired.extend(self.shelf.pop()),
+                    Work::Prune(_) | Work::Adopt => changes.retired.extend(self.shelf.pop()),
                     Work::Uninstall(_) => head.life = Life::Gone,
                 }
             }
@@ -193,6 +194,26 @@ impl Instance {
         } else {
             Some(Err(Setback::Held { plan: self.head.owed()?.to_string() }))
         }
+    }
+
+    /// How the changes that have been asked for so far have ended; `None` while one goes on.
+    pub fn convergence(&self) -> Option<Result<(), Setback>> {
+        let queued = self.head.queue.iter().filter(|order| self.may_run(order));
+        if self
+            .current()
+            .map(|entry| &*entry.order)
+            .into_iter()
+            .chain(queued)
+            .any(|order| order.for_change || order.settles)
+        {
+            return None;
+        }
+        let Some(work) = self.head.unmet.first() else { return Some(Ok(())) };
+        let (plan, last) = (work.to_string(), self.shelf.iter().rfind(|entry| entry.order.work == *work));
+        Some(Err(match last.and_then(|entry| entry.run.ending()) {
+            Some(Ending::Failed(cause)) => Setback::Failed { plan, cause: cause.clone() },
+            _ => Setback::Cancelled { plan },
+        }))
     }
 
     pub(super) fn set_back(&mut self, numbers: &[u64], setback: Setback, changes: &mut Changes) {

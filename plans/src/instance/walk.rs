@@ -84,11 +84,19 @@ impl Admission<'_> {
     /// Changes values, here and in the hops that are still to come.
     pub fn revise(&mut self, edit: &Edit) -> Result<bool, Refusal> {
         let head = self.instance.head.clone();
-        let spec = self.next_spec(&head.spec, &head.spec.tree, edit)?;
-        let walk = head
-            .walk
-            .iter()
-            .map(|hop| self.next_spec(hop, &hop.tree, &known_to(hop.operator(), edit)).map(Arc::new));
+        // All the values at once are those of the destination, which this hop may not know.
+        let is_for_later = edit.exhaustive && !head.walk.is_empty();
+        let spec = match is_for_later {
+            true => self.next_spec(head.destination(), &head.destination().tree, edit).and_then(|_| {
+                self.next_spec(&head.spec, &head.spec.tree, &known_to(head.spec.operator(), edit))
+            }),
+            false => self.next_spec(&head.spec, &head.spec.tree, edit),
+        }?;
+        let walk = head.walk.iter().map(|hop| {
+            let exhaustive = is_for_later && Arc::ptr_eq(hop, head.destination());
+            self.next_spec(hop, &hop.tree, &Edit { exhaustive, ..known_to(hop.operator(), edit) })
+                .map(Arc::new)
+        });
         self.set_walk(walk.collect::<Result<_, _>>()?);
         Ok(self.change(Arc::new(spec)))
     }

@@ -58,6 +58,7 @@ enum DebtRow {
 enum WorkRow {
     Plan(String),
     Follow(String),
+    Adopt,
     Prune { purge: bool, skip_cleanup: bool },
     Uninstall { purge: bool, skip_cleanup: bool },
 }
@@ -195,6 +196,7 @@ impl WorkRow {
         match work.clone() {
             Work::Plan(name) => Self::Plan(name),
             Work::Follow(name) => Self::Follow(name),
+            Work::Adopt => Self::Adopt,
             Work::Prune(Sweep { purge, skip_cleanup }) => Self::Prune { purge, skip_cleanup },
             Work::Uninstall(Sweep { purge, skip_cleanup }) => Self::Uninstall { purge, skip_cleanup },
         }
@@ -204,6 +206,7 @@ impl WorkRow {
         match self {
             Self::Plan(name) => Work::Plan(name),
             Self::Follow(name) => Work::Follow(name),
+            Self::Adopt => Work::Adopt,
             Self::Prune { purge, skip_cleanup } => Work::Prune(Sweep { purge, skip_cleanup }),
             Self::Uninstall { purge, skip_cleanup } => Work::Uninstall(Sweep { purge, skip_cleanup }),
         }

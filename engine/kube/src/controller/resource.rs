@@ -1,0 +1,128 @@
+//! An Instance resource: reading it without trusting its shape, and writing to it.
+
+use http::Method;
+use kube::api::{ApiResource, GroupVersionKind};
+use phaseline::cluster::ClusterError;
+use phaseline::{Cluster, InstanceId, ObjectRef};
+use serde_json::{Value, json};
+
+use crate::KubeCluster;
+use crate::transport::{self, MERGE, encode};
+
+pub const API_VERSION: &str = "kudo.dev/v1beta1";
+pub const FINALIZER: &str = "kudo.dev.instance.cleanup";
+
+pub fn api_resource(kind: &str) -> ApiResource {
+    ApiResource::from_gvk_with_plural(
+        &GroupVersionKind::gvk("kudo.dev", "v1beta1", kind),
+        &format!("{}s", kind.to_lowercase()),
+    )
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or("")
+}
+
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    value.as_object().into_iter().flatten()
+}
+
+pub struct Resource<'a> {
+    cluster: &'a KubeCluster,
+    pub id: InstanceId,
+    /// As it was last read or written.
+    pub live: Value,
+}
+
+impl<'a> Resource<'a> {
+    pub fn new(cluster: &'a KubeCluster, id: &InstanceId, live: Value) -> Self {
+        Self { cluster, id: id.clone(), live }
+    }
+
+    pub async fn get(cluster: &'a KubeCluster, id: &InstanceId) -> Result<Option<Self>, ClusterError> {
+        let at = ObjectRef::new(API_VERSION, "Instance", Some(&id.namespace), &id.name);
+        Ok(cluster.get(&at).await?.map(|live| Self::new(cluster, id, live)))
+    }
+
+    pub fn uid(&self) -> &str {
+        text(&self.live["metadata"]["uid"])
+    }
+
+    pub fn generation(&self) -> &Value {
+        &self.live["metadata"]["generation"]
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        !self.live["metadata"]["deletionTimestamp"].is_null()
+    }
+
+    /// Whether the annotation `phaseline.dev/OPTION` is `true`.
+    pub fn asks(&self, option: &str) -> bool {
+        self.live["metadata"]["annotations"][format!("phaseline.dev/{option}")] == "true"
+    }
+
+    /// The name of the Instance that owns it.
+    pub fn owner(&self) -> Option<&str> {
+        items(&self.live["metadata"]["ownerReferences"]).iter().find(|owner| owner["kind"] == "Instance")?["name"].as_str()
+    }
+
+    /// It does not block its owner's deletion, which would need a right on the owner's finalizers.
+    pub fn as_owner(&self) -> Value {
+        json!({"apiVersion": API_VERSION, "kind": "Instance", "name": self.id.name, "uid": self.uid(), "controller": true})
+    }
+
+    pub fn has_finalizer(&self) -> bool {
+        items(&self.live["metadata"]["finalizers"]).iter().any(|finalizer| finalizer == FINALIZER)
+    }
+
+    pub async fn set_finalizer(&mut self, wanted: bool) -> Result<(), ClusterError> {
+        if self.has_finalizer() == wanted {
+            return Ok(());
+        }
+        let others =
+            items(&self.live["metadata"]["finalizers"]).iter().map(text).filter(|other| *other != FINALIZER);
+        let all: Vec<_> = others.chain(wanted.then_some(FINALIZER)).collect();
+        self.patch(json!({"metadata": {"finalizers": all}})).await
+    }
+
+    /// A merge patch, which fails if the resource has changed since it was read.
+    pub async fn patch(&mut self, mut patch: Value) -> Result<(), ClusterError> {
+        patch["metadata"]["resourceVersion"] = self.live["metadata"]["resourceVersion"].clone();
+        self.live = self.cluster.patch(&ObjectRef::of(&self.live), &patch).await?;
+        Ok(())
+    }
+
+    /// Makes the status this, and tells whether that was a change.
+    pub async fn set_status(&mut self, mut status: Value) -> Result<bool, ClusterError> {
+        if self.live["status"] == status {
+            return Ok(false);
+        }
+        erase(&self.live["status"], &mut status);
+        self.cluster.lease.iter().try_for_each(crate::Lease::check)?;
+        let path = format!(
+            "/apis/{API_VERSION}/namespaces/{}/instances/{}/status",
+            encode(&self.id.namespace),
+            encode(&self.id.name)
+        );
+        let patch = json!({"metadata": {"resourceVersion": self.live["metadata"]["resourceVersion"]}, "status": status});
+        self.live =
+            transport::send(&self.cluster.client, Method::PATCH, &path, Some((MERGE, &patch))).await?;
+        Ok(true)
+    }
+}
+
+/// Makes `new` a merge patch that also removes what only `old` has.
+fn erase(old: &Value, new: &mut Value) {
+    let Some(new) = new.as_object_mut() else { return };
+    entries(old).for_each(|(key, old)| erase(old, new.entry(key).or_insert(Value::Null)));
+}
+
+/// Drops the fields that are null, as the server would.
+pub fn compact(mut value: Value) -> Value {
+    value.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, field| !field.is_null()));
+    value
+}

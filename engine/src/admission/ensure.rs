@@ -1,0 +1,48 @@
+//! What "be this" comes to: an install, an upgrade, an update, or nothing.
+
+use phaseline_plans::instance::{Instance, Life};
+use phaseline_plans::package::Location;
+use phaseline_plans::spec::{Edit, Spec};
+use phaseline_plans::version::PolicyEdit;
+
+use crate::request::{Options, Source, Verb};
+
+pub fn verb(before: Option<&Instance>, source: &Source, policy: &PolicyEdit) -> Verb {
+    match before {
+        None => Verb::Install(source.clone()),
+        Some(instance) if has_package(instance, source, policy) => Verb::Update,
+        Some(_) => Verb::Upgrade(Some(source.clone())),
+    }
+}
+
+/// What a URL holds is known only once it has been fetched, so that is always an upgrade.
+fn has_package(Instance { head, .. }: &Instance, source: &Source, policy: &PolicyEdit) -> bool {
+    let operator = head.destination().operator();
+    let is_same = match source {
+        Source::Name(name) => *name == operator.listing.name,
+        Source::Package(package) => package.digest() == operator.package.digest(),
+        Source::Path(path) => {
+            Location::open(path).and_then(|at| at.load()).is_ok_and(|package| package == operator.package)
+        }
+        Source::Url(_) => false,
+    };
+    is_same && head.policy.edited(policy).admits(&operator.listing)
+}
+
+pub fn is_met(instance: &Instance, source: &Source, policy: &PolicyEdit, options: &Options) -> bool {
+    let (head, spec) = (&instance.head, instance.head.destination());
+    let edit = Edit { set: options.values.clone(), unset: Vec::new(), exhaustive: true };
+    // A prune that has failed is not asked for again, any more than a plan is.
+    let has_leftovers = || {
+        instance.inventory.in_order().iter().any(|entry| entry.leftover)
+            || !instance.dropped_children().is_empty()
+    };
+    let has_pruned =
+        || head.receipts.last().is_some_and(|last| last.plans.iter().any(|plan| plan == "prune"));
+    (head.life, head.parent()) == (Life::Installed, None)
+        && has_package(instance, source, policy)
+        && head.policy.edited(policy) == head.policy
+        && (options.catalogs.is_empty() || options.catalogs == head.catalogs)
+        && !(options.prune && has_leftovers() && !has_pruned())
+        && Spec::next(&head.id, Some(spec), spec.tree.clone(), &edit).is_ok_and(|next| next == **spec)
+}
