@@ -37,6 +37,7 @@ impl Builder {
             max_tasks_per_instance: 64,
             history_limit: 100,
             pipe_image: "busybox".into(),
+            previews: false,
         };
         Self { settings, resume: true }
     }
@@ -74,7 +75,7 @@ impl Builder {
         F: Future<Output = Result<Option<R>, TaskError>> + Send + 'static,
     {
         let plain = |reference: Option<R>| serde_json::to_value(reference?).ok();
-        self.settings.owner = Some(Box::new(move |id, parent| {
+        self.settings.owner = Some(Arc::new(move |id, parent| {
             let asked = owner(id, parent);
             async move { asked.map_ok(plain).await }.boxed()
         }));
@@ -114,7 +115,8 @@ impl Builder {
         self
     }
 
-    /// Tells the time by tokio's clock, which a test can pause, counting from `now`.
+    /// Tells the time by tokio's clock, which a test can pause, counting from `now`. It is for tests
+    /// only: it also makes the random values of templates predictable.
     pub fn virtual_time(mut self, now: SystemTime) -> Self {
         self.settings.clock = Clock::virtual_from(now);
         self

@@ -45,6 +45,16 @@ pub trait Cluster: Send + Sync + 'static {
         replacing: Option<&str>,
     ) -> Result<Applied, ClusterError>;
 
+    /// Answers as [`apply`](Self::apply) would, and changes nothing. Only previews need it.
+    async fn dry_run(
+        &self,
+        _object: &Value,
+        _manager: &str,
+        _replacing: Option<&str>,
+    ) -> Result<Applied, ClusterError> {
+        Err(ClusterError::new(ClusterErrorKind::Fatal, "this cluster offers no dry run"))
+    }
+
     /// Applies a JSON merge patch. A `metadata.resourceVersion` in it is a precondition.
     async fn patch(&self, object: &ObjectRef, patch: &Value) -> Result<Value, ClusterError>;
 

@@ -37,6 +37,7 @@ mod filter;
 mod health;
 mod notice;
 mod objects;
+pub mod preview;
 mod query;
 mod receipt;
 mod request;
@@ -44,6 +45,7 @@ mod scheduler;
 pub mod simulation;
 pub mod status;
 mod task;
+mod transfer;
 pub mod upgrades;
 
 /// What it takes to keep the engine's state somewhere else than in sled or in memory.

@@ -8,16 +8,16 @@ use phaseline_plans::operator::TaskSpec;
 use phaseline_plans::plan::{Plan, SlotIx};
 use phaseline_plans::run::group::Step;
 use phaseline_plans::run::{Part, Run, RunState, Status};
-use phaseline_plans::spec::{Spec, Tree};
+use phaseline_plans::spec::Spec;
 use phaseline_plans::time::Time;
 use phaseline_store::Table;
-use phaseline_store::format::HistoryRow;
+use phaseline_store::format::{HistoryRow, SpanRow};
 
 use crate::engine::Engine;
 use crate::error::{Error, refused};
 use crate::status::{
-    InstanceStatus, PhaseStatus, PlanOutline, PolicyStatus, Resolved, RunStatus, RunSummary, StepStatus,
-    TaskStatus, Timestamp,
+    InstanceStatus, PhaseStatus, PlanOutline, PolicyStatus, RunStatus, RunSummary, Span, StepStatus,
+    TaskStatus, Timeline, Timestamp,
 };
 
 impl Engine {
@@ -44,11 +44,17 @@ impl Engine {
 
     /// An instance's runs, oldest first, as many as [`history_limit`](crate::Builder::history_limit).
     pub async fn history(&self, id: &InstanceId) -> Result<Vec<RunSummary>, Error> {
+        Ok(self.timelines(id).await?.into_iter().map(|timeline| timeline.run).collect())
+    }
+
+    /// The same runs, each with where its time went.
+    pub async fn timelines(&self, id: &InstanceId) -> Result<Vec<Timeline>, Error> {
         let instance = self.existing(id).await?;
         // A run that was archived between the two reads is in both, and the archive's is the later.
-        let shelved = instance.shelf.iter().filter(|entry| entry.is_history()).map(HistoryRow::of);
+        let shelved =
+            instance.shelf.iter().filter(|entry| entry.is_history()).map(|entry| HistoryRow::of(id, entry));
         let rows = shelved.chain(self.scheduler.repository.archive(id).await?);
-        Ok(rows.map(|row| (row.id, summary(row))).collect::<BTreeMap<_, _>>().into_values().collect())
+        Ok(rows.map(|row| (row.id, timeline(row))).collect::<BTreeMap<_, _>>().into_values().collect())
     }
 
     /// The value in force for each of an instance's parameters. A list or a map is YAML text.
@@ -66,11 +72,6 @@ impl Engine {
             .into_iter()
             .map(|entry| entry.object.clone())
             .collect())
-    }
-
-    /// An instance's package, and those that its children are pinned to.
-    pub async fn package(&self, id: &InstanceId) -> Result<Resolved, Error> {
-        Ok(resolved(&self.existing(id).await?.head.spec.tree))
     }
 
     pub(crate) async fn existing(&self, id: &InstanceId) -> Result<Instance, Error> {
@@ -102,16 +103,6 @@ pub(crate) fn status(instance: &Instance) -> InstanceStatus {
         leftover_objects: leftovers.map(|entry| entry.object.clone()).collect(),
         leftover_children: instance.dropped_children(),
         run: instance.shelf.last().map(|entry| run_status(&head.id, entry)),
-    }
-}
-
-fn resolved(Tree { operator, children, .. }: &Tree) -> Resolved {
-    Resolved {
-        package: operator.package.clone(),
-        operator: operator.listing.name.clone(),
-        operator_version: operator.listing.version.to_string(),
-        app_version: operator.listing.app_version.as_ref().map(ToString::to_string),
-        children: children.iter().map(|(task, child)| (task.clone(), resolved(child))).collect(),
     }
 }
 
@@ -173,7 +164,22 @@ fn phases(id: &InstanceId, spec: &Spec, plan: &Plan, run: Option<&Run>) -> Vec<P
     plan.phases().map(phase).collect()
 }
 
-fn summary(row: HistoryRow) -> RunSummary {
+fn timeline(row: HistoryRow) -> Timeline {
+    let at = |time| Timestamp::of(Time(time));
+    let span = |SpanRow {
+                    phase,
+                    step,
+                    status,
+                    attempts,
+                    started_at,
+                    retried_at,
+                    finished_at,
+                    critical,
+                    children,
+                }| {
+        let (started_at, retried_at, finished_at) = (at(started_at), retried_at.map(at), finished_at.map(at));
+        Span { phase, step, status, attempts, started_at, retried_at, finished_at, critical, children }
+    };
     let HistoryRow {
         id,
         plan,
@@ -184,8 +190,19 @@ fn summary(row: HistoryRow) -> RunSummary {
         app_version,
         started_at,
         finished_at,
+        steps,
     } = row;
-    let (started_at, finished_at) =
-        (Timestamp::of(Time(started_at)), finished_at.map(Time).map(Timestamp::of));
-    RunSummary { id, plan, status, cause, message, operator_version, app_version, started_at, finished_at }
+    let (started_at, finished_at) = (at(started_at), finished_at.map(at));
+    let run = RunSummary {
+        id,
+        plan,
+        status,
+        cause,
+        message,
+        operator_version,
+        app_version,
+        started_at,
+        finished_at,
+    };
+    Timeline { run, steps: steps.into_iter().map(span).collect() }
 }

@@ -172,20 +172,40 @@ pub struct RunSummary {
     pub finished_at: Option<Timestamp>,
 }
 
-/// A package, and those that its `KudoOperator` tasks have resolved to.
-#[derive(Clone, Debug)]
+/// A run, and when each of its steps ran.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Resolved {
-    /// Its files.
-    pub package: crate::Package,
-    /// Its name.
-    pub operator: String,
-    /// Its version.
-    pub operator_version: String,
-    /// The version of the application in it.
-    pub app_version: Option<String>,
-    /// By the name of the task.
-    pub children: std::collections::BTreeMap<String, Resolved>,
+pub struct Timeline {
+    /// The run.
+    #[serde(flatten)]
+    pub run: RunSummary,
+    /// Those that have started, in the plan's order. Of more than 200, the longest.
+    pub steps: Vec<Span>,
+}
+
+/// A step in a [`Timeline`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Span {
+    /// Its phase's name.
+    pub phase: String,
+    /// Its own.
+    pub step: String,
+    /// Its outcome, or where it stands.
+    pub status: Status,
+    /// The most attempts that any of its tasks has made.
+    pub attempts: u32,
+    /// When it started.
+    pub started_at: Timestamp,
+    /// When the last of those attempts began, unless it was the first.
+    pub retried_at: Option<Timestamp>,
+    /// When it ended.
+    pub finished_at: Option<Timestamp>,
+    /// Whether it is on the critical path: the run would have ended sooner if it had.
+    pub critical: bool,
+    /// The child instances that it waits for.
+    pub children: Vec<String>,
 }
 
 /// A moment, to the millisecond. It is written as RFC 3339, in UTC.

@@ -6,9 +6,10 @@ use crate::operator::{Child, Task};
 use crate::package::OPERATOR_FILE;
 use crate::params::Values;
 use crate::plan::Place;
-use crate::problem::Problem;
+use crate::problem::{Problem, suggest};
 use crate::render::Renderer;
 use crate::spec::{Spec, Tree};
+use crate::time::Time;
 
 pub struct Call {
     pub child: InstanceId,
@@ -20,6 +21,32 @@ pub struct Call {
 }
 
 impl Tree {
+    /// Tasks that name the same child must agree on it, and it must have the plan that is asked for.
+    pub fn misfit(&self, task: &Task, child: &Child) -> Option<Problem> {
+        let parent = InstanceId::new("", "PARENT");
+        let (name, own) = self.child(&parent, task, child)?;
+        let mut managers = self.operator.children().filter(|(_, other)| !other.only_triggers());
+        let managed = managers
+            .find_map(|(task, other)| self.child(&parent, task, other).filter(|(other, _)| *other == name));
+        let operator = &managed.as_ref().map_or(own, |(_, tree)| tree).operator;
+        let at_task = |message: String| {
+            self.operator.package.locate(Problem::new(OPERATOR_FILE, Some(task.line), message))
+        };
+        match &child.plan {
+            _ if managed.as_ref().is_some_and(|(_, other)| *other != own) && !child.only_triggers() => {
+                Some(at_task(format!(
+                    "an earlier task makes the child {name} from another package, {}",
+                    operator.describe()
+                )))
+            }
+            Some(plan) if !operator.plans.contains_key(plan) => Some(
+                at_task(format!("{} has no plan {plan:?}", operator.describe()))
+                    .help(suggest(plan, operator.plans.keys().map(String::as_str))),
+            ),
+            _ => None,
+        }
+    }
+
     /// For a task that only triggers: the other task that makes and changes the same child.
     pub fn manager(&self, parent: &InstanceId, task: &Task, child: &Child) -> Option<&Child> {
         let (name, _) = self.child(parent, task, child).filter(|_| child.only_triggers())?;
@@ -35,10 +62,11 @@ pub fn call(
     parent: &InstanceId,
     spec: &Spec,
     place: Place,
+    now: Time,
     task: &Task,
     child: &Child,
 ) -> Result<Option<Call>, Problem> {
-    let renderer = Renderer::new(parent, spec, place);
+    let renderer = Renderer::new(parent, spec, place).at(now);
     let manager = spec.tree.manager(parent, task, child);
     for switched in [child].into_iter().chain(manager) {
         if !spec.enables(switched).map_err(|error| renderer.bad_switch(task, &error))? {

@@ -112,7 +112,9 @@ pub struct PipeOutput {
     pub is_env_file: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::EnumString)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::EnumString, schemars::JsonSchema,
+)]
 pub enum OutputKind {
     Secret,
     ConfigMap,
@@ -147,6 +149,19 @@ pub enum Removal {
     Children,
     /// Last of all, since children may live in them.
     Namespaces,
+}
+
+impl TaskSpec {
+    pub fn templates(&self) -> Vec<TemplateIx> {
+        match self {
+            Self::Apply(resources) | Self::Delete(resources) | Self::Toggle(Toggle { resources, .. }) => {
+                resources.0.clone()
+            }
+            Self::Pipe(pipe) => vec![pipe.pod],
+            Self::Child(child) => child.parameter_file.into_iter().collect(),
+            Self::Dummy(_) | Self::Custom { .. } | Self::Remove(_) | Self::Follow | Self::Adopt => Vec::new(),
+        }
+    }
 }
 
 impl Operator {

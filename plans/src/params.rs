@@ -14,6 +14,8 @@ pub type Values = BTreeMap<String, String>;
 #[derive(Debug)]
 pub struct Parameter {
     pub name: String,
+    /// Its line in `params.yaml`.
+    pub line: usize,
     pub description: Option<String>,
     pub kind: Type,
     pub default: Option<String>,
@@ -33,7 +35,10 @@ pub enum Mutability {
     NotAllowed,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString, strum::VariantNames, schemars::JsonSchema,
+)]
+#[schemars(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Type {
     #[default]

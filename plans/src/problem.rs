@@ -62,7 +62,7 @@ pub struct LineError {
 }
 
 impl LineError {
-    pub(crate) fn new(line: usize, message: impl Into<String>) -> Self {
+    pub fn new(line: usize, message: impl Into<String>) -> Self {
         Self { line, message: message.into() }
     }
 

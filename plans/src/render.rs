@@ -12,7 +12,8 @@ use crate::pipe;
 use crate::plan::Place;
 use crate::problem::{LineError, Problem, suggest};
 use crate::spec::Spec;
-use crate::template::{self, Rendered};
+use crate::template::{self, Occasion, Rendered};
+use crate::time::Time;
 use crate::yaml;
 
 pub struct Renderer<'a> {
@@ -20,6 +21,7 @@ pub struct Renderer<'a> {
     spec: &'a Spec,
     place: Place<'a>,
     data: gotmpl::Value,
+    now: Time,
 }
 
 impl<'a> Renderer<'a> {
@@ -39,7 +41,12 @@ impl<'a> Renderer<'a> {
             "Params": params,
             "Pipes": spec.pipes,
         }));
-        Self { id, spec, place, data }
+        Self { id, spec, place, data, now: spec.seed.born }
+    }
+
+    /// Sets what `now` gives, which is otherwise the time of the install.
+    pub fn at(self, now: Time) -> Self {
+        Self { now, ..self }
     }
 
     fn problem(&self, template: TemplateIx, error: LineError) -> Problem {
@@ -48,7 +55,9 @@ impl<'a> Renderer<'a> {
     }
 
     pub fn text(&self, template: TemplateIx) -> Result<Rendered, Problem> {
-        self.spec.operator()[template].template.render(&self.data).map_err(|error| {
+        let file = &self.spec.operator()[template];
+        let occasion = Occasion { seed: self.spec.seed.clone(), file: file.path.clone(), now: self.now };
+        file.template.render(&self.data, occasion).map_err(|error| {
             let missing = error.message.strip_prefix(template::NO_SUCH_KEY).map(|key| key.trim_matches('"'));
             let names = self.spec.operator().parameters.iter().map(|parameter| parameter.name.as_str());
             let help =

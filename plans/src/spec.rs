@@ -7,6 +7,10 @@ use crate::names::InstanceId;
 use crate::operator::{Child, Operator, ParameterIx, Task};
 use crate::params::{Mutability, Parameter, ValueError, Values, parse_bool};
 use crate::pipe;
+use crate::template::Seed;
+
+pub const MAX_DEPTH: usize = 16;
+pub const MAX_PACKAGES: usize = 1000;
 
 /// A package and, for each of its `KudoOperator` tasks by name, the child that it resolved to.
 #[derive(Clone, Debug)]
@@ -74,6 +78,7 @@ pub struct Spec {
     pub values: Values,
     /// The object behind each `.Pipes` key. A name, once given, outlasts upgrades.
     pub pipes: BTreeMap<String, String>,
+    pub seed: Seed,
 }
 
 /// How a request alters the values that were set.
@@ -137,13 +142,22 @@ impl Spec {
         for (key, name) in &mut pipes {
             before.and_then(|spec| spec.pipes.get(key)).into_iter().for_each(|old| name.clone_from(old));
         }
-        if errors.is_empty() { Ok(Self { tree, values, pipes }) } else { Err(errors) }
+        if errors.is_empty() {
+            Ok(Self { tree, values, pipes, seed: before.map(|spec| spec.seed.clone()).unwrap_or_default() })
+        } else {
+            Err(errors)
+        }
     }
 
     /// This spec with some values replaced, unchecked.
     pub fn with(&self, values: &Values) -> Self {
         let values = self.values.iter().chain(values).map(|(name, value)| (name.clone(), value.clone()));
-        Self { tree: self.tree.clone(), values: values.collect(), pipes: self.pipes.clone() }
+        Self {
+            tree: self.tree.clone(),
+            values: values.collect(),
+            pipes: self.pipes.clone(),
+            seed: self.seed.clone(),
+        }
     }
 
     pub fn settings(&self) -> Settings {

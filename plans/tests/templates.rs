@@ -1,13 +1,13 @@
 //! Template functions against Go's own output, and the parsers against arbitrary text.
 
-use phaseline_plans::template::{Template, from_json};
+use phaseline_plans::template::{Occasion, Seed, Template, from_json};
 use phaseline_plans::yaml;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 fn render(source: &str) -> Option<String> {
-    Some(Template::parse(source).ok()?.render(&from_json(&json!({"A": [1]}))).ok()?.text)
+    Some(Template::parse(source).ok()?.render(&from_json(&json!({"A": [1]})), Occasion::default()).ok()?.text)
 }
 
 /// Each row is a template and what Go's text/template and sprig print for it, or null where they fail.
@@ -82,7 +82,7 @@ proptest! {
 
     #[test]
     fn a_template_parses_or_names_one_of_its_lines(source in soup(TEMPLATE_PIECES)) {
-        let errors = Template::parse(&source).and_then(|template| template.render(&from_json(&json!({}))).map_err(|e| vec![e]));
+        let errors = Template::parse(&source).and_then(|template| template.render(&from_json(&json!({})), Occasion::default()).map_err(|e| vec![e]));
         for error in errors.err().unwrap_or_default() {
             prop_assert!((1..=source.lines().count() + 1).contains(&error.line), "{error}");
         }

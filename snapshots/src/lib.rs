@@ -26,6 +26,8 @@
 
 mod recorder;
 mod scenario;
+#[doc(hidden)]
+pub mod story;
 mod transcript;
 
 pub use scenario::Scenario;

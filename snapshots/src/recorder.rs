@@ -72,6 +72,15 @@ impl Cluster for Recorder {
         self.record(if replacing.is_some() { "change" } else { "create" }, &ObjectRef::of(object), outcome)
     }
 
+    async fn dry_run(
+        &self,
+        object: &Value,
+        manager: &str,
+        replacing: Option<&str>,
+    ) -> Result<Applied, ClusterError> {
+        self.cluster.dry_run(object, manager, replacing).await
+    }
+
     async fn patch(&self, object: &ObjectRef, patch: &Value) -> Result<Value, ClusterError> {
         self.record("patch", object, self.cluster.patch(object, patch).await)
     }

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use crate::recorder::Recorder;
 use crate::transcript::{Transcript, Weight, describe};
 
-const NAMESPACE: &str = "test";
+pub(crate) const NAMESPACE: &str = "test";
 
 type Configure = Box<dyn Fn(Builder) -> Builder + Send + Sync>;
 
@@ -59,6 +59,11 @@ impl Scenario {
         let cluster = SimulatedCluster::new();
         let scenario = Self::on(cluster.clone(), NAMESPACE, Duration::from_secs(24 * 3600)).await;
         Self { simulation: Some(cluster), ..scenario }
+    }
+
+    /// Sets how long a wait may last before the transcript says that it never ends.
+    pub fn be_patient_for(&mut self, patience: Duration) {
+        self.patience = patience;
     }
 
     /// A scenario on any cluster, in a namespace that exists. No wait lasts longer than `patience`.

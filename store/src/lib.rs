@@ -4,6 +4,7 @@
 //! This crate serves the other Phaseline crates. Programs should depend on `phaseline`, whose API
 //! is the stable one; only what that crate re-exports from here is promised.
 
+pub mod export;
 pub mod format;
 mod memory;
 mod repository;

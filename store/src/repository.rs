@@ -13,6 +13,7 @@ use phaseline_plans::spec::Tree;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::export::Export;
 use crate::format::{
     HeadRow, HistoryRow, ObjectRow, Operators, PackageRow, PipeRow, RunRow, StepRow, TaskRow, missing_package,
 };
@@ -26,11 +27,29 @@ pub struct Repository {
     store: Arc<dyn Store>,
     /// Holds only packages that are known to be stored.
     compiled: Mutex<Operators>,
+    /// Shared by commits, so that an export can hold them off.
+    gate: tokio::sync::RwLock<()>,
 }
 
 impl Repository {
     pub fn new(store: Arc<dyn Store>) -> Self {
-        Self { store, compiled: Mutex::default() }
+        Self { store, compiled: Mutex::default(), gate: Default::default() }
+    }
+
+    async fn commit(&self, commit: Commit) -> Result<(), StoreError> {
+        let _open = self.gate.read().await;
+        self.store.commit(commit).await
+    }
+
+    pub async fn export(&self) -> Result<Export, StoreError> {
+        let _closed = self.gate.write().await;
+        Export::read(&*self.store).await
+    }
+
+    /// Gives the owner that stands in the way, if one does.
+    pub async fn import(&self, export: &Export) -> Result<Option<String>, StoreError> {
+        let _closed = self.gate.write().await;
+        export.write(&*self.store).await
     }
 
     pub async fn load(&self, id: &InstanceId) -> Result<Option<Instance>, StoreError> {
@@ -75,7 +94,7 @@ impl Repository {
             let all = [&LIVE[..], &[Table::Active, Table::Related, Table::History]].concat();
             let records = self.store.read(&commit.owner, &all).await?;
             records.into_iter().for_each(|record| commit.write(record.table, record.item, None));
-            return self.store.commit(commit).await;
+            return self.commit(commit).await;
         }
         if changes.head {
             commit.write(Table::Instance, "", encode(HeadRow::of(&instance.head)));
@@ -98,7 +117,7 @@ impl Repository {
         for task in &changes.pipes {
             commit.write(Table::Pipe, task, instance.pipes.get(task).map(PipeRow::of).and_then(encode));
         }
-        if commit.writes.is_empty() { Ok(()) } else { self.store.commit(commit).await }
+        if commit.writes.is_empty() { Ok(()) } else { self.commit(commit).await }
     }
 
     /// The runs that have left the shelf, oldest first.
@@ -157,7 +176,7 @@ impl Repository {
                     operator.package.files().map(|(path, text)| (path.to_owned(), text.to_owned())).collect();
                 let mut commit = Commit::new(digest);
                 commit.write(Table::Package, "", encode(PackageRow { files }));
-                self.store.commit(commit).await?;
+                self.commit(commit).await?;
             }
             self.remember(operator);
         }
@@ -176,7 +195,7 @@ impl Repository {
                 self.compiled().remove(&digest);
                 let mut commit = Commit::new(digest);
                 commit.write(Table::Package, "", None);
-                self.store.commit(commit).await?;
+                self.commit(commit).await?;
             }
         }
         Ok(discarded)
@@ -216,7 +235,7 @@ fn write_runs(commit: &mut Commit, instance: &Instance, changes: &Changes) {
         run.plan.steps().for_each(|ix| commit.write(Table::Step, part(run.id(), ix.number()), None));
         run.plan.slots().for_each(|ix| commit.write(Table::Task, part(run.id(), ix.number()), None));
         if entry.is_history() {
-            commit.write(Table::History, number(run.id()), encode(HistoryRow::of(entry)));
+            commit.write(Table::History, number(run.id()), encode(HistoryRow::of(&instance.head.id, entry)));
         }
     }
     changes.forgotten.iter().for_each(|&run| commit.write(Table::History, number(run), None));

@@ -135,6 +135,16 @@ impl Commit {
         Self { owner: owner.into(), writes: Vec::new() }
     }
 
+    /// A commit that writes all of these records.
+    pub fn of(owner: impl Into<String>, records: impl IntoIterator<Item = Record>) -> Self {
+        let writes = records.into_iter().map(|Record { table, item, value }| Write {
+            table,
+            item,
+            value: Some(value),
+        });
+        Self { owner: owner.into(), writes: writes.collect() }
+    }
+
     /// Adds a write. `None` removes the record.
     pub fn write(&mut self, table: Table, item: impl Into<String>, value: Option<Vec<u8>>) {
         self.writes.push(Write { table, item: item.into(), value });

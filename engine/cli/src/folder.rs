@@ -34,6 +34,11 @@ impl Folder {
         Ok(Self(base.state_dir().unwrap_or_else(|| base.data_dir()).join("phaseline").join(name)))
     }
 
+    /// A cluster store needs a socket and settings of its own, and no `db/`.
+    pub fn for_cluster_store(&self, place: &str) -> Self {
+        Self(self.0.join("stores").join(place))
+    }
+
     pub fn db(&self) -> PathBuf {
         self.0.join("db")
     }
@@ -47,10 +52,18 @@ impl Folder {
             .help("name another with --state")
     }
 
+    pub fn create(&self) -> Result<(), Failure> {
+        DirBuilder::new()
+            .mode(0o700)
+            .recursive(true)
+            .create(self.0.join("run"))
+            .map_err(|error| self.fault(error))
+    }
+
     /// `None` while another process holds the folder. The system lets go when a process dies.
     pub fn try_lock(&self) -> Result<Option<File>, Failure> {
+        self.create()?;
         let lock = || {
-            DirBuilder::new().mode(0o700).recursive(true).create(self.0.join("run"))?;
             let file = File::create(self.0.join("run/lock"))?;
             match file.try_lock() {
                 Ok(()) => Ok(Some(file)),

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use futures::future::OptionFuture;
 use phaseline::simulation::{Script, SimulatedCluster};
-use phaseline::{Engine, Error, MemoryStore, SledStore};
-use phaseline_kube::KubeCluster;
+use phaseline::{Engine, Error, SledStore, Store};
+use phaseline_kube::controller::Controller;
+use phaseline_kube::{ClusterStore, KubeCluster, Lease};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::mpsc;
@@ -17,8 +19,19 @@ use crate::folder::Folder;
 use crate::target::Identity;
 use crate::wire::{self, Answer, Call, Frame, Runner};
 
+/// By what right this process uses a store.
+pub enum Tenure {
+    /// It has the folder's lock.
+    Lock,
+    Lease(Lease),
+    /// It only reads this one, which needs no holding.
+    Reader(Arc<dyn Store>),
+}
+
 pub struct Holder {
-    engine: Engine,
+    pub engine: Engine,
+    controller: Option<Controller>,
+    lease: Option<Lease>,
     folder: Folder,
     settings: Settings,
     simulation: Option<SimulatedCluster>,
@@ -28,25 +41,32 @@ pub struct Holder {
 }
 
 impl Holder {
-    /// Answers queries about a folder that has no store, without making one.
-    pub async fn empty(folder: &Folder) -> Result<Self, Failure> {
-        let engine = Engine::builder(MemoryStore::new()).start().await?;
-        Ok(Self {
-            engine,
-            folder: folder.clone(),
-            settings: Settings::default(),
-            simulation: None,
-            role: Runner::Nobody,
-            newly_bound: false,
-        })
-    }
-
-    /// The caller has the folder's lock.
-    pub async fn open(folder: &Folder, call: &Call, cluster: Option<KubeCluster>) -> Result<Self, Failure> {
+    pub async fn open(
+        folder: &Folder,
+        call: &Call,
+        cluster: Option<KubeCluster>,
+        tenure: Tenure,
+    ) -> Result<Self, Failure> {
         let in_folder = |error| Failure::refused(format!("{}: {error}", folder.db().display()));
-        let store = Arc::new(SledStore::open(folder.db()).map_err(in_folder)?);
-        let newly_bound = call.cluster.as_ref().map_or(Ok(false), |cluster| folder.bind(cluster))?;
-        let settings = folder.remember(&call.settings)?;
+        let holds = !matches!(tenure, Tenure::Reader(_));
+        let (store, lease): (Arc<dyn Store>, _) = match tenure {
+            Tenure::Lock => (Arc::new(SledStore::open(folder.db()).map_err(in_folder)?), None),
+            Tenure::Lease(lease) => {
+                (Arc::new(ClusterStore::open(lease.clone()).await.map_err(Failure::refused)?), Some(lease))
+            }
+            Tenure::Reader(store) => (store, None),
+        };
+        let cluster = cluster.map(|cluster| lease.iter().cloned().fold(cluster, KubeCluster::fenced));
+        let controller = call.command.share().zip(cluster.clone()).map(|(share, cluster)| {
+            let controller = share.namespaces.iter().fold(Controller::new(cluster), Controller::namespace);
+            share.selector.iter().fold(controller, Controller::selector)
+        });
+        let newly_bound = call
+            .cluster
+            .as_ref()
+            .filter(|_| call.command.writes())
+            .map_or(Ok(false), |cluster| folder.bind(cluster))?;
+        let settings = if holds { folder.remember(&call.settings)? } else { call.settings.clone() };
         let simulation = match call.cluster {
             Some(Identity::Simulated) => {
                 Some(SimulatedCluster::open(store.clone()).await.map_err(in_folder)?)
@@ -56,6 +76,7 @@ impl Holder {
         let mut builder = Engine::builder(store).cache(folder.cache()).resume(false);
         builder = simulation.iter().cloned().fold(builder, |builder, cluster| builder.cluster(cluster));
         builder = cluster.into_iter().fold(builder, |builder, cluster| builder.cluster(cluster));
+        builder = controller.iter().fold(builder, |builder, controller| controller.prepare(builder));
         builder =
             settings.history_limit.into_iter().fold(builder, |builder, runs| builder.history_limit(runs));
         builder = settings.pipe_image.iter().fold(builder, |builder, image| builder.pipe_image(image));
@@ -63,6 +84,8 @@ impl Holder {
         let role = if call.command.serves() { Runner::Serve { pid } } else { Runner::Command { pid } };
         Ok(Self {
             engine: builder.start().await?,
+            controller,
+            lease,
             folder: folder.clone(),
             settings,
             simulation,
@@ -75,14 +98,20 @@ impl Holder {
     /// take over once it has ended.
     pub async fn hold(self, call: Call, frames: mpsc::UnboundedSender<Frame>) -> Result<Answer, Failure> {
         let (holder, mut server) = (Arc::new(self), JoinSet::new());
-        if call.command.acts() && !call.command.no_wait() {
+        if call.command.acts() && call.command.writes() && !call.command.no_wait() {
             server.spawn(holder.clone().serve(holder.folder.listen()?));
         }
         let answer = tokio::select! {
             biased;
+            Some(()) = OptionFuture::from(holder.lease.as_ref().map(Lease::lost)) => {
+                Err(Failure::new(Exit::Failed, "this process has lost the lease").help("nothing is lost: whoever holds it next goes on"))
+            }
             answer = holder.execute(call, Runner::Nobody, frames) => answer,
+            Some(Err(error)) = OptionFuture::from(holder.controller.clone().map(|it| it.run(holder.engine.clone()))) => {
+                Err(Failure::refused(error).help("`controller manifests` prints the definitions and the rights that it needs"))
+            }
             error = holder.engine.store_failure() => {
-                Err(Failure::new(Exit::Failed, Error::from(error)).help("nothing that was acknowledged is lost; resume when the disk is well"))
+                Err(Failure::new(Exit::Failed, Error::from(error)).help("nothing that was acknowledged is lost; resume when the store is well"))
             }
         };
         server.shutdown().await;

@@ -1,6 +1,6 @@
 //! The `phaseline` command.
 //!
-//! A command is [prepared](prepare), carried to whichever process holds the state folder by a
+//! A command is [prepared](prepare), carried to whichever process holds the state by a
 //! [session], [executed](execute) there, and its answer is [printed](output).
 
 mod args;
@@ -8,46 +8,61 @@ mod execute;
 mod failure;
 mod folder;
 mod holder;
+mod http;
 mod local;
 mod output;
 mod prepare;
+mod seat;
 mod session;
 mod target;
 mod wire;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
-use clap::Parser;
-use tracing_subscriber::EnvFilter;
+use clap::FromArgMatches;
 
-use self::args::{Cli, Top};
+use self::args::{Cli, Command, Controller, Global, Top};
 use self::failure::Failure;
 use self::output::Printer;
 use self::session::Session;
+use self::wire::Answer;
 
 fn main() -> ExitCode {
-    let Cli { global, command } = Cli::parse();
-    if let Ok(filter) = EnvFilter::try_from_default_env() {
-        tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).init();
-    }
+    let Cli { global, command } =
+        Cli::from_arg_matches(&args::help::command().get_matches()).unwrap_or_else(|error| error.exit());
+    output::log::start(global.log_format, command.stays_up());
     #[expect(deprecated, reason = "the other provider needs more than Rust and a C compiler to build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let mut printer = Printer::new(global.output);
+    let mut printer = Printer::new(&global);
     let outcome = match command {
-        Top::Local(command) => local::run(command, &printer),
-        Top::Stateful(command) => {
-            tokio::runtime::Runtime::new().map_err(Failure::refused).and_then(|runtime| {
-                // The runtime, and with it the store, is gone before the lock is; and the lock is gone
-                // before the answer is printed, so that a slow reader of it holds up nobody.
-                let mut lock = None;
-                let outcome = runtime.block_on(async {
-                    Session::open(global, *command).await?.run(&mut printer, &mut lock).await
-                });
-                // A catalog that hangs must not hold up the end.
-                runtime.shutdown_timeout(std::time::Duration::from_secs(2));
-                outcome
-            })
+        Top::Local(command) => local::run(command, &global, &printer),
+        Top::Stateful(command) => match *command {
+            Command::Export { file: Some(file) } => {
+                stateful(Command::Export { file: None }, global, &mut printer)
+                    .and_then(|answer| local::save(answer, &file))
+            }
+            command => stateful(command, global, &mut printer),
+        },
+        Top::Controller(Controller::Crds) => Ok(Answer::Manifests(phaseline_kube::controller::definitions())),
+        Top::Controller(Controller::Manifests { image, replicas, share }) => {
+            Ok(Answer::Manifests(local::manifests::all(&global, &image, replicas, &share)))
+        }
+        Top::Controller(Controller::Run { mut share, listen }) => {
+            share.namespaces.extend(global.namespace.clone());
+            stateful(Command::Control { share, listen }, global, &mut printer)
         }
     };
     ExitCode::from(printer.finish(outcome))
+}
+
+/// The runtime, and with it the store, is gone before the lock is; and the lock is gone before the
+/// answer is printed, so that a slow reader of it holds up nobody.
+fn stateful(command: Command, global: Global, printer: &mut Printer) -> Result<Answer, Failure> {
+    let (mut lock, runtime) = (None, tokio::runtime::Runtime::new().map_err(Failure::refused)?);
+    let outcome =
+        runtime.block_on(async { Session::open(global, command).await?.run(printer, &mut lock).await });
+    // A catalog that hangs must not hold up the end.
+    runtime.shutdown_timeout(Duration::from_secs(2));
+    outcome
 }

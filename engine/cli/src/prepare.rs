@@ -12,6 +12,7 @@ use crate::args::{Change, Command, Plan, Policy, Values, Versions};
 use crate::failure::Failure;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
+const MAX_EXPORT_BYTES: u64 = 1 << 30;
 
 pub fn prepare(command: &mut Command) -> Result<(), Failure> {
     match command {
@@ -27,6 +28,12 @@ pub fn prepare(command: &mut Command) -> Result<(), Failure> {
             merge(values)
         }
         Command::Policy(Policy::Set { versions, .. }) => locate(None, versions),
+        Command::Import { file, text } => {
+            let file =
+                file.as_deref().filter(|file| *file != Path::new("-")).unwrap_or(Path::new("/dev/stdin"));
+            *text = read_up_to(file, MAX_EXPORT_BYTES)?;
+            Ok(())
+        }
         _ => Ok(()),
     }
 }
@@ -36,15 +43,25 @@ pub fn is_url(text: &str) -> bool {
 }
 
 pub fn read_text(path: &Path) -> Result<String, Problem> {
+    read_up_to(path, MAX_FILE_BYTES)
+}
+
+fn read_up_to(path: &Path, limit: u64) -> Result<String, Problem> {
     let (name, mut bytes) = (path.display().to_string(), Vec::new());
-    let read = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
-    match read.map_err(|error| Problem::new(&name, None, format!("cannot be read: {error}")))? as u64 {
-        0..=MAX_FILE_BYTES => text_of(&name, bytes),
-        _ => Err(Problem::new(name, None, format!("is larger than {} MiB", MAX_FILE_BYTES >> 20))),
+    let read = |file: File| match file.metadata()?.len() {
+        size if size > limit => Ok(size),
+        _ => file.take(limit + 1).read_to_end(&mut bytes).map(|size| size as u64),
+    };
+    match File::open(path)
+        .and_then(read)
+        .map_err(|error| Problem::new(&name, None, format!("cannot be read: {error}")))?
+    {
+        size if size > limit => Err(Problem::new(name, None, format!("is larger than {} MiB", limit >> 20))),
+        _ => text_of(&name, bytes),
     }
 }
 
-fn merge(values: &mut Values) -> Result<(), Failure> {
+pub fn merge(values: &mut Values) -> Result<(), Failure> {
     for file in values.files.drain(..) {
         values.merged.extend(
             read_values(&read_text(&file)?).map_err(|error| error.in_file(file.display().to_string()))?,
@@ -60,14 +77,19 @@ fn merge(values: &mut Values) -> Result<(), Failure> {
     Ok(())
 }
 
+/// Whether a package that is no URL is a path, rather than a name in a catalog.
+pub fn is_path(text: &str) -> bool {
+    text.contains('/')
+        || text.ends_with(".tgz")
+        || text.starts_with('.')
+        || Path::new(text).is_file()
+        || Path::new(text).join(OPERATOR_FILE).exists()
+}
+
 /// Afterwards a package is a path exactly if it is an absolute one.
 fn locate(package: Option<&mut String>, versions: &mut Versions) -> Result<(), Failure> {
-    let is_path = |text: &str| {
-        text.contains('/') || Path::new(text).is_file() || Path::new(text).join(OPERATOR_FILE).exists()
-    };
-    let is_path = |text: &&mut String| is_path(text) || text.ends_with(".tgz") || text.starts_with('.');
     package
-        .filter(is_path)
+        .filter(|text| is_path(text))
         .into_iter()
         .chain(&mut versions.catalogs)
         .filter(|text| !is_url(text))

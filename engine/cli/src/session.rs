@@ -1,10 +1,12 @@
-//! Gets a command executed: by the process that holds the state folder or, if there is none or it
+//! Gets a command executed: by the process that holds the state or, if there is none or it
 //! goes away, by becoming that process.
 
 use std::fs::File;
+use std::sync::Arc;
 use std::time::Duration;
 
 use phaseline::simulation::Script;
+use phaseline::{Engine, MemoryStore};
 use phaseline_kube::KubeCluster;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::UnixStream;
@@ -12,19 +14,28 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep};
 
-use crate::args::{Command, Global};
+use crate::args::{Command, Global, StoreKind};
 use crate::failure::{Exit, Failure};
 use crate::folder::Folder;
-use crate::holder::Holder;
+use crate::holder::{Holder, Tenure};
+use crate::http;
 use crate::output::{Printer, what_goes_on};
 use crate::prepare::{prepare, read_text};
+use crate::seat::Seat;
 use crate::target::{self, Identity};
 use crate::wire::{self, Answer, Call, Frame, Runner};
+
+/// Less than the 30 s that Kubernetes gives a pod.
+const GRACE: Duration = Duration::from_secs(10);
 
 pub struct Session {
     global: Global,
     folder: Folder,
     cluster: Option<KubeCluster>,
+    /// For the cluster store.
+    seat: Option<Seat>,
+    /// Set once this process holds the state.
+    engine: watch::Sender<Option<Engine>>,
     call: Call,
     /// Set once the request is recorded.
     runner: watch::Sender<Option<Runner>>,
@@ -44,13 +55,19 @@ impl Session {
             ),
             None => None,
         };
+        let in_cluster = global.storage.store == StoreKind::Cluster;
+        if global.simulate && (in_cluster || command.share().is_some()) {
+            return Err(Failure::refused("the controller and --store cluster need a real cluster")
+                .help("leave out --simulate"));
+        }
+        let connects = command.acts() || in_cluster;
         let named = global.state.clone().map(Folder);
         let is_simulated =
             named.as_ref().map(Folder::cluster).transpose()?.flatten() == Some(Identity::Simulated);
         let config = match &named {
             _ if global.simulate => None,
             // A query of a folder that is named needs the kubeconfig for a default namespace at most.
-            Some(_) if !command.acts() => {
+            Some(_) if !connects => {
                 if is_simulated {
                     None
                 } else {
@@ -67,12 +84,18 @@ impl Session {
         };
         let namespace =
             global.namespace.clone().or(config.as_ref().map(|config| config.default_namespace.clone()));
-        let (cluster, identity) = match config.filter(|_| command.acts()) {
+        let (connection, identity) = match config.filter(|_| connects) {
             Some(config) => {
                 target::connect(config).await.map(|(cluster, identity)| (Some(cluster), Some(identity)))?
             }
             None => (None, global.simulate.then_some(Identity::Simulated)),
         };
+        let seat = connection
+            .as_ref()
+            .filter(|_| in_cluster)
+            .map(|it| Seat::new(it.client.clone(), &global.storage, command.share()));
+        let (seat, cluster) = (seat.transpose()?, connection.map(|connection| connection.cluster));
+        let folder = seat.as_ref().map_or(folder.clone(), |seat| folder.for_cluster_store(&seat.place()));
         identity.iter().try_for_each(|identity| folder.check(identity))?;
         let call = Call {
             namespace: namespace.unwrap_or("default".into()),
@@ -85,7 +108,15 @@ impl Session {
             faults,
             command,
         };
-        Ok(Self { global, folder, cluster, call, runner: watch::Sender::new(None) })
+        Ok(Self {
+            global,
+            folder,
+            cluster,
+            seat,
+            engine: watch::Sender::new(None),
+            call,
+            runner: watch::Sender::new(None),
+        })
     }
 
     /// If this process becomes the holder, the folder's lock is left in `lock`.
@@ -102,33 +133,84 @@ impl Session {
         let [interrupt, terminate] = [SignalKind::interrupt(), SignalKind::terminate()].map(signal);
         let (mut interrupt, mut terminate) =
             (interrupt.map_err(Failure::refused)?, terminate.map_err(Failure::refused)?);
-        let failure = tokio::select! {
+        if let Some(address) = self.call.command.listen().and_then(|listen| listen.address) {
+            printer.tell(&format!(
+                "Listening on http://{}",
+                http::start(address, self.engine.subscribe()).await?
+            ));
+        }
+        let ending = tokio::select! {
             biased;
-            answer = self.deliver(printer, lock) => return answer,
-            () = timed_out => Failure::new(Exit::TimedOut, "the wait timed out; the plan is not cancelled"),
-            _ = interrupt.recv() => Failure::new(Exit::Interrupted, "interrupted; nothing is lost"),
-            _ = terminate.recv() => Failure::new(Exit::Interrupted, "terminated; nothing is lost"),
+            answer = self.deliver(printer, lock) => Ok(answer),
+            () = timed_out => Err(Failure::new(Exit::TimedOut, "the wait timed out; the plan is not cancelled")),
+            _ = interrupt.recv() => Err(Failure::new(Exit::Interrupted, "interrupted; nothing is lost")),
+            _ = terminate.recv() => Err(Failure::new(Exit::Interrupted, "terminated; nothing is lost")),
         };
         let runner = runner.borrow().unwrap_or(Runner::Nobody);
-        if serves { Ok(Answer::Nothing) } else { Err(failure.help(what_goes_on(runner))) }
+        self.leave(if serves && ending.is_err() { GRACE } else { Duration::ZERO }).await;
+        ending.unwrap_or_else(|failure| {
+            if serves { Ok(Answer::Nothing) } else { Err(failure.help(what_goes_on(runner))) }
+        })
+    }
+
+    /// Lets the tasks that are working finish, and hands over at once.
+    async fn leave(&mut self, grace: Duration) {
+        let lease = self.seat.as_mut().and_then(|seat| seat.lease.take());
+        if let Some(engine) = self.engine.send_replace(None).filter(|_| lease.is_some() || !grace.is_zero()) {
+            engine.drain(grace).await;
+        }
+        if let Some(lease) = lease {
+            _ = tokio::time::timeout(GRACE, lease.release()).await;
+        }
+    }
+
+    fn place(&self) -> String {
+        self.seat
+            .as_ref()
+            .map_or(self.folder.0.display().to_string(), |seat| format!("the cluster store {}", seat.place()))
     }
 
     async fn deliver(&mut self, printer: &mut Printer, lock: &mut Option<File>) -> Result<Answer, Failure> {
-        if !self.call.command.acts() && !self.folder.db().exists() {
-            return self.hold(Holder::empty(&self.folder).await?, printer).await;
-        }
-        let mut complain_at = Some(Instant::now() + Duration::from_secs(5));
-        loop {
-            *lock = self.folder.try_lock()?;
-            if lock.is_some() {
-                return self
-                    .hold(Holder::open(&self.folder, &self.call, self.cluster.clone()).await?, printer)
-                    .await;
+        match &self.seat {
+            Some(seat) if self.call.command.writes() => seat.make_namespace().await,
+            Some(seat) => {
+                return self.hold(Tenure::Reader(Arc::new(seat.snapshot().await?)), printer).await;
             }
-            match self.folder.connect().await {
+            None if (self.call.command.acts() && self.call.command.writes()) || self.folder.db().exists() => {
+            }
+            None => return self.hold(Tenure::Reader(Arc::new(MemoryStore::new())), printer).await,
+        }
+        self.folder.create()?;
+        // One that stays up for the cluster must lead, and cannot do its work through another.
+        let (visits, mut told) = (
+            !self.call.command.serves() || (self.seat.is_none() && self.call.command.share().is_none()),
+            None,
+        );
+        let mut complain_at = Some(Instant::now() + Duration::from_secs(if visits { 5 } else { 0 }))
+            .filter(|_| self.seat.is_none());
+        loop {
+            let holds = match &mut self.seat {
+                Some(seat) => seat.try_win().await?,
+                None => {
+                    *lock = self.folder.try_lock()?;
+                    lock.is_some()
+                }
+            };
+            if holds {
+                let lease = self.seat.as_ref().and_then(|seat| seat.lease.clone());
+                return self.hold(lease.map_or(Tenure::Lock, Tenure::Lease), printer).await;
+            }
+            let stream = if visits { self.folder.connect().await } else { None };
+            if stream.is_none() {
+                self.wait_for_leader(&mut told, printer).await?;
+            }
+            match stream {
                 Some(stream) => match self.visit(stream, printer).await {
                     Some(answer) => return answer,
-                    None => complain_at = None,
+                    None => {
+                        complain_at = None;
+                        self.seat.iter_mut().for_each(Seat::renew_patience);
+                    }
                 },
                 None if complain_at.take_if(|at| *at < Instant::now()).is_some() => {
                     printer.warn(&format!("waiting for the process that holds {}", self.folder.0.display()));
@@ -140,7 +222,24 @@ impl Session {
         }
     }
 
-    async fn hold(&mut self, holder: Holder, printer: &mut Printer) -> Result<Answer, Failure> {
+    /// Says once who leads. A command that does not stay up cannot outwait a leader that lives.
+    async fn wait_for_leader(&self, told: &mut Option<String>, printer: &Printer) -> Result<(), Failure> {
+        let Some(seat) = &self.seat else { return Ok(()) };
+        let news = format!("{} holds {}", seat.leader().unwrap_or("Another process"), self.place());
+        if !self.call.command.serves() && !seat.is_patient() {
+            return Err(Failure::refused(news)
+                .help("give the command on that machine or, if that is a controller, edit the Instance"));
+        }
+        if told.replace(news.clone()).as_ref() != Some(&news) {
+            printer.tell(&format!("{news}; standing by to take over."));
+        }
+        sleep(Seat::ASK_EVERY).await;
+        Ok(())
+    }
+
+    async fn hold(&mut self, tenure: Tenure, printer: &mut Printer) -> Result<Answer, Failure> {
+        let holder = Holder::open(&self.folder, &self.call, self.cluster.clone(), tenure).await?;
+        self.engine.send_replace(Some(holder.engine.clone()));
         let (frames, mut inbox) = mpsc::unbounded_channel();
         // On a task of its own, so that a terminal that blocks does not stop the plans.
         let held = tokio::spawn(holder.hold(self.call.clone(), frames));
@@ -168,7 +267,14 @@ impl Session {
         match frame {
             Frame::Accepted { instance, runner } => {
                 if self.call.command.serves() {
-                    printer.serving(&self.folder.0, runner);
+                    printer.tell(&match runner {
+                        Runner::Nobody => {
+                            format!("Serving {} as process {}.", self.place(), std::process::id())
+                        }
+                        Runner::Command { pid } | Runner::Serve { pid } => {
+                            format!("Process {pid} holds {}; standing by to take over.", self.place())
+                        }
+                    });
                 }
                 self.call.accepted = instance;
                 self.runner.send_replace(Some(runner));

@@ -74,13 +74,19 @@ pub async fn config(global: &Global) -> Result<Config, Failure> {
     Ok(config)
 }
 
-pub async fn connect(config: Config) -> Result<(KubeCluster, Identity), Failure> {
+pub struct Connection {
+    pub client: kube::Client,
+    pub cluster: KubeCluster,
+}
+
+pub async fn connect(config: Config) -> Result<(Connection, Identity), Failure> {
     let server = config.cluster_url.to_string();
     let unusable = |why: &dyn fmt::Display| {
         Failure::refused(format!("{server}: {why}"))
             .help(format!("check that the cluster is up; or {OR_SIMULATE}"))
     };
-    let cluster = KubeCluster::new(config.try_into().map_err(|error| unusable(&error))?);
+    let client = kube::Client::try_from(config).map_err(|error| unusable(&error))?;
+    let cluster = KubeCluster::new(client.clone());
     let identify = async {
         loop {
             match cluster.get(&ObjectRef::new("v1", "Namespace", None, "kube-system")).await {
@@ -102,5 +108,5 @@ pub async fn connect(config: Config) -> Result<(KubeCluster, Identity), Failure>
         unusable(&format!("the cluster cannot be reached: no answer within {} s", REACH_WITHIN.as_secs()))
     })?;
     let uid = uid.map_err(|error| unusable(&error))?;
-    Ok((cluster, Identity::Real { server, uid }))
+    Ok((Connection { client, cluster }, Identity::Real { server, uid }))
 }

@@ -3,7 +3,8 @@
 
 use std::collections::BTreeMap;
 
-use phaseline::status::{InstanceStatus, PlanOutline, RunSummary};
+use phaseline::preview::{Drift, Preview};
+use phaseline::status::{InstanceStatus, PlanOutline, RunSummary, Timeline};
 use phaseline::upgrades::{Explanation, Proposal};
 use phaseline::{InstanceId, Notice, ObjectRef};
 use serde::de::DeserializeOwned;
@@ -11,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{self, AsyncBufRead, AsyncWrite, AsyncWriteExt, Lines};
 
 use crate::args::{Command, Settings};
-use crate::failure::Failure;
+use crate::failure::{Exit, Failure};
 use crate::target::Identity;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -71,6 +72,19 @@ pub enum Answer {
         text: String,
         data: serde_json::Value,
     },
+    /// A finding that decides the exit status too.
+    Verdict {
+        text: String,
+        data: serde_json::Value,
+        exit: Option<Exit>,
+    },
+    /// The same in every output format.
+    Verbatim(String),
+    Preview(Preview),
+    Drift(Vec<Drift>),
+    Chart(Chart),
+    /// Kubernetes objects, for kubectl.
+    Manifests(Vec<serde_json::Value>),
     Nothing,
 }
 
@@ -102,6 +116,14 @@ pub struct Tree {
     pub status: InstanceStatus,
     pub plans: Vec<PlanOutline>,
     pub children: Vec<Tree>,
+}
+
+/// A run, and those that its children made meanwhile, each with the place of the step that waited.
+#[derive(Serialize, Deserialize)]
+pub struct Chart {
+    pub instance: String,
+    pub timeline: Timeline,
+    pub children: Vec<(usize, Chart)>,
 }
 
 pub async fn send(to: &mut (impl AsyncWrite + Unpin), message: &impl Serialize) -> io::Result<()> {

@@ -64,6 +64,35 @@ impl KubeCluster {
         Self { lease: Some(lease), ..self }
     }
 
+    async fn apply_with(
+        &self,
+        object: &Value,
+        manager: &str,
+        replacing: Option<&str>,
+        options: &str,
+    ) -> Result<Applied, ClusterError> {
+        let (at, mut body, mut dropped) = (ObjectRef::of(object), object.clone(), Vec::new());
+        if let Some(metadata) = body.get_mut("metadata").and_then(Value::as_object_mut) {
+            // The server ignores the version when it creates, and no object that is there has this one.
+            let (key, value) = replacing.map_or(("resourceVersion", "1"), |uid| ("uid", uid));
+            metadata.insert(key.into(), value.into());
+        }
+        let query = format!("fieldManager={}&force=true{options}", encode(manager));
+        loop {
+            let fault = match self.call(Method::PATCH, &at, &query, Some((APPLY, &body))).await {
+                Ok(live) => return Ok(Applied::new(live, dropped)),
+                Err(fault) => fault,
+            };
+            // The server names one unknown field of each map at a time, so this may take turns.
+            let unknown = unknown_fields::drop_named(&mut body, fault.message());
+            if unknown.is_empty() {
+                let error = ClusterError::from(fault);
+                return Err(redact::secret_data(error, object));
+            }
+            dropped.extend(unknown);
+        }
+    }
+
     /// Calls the URL of an object, or of its collection if the name is empty.
     async fn call(
         &self,
@@ -125,26 +154,16 @@ impl Cluster for KubeCluster {
         manager: &str,
         replacing: Option<&str>,
     ) -> Result<Applied, ClusterError> {
-        let (at, mut body, mut dropped) = (ObjectRef::of(object), object.clone(), Vec::new());
-        if let Some(metadata) = body.get_mut("metadata").and_then(Value::as_object_mut) {
-            // The server ignores the version when it creates, and no object that is there has this one.
-            let (key, value) = replacing.map_or(("resourceVersion", "1"), |uid| ("uid", uid));
-            metadata.insert(key.into(), value.into());
-        }
-        let query = format!("fieldManager={}&force=true", encode(manager));
-        loop {
-            let fault = match self.call(Method::PATCH, &at, &query, Some((APPLY, &body))).await {
-                Ok(live) => return Ok(Applied::new(live, dropped)),
-                Err(fault) => fault,
-            };
-            // The server names one unknown field of each map at a time, so this may take turns.
-            let unknown = unknown_fields::drop_named(&mut body, fault.message());
-            if unknown.is_empty() {
-                let error = ClusterError::from(fault);
-                return Err(redact::secret_data(error, object));
-            }
-            dropped.extend(unknown);
-        }
+        self.apply_with(object, manager, replacing, "").await
+    }
+
+    async fn dry_run(
+        &self,
+        object: &Value,
+        manager: &str,
+        replacing: Option<&str>,
+    ) -> Result<Applied, ClusterError> {
+        self.apply_with(object, manager, replacing, "&dryRun=All").await
     }
 
     async fn patch(&self, object: &ObjectRef, patch: &Value) -> Result<Value, ClusterError> {

@@ -122,7 +122,7 @@ impl<'a> Rehearsal<'a> {
                 | TaskSpec::Follow
                 | TaskSpec::Adopt => {}
                 TaskSpec::Child(spec_of_child) => {
-                    match child::call(&head.id, &spec, place, task, spec_of_child) {
+                    match child::call(&head.id, &spec, place, self.scheduler.now(), task, spec_of_child) {
                         Ok(None) => {}
                         Ok(Some(call)) => calls.extend(
                             call.converge
@@ -133,8 +133,14 @@ impl<'a> Rehearsal<'a> {
                         Err(problem) => faults.push(problem),
                     }
                 }
-                _ => faults
-                    .extend(Renderer::new(&head.id, &spec, place).rehearse(task).err().into_iter().flatten()),
+                _ => faults.extend(
+                    Renderer::new(&head.id, &spec, place)
+                        .at(self.scheduler.now())
+                        .rehearse(task)
+                        .err()
+                        .into_iter()
+                        .flatten(),
+                ),
             }
             problems
                 .extend(faults.drain(..).map(|problem| (path(), self.resolver.name_file(operator, problem))));

@@ -6,17 +6,14 @@ use std::sync::Arc;
 use phaseline_plans::compile::{CustomKinds, compile};
 use phaseline_plans::operator::{Child, Operator, Task};
 use phaseline_plans::package::{Location, OPERATOR_FILE, Package};
-use phaseline_plans::problem::{Problem, suggest};
-use phaseline_plans::spec::Tree;
+use phaseline_plans::problem::Problem;
+use phaseline_plans::spec::{MAX_DEPTH, MAX_PACKAGES, Tree};
 use phaseline_plans::version::StepSize;
 
 use super::options::{Leeway, Options};
 use crate::catalog::{Catalogs, Offer, Origin};
 use crate::error::{Refusal, RefusalKind};
 use crate::scheduler::Settings;
-
-const MAX_DEPTH: usize = 16;
-const MAX_PACKAGES: usize = 1000;
 
 /// How the children of one tree are to be found.
 #[derive(Clone, Copy)]
@@ -149,7 +146,8 @@ impl<'a> Resolver<'a> {
         let problems: Vec<_> = tree
             .operator
             .children()
-            .filter_map(|(task, child)| self.check_task(&tree, task, child))
+            .filter_map(|(task, child)| tree.misfit(task, child))
+            .map(|problem| self.name_file(&tree.operator, problem))
             .collect();
         match problems.is_empty() {
             true => Ok(tree),
@@ -269,31 +267,6 @@ impl<'a> Resolver<'a> {
             |_, listing| listing.is(&to),
         );
         Ok(options)
-    }
-
-    /// Tasks that name the same child must agree on it, and it must have the plan that is asked for.
-    fn check_task(&self, tree: &Tree, task: &Task, child: &Child) -> Option<Problem> {
-        let parent = phaseline_plans::names::InstanceId::new("", "PARENT");
-        let (name, own) = tree.child(&parent, task, child)?;
-        let mut managers = tree.operator.children().filter(|(_, other)| !other.only_triggers());
-        let managed = managers
-            .find_map(|(task, other)| tree.child(&parent, task, other).filter(|(other, _)| *other == name));
-        let operator = &managed.as_ref().map_or(own, |(_, tree)| tree).operator;
-        let at_task = |message: String| Problem::new(OPERATOR_FILE, Some(task.line), message);
-        let problem = match &child.plan {
-            _ if managed.as_ref().is_some_and(|(_, other)| *other != own) && !child.only_triggers() => {
-                at_task(format!(
-                    "an earlier task makes the child {name} from another package, {}",
-                    operator.describe()
-                ))
-            }
-            Some(plan) if !operator.plans.contains_key(plan) => {
-                at_task(format!("{} has no plan {plan:?}", operator.describe()))
-                    .help(suggest(plan, operator.plans.keys().map(String::as_str)))
-            }
-            _ => return None,
-        };
-        Some(self.name_file(&tree.operator, tree.operator.package.locate(problem)))
     }
 
     fn load(&mut self, offer: &Offer) -> Result<(Arc<Operator>, Option<Location>), Refusal> {

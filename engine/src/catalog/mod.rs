@@ -12,12 +12,14 @@ mod pack;
 
 use std::sync::{Arc, Mutex};
 
-use phaseline_plans::package::Package;
+use phaseline_plans::operator::Child;
+use phaseline_plans::package::{Location, Package};
 use serde::{Deserialize, Serialize};
 
 pub use self::index::{Index, index};
 pub(crate) use self::offers::{Catalogs, Offer, Origin};
 pub use self::pack::{Tarball, pack};
+use crate::admission::{Leeway, Options};
 use crate::error::Refusal;
 use crate::scheduler::lock;
 
@@ -62,6 +64,33 @@ pub struct Found {
     pub entries: Vec<Entry>,
     /// The packages that were passed over, and why.
     pub warnings: Vec<String>,
+}
+
+/// Finds children for `package verify`, which makes no request.
+#[doc(hidden)]
+pub fn lookup(catalogs: Vec<String>) -> impl FnMut(&Child) -> Result<Option<Location>, String> {
+    let mut read = Catalogs::new(MemoryCatalog::new(), None);
+    let mut find = move |catalogs: &[String], child: &Child| {
+        let offers = read.versions(catalogs, &child.package)?;
+        if offers.is_empty() {
+            return Err(read.unknown(catalogs, &child.package));
+        }
+        let mut options = Options::new(offers.to_vec(), None, &child.versions, Leeway::default());
+        options.shun_pre_releases(&child.versions);
+        read.open(&options.offers[options.choose("", &[])?])
+    };
+    move |child| {
+        (!catalogs.is_empty())
+            .then(|| find(&catalogs, child))
+            .transpose()
+            .map_err(|refusal| refusal.in_one_line())
+    }
+}
+
+/// Opens a package that is given by its URL.
+#[doc(hidden)]
+pub fn download(url: &str) -> Result<Location, Refusal> {
+    Catalogs::new(MemoryCatalog::new(), None).download(url)
 }
 
 /// Every version whose name or description holds `text`, in any case.

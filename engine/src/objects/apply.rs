@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use phaseline_plans::instance::{Note, Recorded};
-use phaseline_plans::names::{ObjectKey, ObjectRef};
+use phaseline_plans::names::{InstanceId, ObjectKey, ObjectRef};
 use serde_json::Value;
 
 use super::kinds::{self, Wave};
 use super::put::put;
 use super::{CALLS_AT_ONCE, claims, dependencies, labels, locate, until_healthy};
+use crate::cluster::Cluster;
 use crate::task::{TaskContext, TaskError};
 
 /// Gives the live objects whose health the task should wait for.
@@ -57,9 +58,23 @@ pub(super) async fn in_waves(
 }
 
 pub(super) async fn prepare(context: &TaskContext, manifest: Value) -> Result<Value, TaskError> {
-    let mut manifest = locate::manifest(context, manifest).await?;
+    let operator = &context.spec().operator().listing.name;
+    prepare_for(&**context.cluster()?, context.instance(), operator, manifest, |warning| {
+        context.warn(warning)
+    })
+    .await
+}
+
+pub(super) async fn prepare_for(
+    cluster: &dyn Cluster,
+    id: &InstanceId,
+    operator: &str,
+    manifest: Value,
+    warn: impl Fn(String),
+) -> Result<Value, TaskError> {
+    let mut manifest = locate::manifest(cluster, &id.namespace, manifest, warn).await?;
     labels::tidy(&mut manifest);
-    labels::add(&mut manifest, &context.spec().operator().listing.name, &context.instance().name);
+    labels::add(&mut manifest, operator, &id.name);
     Ok(manifest)
 }
 

@@ -15,7 +15,7 @@ use super::{CONFLICTS, kinds, marks, own};
 use crate::cluster::ClusterErrorKind;
 use crate::task::{TaskContext, TaskError};
 
-const HASH: &str = "kudo.dev/dependencies-hash";
+pub const HASH: &str = "kudo.dev/dependencies-hash";
 /// On an adopted workload: `OURS=THEIRS`, two hashes of the data that its pods had at that time.
 pub const ADOPTED: &str = "phaseline.dev/adopted-hash";
 const SKIP: &str = "kudo.dev/skip-hash-calculation";

@@ -12,7 +12,7 @@ use crate::cluster::WATCHED_LABEL;
 
 pub const INSTANCE: &str = "kudo.dev/instance";
 const OPERATOR: &str = "kudo.dev/operator";
-const PLACE: [&str; 3] = ["kudo.dev/plan", "kudo.dev/phase", "kudo.dev/step"];
+pub const PLACE: [&str; 3] = ["kudo.dev/plan", "kudo.dev/phase", "kudo.dev/step"];
 const CLAIM_TEMPLATES: &str = "/spec/volumeClaimTemplates";
 
 /// Drops what the server sets itself, as manifests copied from a cluster have it.

@@ -5,11 +5,17 @@ use serde_json::Value;
 
 use super::json::{set, take};
 use super::translate::translate;
+use crate::cluster::Cluster;
 use crate::task::{TaskContext, TaskError};
 
 /// Gives a manifest a version that the cluster serves, and the instance's namespace if it takes one.
-pub async fn manifest(context: &TaskContext, mut object: Value) -> Result<Value, TaskError> {
-    let (cluster, written) = (context.cluster()?, ObjectRef::of(&object));
+pub async fn manifest(
+    cluster: &dyn Cluster,
+    own: &str,
+    mut object: Value,
+    warn: impl Fn(String),
+) -> Result<Value, TaskError> {
+    let written = ObjectRef::of(&object);
     let (old, kind) = (&written.api_version, &written.kind);
     let (group, version) = old.split_once('/').unwrap_or(("", old));
     let served = match cluster.kind(group, Some(version), kind).await? {
@@ -23,19 +29,18 @@ pub async fn manifest(context: &TaskContext, mut object: Value) -> Result<Value,
                 TaskError::fatal(format!("{old} is no longer served, and in {new} {why}")).about(&written)
             };
             translate(&mut object, new).ok_or_else(unknown)?.map_err(untranslatable)?;
-            context.warn(format!("{written}: {old} is no longer served, so it was applied as {new}"));
+            warn(format!("{written}: {old} is no longer served, so it was applied as {new}"));
             served
         }
     };
-    let (own, asked) = (&context.instance().namespace, text(&object, "/metadata/namespace"));
+    let asked = text(&object, "/metadata/namespace");
     if !served.namespaced {
         take(&mut object, "/metadata", "namespace");
     } else if asked != own {
         if !asked.is_empty() {
-            context
-                .warn(format!("{written} names the namespace {asked}, and goes into the instance's, {own}"));
+            warn(format!("{written} names the namespace {asked}, and goes into the instance's, {own}"));
         }
-        set(&mut object, "/metadata", "namespace", own.as_str());
+        set(&mut object, "/metadata", "namespace", own);
     }
     Ok(object)
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::json::{annotation, label, version};
 
-const DOMAIN: &str = ".owner.phaseline.dev/";
+pub const DOMAIN: &str = ".owner.phaseline.dev/";
 /// On a cluster-scoped object that existed before any instance applied it.
 pub const PREEXISTING: &str = "phaseline.dev/preexisting";
 const KEEP: &str = "phaseline.dev/keep";

@@ -11,7 +11,7 @@ use super::{kinds, marks};
 use crate::task::{TaskContext, TaskError};
 
 /// Holds the instance's UID, the run's id and the round that made the object.
-const RUN: &str = "phaseline.dev/run";
+pub const RUN: &str = "phaseline.dev/run";
 
 pub fn runs_once(context: &TaskContext, object: &ObjectRef) -> bool {
     kinds::is_job(&object.key()) || (object.kind == "Pod" && is_pipe(context))

@@ -11,7 +11,7 @@ use crate::task::{TaskContext, TaskError};
 
 const REFERENCES: &str = "/metadata/ownerReferences";
 
-pub type OwnerOf = Box<
+pub type OwnerOf = std::sync::Arc<
     dyn Fn(InstanceId, Option<String>) -> BoxFuture<'static, Result<Option<Value>, TaskError>> + Send + Sync,
 >;
 

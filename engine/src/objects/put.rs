@@ -1,7 +1,7 @@
 //! Applies one object, if it is ours to apply and is not as it should be.
 
 use phaseline_plans::instance::Note;
-use phaseline_plans::names::ObjectRef;
+use phaseline_plans::names::{InstanceId, ObjectRef};
 use serde_json::Value;
 
 use super::json::{annotate, annotation, contains, is_terminating, uid};
@@ -87,7 +87,7 @@ impl Put<'_> {
         }
         annotate(&mut manifest, &marks::key(id), &*self.hash);
         owner::add(context, &mut manifest, live.as_ref()).await?;
-        let is_shared = live.as_ref().is_some_and(|live| self.respect(live, &mut manifest));
+        let is_shared = live.as_ref().is_some_and(|live| respect(id, live, &mut manifest));
         let unchanged = live.as_ref().filter(|live| self.is_unchanged(live));
         labels::add_place(&mut manifest, context.place(), unchanged.or(live.as_ref().filter(|_| is_shared)));
 
@@ -114,21 +114,21 @@ impl Put<'_> {
             applied.object
         }))
     }
+}
 
-    /// Carries over what must stay as it is on the live object. Tells whether others own it too.
-    fn respect(&self, live: &Value, manifest: &mut Value) -> bool {
-        if self.object.namespace.is_some() {
-            labels::keep_claim_templates(manifest, live);
-            return false;
-        }
-        let id = self.context.instance();
-        let is_shared = !marks::other_owners(live, id).is_empty();
-        if is_shared {
-            labels::keep_shared(manifest, live);
-        }
-        if annotation(live, marks::PREEXISTING).is_some() || !(is_shared || marks::is_ours(live, id)) {
-            annotate(manifest, marks::PREEXISTING, "true");
-        }
-        is_shared
+/// Carries over what must stay as it is on the live object. Tells whether others own it too.
+pub(super) fn respect(id: &InstanceId, live: &Value, manifest: &mut Value) -> bool {
+    if ObjectRef::of(live).namespace.is_some() {
+        labels::keep_claim_templates(manifest, live);
+        return false;
     }
+
+    let is_shared = !marks::other_owners(live, id).is_empty();
+    if is_shared {
+        labels::keep_shared(manifest, live);
+    }
+    if annotation(live, marks::PREEXISTING).is_some() || !(is_shared || marks::is_ours(live, id)) {
+        annotate(manifest, marks::PREEXISTING, "true");
+    }
+    is_shared
 }

@@ -44,7 +44,7 @@ impl<'a> Reasons<'a> {
 }
 
 pub async fn until_healthy(context: &TaskContext, mut objects: Vec<Value>) -> Result<(), TaskError> {
-    objects.retain(|live| health(live) != Health::Healthy);
+    objects.retain(|live| health(live) != Health::Healthy && !context.scheduler.settings.previews);
     let reasons = Reasons::new(context, objects.len());
     try_join_all(objects.into_iter().enumerate().map(|(index, live)| healthy(&reasons, index, live)))
         .await

@@ -196,11 +196,12 @@ impl Actor {
         }) {
             return Answer::Stale;
         }
-        let (uid, now) = (uuid::Uuid::new_v4().simple().to_string(), self.scheduler.now());
-        let admitted = match heavy(|| admit(self.instance.as_ref(), &self.id, &uid, &request, now, changes)) {
-            Ok(admitted) => admitted,
-            Err(refusal) => return Answer::Refused(refusal),
-        };
+        let (entropy, now) = (self.scheduler.entropy(&self.id), self.scheduler.now());
+        let admitted =
+            match heavy(|| admit(self.instance.as_ref(), &self.id, &entropy, &request, now, changes)) {
+                Ok(admitted) => admitted,
+                Err(refusal) => return Answer::Refused(refusal),
+            };
         let (instance, number) = (self.instance.insert(admitted.instance), admitted.receipt);
         let plans = number
             .and_then(|number| instance.receipt(number))

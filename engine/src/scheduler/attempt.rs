@@ -41,8 +41,13 @@ impl Attempt {
                 objects::create_namespace(&context).await?;
                 task::dispatch(&context, Verb::Run).await
             };
-            let report = guarded(work).await.map_or_else(|error| Report::Failed(error.0), |()| Report::Done);
-            context.report(report);
+            context.report(match guarded(work).await {
+                Ok(()) => Report::Done,
+                Err(error) if context.scheduler.settings.previews => {
+                    Report::Failed(TaskError::fatal(error).0)
+                }
+                Err(error) => Report::Failed(error.0),
+            });
         })
     }
 
@@ -83,7 +88,9 @@ impl Attempt {
 async fn clean_up(context: &TaskContext) {
     for attempt in 1.. {
         match guarded(task::dispatch(context, Verb::Stop)).await {
-            Err(TaskError(failure)) if failure.class == Class::Outage => {
+            Err(TaskError(failure))
+                if failure.class == Class::Outage && !context.scheduler.settings.previews =>
+            {
                 context.waiting(format!("stopping: {}", failure.cause));
                 let pause = backoff(&Limits::default(), attempt, context.instance.head.seed());
                 sleep(pause.max(failure.retry_after.unwrap_or_default())).await;

@@ -7,6 +7,7 @@ pub(crate) mod signal;
 mod workers;
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
@@ -31,6 +32,7 @@ use crate::notice::{BACKLOG, Notice};
 use crate::objects::Watches;
 use crate::task::Kinds;
 
+#[derive(Clone)]
 pub(crate) struct Settings {
     pub store: Arc<dyn Store>,
     pub cluster: Option<Arc<dyn Cluster>>,
@@ -43,16 +45,19 @@ pub(crate) struct Settings {
     pub max_tasks_per_instance: usize,
     pub history_limit: usize,
     pub pipe_image: String,
+    /// The engine is a copy that waits for nothing, retries nothing and runs no custom task.
+    pub previews: bool,
 }
 
+#[derive(Clone)]
 pub(crate) enum Clock {
     System,
-    Virtual { start: SystemTime, origin: Instant },
+    Virtual { start: SystemTime, origin: Instant, draws: Arc<AtomicU64> },
 }
 
 impl Clock {
     pub fn virtual_from(start: SystemTime) -> Self {
-        Self::Virtual { start, origin: Instant::now() }
+        Self::Virtual { start, origin: Instant::now(), draws: Arc::default() }
     }
 }
 
@@ -161,9 +166,19 @@ impl Scheduler {
     pub fn now(&self) -> Time {
         let now = match self.settings.clock {
             Clock::System => SystemTime::now(),
-            Clock::Virtual { start, origin } => start + origin.elapsed(),
+            Clock::Virtual { start, origin, .. } => start + origin.elapsed(),
         };
         Time::default() + now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()
+    }
+
+    /// For a new instance. On virtual time it repeats from one telling to the next, as all else does.
+    pub fn entropy(&self, id: &InstanceId) -> String {
+        match &self.settings.clock {
+            Clock::System => [(); 2].map(|()| uuid::Uuid::new_v4().simple().to_string()).concat(),
+            Clock::Virtual { draws, .. } => {
+                format!("{id} {} {}", self.now().0, draws.fetch_add(1, Ordering::Relaxed))
+            }
+        }
     }
 
     /// Spawns work that ends with the engine, wherever it then is. Since every step is committed

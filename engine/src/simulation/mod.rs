@@ -162,6 +162,16 @@ impl Cluster for SimulatedCluster {
         Ok(Applied::new(applied, Vec::new()))
     }
 
+    async fn dry_run(
+        &self,
+        object: &Value,
+        manager: &str,
+        replacing: Option<&str>,
+    ) -> Result<Applied, ClusterError> {
+        let (merged, _) = lock(&self.0.world).merged(object, manager, replacing)?;
+        Ok(Applied::new(merged, Vec::new()))
+    }
+
     async fn patch(&self, object: &ObjectRef, patch: &Value) -> Result<Value, ClusterError> {
         self.call(Verb::Patch, subject(object), |world| world.patch(object, patch)).await
     }

@@ -53,6 +53,10 @@ pub struct World {
     pub(super) outcomes: BTreeMap<String, Outcome>,
 }
 
+fn invalid(why: String) -> ClusterError {
+    ClusterError::new(ClusterErrorKind::Fatal, format!("it is invalid: {why}"))
+}
+
 fn conflict(message: &str) -> ClusterError {
     ClusterError::new(ClusterErrorKind::Conflict, message)
 }
@@ -142,6 +146,17 @@ impl World {
         manager: &str,
         replacing: Option<&str>,
     ) -> Result<Value, ClusterError> {
+        let (new, applied) = self.merged(manifest, manager, replacing)?;
+        self.accept(&key_of(manifest), new, Some(applied))
+    }
+
+    /// The object after an apply, and what each manager would then have applied.
+    pub fn merged(
+        &self,
+        manifest: &Value,
+        manager: &str,
+        replacing: Option<&str>,
+    ) -> Result<(Value, BTreeMap<String, Value>), ClusterError> {
         let object = ObjectRef::of(manifest);
         let (key, version) = (key(&object), object.api_version.rsplit('/').next());
         if kinds::served(self, &key.1.group, version, &object.kind).is_none() {
@@ -158,7 +173,8 @@ impl World {
         }
         json_patch::merge(&mut new, manifest);
         applied.insert(manager.to_owned(), manifest.clone());
-        self.accept(&key, new, Some(applied))
+        validate::validate(&new, self.get(&key)).map_err(invalid)?;
+        Ok((new, applied))
     }
 
     pub fn patch(&mut self, object: &ObjectRef, patch: &Value) -> Result<Value, ClusterError> {
@@ -191,7 +207,6 @@ impl World {
         new: Value,
         applied: Option<BTreeMap<String, Value>>,
     ) -> Result<Value, ClusterError> {
-        let invalid = |why| ClusterError::new(ClusterErrorKind::Fatal, format!("it is invalid: {why}"));
         validate::validate(&new, self.get(key)).map_err(invalid)?;
         if is_terminating(&new) && items(&new, "/metadata/finalizers").is_empty() {
             self.remove(key);

@@ -42,7 +42,7 @@ impl TaskKind for AdoptKind {
                     TaskSpec::Pipe(pipe) => outputs(context, pipe, &task.name).await?,
                     TaskSpec::Child(it) if [DEPLOY, UPDATE, UPGRADE].contains(&place.plan) => {
                         if let Some(child::Call { child, converge: Some(action), .. }) =
-                            heavy(|| child::call(id, spec, place, task, it))?
+                            heavy(|| child::call(id, spec, place, context.started_at(), task, it))?
                         {
                             outcome(context, converge(context, &child, "adopt", action).await?).await?;
                         }

@@ -17,8 +17,16 @@ impl TaskKind for ChildKind {
     type Spec = Child;
 
     async fn run(&self, spec: &Child, context: &TaskContext) -> Result<(), TaskError> {
-        let call =
-            heavy(|| child::call(context.instance(), context.spec(), context.place(), context.task(), spec))?;
+        let call = heavy(|| {
+            child::call(
+                context.instance(),
+                context.spec(),
+                context.place(),
+                context.started_at(),
+                context.task(),
+                spec,
+            )
+        })?;
         let Some(child::Call { child, converge: change, trigger }) = call else { return Ok(()) };
         let refused = |refusal| TaskError::fatal(refusal).about(format_args!("child {}", child.name));
         if let Some(action) = change {

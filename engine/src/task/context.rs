@@ -127,7 +127,11 @@ impl TaskContext {
     }
 
     pub(crate) fn render<T>(&self, render: impl FnOnce(&Renderer) -> T) -> T {
-        heavy(|| render(&Renderer::new(self.instance(), self.spec(), self.place())))
+        heavy(|| render(&Renderer::new(self.instance(), self.spec(), self.place()).at(self.started_at())))
+    }
+
+    pub(crate) fn started_at(&self) -> phaseline_plans::time::Time {
+        self.entry.run.header().started_at
     }
 
     pub(crate) fn work_as(&self, worker: Option<Worker>) {

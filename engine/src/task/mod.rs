@@ -11,11 +11,12 @@ mod removal;
 mod resources;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use phaseline_plans::compile::CustomKinds;
-use phaseline_plans::operator::TaskSpec;
+use phaseline_plans::operator::{Dummy, TaskSpec};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -92,6 +93,13 @@ fn call<'a, K: TaskKind>(
 
 pub(crate) fn dispatch(context: &TaskContext, verb: Verb) -> Working<'_> {
     match &context.task().spec {
+        TaskSpec::Custom { .. } | TaskSpec::Dummy(Dummy::Wait) if context.scheduler.settings.previews => {
+            context.warn(format!(
+                "the task {} cannot be previewed, and is taken to complete",
+                context.task().name
+            ));
+            std::future::ready(Ok(())).boxed()
+        }
         TaskSpec::Apply(spec) => call(&resources::ApplyKind, spec, context, verb),
         TaskSpec::Delete(spec) => call(&resources::DeleteKind, spec, context, verb),
         TaskSpec::Toggle(spec) => call(&resources::ToggleKind, spec, context, verb),
@@ -126,12 +134,12 @@ impl<K: TaskKind<Spec: DeserializeOwned>> Registered for K {
     }
 }
 
-#[derive(Default)]
-pub(crate) struct Kinds(BTreeMap<String, Box<dyn Registered>>);
+#[derive(Clone, Default)]
+pub(crate) struct Kinds(BTreeMap<String, Arc<dyn Registered>>);
 
 impl Kinds {
     pub fn register(&mut self, name: String, kind: impl TaskKind<Spec: DeserializeOwned>) {
-        self.0.insert(name, Box::new(kind));
+        self.0.insert(name, Arc::new(kind));
     }
 }
 

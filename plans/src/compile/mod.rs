@@ -14,6 +14,7 @@ use serde_json::Value;
 pub use self::listing::listing;
 use self::listing::semantic;
 use self::reader::Reader;
+pub(crate) use self::tasks::BUILT_IN;
 use crate::operator::{Operator, TaskSpec, TemplateFile, TemplateIx};
 use crate::package::{OPERATOR_FILE, PARAMS_FILE, Package, TEMPLATES};
 use crate::problem::{Problem, suggest};
@@ -44,6 +45,17 @@ impl CustomKinds for AnyKind {
 /// Problems name files by their path in the package. Unknown keys are never one: published
 /// packages have them.
 pub fn compile(package: &Package, kinds: &dyn CustomKinds) -> Result<Operator, Vec<Problem>> {
+    match compile_what_is_sound(package, kinds) {
+        (Some(operator), problems) if problems.is_empty() => Ok(operator),
+        (_, problems) => Err(problems),
+    }
+}
+
+/// Leaves out what is at fault, so that the rest can be checked further. It must not be run.
+pub(crate) fn compile_what_is_sound(
+    package: &Package,
+    kinds: &dyn CustomKinds,
+) -> (Option<Operator>, Vec<Problem>) {
     let (mut manifest, mut params) = (Reader::new(OPERATOR_FILE), Reader::new(PARAMS_FILE));
     let mut templates = Templates::parse(package);
     let declared = params.document(package).map(|root| parameters::read(&mut params, &root));
@@ -54,10 +66,7 @@ pub fn compile(package: &Package, kinds: &dyn CustomKinds) -> Result<Operator, V
     let mut problems = [manifest.finish(), params.finish(), templates.problems].concat();
     problems.sort();
     problems.dedup();
-    match operator {
-        Some(operator) if problems.is_empty() => Ok(operator),
-        _ => Err(problems.into_iter().map(|problem| package.locate(problem)).collect()),
-    }
+    (operator, problems.into_iter().map(|problem| package.locate(problem)).collect())
 }
 
 fn assemble(

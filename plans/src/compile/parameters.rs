@@ -36,6 +36,7 @@ fn declared(reader: &mut Reader, name: &str, node: &Node) -> Declared {
     let immutable = reader.flag(node, "immutable").unwrap_or(false);
     let mut parameter = Parameter {
         name: name.to_owned(),
+        line: node.line,
         description: node.get("description").and_then(Node::text).map(str::to_owned),
         kind: reader.word(node, "type", Type::VARIANTS).unwrap_or_default(),
         default: None,

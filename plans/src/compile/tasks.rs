@@ -15,7 +15,7 @@ use crate::pipe::name_part;
 use crate::version::{Policy, Range};
 use crate::yaml::{Content, Node};
 
-const BUILT_IN: [&str; 6] = ["Apply", "Delete", "Toggle", "Dummy", "Pipe", "KudoOperator"];
+pub const BUILT_IN: [&str; 6] = ["Apply", "Delete", "Toggle", "Dummy", "Pipe", "KudoOperator"];
 
 pub(super) struct Context<'a> {
     pub templates: &'a mut Templates,

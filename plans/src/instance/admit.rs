@@ -11,6 +11,7 @@ use crate::params::{Mutability, ValueError, Values};
 use crate::problem::suggest;
 use crate::run::{Ending, RunState};
 use crate::spec::{Edit, Spec, Tree};
+use crate::template::Seed;
 use crate::time::Time;
 use crate::version::{Policy, PolicyEdit};
 
@@ -20,12 +21,12 @@ pub struct Admitted {
     pub receipt: Option<u64>,
 }
 
-/// Decides on a request. `uid` is used only if the instance is new. On a refusal, `changes` is
+/// Decides on a request. `entropy` is used only if the instance is new. On a refusal, `changes` is
 /// as it was: every check comes before the first change.
 pub fn admit(
     before: Option<&Instance>,
     id: &InstanceId,
-    uid: &str,
+    entropy: &str,
     request: &Request,
     now: Time,
     changes: &mut Changes,
@@ -37,7 +38,7 @@ pub fn admit(
     }
     let instance = match before {
         Some(instance) => instance.clone(),
-        None => create(id, uid, request)?,
+        None => create(id, Seed { secret: entropy.to_owned(), born: now }, request)?,
     };
     let parent_run = match request.origin {
         Origin::Parent { run, round, .. } => Some((run, round)),
@@ -75,7 +76,7 @@ pub fn admit(
     Ok(Admitted { instance, receipt: Some(number) })
 }
 
-fn create(id: &InstanceId, uid: &str, request: &Request) -> Result<Instance, Refusal> {
+fn create(id: &InstanceId, seed: Seed, request: &Request) -> Result<Instance, Refusal> {
     let (tree, edit, catalogs, policy, create_namespace) = match &request.action {
         Action::Install { tree, edit, catalogs, policy, create_namespace } => {
             (tree, edit.clone(), catalogs.clone(), Policy::default().edited(policy), *create_namespace)
@@ -88,10 +89,10 @@ fn create(id: &InstanceId, uid: &str, request: &Request) -> Result<Instance, Ref
     }
     let head = Head {
         id: id.clone(),
-        uid: uid.to_owned(),
+        uid: crate::package::digest(["uid", &seed.secret])[..32].to_owned(),
         lineage: lineage(request).to_vec(),
         children: Vec::new(),
-        spec: Arc::new(Spec::next(id, None, tree.clone(), &edit).map_err(Refusal::Values)?),
+        spec: Arc::new(Spec { seed, ..Spec::next(id, None, tree.clone(), &edit).map_err(Refusal::Values)? }),
         walk: Vec::new(),
         catalogs,
         policy,

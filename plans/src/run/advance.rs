@@ -123,7 +123,7 @@ impl Advance<'_> {
             if self.run.steps[step.0].group().is_complete() {
                 continue;
             }
-            self.set_step(step, Step::active(self.now, 1));
+            self.set_step(step, Step::active(self.now, 1, None));
             self.output.effects.extend(self.run.step_effect(step));
             self.open_task(self.plan[step].slots());
             if !self.close_step(step) && self.plan[phase].strategy == Strategy::Serial {
@@ -142,11 +142,15 @@ impl Advance<'_> {
 
     fn close_step(&mut self, step: StepIx) -> bool {
         let state = &self.run.steps[step.0];
-        let (&Step::Active { started_at, attempts, .. }, Some(outcome)) = (state, state.group().drained())
+        let (&Step::Active { started_at, attempts, retried_at, .. }, Some(outcome)) =
+            (state, state.group().drained())
         else {
             return false;
         };
-        self.set_step(step, Step::Finished { outcome, started_at, finished_at: self.now, attempts });
+        self.set_step(
+            step,
+            Step::Finished { outcome, started_at, finished_at: self.now, attempts, retried_at },
+        );
         true
     }
 
@@ -235,6 +239,11 @@ impl Advance<'_> {
         let (was, attempts) = (self.run.status(Part::Step(step)), self.run.steps[step.0].attempts());
         self.run.steps[step.0].count(&old, &self.run.tasks[slot.0]);
 
+        if let Step::Active { attempts: made, retried_at, .. } = &mut self.run.steps[step.0]
+            && *made != attempts
+        {
+            *retried_at = Some(self.now);
+        }
         let new = &self.run.tasks[slot.0];
         let entered = discriminant(&old) != discriminant(new);
         let message = match new {

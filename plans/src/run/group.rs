@@ -105,7 +105,8 @@ impl Group {
     }
 }
 
-/// A step is a group with a clock. `attempts` is the most that any of its tasks has made.
+/// A step is a group with a clock. `attempts` is the most that any of its tasks has made, and
+/// `retried_at` is when the last of those began, unless it was the first.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Step {
     #[default]
@@ -113,6 +114,7 @@ pub enum Step {
     Active {
         started_at: Time,
         attempts: u32,
+        retried_at: Option<Time>,
         tally: Tally,
         retrying: usize,
     },
@@ -121,13 +123,14 @@ pub enum Step {
         started_at: Time,
         finished_at: Time,
         attempts: u32,
+        retried_at: Option<Time>,
     },
 }
 
 impl Step {
     /// An active step whose tasks have yet to be counted.
-    pub fn active(started_at: Time, attempts: u32) -> Self {
-        Self::Active { started_at, attempts, tally: Tally::default(), retrying: 0 }
+    pub fn active(started_at: Time, attempts: u32, retried_at: Option<Time>) -> Self {
+        Self::Active { started_at, attempts, retried_at, tally: Tally::default(), retrying: 0 }
     }
 
     pub(super) fn recounted<'a>(mut self, tasks: impl Iterator<Item = &'a TaskState>) -> Self {

@@ -14,6 +14,7 @@ mod advance;
 pub mod group;
 pub mod retry;
 pub mod task;
+pub mod timeline;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,17 +1,36 @@
-//! One walk over a parsed template. It finds what Go would refuse, and plants the calls through
-//! which the meter follows a rendering.
+//! One walk over a parsed template. It finds what Go would refuse, notes what the template
+//! mentions, and plants calls: for the meter, for maps that change, and to name random call sites.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use gotmpl::parse::{ActionNode, CommandNode, Expr, ListNode, Node, Number, PipeNode, Pos, TextNode};
+
+use regex::Regex;
 
 use super::{functions, meter};
 use crate::problem::{LineError, suggest};
 
 /// Go's own functions that make new text, and must be metered from outside.
 const PRINTERS: [&str; 6] = ["print", "printf", "println", "html", "js", "urlquery"];
-const OTHER_BUILT_INS: [&str; 13] =
-    ["and", "or", "not", "eq", "ne", "lt", "le", "gt", "ge", "len", "index", "slice", "call"];
+const OTHER_BUILT_INS: [&str; 12] =
+    ["and", "or", "not", "eq", "ne", "lt", "le", "gt", "ge", "len", "index", "call"];
+
+/// What a template reads, in any branch.
+#[derive(Debug, Default)]
+pub struct Mentions {
+    /// Each name, with the first line that has it.
+    pub params: BTreeMap<String, usize>,
+    pub pipes: BTreeMap<String, usize>,
+    /// It takes `.Params` as a whole, and so may read any.
+    pub all_params: bool,
+}
 
 pub(super) struct Findings<'a> {
+    pub mentions: Mentions,
+    changes_maps: bool,
+    /// How many call sites have each name so far.
+    sites: BTreeMap<String, usize>,
     source: &'a str,
     newlines: Vec<usize>,
     pub errors: Vec<LineError>,
@@ -19,7 +38,13 @@ pub(super) struct Findings<'a> {
 
 impl<'a> Findings<'a> {
     pub fn new(source: &'a str) -> Self {
+        static CHANGERS: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"[{(|=-]\s*(set|unset|merge|mergeOverwrite)\s").expect("a fixed pattern")
+        });
         Self {
+            mentions: Mentions::default(),
+            changes_maps: CHANGERS.is_match(source),
+            sites: BTreeMap::new(),
             source,
             newlines: source.match_indices('\n').map(|(offset, _)| offset).collect(),
             errors: Vec::new(),
@@ -67,8 +92,11 @@ impl<'a> Findings<'a> {
 
     fn pipe(&mut self, pipe: &mut PipeNode) {
         for mut command in std::mem::take(&mut pipe.commands) {
-            command.args.iter_mut().for_each(|arg| self.expression(arg));
+            command.args.iter_mut().enumerate().for_each(|(place, arg)| self.expression(arg, place == 0));
             let pos = command.pos;
+            if let Some(site) = command.args.first().and_then(|function| self.site(function)) {
+                command.args.insert(1, site);
+            }
             let prints =
                 matches!(command.args.first(), Some(Expr::Identifier(_, f)) if PRINTERS.contains(&&**f));
             for arg in command.args.iter_mut().skip(1).filter(|_| prints) {
@@ -82,14 +110,60 @@ impl<'a> Findings<'a> {
         }
     }
 
-    fn expression(&mut self, expression: &mut Expr) {
+    /// A random function's site is named by what precedes it on its line, so that a password outlasts
+    /// a version of the template that has more lines, or more passwords.
+    fn site(&mut self, function: &Expr) -> Option<Expr> {
+        const LEAD_BYTES: usize = 200;
+        let Expr::Identifier(pos, name) = function else { return None };
+        let before = self.source.get(..pos.offset).filter(|_| functions::is_random(name))?;
+        let lead = before[before.ceil_char_boundary(before.len().saturating_sub(LEAD_BYTES))..]
+            .rsplit('\n')
+            .next()?;
+        let site = format!("{}{name}", lead.replace(|c: char| c.is_whitespace() || "{(\"'-".contains(c), ""));
+        let namesakes = self.sites.entry(site.clone()).or_default();
+        *namesakes += 1;
+        Some(Expr::String(*pos, format!("{site}#{namesakes}").into()))
+    }
+
+    fn mention(&mut self, fields: &[impl AsRef<str>], line: usize) {
+        match &fields.iter().map(AsRef::as_ref).collect::<Vec<_>>()[..] {
+            ["Params"] => self.mentions.all_params = true,
+            ["Params", name, ..] => _ = self.mentions.params.entry((*name).into()).or_insert(line),
+            ["Pipes", name, ..] => _ = self.mentions.pipes.entry((*name).into()).or_insert(line),
+            _ => {}
+        }
+    }
+
+    fn expression(&mut self, expression: &mut Expr, is_called: bool) {
+        let read = match &*expression {
+            Expr::Dot(pos) => Some((*pos, Expr::Dot(*pos), Vec::new())),
+            Expr::Field(pos, fields) => Some((*pos, Expr::Dot(*pos), fields.clone())),
+            Expr::Variable(pos, name, fields) => {
+                Some((*pos, Expr::Variable(*pos, name.clone(), Vec::new()), fields.clone()))
+            }
+            _ => None,
+        };
+        if let Some((pos, root, fields)) = read {
+            self.mention(&fields, pos.line);
+            if self.changes_maps {
+                *expression =
+                    Expr::Chain(pos, Box::new(Expr::Pipe(pos, call(pos, meter::LATEST, root))), fields);
+            }
+            return;
+        }
         match expression {
             Expr::Identifier(pos, name) if !known().any(|function| function == name.as_str()) => {
                 let help = suggest(name, known()).map_or(String::new(), |help| format!("; {help}"));
                 self.errors.push(LineError::new(pos.line, format!("there is no function {name:?}{help}")));
             }
+            Expr::Identifier(pos, name) if !is_called => {
+                let (pos, name) = (*pos, name.clone());
+                if let Some(site) = self.site(expression) {
+                    *expression = Expr::Pipe(pos, call(pos, &name, site));
+                }
+            }
             Expr::Pipe(_, pipe) => self.pipe(pipe),
-            Expr::Chain(_, inner, _) => self.expression(inner),
+            Expr::Chain(_, inner, _) => self.expression(inner, false),
             _ => {}
         }
     }

@@ -15,12 +15,13 @@ pub(super) const MAX_STEPS: u64 = 1_000_000;
 const MAX_BYTES: usize = 16 << 20;
 /// The most that all functions together may take in and give out.
 const MAX_TOTAL_BYTES: usize = 128 << 20;
-const MAX_DEPTH: usize = 100;
+pub(super) const MAX_DEPTH: usize = 100;
 
 // No template can spell these names.
 pub(super) const AT_ACTION: &str = " action";
 pub(super) const AT_TEXT: &str = " text";
 pub(super) const WEIGH: &str = " weigh";
+pub(super) const LATEST: &str = " latest";
 
 #[derive(Clone, Copy, Default)]
 struct Meter {
@@ -54,7 +55,7 @@ pub(super) fn room_for(count: usize, size: usize) -> Result<(), String> {
 pub(super) fn weigh(value: &Value) -> Result<(), String> {
     fn add(value: &Value, depth: usize, total: &mut usize) -> Result<(), String> {
         if depth > MAX_DEPTH {
-            return Err(format!("a value nests more than {MAX_DEPTH} levels deep"));
+            return Err(too_deep());
         }
         *total += size_of::<Value>() + value.as_str().map_or(0, str::len);
         room_for(*total, 1)?;
@@ -67,9 +68,24 @@ pub(super) fn weigh(value: &Value) -> Result<(), String> {
             _ => Ok(()),
         }
     }
-    let (mut meter, mut total) = (METER.get(), 0);
+    let mut total = 0;
     add(value, 0, &mut total)?;
-    meter.bytes += total;
+    spend(total)
+}
+
+pub(super) fn too_deep() -> String {
+    format!("a value nests more than {MAX_DEPTH} levels deep")
+}
+
+/// Charges for work that is slow however small its result, as one of so many that a rendering may do.
+pub(super) fn one_of(allowed: usize, what: &str) -> Result<(), String> {
+    spend(MAX_TOTAL_BYTES / (allowed + 1))
+        .map_err(|_| format!("a template may {what} {allowed} times at most"))
+}
+
+pub(super) fn spend(bytes: usize) -> Result<(), String> {
+    let mut meter = METER.get();
+    meter.bytes = meter.bytes.saturating_add(bytes);
     METER.set(meter);
     match meter.bytes {
         0..=MAX_TOTAL_BYTES => Ok(()),

@@ -1,8 +1,10 @@
 //! Go templates, with KUDO's functions and with limits on what one rendering may cost.
 
+mod aliases;
 mod functions;
 mod instrument;
 mod meter;
+mod occasion;
 
 use std::fmt;
 use std::sync::LazyLock;
@@ -12,7 +14,9 @@ use gotmpl::{MissingKey, TemplateError, Value};
 use regex::Regex;
 
 pub use functions::from_json;
+pub use instrument::Mentions;
 pub use meter::Rendered;
+pub use occasion::{Occasion, Seed};
 
 use crate::problem::LineError;
 
@@ -25,7 +29,10 @@ const MAX_ELSE_IFS: usize = 1000;
 const STACK_BYTES: usize = 64 << 20;
 
 /// A parsed template file.
-pub struct Template(gotmpl::Template);
+pub struct Template {
+    parsed: gotmpl::Template,
+    pub mentions: Mentions,
+}
 
 impl fmt::Debug for Template {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -52,14 +59,17 @@ impl Template {
             if !findings.errors.is_empty() {
                 return Err(findings.errors);
             }
-            Ok(Self(template.add_parse_tree(ROOT, root)))
+            Ok(Self { parsed: template.add_parse_tree(ROOT, root), mentions: findings.mentions })
         })
     }
 
-    pub fn render(&self, data: &Value) -> Result<Rendered, LineError> {
+    pub fn render(&self, data: &Value, occasion: Occasion) -> Result<Rendered, LineError> {
         stacker::grow(STACK_BYTES, || {
             let mut output = meter::Output::start();
-            match self.0.execute_template_fmt(&mut output, ROOT, data) {
+            occasion::begin(occasion);
+            let outcome = self.parsed.execute_template_fmt(&mut output, ROOT, data);
+            aliases::forget();
+            match outcome {
                 Ok(()) => Ok(output.finish()),
                 Err(error) => Err(output.fault(describe(error))),
             }
@@ -150,7 +160,7 @@ mod tests {
     fn render(source: &str) -> Result<String, String> {
         let parsed = Template::parse(source).map_err(|errors| errors[0].to_string())?;
         let data = from_json(&serde_json::json!({"A": "1"}));
-        parsed.render(&data).map(|out| out.text).map_err(|error| error.to_string())
+        parsed.render(&data, Occasion::default()).map(|out| out.text).map_err(|error| error.to_string())
     }
 
     #[test]
@@ -194,6 +204,9 @@ mod tests {
                 "renders to more",
             ),
             ("{{ define \"a\" }}{{ template \"a\" }}{{ end }}{{ template \"a\" }}".into(), "200 deep"),
+            ("{{ $d := dict }}{{ set $d \"self\" $d }}{{ $d }}".into(), "levels deep"),
+            ("{{ randAlpha 100000000000 }}".into(), "too large"),
+            ("{{ regexMatch \"((a{999}){999}){999}\" \"\" }}".into(), "regular expression"),
             (chain(MAX_ELSE_IFS), "200 deep"),
             (chain(100_000), "`else if`"),
         ] {
@@ -205,7 +218,7 @@ mod tests {
     #[test]
     fn rendered_lines_lead_back_to_the_template() {
         let parsed = Template::parse("{{ range until 3 }}\nx\n{{- end }}\nlast\n").unwrap();
-        let rendered = parsed.render(&Value::Nil).unwrap();
+        let rendered = parsed.render(&Value::Nil, Occasion::default()).unwrap();
         assert_eq!(rendered.text, "\nx\nx\nx\nlast\n");
         assert_eq!([2, 4, 5].map(|line| rendered.source_line(line)), [2, 2, 4]);
     }

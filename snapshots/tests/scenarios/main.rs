@@ -7,6 +7,7 @@ mod day_two;
 mod draft;
 mod embedding;
 mod errors;
+mod library;
 mod objects;
 mod stories;
 mod strategies;

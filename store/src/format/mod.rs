@@ -5,6 +5,7 @@
 //! the Unix epoch. `docs/architecture.md` lists the tables and their keys.
 
 mod head;
+mod history;
 mod objects;
 mod run;
 
@@ -14,11 +15,14 @@ use std::sync::Arc;
 use phaseline_plans::operator::Operator;
 use phaseline_plans::params::Values;
 use phaseline_plans::spec::{Spec, Tree};
+use phaseline_plans::template::Seed;
+use phaseline_plans::time::Time;
 use serde::{Deserialize, Serialize};
 
 pub use self::head::HeadRow;
+pub use self::history::{HistoryRow, SpanRow};
 pub use self::objects::{ObjectRow, PipeRow};
-pub use self::run::{HistoryRow, RunRow, StepRow, TaskRow};
+pub use self::run::{RunRow, StepRow, TaskRow};
 use crate::store::StoreError;
 
 pub const VERSION: u32 = 1;
@@ -46,6 +50,8 @@ struct SpecRow {
     values: Values,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pipes: BTreeMap<String, String>,
+    /// What random functions draw from, and when the instance was installed.
+    seed: (String, u64),
 }
 
 impl TreeRow {
@@ -72,11 +78,22 @@ impl TreeRow {
 
 impl SpecRow {
     fn of(spec: &Spec) -> Self {
-        Self { tree: TreeRow::of(&spec.tree), values: spec.values.clone(), pipes: spec.pipes.clone() }
+        Self {
+            tree: TreeRow::of(&spec.tree),
+            values: spec.values.clone(),
+            pipes: spec.pipes.clone(),
+            seed: (spec.seed.secret.clone(), spec.seed.born.0),
+        }
     }
 
     fn decode(self, operators: &Operators) -> Result<Arc<Spec>, StoreError> {
-        Ok(Arc::new(Spec { tree: self.tree.decode(operators)?, values: self.values, pipes: self.pipes }))
+        let seed = Seed { secret: self.seed.0, born: Time(self.seed.1) };
+        Ok(Arc::new(Spec {
+            tree: self.tree.decode(operators)?,
+            values: self.values,
+            pipes: self.pipes,
+            seed,
+        }))
     }
 }
 

@@ -1,12 +1,12 @@
-//! The `run`, `step`, `task` and `history` records.
+//! The `run`, `step` and `task` records.
 
 use std::sync::Arc;
 
-use phaseline_plans::instance::{Cause, Entry};
+use phaseline_plans::instance::Entry;
 use phaseline_plans::plan::{SlotIx, StepIx};
 use phaseline_plans::run::group::{Outcome, Step};
 use phaseline_plans::run::task::TaskState;
-use phaseline_plans::run::{Ending, Header, Part, Run, RunState, Status};
+use phaseline_plans::run::{Ending, Header, Run, RunState};
 use phaseline_plans::time::Time;
 use serde::{Deserialize, Serialize};
 
@@ -51,6 +51,8 @@ pub struct StepRow {
     started_at: u64,
     attempts: u32,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    retried_at: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     finished: Option<(OutcomeRow, u64)>,
 }
 
@@ -72,21 +74,6 @@ pub enum TaskRow {
     Complete,
     Failed { cause: String },
     Cancelled,
-}
-
-/// A run's summary. It needs no package, so old packages can go while their runs stay.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct HistoryRow {
-    pub id: u64,
-    pub plan: String,
-    pub status: Status,
-    pub cause: Cause,
-    pub message: Option<String>,
-    pub operator_version: String,
-    pub app_version: Option<String>,
-    pub started_at: u64,
-    pub finished_at: Option<u64>,
 }
 
 impl RunRow {
@@ -153,29 +140,40 @@ impl StepRow {
     pub fn of(step: &Step) -> Option<Self> {
         match *step {
             Step::Pending => None,
-            Step::Active { started_at, attempts, .. } => {
-                Some(Self { started_at: started_at.0, attempts, finished: None })
-            }
-            Step::Finished { outcome, started_at, finished_at, attempts } => {
+            Step::Active { started_at, attempts, retried_at, .. } => Some(Self {
+                started_at: started_at.0,
+                attempts,
+                retried_at: retried_at.map(|at| at.0),
+                finished: None,
+            }),
+            Step::Finished { outcome, started_at, finished_at, attempts, retried_at } => {
                 let outcome = match outcome {
                     Outcome::Complete => OutcomeRow::Complete,
                     Outcome::Cancelled => OutcomeRow::Cancelled,
                     Outcome::Failed => OutcomeRow::Failed,
                 };
-                Some(Self { started_at: started_at.0, attempts, finished: Some((outcome, finished_at.0)) })
+                Some(Self {
+                    started_at: started_at.0,
+                    attempts,
+                    retried_at: retried_at.map(|at| at.0),
+                    finished: Some((outcome, finished_at.0)),
+                })
             }
         }
     }
 
     fn decode(self) -> Step {
-        let (started_at, attempts) = (Time(self.started_at), self.attempts);
-        let Some((outcome, at)) = self.finished else { return Step::active(started_at, attempts) };
+        let (started_at, attempts, retried_at) =
+            (Time(self.started_at), self.attempts, self.retried_at.map(Time));
+        let Some((outcome, at)) = self.finished else {
+            return Step::active(started_at, attempts, retried_at);
+        };
         let outcome = match outcome {
             OutcomeRow::Complete => Outcome::Complete,
             OutcomeRow::Cancelled => Outcome::Cancelled,
             OutcomeRow::Failed => Outcome::Failed,
         };
-        Step::Finished { outcome, started_at, finished_at: Time(at), attempts }
+        Step::Finished { outcome, started_at, finished_at: Time(at), attempts, retried_at }
     }
 }
 
@@ -214,23 +212,6 @@ impl TaskRow {
             Self::Complete => TaskState::Complete,
             Self::Failed { cause } => TaskState::Failed { cause },
             Self::Cancelled => TaskState::Cancelled,
-        }
-    }
-}
-
-impl HistoryRow {
-    pub fn of(Entry { order, run, .. }: &Entry) -> Self {
-        let (header, operator) = (run.header(), run.spec.operator());
-        Self {
-            id: header.id,
-            plan: run.plan.name.clone(),
-            status: run.status(Part::Plan),
-            cause: order.cause,
-            message: run.message(Part::Plan),
-            operator_version: operator.listing.version.to_string(),
-            app_version: operator.listing.app_version.as_ref().map(ToString::to_string),
-            started_at: header.started_at.0,
-            finished_at: if let RunState::Finished { at, .. } = header.state { Some(at.0) } else { None },
         }
     }
 }

@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use clap::Subcommand;
+use clap::{Args, Subcommand, ValueEnum};
+
+use super::Values;
 
 #[derive(Subcommand)]
 pub enum Local {
@@ -12,10 +14,103 @@ pub enum Local {
     /// Publish and search catalogs
     #[command(subcommand)]
     Catalog(Catalog),
+    /// Print a script that completes commands and options
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+/// A package, and where its children are.
+#[derive(Args)]
+pub struct Subject {
+    /// A folder, a .tgz, a URL, or a name in a catalog
+    #[arg(default_value = ".")]
+    pub package: String,
+    /// A folder of packages, or the path or URL of an index.yaml
+    #[arg(long = "catalog", alias = "repo", value_name = "CATALOG")]
+    pub catalogs: Vec<String>,
+    /// The operator versions to choose from, for a name in a catalog
+    #[arg(long, alias = "operator-version", value_name = "RANGE")]
+    pub version: Option<String>,
+    /// A task kind that the embedding program registers, and that is taken on trust
+    #[arg(long = "task-kind", value_name = "KIND")]
+    pub kinds: Vec<String>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Notation {
+    Mermaid,
+    Dot,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum SchemaOf {
+    Operator,
+    Params,
 }
 
 #[derive(Subcommand)]
 pub enum Package {
+    /// Make a package to start from, with a scenario and schemas for editors
+    New {
+        /// The folder to make; its name becomes the package's
+        package: PathBuf,
+    },
+    /// Report all that is wrong with a package and its children, or is doubtful
+    Verify {
+        #[command(flatten)]
+        subject: Subject,
+        #[command(flatten)]
+        values: Values,
+    },
+    /// Print the objects that a plan applies, those of children included
+    Render {
+        #[command(flatten)]
+        subject: Subject,
+        /// The plan
+        #[arg(long, default_value = "deploy", alias = "name")]
+        plan: String,
+        /// The instance's name [default: OPERATOR-instance]
+        #[arg(long, value_name = "NAME", value_parser = super::label)]
+        instance: Option<String>,
+        /// Print the package tree and its Instance as KUDO's resources, for the controller
+        #[arg(long, conflicts_with = "plan")]
+        resources: bool,
+        #[command(flatten)]
+        values: Values,
+    },
+    /// Draw the plans and the children
+    Graph {
+        #[command(flatten)]
+        subject: Subject,
+        /// Draw this plan only; it may be repeated
+        #[arg(long = "plan", value_name = "PLAN")]
+        plans: Vec<String>,
+        /// The language of the drawing
+        #[arg(long, value_enum, default_value = "mermaid")]
+        format: Notation,
+    },
+    /// Run the scenarios under tests/ on a simulated cluster, in virtual time
+    Test {
+        /// The package's folder
+        #[arg(default_value = ".")]
+        package: PathBuf,
+        /// Run these files only
+        scenarios: Vec<PathBuf>,
+        /// Write what happens into each file, as what is expected
+        #[arg(long)]
+        update: bool,
+        /// Where children are found by name
+        #[arg(long = "catalog", alias = "repo", value_name = "CATALOG")]
+        catalogs: Vec<String>,
+    },
+    /// Print the JSON Schema of operator.yaml or params.yaml
+    Schema {
+        /// Which of the two
+        #[arg(value_enum)]
+        file: SchemaOf,
+    },
     /// Pack a folder into a tarball, the same bytes every time
     Create {
         /// The package's folder

@@ -1,14 +1,18 @@
 //! The command line. A parsed command is also what travels to the process that holds the state.
 
+mod controller;
+pub mod help;
 mod local;
 mod options;
 mod stateful;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use serde::{Deserialize, Serialize};
 
+pub use self::controller::*;
 pub use self::local::*;
 pub use self::options::*;
 pub use self::stateful::*;
@@ -29,6 +33,16 @@ pub enum Top {
     Stateful(Box<Command>),
     #[command(flatten)]
     Local(Local),
+    /// Serve KUDO's custom resources, so that kubectl and GitOps tools can run plans
+    #[command(subcommand)]
+    Controller(Controller),
+}
+
+impl Top {
+    pub fn stays_up(&self) -> bool {
+        matches!(self, Self::Controller(Controller::Run { .. }))
+            || matches!(self, Self::Stateful(command) if command.serves())
+    }
 }
 
 const EXIT_STATUS: &str = "Exit status: 0 done; 1 a plan failed or was cancelled; 2 refused, and nothing \
@@ -58,8 +72,54 @@ pub struct Global {
     /// The form of the result
     #[arg(short, long, global = true, value_enum, default_value = "text", value_name = "FORMAT")]
     pub output: Format,
+    /// The form of all that goes to stderr
+    #[arg(long, global = true, value_enum, default_value = "text", value_name = "FORMAT")]
+    pub log_format: LogFormat,
     #[command(flatten)]
     pub settings: Settings,
+    #[command(flatten)]
+    pub storage: Storage,
+}
+
+/// Where the state is kept.
+#[derive(Args)]
+pub struct Storage {
+    /// Keep the state in the state folder, or in Secrets of the cluster
+    #[arg(long, global = true, value_enum, default_value = "sled", env = "PHASELINE_STORE")]
+    pub store: StoreKind,
+    /// The namespace of the cluster store
+    #[arg(long, global = true, value_name = "NAMESPACE", default_value = SYSTEM_NAMESPACE, value_parser = label)]
+    pub store_namespace: String,
+    /// Which of several cluster stores in that namespace [default: one for each controller's share]
+    #[arg(long, global = true, value_name = "NAME", value_parser = label)]
+    pub shard: Option<String>,
+    /// How long after a leader's death another replica takes over the cluster store
+    #[arg(long, global = true, value_name = "DURATION", default_value = "15s", value_parser = lease_duration)]
+    pub lease_duration: Duration,
+}
+
+pub const SYSTEM_NAMESPACE: &str = "phaseline-system";
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum StoreKind {
+    Sled,
+    Cluster,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+pub fn label(text: &str) -> Result<String, String> {
+    phaseline_plans::names::check_label(text).map(|()| text.to_owned())
+}
+
+fn lease_duration(text: &str) -> Result<Duration, String> {
+    let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    let is_usable = (2..=3600).contains(&duration.as_secs()) && duration.subsec_nanos() == 0;
+    is_usable.then_some(duration).ok_or("give whole seconds, from 2s to 1h".into())
 }
 
 /// What a state folder remembers once it has been given.

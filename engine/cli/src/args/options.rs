@@ -1,5 +1,6 @@
 //! Groups of options that several commands take.
 
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -35,6 +36,15 @@ pub struct Change {
     pub sweep: Sweep,
     #[command(flatten)]
     pub wait: Wait,
+    #[command(flatten)]
+    pub dry: DryRun,
+}
+
+#[derive(Args, Clone, Serialize, Deserialize)]
+pub struct DryRun {
+    /// Show which plans would run and what they would change, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
 }
 
 #[derive(Args, Clone, Serialize, Deserialize)]
@@ -107,4 +117,22 @@ pub struct Patience {
     /// KUDO's flag, in seconds.
     #[arg(long, hide = true)]
     pub(super) wait_time: Option<u64>,
+}
+
+#[derive(Args, Clone, Serialize, Deserialize)]
+pub struct Listen {
+    /// Serve status, health and metrics over HTTP: on a PORT of loopback, or on ADDRESS:PORT
+    #[arg(long = "listen", value_name = "[ADDRESS:]PORT", num_args = 0..=1, default_missing_value = "8080", value_parser = address)]
+    pub address: Option<SocketAddr>,
+}
+
+fn address(text: &str) -> Result<SocketAddr, String> {
+    match text.strip_prefix(':').unwrap_or(text).parse() {
+        Ok(port) => Ok((Ipv4Addr::LOCALHOST, port).into()),
+        Err(_) => text
+            .to_socket_addrs()
+            .map_err(|error| error.to_string())?
+            .next()
+            .ok_or("it has no address".into()),
+    }
 }

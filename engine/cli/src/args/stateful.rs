@@ -1,11 +1,12 @@
 //! The commands that need the state.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Subcommand;
 use serde::{Deserialize, Serialize};
 
-use super::{Change, Of, Patience, Sweep, Values, Versions, Wait};
+use super::{Change, DryRun, Listen, Of, Patience, Share, Sweep, Values, Versions, Wait};
 
 #[derive(Subcommand, Clone, Serialize, Deserialize)]
 pub enum Command {
@@ -31,6 +32,8 @@ pub enum Command {
         versions: Versions,
         #[command(flatten)]
         wait: Wait,
+        #[command(flatten)]
+        dry: DryRun,
     },
     /// Change an instance's values, and run the plans that they trigger
     Update {
@@ -63,6 +66,8 @@ pub enum Command {
         sweep: Sweep,
         #[command(flatten)]
         wait: Wait,
+        #[command(flatten)]
+        dry: DryRun,
     },
     /// Show, start, stop and resume plans
     #[command(subcommand)]
@@ -86,9 +91,26 @@ pub enum Command {
         /// How often to check for upgrades, beginning at once; 0s never does
         #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = humantime::parse_duration)]
         check_interval: Duration,
+        #[command(flatten)]
+        listen: Listen,
     },
+    /// `controller run`.
+    #[command(skip)]
+    Control { share: Share, listen: Listen },
     /// Remove stored packages that no instance needs any more
     Gc,
+    /// Write the whole state, values included, to a file
+    Export {
+        /// The file, which only you can read [default: stdout]
+        file: Option<PathBuf>,
+    },
+    /// Add the instances of an export to the state; resume then runs what is unfinished
+    Import {
+        /// The file [default: stdin]
+        file: Option<PathBuf>,
+        #[arg(skip)]
+        text: String,
+    },
 }
 
 #[derive(Subcommand, Clone, Serialize, Deserialize)]
@@ -96,7 +118,16 @@ pub enum Plan {
     /// Show an instance's plans, and where the latest run stands
     Status(Of),
     /// List an instance's runs, oldest first
-    History(Of),
+    History {
+        #[command(flatten)]
+        of: Of,
+        /// Draw the latest run's steps as bars, with retries and the critical path
+        #[arg(long)]
+        timeline: bool,
+        /// Draw this run instead
+        #[arg(long, value_name = "ID", requires = "timeline")]
+        run: Option<u64>,
+    },
     /// Run a plan by name; values hold for that run alone
     Trigger {
         #[command(flatten)]
@@ -114,6 +145,8 @@ pub enum Plan {
         values: Values,
         #[command(flatten)]
         wait: Wait,
+        #[command(flatten)]
+        dry: DryRun,
     },
     /// Stop the running plan, in the children too
     Cancel {
@@ -150,7 +183,13 @@ pub enum Get {
     #[command(alias = "parameters")]
     Params(Of),
     /// List the objects that an instance has applied
-    Objects(Of),
+    Objects {
+        #[command(flatten)]
+        of: Of,
+        /// Show only those that somebody else has edited or deleted
+        #[arg(long)]
+        drift: bool,
+    },
 }
 
 #[derive(Subcommand, Clone, Serialize, Deserialize)]
@@ -179,26 +218,61 @@ pub enum Upgrades {
         id: String,
         #[command(flatten)]
         wait: Wait,
+        #[command(flatten)]
+        dry: DryRun,
     },
     /// Say why an instance is not on the newest version
     Why(Of),
 }
 
 impl Command {
-    /// Whether it may run tasks, and so needs the cluster.
+    /// Whether it needs the cluster.
     pub fn acts(&self) -> bool {
         !matches!(
             self,
-            Self::Get(_)
+            Self::Get(Get::Instances { .. } | Get::Params(_) | Get::Objects { drift: false, .. })
+                | Self::Export { .. }
                 | Self::Gc
                 | Self::Policy(_)
-                | Self::Plan(Plan::Status(_) | Plan::History(_))
+                | Self::Plan(Plan::Status(_) | Plan::History { .. })
                 | Self::Upgrades(Upgrades::List | Upgrades::Why(_))
         )
     }
 
+    /// Whether it may change the state.
+    pub fn writes(&self) -> bool {
+        (self.acts() && !self.is_dry_run() && !matches!(self, Self::Get(_)))
+            || matches!(self, Self::Gc | Self::Policy(_))
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        match self {
+            Self::Install { dry, .. }
+            | Self::Uninstall { dry, .. }
+            | Self::Update { change: Change { dry, .. } }
+            | Self::Upgrade { change: Change { dry, .. }, .. }
+            | Self::Plan(Plan::Trigger { dry, .. })
+            | Self::Upgrades(Upgrades::Approve { dry, .. }) => dry.dry_run,
+            _ => false,
+        }
+    }
+
     pub fn serves(&self) -> bool {
-        matches!(self, Self::Serve { .. })
+        self.listen().is_some()
+    }
+
+    pub fn listen(&self) -> Option<&Listen> {
+        match self {
+            Self::Serve { listen, .. } | Self::Control { listen, .. } => Some(listen),
+            _ => None,
+        }
+    }
+
+    pub fn share(&self) -> Option<&Share> {
+        match self {
+            Self::Control { share, .. } => Some(share),
+            _ => None,
+        }
     }
 
     pub fn no_wait(&self) -> bool {

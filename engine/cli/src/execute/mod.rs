@@ -1,5 +1,6 @@
 //! Carries out a command on the engine, in whichever process holds it.
 
+mod chart;
 mod request;
 mod upgrades;
 
@@ -13,6 +14,7 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::args::{Command, Get, Of, Plan, Upgrades};
 use crate::failure::{Exit, Failure, PROGRAM};
+use crate::output::text::count;
 use crate::wire::{Answer, Call, Ending, Frame, Report, Runner, Tree};
 
 const REDRAW_AFTER: Duration = Duration::from_millis(80);
@@ -30,9 +32,13 @@ impl Execution<'_> {
         let id = |of: &Of| InstanceId::new(namespace, &of.instance);
         Ok(match &self.call.command {
             Command::Plan(Plan::Status(of)) => Answer::Status(self.tree(&id(of)).await?),
-            Command::Plan(Plan::History(of)) => Answer::History(engine.history(&id(of)).await?),
+            Command::Plan(Plan::History { of, timeline: true, run }) => {
+                Answer::Chart(chart::of(engine, &id(of), *run).await?)
+            }
+            Command::Plan(Plan::History { of, .. }) => Answer::History(engine.history(&id(of)).await?),
             Command::Get(Get::Params(of)) => Answer::Params(engine.params(&id(of)).await?),
-            Command::Get(Get::Objects(of)) => Answer::Objects(engine.objects(&id(of)).await?),
+            Command::Get(Get::Objects { of, drift: true }) => Answer::Drift(engine.drift(&id(of)).await?),
+            Command::Get(Get::Objects { of, .. }) => Answer::Objects(engine.objects(&id(of)).await?),
             Command::Get(Get::Instances { all_namespaces }) => {
                 Answer::Instances(engine.instances(Some(namespace).filter(|_| !all_namespaces)).await?)
             }
@@ -40,8 +46,14 @@ impl Execution<'_> {
             Command::Upgrades(Upgrades::Why(of)) => Answer::Explanation(engine.explain(&id(of)).await?),
             Command::Upgrades(Upgrades::Check { .. }) => self.check().await?,
             Command::Gc => Answer::Collected(engine.gc().await?),
+            Command::Export { .. } => Answer::Verbatim(engine.export().await?),
+            Command::Import { file, text } => self.import(file.as_deref(), text).await?,
+            command if command.is_dry_run() => {
+                Answer::Preview(engine.preview(request::of(command, namespace)?).await?)
+            }
             Command::Resume { .. } => self.resume().await?,
-            Command::Serve { check_interval } => self.serve(*check_interval).await?,
+            Command::Serve { check_interval, .. } => self.serve(*check_interval).await?,
+            Command::Control { .. } => self.serve(Duration::ZERO).await?,
             command @ Command::Policy(_) => self.set_policy(request::of(command, namespace)?).await?,
             command => Answer::Request(self.request(request::of(command, namespace)?).await?),
         })
@@ -100,6 +112,30 @@ impl Execution<'_> {
             ending,
             kept,
             upgraded: matches!(call.command, Command::Upgrades(_) | Command::Upgrade { package: None, .. }),
+        })
+    }
+
+    async fn import(&self, file: Option<&std::path::Path>, text: &str) -> Result<Answer, Failure> {
+        let name_file = |mut failure: Failure| {
+            failure
+                .problems
+                .iter_mut()
+                .for_each(|it| it.file = file.map_or("stdin".into(), |file| file.display().to_string()));
+            failure
+        };
+        let instances = self.engine.import(text).await.map_err(|error| name_file(error.into()))?;
+        let unfinished = self.engine.unfinished().await?.len();
+        if matches!(self.runner, Runner::Serve { .. }) {
+            self.engine.resume().await?;
+        } else if unfinished > 0 {
+            self.send(Frame::Warning(format!(
+                "there is unfinished work in {}, which resume runs",
+                count(unfinished, "instance")
+            )));
+        }
+        Ok(Answer::Local {
+            text: format!("Imported {}.\n", count(instances, "instance")),
+            data: serde_json::json!({"instances": instances}),
         })
     }
 

@@ -1,18 +1,52 @@
 //! Carries out the commands that need neither state nor a cluster.
 
+mod graph;
+pub mod manifests;
+mod notation;
 mod publish;
+mod render;
+mod resources;
+mod scaffold;
+mod scenarios;
+mod survey;
 
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use crate::args::{Catalog, Local, Package};
+use phaseline_plans::schema;
+
+use crate::args::{Catalog, Global, Local, Package, SchemaOf, help};
 use crate::failure::Failure;
 use crate::output::Printer;
+use crate::prepare::merge;
 use crate::wire::Answer;
 
-pub fn run(command: Local, printer: &Printer) -> Result<Answer, Failure> {
+pub fn run(command: Local, global: &Global, printer: &Printer) -> Result<Answer, Failure> {
     match command {
+        Local::Package(Package::New { package }) => scaffold::new(&package),
+        Local::Package(Package::Verify { subject, mut values }) => {
+            merge(&mut values)?;
+            survey::verify(&subject, &values.merged)
+        }
+        Local::Package(Package::Render { subject, plan, instance, resources, mut values }) => {
+            merge(&mut values)?;
+            let wanted =
+                render::Wanted { instance, namespace: global.namespace.clone(), values: values.merged };
+            survey::with_tree(&subject, printer, |survey, tree| match resources {
+                true => resources::all(tree, wanted),
+                false => render::plan(survey, tree, wanted, &plan),
+            })
+        }
+        Local::Package(Package::Graph { subject, plans, format }) => {
+            survey::with_tree(&subject, printer, |_, tree| {
+                Ok(Answer::Verbatim(notation::write(&graph::of(tree, &plans)?, format)))
+            })
+        }
+        Local::Package(Package::Test { package, scenarios, update, catalogs }) => {
+            scenarios::test(&package, scenarios, &catalogs, update)
+        }
+        Local::Package(Package::Schema { file }) => Ok(Answer::Verbatim(schema(file))),
         Local::Package(Package::Create { package, destination, overwrite }) => {
             publish::create(&package, &destination, overwrite)
         }
@@ -20,17 +54,55 @@ pub fn run(command: Local, printer: &Printer) -> Result<Answer, Failure> {
         Local::Catalog(Catalog::Search { text, catalogs }) => {
             publish::search(&text.unwrap_or_default(), &catalogs, printer)
         }
+        Local::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(
+                shell,
+                &mut help::command(),
+                help::program().replace(' ', "-"),
+                &mut script,
+            );
+            Ok(Answer::Verbatim(String::from_utf8_lossy(&script).into_owned()))
+        }
     }
 }
 
-/// A reader sees the old file or the new one, and never a part.
+fn schema(file: SchemaOf) -> String {
+    format!(
+        "{:#}\n",
+        match file {
+            SchemaOf::Operator => schema::operator(),
+            SchemaOf::Params => schema::params(),
+        }
+    )
+}
+
+/// Puts an export in a file that only its owner can read.
+pub fn save(answer: Answer, file: &Path) -> Result<Answer, Failure> {
+    match answer {
+        Answer::Verbatim(text) if file != Path::new("-") => {
+            write_as(file, text.as_bytes(), 0o600).map(|()| Answer::Nothing)
+        }
+        other => Ok(other),
+    }
+}
+
 fn write(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
+    write_as(path, bytes, 0o666)
+}
+
+/// A reader sees the old file or the new one, and never a part. A device or a link is written through.
+fn write_as(path: &Path, bytes: &[u8], mode: u32) -> Result<(), Failure> {
     let write = || {
+        if path.symlink_metadata().is_ok_and(|it| !it.is_file()) {
+            return std::fs::write(path, bytes);
+        }
         let folder = path.parent().unwrap_or(path);
         std::fs::create_dir_all(folder)?;
         let mut file =
-            tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(folder)?;
+            tempfile::Builder::new().permissions(PermissionsExt::from_mode(mode)).tempfile_in(folder)?;
         file.write_all(bytes)?;
+        file.as_file().sync_all()?;
         file.persist(path).map(drop).map_err(std::io::Error::from)
     };
     write().map_err(|error| Failure::refused(format!("{} cannot be written: {error}", path.display())))

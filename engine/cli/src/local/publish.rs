@@ -8,7 +8,7 @@ use serde_json::json;
 use super::write;
 use crate::failure::Failure;
 use crate::output::Printer;
-use crate::output::text::{clean, table};
+use crate::output::text::{clean, count, table};
 use crate::wire::Answer;
 
 pub fn create(package: &Path, destination: &Path, overwrite: bool) -> Result<Answer, Failure> {
@@ -30,7 +30,7 @@ pub fn index(folder: &Path, url: Option<&str>, printer: &Printer) -> Result<Answ
     index.warnings.iter().for_each(|warning| printer.warn(warning));
     write(&path, index.yaml.as_bytes())?;
     let (path, versions) = (path.display().to_string(), index.versions);
-    let text = format!("{} lists {versions} version{}\n", clean(&path), if versions == 1 { "" } else { "s" });
+    let text = format!("{} lists {}\n", clean(&path), count(versions, "version"));
     Ok(Answer::Local { text, data: json!({"path": path, "versions": versions}) })
 }
 

@@ -1,28 +1,30 @@
 //! All that is printed. Results go to stdout; progress, warnings and errors to stderr.
 
+pub mod diff;
+pub mod log;
+mod preview;
+pub mod problems;
 mod results;
 pub mod text;
+mod timeline;
 mod tree;
 mod upgrades;
 
 use std::io::{IsTerminal, Write};
-use std::path::Path;
 
 use console::{Term, style};
 use indicatif::{ProgressBar, ProgressStyle};
-use phaseline::{News, Notice, Problem};
+use phaseline::{News, Notice};
 
 use self::text::{clean, quote};
 use self::tree::Painter;
-use crate::args::{Format, Global};
+use crate::args::{Format, Global, LogFormat, SYSTEM_NAMESPACE, StoreKind};
 use crate::failure::{Failure, PROGRAM};
 use crate::wire::{Answer, Ending, Report, Runner, Tree};
 
-/// A package with more faults than this has one cause for most of them.
-const MAX_PROBLEMS: usize = 50;
-
 pub struct Printer {
     format: Format,
+    logs_json: bool,
     simulated: bool,
     /// The options with which a suggested command reaches the same instance.
     options: String,
@@ -40,17 +42,27 @@ pub fn what_goes_on(runner: Runner) -> String {
 }
 
 impl Printer {
-    pub fn new(format: Format) -> Self {
-        Self { format, simulated: false, options: String::new(), live: None }
+    pub fn new(global: &Global) -> Self {
+        Self {
+            format: global.output,
+            logs_json: global.log_format == LogFormat::Json,
+            simulated: false,
+            options: String::new(),
+            live: None,
+        }
     }
 
     pub fn begin(&mut self, global: &Global, simulated: bool) {
         let path = |path: &Option<std::path::PathBuf>| path.as_ref().map(|path| path.display().to_string());
+        let storage = &global.storage;
         let given = [
             ("--state", path(&global.state)),
             ("--kubeconfig", path(&global.kubeconfig)),
             ("--context", global.context.clone()),
             ("-n", global.namespace.clone()),
+            ("--store", (storage.store == StoreKind::Cluster).then(|| "cluster".into())),
+            ("--store-namespace", Some(storage.store_namespace.clone()).filter(|it| it != SYSTEM_NAMESPACE)),
+            ("--shard", storage.shard.clone()),
         ];
         self.options = given
             .iter()
@@ -64,11 +76,14 @@ impl Printer {
     }
 
     pub fn is_live(&self) -> bool {
-        std::io::stderr().is_terminal() && !console::is_dumb()
+        std::io::stderr().is_terminal() && !console::is_dumb() && !self.logs_json
     }
 
     /// A reader that has gone is no reason to stop a plan, so errors are ignored.
     fn say(&self, line: impl std::fmt::Display) {
+        if self.logs_json {
+            return log::line(&line.to_string());
+        }
         let line = format!("{line}\n");
         let print = || _ = std::io::stderr().write_all(line.as_bytes());
         self.live.as_ref().map_or_else(print, |live| live.suspend(print));
@@ -78,17 +93,13 @@ impl Printer {
         self.say(format!("{} {}", style("warning:").for_stderr().yellow().bold(), clean(text)));
     }
 
-    pub fn serving(&self, folder: &Path, holder: Runner) {
-        self.say(clean(&match holder {
-            Runner::Nobody => format!("Serving {} as process {}.", folder.display(), std::process::id()),
-            Runner::Command { pid } | Runner::Serve { pid } => {
-                format!("Process {pid} holds {}; standing by to take over.", folder.display())
-            }
-        }));
+    pub fn tell(&self, text: &str) {
+        self.say(clean(text));
     }
 
     pub fn notice(&self, notice: &Notice) {
         match &notice.news {
+            _ if self.logs_json => log::notice(notice),
             News::Warning(text) => self.warn(&format!("{}: {text}", notice.instance.name)),
             News::Removed(object) if self.is_live() => {
                 self.say(clean(&format!("{}: removed {object}", notice.instance.name)))
@@ -135,6 +146,9 @@ impl Printer {
             }
             None => {}
         }
+        if let Ok(Answer::Preview(preview)) = &outcome {
+            preview.warnings.iter().for_each(|warning| self.warn(warning));
+        }
         if let Ok(answer) = &outcome {
             let text = results::render(answer, self.format, if self.simulated { " (simulated)" } else { "" });
             match std::io::stdout().write_all(text.as_bytes()) {
@@ -158,7 +172,14 @@ impl Printer {
             .map(|report| self.conclude(report))
             .chain(outcome.as_ref().err().map(|failure| self.fail(failure)))
             .collect();
-        statuses.into_iter().max().unwrap_or(0)
+        let verdict = match &outcome {
+            Ok(Answer::Verdict { exit, .. }) => exit.map(|exit| exit as u8),
+            Ok(Answer::Preview(preview)) => {
+                preview.failure.as_ref().map(|_| crate::failure::Exit::Failed as u8)
+            }
+            _ => None,
+        };
+        statuses.into_iter().chain(verdict).max().unwrap_or(0)
     }
 
     fn conclude(&self, report: &Report) -> u8 {
@@ -187,31 +208,21 @@ impl Printer {
     }
 
     fn help(&self, help: &str) {
-        let help = help.replace(PROGRAM, &format!("{PROGRAM}{}", self.options));
+        let help = help.replace(PROGRAM, &format!("`{}{}", crate::args::help::program(), self.options));
         self.say(format!("{} {}", style("help:").for_stderr().cyan().bold(), clean(&help)));
     }
 
     fn fail(&self, failure: &Failure) -> u8 {
-        let here = std::env::current_dir()
-            .ok()
-            .filter(|here| here.parent().is_some())
-            .map(|here| format!("{}/", here.display()));
-        let relative = |text: &str| clean(&here.as_ref().map_or(text.into(), |here| text.replace(here, "")));
         for line in failure.message.lines() {
-            self.say(format!("{} {}", style("error:").for_stderr().red().bold(), relative(line)));
+            self.say(format!(
+                "{} {}",
+                style("error:").for_stderr().red().bold(),
+                clean(&problems::relative(line))
+            ));
         }
-        for Problem { file, line, message, help, excerpt, .. } in failure.problems.iter().take(MAX_PROBLEMS) {
-            let place =
-                format!("{}{}", relative(file), line.map_or(String::new(), |line| format!(":{line}")));
-            self.say(format!("  {}: {}", style(place).for_stderr().bold(), clean(message)));
-            excerpt
-                .iter()
-                .for_each(|excerpt| self.say(style(format!("    | {}", clean(excerpt))).for_stderr().dim()));
-            help.iter().for_each(|help| self.say(format!("    {}", clean(help))));
-        }
-        if failure.problems.len() > MAX_PROBLEMS {
-            self.say(format!("  and {} more", failure.problems.len() - MAX_PROBLEMS));
-        }
+        problems::lines(&failure.problems, "  ", console::Style::for_stderr)
+            .iter()
+            .for_each(|line| self.say(line));
         failure.help.iter().for_each(|help| self.help(help));
         failure.exit as u8
     }

@@ -1,13 +1,14 @@
 //! Answers as text, JSON or YAML. The JSON is a promise: later releases only add to it.
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use phaseline::status::{InstanceStatus, RunSummary};
+use phaseline_plans::yaml;
 use serde_json::{Value, json};
 
-use super::text::{clean, table};
+use super::text::{clean, duration, table};
 use super::tree::{Painter, time};
-use super::upgrades;
+use super::{preview, timeline, upgrades};
 use crate::args::Format;
 use crate::wire::{Answer, Ending, Report};
 
@@ -15,10 +16,12 @@ use crate::wire::{Answer, Ending, Report};
 pub fn render(answer: &Answer, format: Format, label: &str) -> String {
     match (format, answer) {
         (_, Answer::Nothing) => String::new(),
+        (_, Answer::Verbatim(text)) => text.clone(),
         (Format::Json, _) => format!("{:#}\n", data(answer)),
-        (Format::Yaml, _) | (_, Answer::Params(_)) => {
-            format!("{}\n", phaseline_plans::yaml::to_string(&data(answer)).trim_end_matches('\n'))
+        (_, Answer::Manifests(objects)) => {
+            objects.iter().map(|object| format!("---\n{}", yaml::to_string(object))).collect()
         }
+        (Format::Yaml, _) | (_, Answer::Params(_)) => yaml::to_string(&data(answer)),
         (_, Answer::Status(tree)) => Painter::STDOUT.status(tree),
         (_, Answer::Instances(instances)) => table(
             ["NAMESPACE", "NAME", "OPERATOR", "VERSION", "APP", "PARENT", "PLAN", "STATUS"],
@@ -50,7 +53,10 @@ pub fn render(answer: &Answer, format: Format, label: &str) -> String {
                 + &upgrades::proposals(proposals)
         }
         (_, Answer::Explanation(explanation)) => upgrades::explanation(explanation),
-        (_, Answer::Local { text, .. }) => text.clone(),
+        (_, Answer::Local { text, .. } | Answer::Verdict { text, .. }) => text.clone(),
+        (_, Answer::Preview(foreseen)) => preview::preview(foreseen),
+        (_, Answer::Drift(drifts)) => preview::drift(drifts),
+        (_, Answer::Chart(chart)) => timeline::draw(chart),
         (_, Answer::Request(report)) => summary(report, label),
         (_, Answer::Resumed(reports)) if reports.is_empty() => "Nothing is unfinished.\n".into(),
         (_, Answer::Resumed(reports)) => reports.iter().map(|report| summary(report, label)).collect(),
@@ -83,8 +89,12 @@ fn data(answer: &Answer) -> Value {
             json!({"upgraded": reports.iter().map(report).collect::<Vec<_>>(), "proposals": proposals})
         }
         Answer::Explanation(explanation) => json!(explanation),
-        Answer::Local { data, .. } => data.clone(),
-        Answer::Nothing => Value::Null,
+        Answer::Local { data, .. } | Answer::Verdict { data, .. } => data.clone(),
+        Answer::Preview(preview) => json!(preview),
+        Answer::Drift(drifts) => json!(drifts),
+        Answer::Chart(chart) => json!(chart.timeline),
+        Answer::Manifests(objects) => json!({"apiVersion": "v1", "kind": "List", "items": objects}),
+        Answer::Nothing | Answer::Verbatim(_) => Value::Null,
     }
 }
 
@@ -111,10 +121,7 @@ fn instance_row(status: &InstanceStatus) -> [String; 8] {
 fn run_row(run: &RunSummary) -> [String; 8] {
     let took =
         run.finished_at.and_then(|end| SystemTime::from(end).duration_since(run.started_at.into()).ok());
-    let took = took.map(|took| match took.as_secs() {
-        0..60 => format!("{:.1}s", took.as_secs_f64()),
-        seconds => humantime::format_duration(Duration::from_secs(seconds)).to_string(),
-    });
+    let took = took.map(duration);
     let RunSummary { id, plan, status, cause, operator_version, message, .. } = run.clone();
     [
         id.to_string(),

@@ -36,3 +36,14 @@ pub fn table<const N: usize>(heading: [&str; N], rows: impl Iterator<Item = [Str
     };
     rows.iter().map(line).collect()
 }
+
+pub fn duration(took: std::time::Duration) -> String {
+    match took.as_secs() {
+        0..60 => format!("{:.1}s", took.as_secs_f64()),
+        seconds => humantime::format_duration(std::time::Duration::from_secs(seconds)).to_string(),
+    }
+}
+
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

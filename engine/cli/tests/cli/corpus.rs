@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::user::{User, project};
 
-fn corpus() -> PathBuf {
+pub fn corpus() -> PathBuf {
     project().join("../shared/corpus/packages").canonicalize().expect("the corpus must be in ../shared")
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::user::User;
 
-fn completed_tasks(progress: &str) -> BTreeSet<&str> {
+pub fn completed_tasks(progress: &str) -> BTreeSet<&str> {
     let paths = progress.lines().filter_map(|line| line.strip_suffix(" COMPLETE")?.rsplit(' ').next());
     paths.filter(|path| path.matches('/').count() == 3).collect()
 }

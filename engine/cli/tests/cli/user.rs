@@ -11,7 +11,7 @@ use tempfile::TempDir;
 pub struct User {
     home: TempDir,
     /// Given to every command.
-    options: Vec<String>,
+    pub options: Vec<String>,
 }
 
 pub struct Ran {
@@ -22,6 +22,22 @@ pub struct Ran {
 
 pub fn project() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap()
+}
+
+pub fn binary() -> PathBuf {
+    std::env::var_os("PHASELINE_BIN").unwrap_or(env!("CARGO_BIN_EXE_phaseline").into()).into()
+}
+
+/// Asks again and again, for two minutes at most.
+#[track_caller]
+pub fn eventually<T: PartialEq<U> + std::fmt::Debug, U: std::fmt::Debug>(ask: impl Fn() -> T, expected: U) {
+    let start = std::time::Instant::now();
+    while let answer = ask()
+        && answer != expected
+    {
+        assert!(start.elapsed().as_secs() < 120, "it stays {answer:?}, and not {expected:?}");
+        std::thread::sleep(std::time::Duration::from_millis(200));
+    }
 }
 
 pub fn bed() -> PathBuf {
@@ -53,6 +69,10 @@ impl User {
         Self { options: vec!["--kubeconfig".into(), kubeconfig, "-n".into(), namespace], ..Self::new() }
     }
 
+    pub fn namespace(&self) -> &str {
+        &self.options[3]
+    }
+
     pub fn path(&self, path: &str) -> PathBuf {
         self.home.path().join(path)
     }
@@ -64,15 +84,16 @@ impl User {
 
     /// Starts a command. `PHASELINE_BIN` may name another build than the one under test.
     pub fn start(&self, line: &str) -> Running {
-        let binary = std::env::var_os("PHASELINE_BIN").unwrap_or(env!("CARGO_BIN_EXE_phaseline").into());
-        let mut command = Command::new(binary);
-        command.env_clear().env("HOME", self.home.path()).current_dir(self.home.path());
-        command
-            .args(line.split(' '))
-            .args(&self.options)
-            .stdin(Stdio::null())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
+        self.spawn(Command::new(binary()).args(line.split(' ')).args(&self.options))
+    }
+
+    pub fn spawn(&self, command: &mut Command) -> Running {
+        let given: Vec<_> = command
+            .get_envs()
+            .filter_map(|(name, value)| Some((name.to_owned(), value?.to_owned())))
+            .collect();
+        command.env_clear().envs(given).env("HOME", self.home.path()).current_dir(self.home.path());
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn().unwrap();
         Running { stderr: BufReader::new(child.stderr.take().unwrap()), child, err: String::new() }
     }
@@ -102,6 +123,13 @@ impl User {
             .collect()
     }
 
+    #[track_caller]
+    pub fn apply(&self, manifests: &str) {
+        self.write("manifests.yaml", format!("---\n{manifests}"));
+        self.kubectl(&format!("apply -f {}", self.path("manifests.yaml").display()));
+    }
+
+    #[track_caller]
     pub fn kubectl(&self, line: &str) -> String {
         let output = Command::new("kubectl")
             .args(&self.options)
@@ -118,10 +146,15 @@ impl User {
 pub struct Running {
     child: Child,
     stderr: BufReader<ChildStderr>,
-    err: String,
+    pub err: String,
 }
 
 impl Running {
+    /// The last word that it has said.
+    pub fn last_word(&self) -> String {
+        self.err.split_whitespace().last().unwrap().to_owned()
+    }
+
     /// Reads its progress up to a line that holds this text.
     #[track_caller]
     pub fn until(mut self, text: &str) -> Self {

@@ -1,9 +1,10 @@
-//! Base64, digests, JSON and YAML.
+//! Base64, base32, digests, JSON and YAML.
 
 use std::sync::Arc;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
+use data_encoding::BASE32;
 use gotmpl::Value;
 use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
@@ -21,6 +22,15 @@ pub(super) const ALL: &[(&str, Function)] = &[
             BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).map_err(|_| "the value is not base64")?;
         string(String::from_utf8(bytes).map_err(|_| "the decoded value is not UTF-8 text")?)
     }),
+    ("b32enc", |a| strings(a).and_then(|[text]| string(BASE32.encode(text.as_bytes())))),
+    ("b32dec", |a| {
+        let bytes = BASE32.decode(strings::<1>(a)?[0].as_bytes()).map_err(|_| "the value is not base32")?;
+        string(String::from_utf8(bytes).map_err(|_| "the decoded value is not UTF-8 text")?)
+    }),
+    ("adler32sum", |a| {
+        strings(a).and_then(|[text]| string(adler2::adler32_slice(text.as_bytes()).to_string()))
+    }),
+    ("sha1sum", |a| strings(a).and_then(|[text]| string(hex::encode(sha1::Sha1::digest(text))))),
     ("sha256sum", |a| strings(a).and_then(|[text]| string(hex::encode(Sha256::digest(text))))),
     ("toYaml", |a| exactly(a).and_then(|[value]| string(yaml::to_string(&to_json(value))))),
     ("toJson", |a| exactly(a).and_then(|[value]| string(html_safe(&to_json(value).to_string())))),

@@ -1,9 +1,16 @@
 //! The functions that KUDO adds to Go's, with the behaviour of sprig 2.22.
 
+mod certificates;
+mod ciphers;
 mod collections;
+mod dates;
 mod encoding;
+mod maps;
 mod numbers;
+mod parsing;
+mod random;
 mod text;
+mod words;
 
 use std::sync::{Arc, LazyLock};
 
@@ -11,15 +18,25 @@ use gotmpl::{FuncMap, TemplateError, Value, ValueFunc};
 
 pub use encoding::from_json;
 
-use super::meter;
+use super::{aliases, meter, occasion};
 
 /// A function's error never quotes its arguments, which may be parameter values.
 type Outcome = Result<Value, String>;
 type Function = fn(&[Value]) -> Outcome;
+/// Takes a seed that is its call site's own.
+type RandomFunction = fn([u8; 32], &[Value]) -> Outcome;
+
+const RANDOM: [&[(&str, RandomFunction)]; 3] = [certificates::RANDOM, ciphers::RANDOM, random::RANDOM];
+
+/// Such a function gets the name of its call site as a first argument.
+pub(super) fn is_random(function: &str) -> bool {
+    RANDOM.into_iter().flatten().any(|(name, _)| *name == function)
+}
 
 pub(super) fn all() -> &'static FuncMap {
     static ALL: LazyLock<FuncMap> = LazyLock::new(|| {
-        let hooks: [(&str, Function); 3] = [
+        let hooks: [(&str, Function); _] = [
+            (meter::LATEST, |args| exactly(args).and_then(|[value]| aliases::latest(value))),
             (meter::AT_ACTION, |args| meter::step(args.first(), false)),
             (meter::AT_TEXT, |args| meter::step(args.first(), true)),
             (meter::WEIGH, |args| {
@@ -30,18 +47,37 @@ pub(super) fn all() -> &'static FuncMap {
             let hook: ValueFunc = Arc::new(move |args| hook(args).map_err(TemplateError::Exec));
             (name.to_owned(), hook)
         });
-        let families = [collections::ALL, encoding::ALL, numbers::ALL, text::ALL];
+        let families = [
+            certificates::ALL,
+            ciphers::ALL,
+            collections::ALL,
+            dates::ALL,
+            encoding::ALL,
+            maps::ALL,
+            numbers::ALL,
+            parsing::ALL,
+            text::ALL,
+            words::ALL,
+        ];
+        let random = RANDOM.into_iter().flatten().map(|&(name, function)| {
+            let seeded = move |args: &[Value]| {
+                let (site, args) = args.split_first().ok_or("has no call site")?;
+                function(occasion::draw(str_of(site)?), args)
+            };
+            (name.to_owned(), metered(name, seeded))
+        });
         families
             .into_iter()
             .flatten()
             .map(|&(name, f)| (name.to_owned(), metered(name, f)))
+            .chain(random)
             .chain(hooks)
             .collect()
     });
     &ALL
 }
 
-fn metered(name: &'static str, function: Function) -> ValueFunc {
+fn metered(name: &'static str, function: impl Fn(&[Value]) -> Outcome + Send + Sync + 'static) -> ValueFunc {
     Arc::new(move |args| {
         let call = || -> Outcome {
             args.iter().try_for_each(meter::weigh)?;
@@ -77,6 +113,22 @@ fn list_of(value: &Value) -> Result<&[Value], String> {
         Value::List(items) => Ok(items),
         other => Err(mismatch("a list", other)),
     }
+}
+
+fn map_of(value: &Value) -> Result<&Arc<aliases::Map>, String> {
+    match value {
+        Value::Map(map) => Ok(map),
+        other => Err(mismatch("a map", other)),
+    }
+}
+
+fn map<K: Into<Arc<str>>>(entries: impl IntoIterator<Item = (K, Value)>) -> Outcome {
+    Ok(Value::Map(Arc::new(entries.into_iter().map(|(key, value)| (key.into(), value)).collect())))
+}
+
+/// A map whose values are all strings.
+fn record<const N: usize>(fields: [(&str, &str); N]) -> Outcome {
+    map(fields.map(|(key, text)| (key, Value::String(text.into()))))
 }
 
 fn string(text: impl Into<Arc<str>>) -> Outcome {

@@ -11,6 +11,17 @@ pub(super) const ALL: &[(&str, Function)] = &[
     ("float64", |a| exactly(a).map(|[n]| Value::Float(coerce_float(n)))),
     ("floor", |a| exactly(a).map(|[n]| Value::Float(coerce_float(n).floor()))),
     ("ceil", |a| exactly(a).map(|[n]| Value::Float(coerce_float(n).ceil()))),
+    ("round", |a| {
+        let (number, places, threshold) = match a {
+            [number, places] => (number, places, 0.5),
+            [number, places, threshold] => (number, places, coerce_float(threshold)),
+            _ => return Err("takes 2 or 3 arguments".into()),
+        };
+        let scale = 10f64.powf(int_of(places)? as f64);
+        let scaled = coerce_float(number) * scale;
+        Ok(Value::Float(if scaled.fract() >= threshold { scaled.ceil() } else { scaled.floor() } / scale))
+    }),
+    ("toDecimal", |a| exactly(a).map(|[n]| Value::Int(i64::from_str_radix(&n.to_string(), 8).unwrap_or(0)))),
     ("add", |a| Ok(Value::Int(a.iter().map(coerce).fold(0, i64::wrapping_add)))),
     ("add1", |a| exactly(a).map(|[n]| Value::Int(coerce(n).wrapping_add(1)))),
     ("sub", |a| exactly(a).map(|[x, y]| Value::Int(coerce(x).wrapping_sub(coerce(y))))),
@@ -31,7 +42,7 @@ pub(super) const ALL: &[(&str, Function)] = &[
 ];
 
 /// Strings are read in base 10, and whatever is no number counts as zero.
-fn coerce(value: &Value) -> i64 {
+pub(super) fn coerce(value: &Value) -> i64 {
     match value {
         Value::String(text) => text.parse().unwrap_or(0),
         Value::Int(number) => *number,

@@ -7,7 +7,34 @@ use super::{Function, Outcome, exactly, int_of, list, meter, str_of, string};
 pub(super) const ALL: &[(&str, Function)] = &[
     ("toString", |a| string(printed(&exactly::<1>(a)?[0]))),
     ("trim", |a| strings(a).and_then(|[text]| string(text.trim()))),
-    ("trimAll", |a| strings(a).and_then(|[set, text]| string(text.trim_matches(|c| set.contains(c))))),
+    ("trimAll", trim_all),
+    ("trimall", trim_all),
+    ("hello", |_| string("Hello!")),
+    ("toStrings", |a| {
+        exactly(a)
+            .and_then(|[items]| list(printed_items(items).into_iter().map(|item| Value::String(item.into()))))
+    }),
+    ("substr", |a| {
+        let [start, end, text] = exactly(a)?;
+        let bytes = str_of(text)?.as_bytes();
+        let (start, end) = (
+            usize::try_from(int_of(start)?).unwrap_or(0),
+            usize::try_from(int_of(end)?).unwrap_or(usize::MAX),
+        );
+        string(String::from_utf8_lossy(
+            bytes.get(start..end.min(bytes.len())).ok_or("the bounds lie outside the string")?,
+        ))
+    }),
+    ("splitn", |a| {
+        let [separator, count, text] = exactly(a)?;
+        let (separator, count) = (str_of(separator)?, usize::try_from(int_of(count)?).unwrap_or(usize::MAX));
+        let mut parts: Vec<_> = split(separator, str_of(text)?)?.collect();
+        if parts.len() > count {
+            let rest: Vec<_> = parts.drain(count.saturating_sub(1)..).map(|part| printed(&part)).collect();
+            parts.extend((count > 0).then(|| Value::String(rest.join(separator).into())));
+        }
+        numbered(parts.into_iter())
+    }),
     ("trimPrefix", |a| strings(a).and_then(|[part, text]| string(text.strip_prefix(part).unwrap_or(text)))),
     ("trimSuffix", |a| strings(a).and_then(|[part, text]| string(text.strip_suffix(part).unwrap_or(text)))),
     ("upper", |a| strings(a).and_then(|[text]| string(text.to_uppercase()))),
@@ -38,12 +65,7 @@ pub(super) const ALL: &[(&str, Function)] = &[
         string(text.replace(old, new))
     }),
     ("splitList", |a| strings(a).and_then(|[separator, text]| list(split(separator, text)?))),
-    ("split", |a| {
-        let [separator, text] = strings(a)?;
-        let parts =
-            split(separator, text)?.enumerate().map(|(index, part)| (format!("_{index}").into(), part));
-        Ok(Value::Map(std::sync::Arc::new(parts.collect())))
-    }),
+    ("split", |a| strings(a).and_then(|[separator, text]| numbered(split(separator, text)?))),
     ("join", |a| {
         let [separator, items] = exactly(a)?;
         let (separator, items) = (str_of(separator)?, printed_items(items));
@@ -56,6 +78,16 @@ pub(super) const ALL: &[(&str, Function)] = &[
         list(items.into_iter().map(|item| Value::String(item.into())))
     }),
 ];
+
+fn trim_all(args: &[Value]) -> Outcome {
+    let [set, text] = strings(args)?;
+    let set: std::collections::BTreeSet<_> = set.chars().collect();
+    string(text.trim_matches(|c| set.contains(&c)))
+}
+
+fn numbered(parts: impl Iterator<Item = Value>) -> Outcome {
+    super::map(parts.enumerate().map(|(index, part)| (format!("_{index}"), part)))
+}
 
 pub(super) fn strings<const N: usize>(args: &[Value]) -> Result<[&str; N], String> {
     let mut texts = [""; N];

@@ -1,0 +1,22 @@
+# yaml-language-server: $schema=schemas/operator.json
+apiVersion: kudo.dev/v1beta1
+name: NAME
+operatorVersion: 0.1.0
+appVersion: "1.27"
+
+tasks:
+  - name: settings
+    kind: Apply
+    spec: {resources: [settings.yaml]}
+  - name: app
+    kind: Apply
+    spec: {resources: [app.yaml]}
+
+plans:
+  # An install runs deploy. So does a change or an upgrade, until there is an update or upgrade plan.
+  deploy:
+    phases:
+      - name: main
+        steps:
+          - {name: configure, tasks: [settings]}
+          - {name: serve, tasks: [app], timeout: 10m}

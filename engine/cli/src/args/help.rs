@@ -1,0 +1,83 @@
+//! The name that the program goes by, and an example for each command.
+
+use std::path::Path;
+
+use clap::CommandFactory;
+
+use super::Cli;
+
+/// Each begins with its command's words.
+const EXAMPLES: &[&str] = &[
+    "install ./kafka --instance events -n data --create-namespace -p BROKER_COUNT=5",
+    "install kafka --catalog ./packages --version ^1.3 --dry-run",
+    "update --instance events -p BROKER_COUNT=7 --dry-run",
+    "upgrade ./kafka-next --instance events --prune",
+    "uninstall --instance events",
+    "plan status --instance events",
+    "plan history --instance events --timeline",
+    "plan trigger --instance db --name backup -p BACKUP_NAME=friday",
+    "plan cancel --instance events",
+    "plan retry --instance events",
+    "get instances -A",
+    "get params --instance events",
+    "get objects --instance events --drift",
+    "policy set --instance events --channel stable --auto-upgrade patch",
+    "upgrades check",
+    "upgrades list",
+    "upgrades approve 3fa85f6457 --dry-run",
+    "upgrades why --instance events",
+    "resume --timeout 10m",
+    "serve --listen 8080",
+    "gc",
+    "export state.jsonl",
+    "import state.jsonl --store cluster",
+    "package new ./shop",
+    "package verify ./shop -o json",
+    "package render ./shop --plan deploy -p REPLICAS=3",
+    "package graph ./shop --format dot",
+    "package test ./shop --update",
+    "package schema operator",
+    "package create ./shop --destination ./site",
+    "catalog index ./site",
+    "catalog search kafka --catalog ./site/index.yaml",
+    "completions bash",
+    "controller crds",
+    "controller manifests --image example.org/phaseline:1",
+    "controller run --store cluster --watch-namespace data",
+];
+
+/// kubectl runs a program named `kubectl-phaseline` for `kubectl phaseline`.
+pub fn program() -> &'static str {
+    let is_plugin =
+        std::env::args_os().next().is_some_and(|path| Path::new(&path).ends_with("kubectl-phaseline"));
+    if is_plugin { "kubectl phaseline" } else { "phaseline" }
+}
+
+pub fn command() -> clap::Command {
+    Cli::command().bin_name(program()).mut_subcommands(|command| with_examples(command, ""))
+}
+
+fn with_examples(command: clap::Command, above: &str) -> clap::Command {
+    let words = format!("{above}{} ", command.get_name());
+    let own = EXAMPLES.iter().filter(|example| format!("{example} ").starts_with(&words));
+    let text: String = own.map(|example| format!("\n  {} {example}", program())).collect();
+    command.after_help(format!("Examples:{text}")).mut_subcommands(|inner| with_examples(inner, &words))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_command_has_an_example_and_every_example_parses() {
+        let root = command();
+        let mut open: Vec<_> = root.get_subcommands().collect();
+        while let Some(command) = open.pop() {
+            assert!(command.get_after_help().unwrap().to_string().contains("phaseline"), "{command}");
+            open.extend(command.get_subcommands());
+        }
+        for example in EXAMPLES {
+            command().try_get_matches_from(["phaseline"].into_iter().chain(example.split(' '))).unwrap();
+        }
+    }
+}

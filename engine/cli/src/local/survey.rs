@@ -1,0 +1,106 @@
+//! Reads a package and its children for the commands that look at them, and `package verify`.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use console::{Style, style};
+use phaseline::{Problem, catalog};
+use phaseline_plans::compile::CustomKinds;
+use phaseline_plans::operator::Child;
+use phaseline_plans::package::Location;
+use phaseline_plans::params::Values;
+use phaseline_plans::spec::Tree;
+use phaseline_plans::verify::Survey;
+use phaseline_plans::version::{Policy, Range};
+use serde_json::{Value, json};
+
+use crate::args::Subject;
+use crate::failure::{Exit, Failure};
+use crate::output::text::count;
+use crate::output::{Printer, problems};
+use crate::prepare::{is_path, is_url};
+use crate::wire::Answer;
+
+impl CustomKinds for Subject {
+    fn names(&self) -> Vec<&str> {
+        self.kinds.iter().map(String::as_str).collect()
+    }
+
+    fn check(&self, kind: &str, _: &Value) -> Option<Result<(), String>> {
+        self.names().contains(&kind).then_some(Ok(()))
+    }
+}
+
+fn read<T>(
+    subject: &Subject,
+    then: impl FnOnce(Survey, Option<Arc<Tree>>) -> Result<T, Failure>,
+) -> Result<T, Failure> {
+    let (mut lookup, package) = (catalog::lookup(subject.catalogs.clone()), subject.package.clone());
+    let location = if is_url(&package) {
+        Ok(catalog::download(&package)?)
+    } else if is_path(&package) || subject.catalogs.is_empty() {
+        Location::open(Path::new(&package))
+    } else {
+        let versions = Policy {
+            version: subject.version.as_deref().map(Range::parse).transpose().map_err(Failure::refused)?,
+            ..Policy::default()
+        };
+        let wanted = Child {
+            package,
+            versions,
+            instance_name: None,
+            parameter_file: None,
+            plan: None,
+            enabling_parameter: None,
+        };
+        Ok(lookup(&wanted)
+            .map_err(Failure::refused)?
+            .ok_or_else(|| Failure::refused("no catalog is named"))?)
+    };
+    let mut survey = Survey::new(subject, &mut lookup);
+    let tree = location
+        .map_err(|problem| survey.findings.errors.insert(problem))
+        .ok()
+        .and_then(|location| survey.read(&location));
+    then(survey, tree)
+}
+
+/// Refuses a tree that does not compile.
+pub fn with_tree(
+    subject: &Subject,
+    printer: &Printer,
+    then: impl FnOnce(&Survey, &Arc<Tree>) -> Result<Answer, Failure>,
+) -> Result<Answer, Failure> {
+    read(subject, |survey, tree| match tree.filter(|_| survey.findings.errors.is_empty()) {
+        Some(tree) => {
+            survey
+                .findings
+                .warnings
+                .iter()
+                .for_each(|warning| printer.warn(&problems::relative(&warning.to_string())));
+            then(&survey, &tree)
+        }
+        None => Err(Failure {
+            problems: Vec::from_iter(survey.findings.errors),
+            ..Failure::refused("the package does not compile")
+        }),
+    })
+}
+
+pub fn verify(subject: &Subject, values: &Values) -> Result<Answer, Failure> {
+    let findings = read(subject, |mut survey, tree| {
+        tree.iter().for_each(|tree| survey.examine(tree, values));
+        Ok(survey.findings)
+    })?;
+    let [warnings, errors]: [Vec<Problem>; 2] = [findings.warnings, findings.errors].map(Vec::from_iter);
+    let shown = [(&warnings, style("warning:").yellow()), (&errors, style("error:").red())];
+    let lines = shown
+        .into_iter()
+        .flat_map(|(all, word)| problems::lines(all, &format!("{} ", word.bold()), Style::for_stdout));
+    let total = format!("{}, {}", count(errors.len(), "error"), count(warnings.len(), "warning"));
+    Ok(Answer::Verdict {
+        text: lines.chain([total]).map(|line| line + "\n").collect(),
+        data: json!({"valid": errors.is_empty(), "errors": errors, "warnings": warnings}),
+        exit: (!errors.is_empty()).then_some(Exit::Refused),
+    })
+}

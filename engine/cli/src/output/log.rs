@@ -1,0 +1,42 @@
+//! The log. With `--log-format json` it also takes all else that would go to stderr.
+
+use phaseline::{News, Notice};
+use tracing_subscriber::EnvFilter;
+
+use crate::args::LogFormat;
+
+/// Without `RUST_LOG`, only a process that stays up logs, and only what is wrong.
+pub fn start(format: LogFormat, stays_up: bool) {
+    let ours = if stays_up || format == LogFormat::Json { "phaseline=warn" } else { "off" };
+    let filter = std::env::var(EnvFilter::DEFAULT_ENV).unwrap_or(ours.into());
+    let filter = EnvFilter::new(format!("{filter},{}=info", module_path!()));
+    let log = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .log_internal_errors(false);
+    match format {
+        LogFormat::Text => log.with_ansi(console::colors_enabled_stderr()).init(),
+        LogFormat::Json => log.json().flatten_event(true).init(),
+    }
+}
+
+pub fn line(line: &str) {
+    let line = console::strip_ansi_codes(line);
+    match line.split_once(": ") {
+        Some(("error", text)) => tracing::error!("{text}"),
+        Some(("warning", text)) => tracing::warn!("{text}"),
+        _ => tracing::info!("{line}"),
+    }
+}
+
+pub fn notice(notice: &Notice) {
+    let (namespace, instance, run, path) =
+        (&notice.instance.namespace, &notice.instance.name, notice.run, notice.path.join("/"));
+    match &notice.news {
+        News::Warning(text) => tracing::warn!(namespace, instance, run, path, "{text}"),
+        News::Transition { status, .. } => {
+            tracing::info!(namespace, instance, run, path, %status, "{notice}")
+        }
+        _ => tracing::info!(namespace, instance, run, path, "{notice}"),
+    }
+}

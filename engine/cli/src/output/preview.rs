@@ -1,0 +1,51 @@
+//! Dry runs and drift, as text. The summary comes last, where a long diff leaves it in sight.
+
+use console::style;
+use phaseline::preview::{Action, Difference, Drift, Preview};
+
+use super::diff;
+use super::text::clean;
+
+fn heading(text: String) -> String {
+    format!("{}\n", style(clean(&text)).bold())
+}
+
+fn section(title: &str, items: impl Iterator<Item = String>) -> String {
+    let lines: String = items.map(|item| format!("  {}\n", clean(&item))).collect();
+    if lines.is_empty() { lines } else { heading(format!("{title}:")) + &lines }
+}
+
+pub fn preview(preview: &Preview) -> String {
+    let named = |change: &Difference| format!("{}: {} {}", change.instance, change.action, change.object);
+    let shown = preview
+        .changes
+        .iter()
+        .filter(|change| change.action != Action::Delete && change.before != change.after);
+    let diffs =
+        shown.map(|change| heading(named(change)) + &diff::of_objects(&change.before, &change.after) + "\n");
+    let restarts = preview.changes.iter().filter(|change| change.restarts);
+    let children = preview.leftover_children.iter().map(|name| format!("child {name}"));
+    let summary = [
+        section(
+            "Plans that would run",
+            preview.runs.iter().map(|run| format!("{}: {}, because {}", run.instance, run.plan, run.reason)),
+        ),
+        section("Objects that would change", preview.changes.iter().map(named)),
+        section("Workloads that would restart", restarts.map(|change| change.object.to_string())),
+        section("Kept, unless --purge", preview.kept.iter().map(ToString::to_string)),
+        section(
+            "Left over, until --prune",
+            preview.leftover_objects.iter().map(ToString::to_string).chain(children),
+        ),
+        section("It would not complete", preview.failure.iter().cloned()),
+    ];
+    let idle = if preview.runs.is_empty() { "No plan would run. " } else { "" };
+    diffs.chain(summary).chain([format!("{idle}This was a dry run, and nothing has changed.\n")]).collect()
+}
+
+pub fn drift(drifts: &[Drift]) -> String {
+    let each = |drift: &Drift| {
+        heading(format!("{}: {}", drift.object, drift.drift)) + &diff::of_objects(&drift.applied, &drift.live)
+    };
+    if drifts.is_empty() { "Nothing has drifted.\n".into() } else { drifts.iter().map(each).collect() }
+}

@@ -1,0 +1,226 @@
+//! What a request would do, and what others have done to an instance's objects.
+//!
+//! A preview is the real scheduler at work on a copy of the state, with every write to the cluster
+//! made as a dry run. It takes each object to become healthy, and each custom task to complete.
+
+mod cluster;
+mod store;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use phaseline_plans::instance::{Cause, Instance};
+use phaseline_plans::names::{InstanceId, ObjectRef};
+use phaseline_plans::operator::UPDATE;
+use phaseline_plans::run::Status;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use self::cluster::DryCluster;
+use self::store::CopyOnRead;
+use crate::engine::Engine;
+use crate::error::Error;
+use crate::notice::{News, Notice};
+use crate::request::Request;
+use crate::scheduler::{Scheduler, Settings};
+
+/// The result of [`Engine::preview`]. Its JSON is a promise.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Preview {
+    /// The plans that would run, in the whole tree, in the order in which they would start.
+    pub runs: Vec<Foreseen>,
+    /// The objects that would change.
+    pub changes: Vec<Difference>,
+    /// What an uninstall or a prune would keep.
+    pub kept: Vec<ObjectRef>,
+    /// The objects that no task would render any more, and that would stay until they are pruned.
+    pub leftover_objects: Vec<ObjectRef>,
+    /// The children that would stay so.
+    pub leftover_children: Vec<String>,
+    /// What the request and its tasks would warn of.
+    pub warnings: Vec<String>,
+    /// Why the request would not complete, if the preview has met a reason. It ends there.
+    pub failure: Option<String>,
+}
+
+/// A run in a [`Preview`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Foreseen {
+    /// The instance that would run it.
+    pub instance: String,
+    /// The plan's name.
+    pub plan: String,
+    /// Why. It names parameters, and never their values.
+    pub reason: String,
+}
+
+/// An object before and after, without status and bookkeeping, and with a Secret's data hidden.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Difference {
+    /// The instance whose object it is.
+    pub instance: String,
+    /// The object.
+    #[serde(flatten)]
+    pub object: ObjectRef,
+    /// What would be done to it.
+    pub action: Action,
+    /// Whether its pods would be replaced.
+    pub restarts: bool,
+    /// As it is.
+    pub before: Option<Value>,
+    /// As it would be.
+    pub after: Option<Value>,
+}
+
+/// What a request would do to an object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
+pub enum Action {
+    /// It is not there yet.
+    Create,
+    /// It is changed in place.
+    Change,
+    /// It is deleted and made again, as a Job that is repeated.
+    Replace,
+    /// It goes.
+    Delete,
+}
+
+/// An object that is not as its instance left it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Drift {
+    /// The object.
+    #[serde(flatten)]
+    pub object: ObjectRef,
+    /// What has become of it.
+    pub drift: Drifted,
+    /// If it was edited: as it would be, were it applied again. It is shown as in a [`Difference`].
+    pub applied: Option<Value>,
+    /// If it was edited: as it is.
+    pub live: Option<Value>,
+}
+
+/// What has become of an object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
+pub enum Drifted {
+    /// A field that the package sets has another value.
+    Edited,
+    /// It is not there.
+    Deleted,
+    /// It no longer bears the instance's mark: it was replaced, or taken over.
+    Unmarked,
+}
+
+impl Engine {
+    /// What [`submit`](Self::submit) would lead to. It changes nothing, and is refused as that would be.
+    pub async fn preview(&self, request: Request) -> Result<Preview, Error> {
+        let settings = &self.scheduler.settings;
+        let cluster = settings.cluster.clone().map(|real| Arc::new(DryCluster::new(real)));
+        let copy = Engine::new(Scheduler::new(Settings {
+            store: Arc::new(CopyOnRead::new(settings.store.clone())),
+            cluster: cluster.clone().map(|cluster| cluster as _),
+            owner: None,
+            history_limit: usize::MAX,
+            previews: true,
+            ..settings.clone()
+        }));
+        let (mut notices, receipt) = (copy.notices(), copy.submit(request.deferred(false)).await?);
+        let mut preview = Preview { warnings: receipt.warnings().to_vec(), ..Preview::default() };
+        let (mut ids, mut started) = (BTreeSet::from([receipt.instance().clone()]), Vec::new());
+        let mut take = |notice: Notice| match &notice.news {
+            News::Warning(text) => preview.warnings.push(format!("{}: {text}", notice.instance.name)),
+            News::Transition { status: Status::InProgress, .. } if notice.path.len() == 1 => {
+                started.push(notice)
+            }
+            _ => {}
+        };
+        let mut ended = std::pin::pin!(receipt.wait());
+        let outcome = loop {
+            tokio::select! {
+                biased;
+                Some(notice) = notices.next() => take(notice),
+                outcome = &mut ended => break outcome,
+            }
+        };
+        copy.shutdown().await;
+        std::iter::from_fn(|| notices.try_next()).for_each(take);
+        match outcome {
+            Ok(completion) => preview.kept = completion.kept,
+            Err(error @ (Error::Failed { .. } | Error::Cancelled { .. } | Error::Held { .. })) => {
+                preview.failure = Some(error.to_string())
+            }
+            Err(error) => return Err(error),
+        }
+        for Notice { instance: id, run, mut path, .. } in started {
+            let (before, after) = (self.scheduler.snapshot(&id).await?, copy.scheduler.snapshot(&id).await?);
+            let history = if after.is_some() { copy.history(&id).await? } else { Vec::new() };
+            let (plan, cause) = (path.remove(0), history.iter().find(|it| it.id == run).map(|it| it.cause));
+            preview.runs.push(Foreseen {
+                instance: id.name.clone(),
+                reason: reason(&plan, cause, before.as_ref(), after.as_ref()),
+                plan,
+            });
+            ids.insert(id);
+        }
+        for id in &ids {
+            if let Some(status) = copy.scheduler.snapshot(id).await?.as_ref().map(crate::query::status) {
+                preview.leftover_objects.extend(status.leftover_objects);
+                preview.leftover_children.extend(status.leftover_children);
+            }
+        }
+        preview.changes = cluster.map(|cluster| cluster.differences()).unwrap_or_default();
+        Ok(preview)
+    }
+
+    /// The objects of an instance that somebody else has edited or deleted. Fields that the package
+    /// does not set are not compared, nor are Pipe outputs, nor objects that were applied with
+    /// other values than the instance now has.
+    pub async fn drift(&self, id: &InstanceId) -> Result<Vec<Drift>, Error> {
+        let instance = self.existing(id).await?;
+        let Some(cluster) = &self.scheduler.settings.cluster else { return Ok(Vec::new()) };
+        Ok(crate::objects::drift::of(&**cluster, &instance).await?)
+    }
+}
+
+/// `cause` is absent for the engine's own plans, which are in no history.
+fn reason(plan: &str, cause: Option<Cause>, before: Option<&Instance>, after: Option<&Instance>) -> String {
+    let Some(after) = after.map(|instance| &instance.head.spec) else {
+        return "the instance is removed".into();
+    };
+    let Some(before) = before.map(|instance| &instance.head.spec) else {
+        return format!("{} is installed", after.operator().listing);
+    };
+    let (from, to, settings) = (&before.operator().listing, &after.operator().listing, before.settings());
+    let fallback = after.operator().first_plan_of(&[UPDATE]);
+    let changed: Vec<_> = after.changed_since(&settings).collect();
+    let triggers = changed
+        .iter()
+        .filter(|it| cause == Some(Cause::Install) || it.trigger.as_deref().unwrap_or(fallback) == plan);
+    let names: Vec<_> = triggers.map(|parameter| &*parameter.name).collect();
+    let values = (!names.is_empty())
+        .then(|| format!("{} change{}", names.join(", "), if names.len() == 1 { "s" } else { "" }));
+    let owes = plan == after.operator().first_plan_of(&[phaseline_plans::operator::UPGRADE, UPDATE]);
+    let version = (before.tree != after.tree && (owes || values.is_none())).then(|| match from.is(to) {
+        true => "its package or one of its children has other content".into(),
+        false => format!("{} becomes {}", from.release(), to.release()),
+    });
+    let reasons: Vec<_> = version.into_iter().chain(values).collect();
+    match cause {
+        None if plan == "prune" => "what is left over is removed".into(),
+        None if plan == "wait" => "another instance moves first".into(),
+        Some(Cause::Trigger) => "it is asked for by name".into(),
+        Some(Cause::Uninstall) => "the instance is removed".into(),
+        _ if reasons.is_empty() => "an earlier request called for it".into(),
+        _ => reasons.join(", and "),
+    }
+}

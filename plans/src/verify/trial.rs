@@ -1,0 +1,112 @@
+//! Renders every task of every plan, and tries the values that each child would get.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::{Findings, removed};
+use crate::names::{InstanceId, text};
+use crate::operator::{Child, Task, TaskSpec};
+use crate::package::{OPERATOR_FILE, PARAMS_FILE};
+use crate::params::{Parameter, Type, ValueError, Values};
+use crate::problem::Problem;
+use crate::render::Renderer;
+use crate::spec::{Edit, Spec, Tree};
+use crate::template::NO_SUCH_KEY;
+
+fn made_up(parameter: &Parameter) -> String {
+    let of_type = if parameter.kind == Type::Boolean { "true" } else { "1" };
+    parameter.choices.first().map_or(of_type, String::as_str).into()
+}
+
+pub(super) fn check(tree: &Arc<Tree>, mut values: Values, found: &mut Findings) {
+    let (operator, id) = (&*tree.operator, InstanceId::new("default", "it"));
+    let guessed: Vec<_> = operator
+        .parameters
+        .iter()
+        .filter(|it| it.required && it.default.is_none() && !values.contains_key(&it.name))
+        .collect();
+    values.extend(guessed.iter().map(|parameter| (parameter.name.clone(), made_up(parameter))));
+    let spec = match Spec::next(&id, None, tree.clone(), &Edit { set: values, ..Edit::default() }) {
+        Ok(spec) => spec,
+        Err(errors) => {
+            return found
+                .errors
+                .extend(errors.iter().map(|error| Problem::new(PARAMS_FILE, None, error.to_string())));
+        }
+    };
+    let mut faults = Vec::from_iter(Renderer::new(&id, &spec, Default::default()).namespace().err());
+    for plan in operator.plans.values() {
+        let mut seen = BTreeSet::new();
+        for slot in plan.slots().filter(|slot| seen.insert(plan[*slot].task)) {
+            let (task, renderer) = (&operator[plan[slot].task], Renderer::new(&id, &spec, plan.place(slot)));
+            faults.extend(renderer.rehearse(task).err().into_iter().flatten());
+            match &task.spec {
+                TaskSpec::Child(child) => {
+                    faults.extend(check_values(tree, &renderer, task, child, found).err())
+                }
+                _ => check_versions(tree, &renderer, task, found),
+            }
+        }
+    }
+    for fault in faults {
+        let mentions = operator
+            .templates
+            .iter()
+            .find(|file| file.path == fault.file)
+            .map(|file| &file.template.mentions.params);
+        let guess = guessed.iter().find(|it| mentions.is_some_and(|names| names.contains_key(&it.name)));
+        let is_known = |other: &Problem| (&other.file, other.line) == (&fault.file, fault.line);
+        match guess.filter(|_| !fault.message.starts_with(NO_SUCH_KEY)) {
+            _ if fault.message.starts_with(NO_SUCH_KEY) && found.errors.iter().any(is_known) => false,
+            Some(guess) => found
+                .warnings
+                .insert(fault.help(format!("{0} was given a made-up value; try -p {0}=VALUE", guess.name))),
+            None => found.errors.insert(fault),
+        };
+    }
+}
+
+fn check_versions(tree: &Tree, renderer: &Renderer, task: &Task, found: &mut Findings) {
+    for template in task.spec.templates() {
+        for (object, line) in renderer.documents(template).unwrap_or_default() {
+            if let Some(warning) = removed::warning(text(&object, "/apiVersion"), text(&object, "/kind")) {
+                let help = "it is translated when it is applied, if its meaning can be kept".to_owned();
+                found.warn(&tree.operator[template].path, line, warning, Some(help));
+            }
+        }
+    }
+}
+
+fn check_values(
+    tree: &Tree,
+    renderer: &Renderer,
+    task: &Task,
+    child: &Child,
+    found: &mut Findings,
+) -> Result<(), Problem> {
+    let (set, parent) = (renderer.values(child.parameter_file)?, InstanceId::new("default", "it"));
+    let Some(own) = tree.children.get(&task.name).filter(|_| tree.manager(&parent, task, child).is_none())
+    else {
+        return Ok(());
+    };
+    let file = child.parameter_file.map(|template| &*tree.operator[template].path);
+    for error in
+        Spec::next(&parent, None, own.clone(), &Edit { set, ..Edit::default() }).err().unwrap_or_default()
+    {
+        let place = match &error {
+            ValueError::Unknown { name, .. } | ValueError::IllTyped { name, .. } => file.map(|file| {
+                let is_it = |line: &str| {
+                    line.split(':').next().is_some_and(|key| key.trim_matches([' ', '"', '\'']) == name)
+                };
+                (
+                    file,
+                    tree.operator.package.file(file).unwrap_or("").lines().position(is_it).unwrap_or(0) + 1,
+                )
+            }),
+            ValueError::Missing { .. } | ValueError::Immutable(_) | ValueError::NewImmutable(_) => None,
+        };
+        let (file, line) = place.unwrap_or((OPERATOR_FILE, task.line));
+        found.error(file, line, format!("in the child {}, {error}", own.operator.listing.name), None);
+    }
+    Ok(())
+}

@@ -1,0 +1,292 @@
+//! A scenario that is written in YAML, for `phaseline package test`.
+
+use std::path::Path;
+use std::time::Duration;
+
+use phaseline::simulation::Script;
+use phaseline::{InstanceId, Problem, Request, Source};
+use phaseline_plans::problem::suggest;
+use phaseline_plans::yaml::{self, Content, Node};
+
+use crate::Scenario;
+use crate::scenario::NAMESPACE;
+
+const EXPECTED: &str = "expected";
+const VERBS: [&str; 13] = [
+    "install",
+    "update",
+    "upgrade",
+    "uninstall",
+    "trigger",
+    "cancel",
+    "retry",
+    "faults",
+    "until",
+    "sleep",
+    "crash",
+    "settle",
+    "show",
+];
+const OPTIONS: [&str; 9] =
+    ["instance", "package", "plan", "values", "unset", "wait", "force", "prune", "purge"];
+
+pub struct Story {
+    steps: Vec<Step>,
+    is_brief: bool,
+    /// The file up to its `expected`.
+    telling: String,
+    pub expected: String,
+}
+
+enum Step {
+    Request { heading: String, request: Box<Request>, waits: bool },
+    Faults(String),
+    Until(String),
+    Sleep(Duration),
+    Crash(Duration),
+    Settle,
+    Show { instance: InstanceId, kind: String, name: String, field: String },
+}
+
+struct Reader<'a> {
+    file: &'a str,
+    package: &'a Path,
+    catalogs: &'a [String],
+}
+
+impl Reader<'_> {
+    fn fault(&self, node: &Node, message: impl Into<String>) -> Problem {
+        Problem::new(self.file, Some(node.line), message)
+    }
+
+    /// Null counts as an empty map.
+    fn only(&self, node: &Node, keys: &[&str]) -> Result<(), Problem> {
+        match &node.content {
+            Content::Map(entries) => match entries.iter().find(|entry| !keys.contains(&&*entry.key)) {
+                Some(stray) => {
+                    let problem = Problem::new(
+                        self.file,
+                        Some(stray.line),
+                        format!("the key {:?} means nothing here", stray.key),
+                    );
+                    Err(problem.help(suggest(&stray.key, keys.iter().copied())))
+                }
+                None => Ok(()),
+            },
+            _ if node.is_null() => Ok(()),
+            _ => Err(self.fault(node, format!("expected a map with any of: {}", keys.join(", ")))),
+        }
+    }
+
+    fn text<'n>(&self, node: &'n Node) -> Result<&'n str, Problem> {
+        node.text().ok_or_else(|| self.fault(node, "expected a single value"))
+    }
+
+    fn field<'n>(&self, node: &'n Node, key: &str) -> Result<Option<&'n str>, Problem> {
+        node.get(key).map(|value| self.text(value)).transpose()
+    }
+
+    fn needed(&self, node: &Node, key: &str) -> Result<String, Problem> {
+        self.field(node, key)?
+            .map(str::to_owned)
+            .ok_or_else(|| self.fault(node, format!("this needs `{key}`")))
+    }
+
+    fn flag(&self, node: &Node, key: &str, default: bool) -> Result<bool, Problem> {
+        node.get(key).map_or(Ok(default), |flag| {
+            flag.to_parameter().parse().map_err(|_| self.fault(flag, "expected true or false"))
+        })
+    }
+
+    fn list<'n>(&self, node: &'n Node, key: &str) -> Result<&'n [Node], Problem> {
+        match node.get(key) {
+            None => Ok(&[]),
+            Some(Node { content: Content::List(items), .. }) => Ok(items),
+            Some(other) => Err(self.fault(other, format!("{key} must be a list"))),
+        }
+    }
+
+    fn duration(&self, node: &Node) -> Result<Duration, Problem> {
+        let duration = if node.is_null() {
+            Some(Duration::ZERO)
+        } else {
+            humantime::parse_duration(self.text(node)?).ok()
+        };
+        duration
+            .filter(|it| it.as_secs() <= 86_400)
+            .ok_or_else(|| self.fault(node, "expected a duration such as 30s, of a day at most"))
+    }
+
+    fn step(&self, node: &Node) -> Result<Step, Problem> {
+        let nothing = Node {
+            line: node.line,
+            content: Content::Scalar { text: String::new(), value: serde_json::Value::Null },
+        };
+        let (verb, given) = match &node.content {
+            Content::Scalar { text, .. } => (text, &nothing),
+            Content::Map(entries) if entries.len() == 1 => (&entries[0].key, &entries[0].value),
+            _ => return Err(self.fault(node, "a step is one verb, with its options indented beneath it")),
+        };
+        let instance =
+            || Ok::<_, Problem>(InstanceId::new(NAMESPACE, self.field(given, "instance")?.unwrap_or("demo")));
+        Ok(match verb.as_str() {
+            "faults" => {
+                let script = yaml::to_string(&given.clone().into_json());
+                Script::from_yaml("", &script).map_err(|problem| {
+                    self.fault(given, problem.message.split(" at line ").next().unwrap_or(""))
+                })?;
+                Step::Faults(script)
+            }
+            "until" => Step::Until(self.text(given)?.into()),
+            "sleep" => Step::Sleep(self.duration(given)?),
+            "crash" => Step::Crash(self.duration(given)?),
+            "settle" => Step::Settle,
+            "show" => {
+                self.only(given, &["instance", "kind", "name", "field"])?;
+                Step::Show {
+                    instance: instance()?,
+                    kind: self.needed(given, "kind")?,
+                    name: self.needed(given, "name")?,
+                    field: self.needed(given, "field")?,
+                }
+            }
+            verb if VERBS.contains(&verb) => self.request(verb, instance()?, given)?,
+            _ => {
+                return Err(self
+                    .fault(node, format!("there is no step {verb:?}"))
+                    .help(suggest(verb, VERBS)));
+            }
+        })
+    }
+
+    fn request(&self, verb: &str, id: InstanceId, given: &Node) -> Result<Step, Problem> {
+        self.only(given, &OPTIONS)?;
+        let package = Source::Path(
+            self.field(given, "package")?.map_or(self.package.into(), |other| self.package.join(other)),
+        );
+        let mut request = match verb {
+            "install" => Request::install(id, package),
+            "update" => Request::update(id),
+            "upgrade" => Request::upgrade(id, Some(package)),
+            "uninstall" => Request::uninstall(id),
+            "trigger" => Request::trigger(id, self.needed(given, "plan")?),
+            "cancel" => Request::cancel(id),
+            _ => Request::retry(id),
+        };
+        let mut heading = Vec::from_iter(
+            [Some(verb), self.field(given, "plan")?, self.field(given, "package")?]
+                .into_iter()
+                .flatten()
+                .map(str::to_owned),
+        );
+        match given.get("values") {
+            None => {}
+            Some(Node { content: Content::Map(values), .. }) => {
+                for (name, value) in values.iter().map(|entry| (&entry.key, entry.value.to_parameter())) {
+                    heading.push(format!("{name}={}", value.trim_end().escape_debug()));
+                    request = request.set(name, value);
+                }
+            }
+            Some(other) => return Err(self.fault(other, "values must be a map of names and values")),
+        }
+        for name in self.list(given, "unset")? {
+            request = request.unset(self.text(name)?);
+        }
+        let request =
+            self.catalogs.iter().fold(request, Request::catalog).force(self.flag(given, "force", false)?);
+        let request =
+            request.prune(self.flag(given, "prune", false)?).purge(self.flag(given, "purge", false)?);
+        Ok(Step::Request {
+            heading: heading.join(" "),
+            request: Box::new(request),
+            waits: self.flag(given, "wait", true)?,
+        })
+    }
+}
+
+impl Story {
+    /// `package` is the folder that requests name unless they say otherwise.
+    pub fn parse(file: &str, text: &str, package: &Path, catalogs: &[String]) -> Result<Self, Problem> {
+        let (reader, root) =
+            (Reader { file, package, catalogs }, yaml::parse(text).map_err(|error| error.in_file(file))?);
+        reader.only(&root, &["steps", "brief", EXPECTED])?;
+        let steps: Vec<_> =
+            reader.list(&root, "steps")?.iter().map(|step| reader.step(step)).collect::<Result<_, _>>()?;
+        let entries = if let Content::Map(entries) = &root.content { &entries[..] } else { &[] };
+        let expected = entries.iter().find(|entry| entry.key == EXPECTED);
+        if steps.is_empty()
+            || expected
+                .is_some_and(|it| entries.iter().any(|other| other.key != EXPECTED && other.line >= it.line))
+        {
+            return Err(reader
+                .fault(&root, "a scenario has `steps`, and last of all, on a line of its own, `expected`"));
+        }
+        let lines = text
+            .lines()
+            .take(expected.map_or(usize::MAX, |entry| entry.line - 1))
+            .take_while(|line| *line != "...");
+        Ok(Self {
+            steps,
+            is_brief: reader.flag(&root, "brief", false)?,
+            telling: lines.map(|line| format!("{line}\n")).collect(),
+            expected: reader.field(&root, EXPECTED)?.map_or(String::new(), tidy),
+        })
+    }
+
+    /// Gives the transcript. Run it on a paused clock.
+    pub async fn tell(&self) -> String {
+        let mut scenario = Scenario::simulated().await;
+        scenario.be_patient_for(Duration::from_secs(6 * 3600));
+        for step in &self.steps {
+            match step {
+                Step::Request { heading, request, waits: true } => {
+                    scenario.run(heading, Request::clone(request)).await
+                }
+                Step::Request { heading, request, waits: false } => {
+                    scenario.submit(heading, Request::clone(request)).await
+                }
+                Step::Faults(script) => scenario.script(script),
+                Step::Until(text) => scenario.until(text).await,
+                Step::Sleep(duration) => tokio::time::sleep(*duration).await,
+                Step::Crash(downtime) => scenario.crash(*downtime).await,
+                Step::Settle => scenario.settle().await,
+                Step::Show { instance, kind, name, field } => {
+                    let objects = scenario.engine().objects(instance).await.unwrap_or_default();
+                    let live =
+                        match objects.iter().find(|object| (&object.kind, &object.name) == (kind, name)) {
+                            Some(object) => scenario.cluster().get(object).await.ok().flatten(),
+                            None => None,
+                        };
+                    scenario.note(match live {
+                        Some(live) => {
+                            format!("{kind} {name} has {field} {}", live.pointer(field).unwrap_or_default())
+                        }
+                        None => format!("there is no {kind} {name}"),
+                    });
+                }
+            }
+        }
+        tidy(&if self.is_brief { scenario.brief() } else { scenario.transcript() })
+    }
+
+    /// The file with another `expected`. All before it stays as it was written, comments included.
+    pub fn expecting(&self, transcript: &str) -> String {
+        let indented: String =
+            transcript.lines().map(|line| format!("  {line}").trim_end().to_owned() + "\n").collect();
+        format!(
+            "{}{EXPECTED}: |{}\n{indented}",
+            self.telling,
+            if transcript.starts_with(' ') { "2" } else { "" }
+        )
+    }
+}
+
+/// As a block of YAML can hold it, and as an editor would leave it.
+fn tidy(transcript: &str) -> String {
+    let printable = |line: &str| {
+        line.trim_end()
+            .replace(|c: char| c.is_control() || "\u{2028}\u{2029}\u{feff}".contains(c), "\u{fffd}")
+            + "\n"
+    };
+    transcript.trim_end().lines().map(printable).collect()
+}
