@@ -117,8 +117,15 @@ impl Builder {
 
     /// Tells the time by tokio's clock, which a test can pause, counting from `now`. It is for tests
     /// only: it also makes the random values of templates predictable.
-    pub fn virtual_time(mut self, now: SystemTime) -> Self {
-        self.settings.clock = Clock::virtual_from(now);
+    pub fn virtual_time(self, now: SystemTime) -> Self {
+        let origin = tokio::time::Instant::now();
+        self.virtual_clock(move || now + origin.elapsed())
+    }
+
+    /// As [`virtual_time`](Self::virtual_time), with a clock that may jump.
+    #[doc(hidden)]
+    pub fn virtual_clock(mut self, now: impl Fn() -> SystemTime + Send + Sync + 'static) -> Self {
+        self.settings.clock = Clock::Virtual { now: Arc::new(now), draws: Arc::default() };
         self
     }
 

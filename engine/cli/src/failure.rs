@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use phaseline::store::StoreError;
 use phaseline::{Error, Problem, Refusal, RefusalKind};
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +25,8 @@ pub struct Failure {
 
 /// The printer puts the user's own global options after it, so that a suggestion can be pasted.
 pub const PROGRAM: &str = "`phaseline";
+
+pub const DAMAGED: &str = "restore the state folder from a backup, or import an export into a new one";
 
 impl Failure {
     pub fn new(exit: Exit, message: impl Display) -> Self {
@@ -66,6 +69,20 @@ impl From<Problem> for Failure {
     }
 }
 
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        let help = match error {
+            StoreError::Damaged(_) => Some(DAMAGED.into()),
+            StoreError::Unavailable(_) => Some(
+                "nothing that was acknowledged is lost; see that the store has room and can be written"
+                    .into(),
+            ),
+            _ => None,
+        };
+        Self { help, ..Self::refused(error) }
+    }
+}
+
 impl From<Refusal> for Failure {
     fn from(refusal: Refusal) -> Self {
         Error::from(refusal).into()
@@ -74,7 +91,11 @@ impl From<Refusal> for Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        let Error::Refused(refusal) = error else { return Self::refused(error) };
+        let refusal = match error {
+            Error::Refused(refusal) => refusal,
+            Error::Store(error) => return error.into(),
+            other => return Self::refused(other),
+        };
         let help = match refusal.kind {
             RefusalKind::NoInstance => Some(format!("{PROGRAM} get instances -A` lists them")),
             RefusalKind::NoPackage => Some("a package is a folder, a .tgz, a URL, or a name in a --catalog".into()),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures::future::OptionFuture;
 use phaseline::simulation::{Script, SimulatedCluster};
+use phaseline::store::StoreError;
 use phaseline::{Engine, Error, SledStore, Store};
 use phaseline_kube::controller::Controller;
 use phaseline_kube::{ClusterStore, KubeCluster, Lease};
@@ -47,7 +48,10 @@ impl Holder {
         cluster: Option<KubeCluster>,
         tenure: Tenure,
     ) -> Result<Self, Failure> {
-        let in_folder = |error| Failure::refused(format!("{}: {error}", folder.db().display()));
+        let in_folder = |error: StoreError| Failure {
+            message: format!("{}: {error}", folder.db().display()),
+            ..error.into()
+        };
         let holds = !matches!(tenure, Tenure::Reader(_));
         let (store, lease): (Arc<dyn Store>, _) = match tenure {
             Tenure::Lock => (Arc::new(SledStore::open(folder.db()).map_err(in_folder)?), None),

@@ -15,7 +15,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep};
 
 use crate::args::{Command, Global, StoreKind};
-use crate::failure::{Exit, Failure};
+use crate::failure::{DAMAGED, Exit, Failure};
 use crate::folder::Folder;
 use crate::holder::{Holder, Tenure};
 use crate::http;
@@ -175,6 +175,13 @@ impl Session {
             Some(seat) if self.call.command.writes() => seat.make_namespace().await,
             Some(seat) => {
                 return self.hold(Tenure::Reader(Arc::new(seat.snapshot().await?)), printer).await;
+            }
+            None if !self.folder.db().exists() && self.folder.cluster()?.is_some() => {
+                let failure = Failure::refused(format!(
+                    "the stored state is damaged: {} is missing",
+                    self.folder.db().display()
+                ));
+                return Err(failure.help(DAMAGED));
             }
             None if (self.call.command.acts() && self.call.command.writes()) || self.folder.db().exists() => {
             }

@@ -20,7 +20,7 @@ use phaseline_store::{Repository, Store, StoreError, Table};
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::{RwLock, Semaphore, broadcast, mpsc, oneshot, watch};
 use tokio::task::JoinHandle;
-use tokio::time::Instant;
+
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -52,13 +52,7 @@ pub(crate) struct Settings {
 #[derive(Clone)]
 pub(crate) enum Clock {
     System,
-    Virtual { start: SystemTime, origin: Instant, draws: Arc<AtomicU64> },
-}
-
-impl Clock {
-    pub fn virtual_from(start: SystemTime) -> Self {
-        Self::Virtual { start, origin: Instant::now(), draws: Arc::default() }
-    }
+    Virtual { now: Arc<dyn Fn() -> SystemTime + Send + Sync>, draws: Arc<AtomicU64> },
 }
 
 pub(crate) struct Scheduler {
@@ -164,9 +158,9 @@ impl Scheduler {
     }
 
     pub fn now(&self) -> Time {
-        let now = match self.settings.clock {
+        let now = match &self.settings.clock {
             Clock::System => SystemTime::now(),
-            Clock::Virtual { start, origin, .. } => start + origin.elapsed(),
+            Clock::Virtual { now, .. } => now(),
         };
         Time::default() + now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()
     }

@@ -28,6 +28,14 @@ const MAX_ELSE_IFS: usize = 1000;
 /// Enough for the deepest template that the limits admit, in a debug build.
 const STACK_BYTES: usize = 64 << 20;
 
+/// Its clones share the functions.
+static BLANK: LazyLock<gotmpl::Template> = LazyLock::new(|| {
+    gotmpl::Template::new(ROOT)
+        .missing_key(MissingKey::Error)
+        .max_range_iters(meter::MAX_STEPS)
+        .funcs(functions::all().clone())
+});
+
 /// A parsed template file.
 pub struct Template {
     parsed: gotmpl::Template,
@@ -46,10 +54,7 @@ impl Template {
     pub fn parse(source: &str) -> Result<Self, Vec<LineError>> {
         stacker::grow(STACK_BYTES, || {
             let (mut root, defines) = balanced_tree(source).map_err(|error| vec![error])?;
-            let mut template = gotmpl::Template::new(ROOT)
-                .missing_key(MissingKey::Error)
-                .max_range_iters(meter::MAX_STEPS)
-                .funcs(functions::all().clone());
+            let mut template = BLANK.clone();
             let mut findings = instrument::Findings::new(source);
             for DefineNode { name, mut body, .. } in defines {
                 findings.list(&mut body);

@@ -49,8 +49,8 @@ pub fn spec(id: &InstanceId, tree: &Arc<Tree>, set: Values) -> Result<Arc<Spec>,
     Ok(Arc::new(Spec { seed, ..spec }))
 }
 
-struct Rendering<'a> {
-    survey: &'a Survey<'a>,
+struct Rendering<'a, 's> {
+    survey: &'a Survey<'s>,
     /// Each with where it comes from.
     objects: Vec<(String, Value)>,
     problems: Vec<Problem>,
@@ -64,7 +64,7 @@ pub fn plan(survey: &Survey, tree: &Arc<Tree>, wanted: Wanted, plan: &str) -> Re
     let (id, mut rendering) =
         (wanted.id(tree), Rendering { survey, objects: Vec::new(), problems: Vec::new() });
     let spec = spec(&id, tree, wanted.values)?;
-rendering.plan(&id, &spec, plan)?;
+    rendering.plan(&id, &spec, plan)?;
     let Rendering { objects, problems, .. } = rendering;
     if !problems.is_empty() {
         return Err(Failure {
@@ -80,7 +80,7 @@ rendering.plan(&id, &spec, plan)?;
     Ok(Answer::Local { text, data: json!({"apiVersion": "v1", "kind": "List", "items": items}) })
 }
 
-impl Rendering<'_> {
+impl Rendering<'_, '_> {
     fn plan(&mut self, id: &InstanceId, spec: &Spec, plan: &str) -> Result<(), Failure> {
         let (operator, mut deployed) = (spec.operator(), BTreeMap::new());
         let Some(plan) = operator.plans.get(plan) else { return Ok(()) };

@@ -1,0 +1,32 @@
+//! A store at whose every commit the process may die, and whose commits the model reads.
+
+use async_trait::async_trait;
+use phaseline::store::{Commit, Record, Store, StoreError, Table};
+
+use crate::world::Process;
+
+#[async_trait]
+impl Store for Process {
+    async fn commit(&self, commit: Commit) -> Result<(), StoreError> {
+        self.world.dawdle(7).await;
+        self.may_crash("crashes before a commit").await;
+        self.world.store.commit(commit.clone()).await?;
+        self.world.count("commits");
+        self.world.check(|model| model.commit(&commit));
+        self.world.dawdle(7).await;
+        self.may_crash("crashes after a commit").await;
+        Ok(())
+    }
+
+    async fn read(&self, owner: &str, tables: &[Table]) -> Result<Vec<Record>, StoreError> {
+        self.lives().await;
+        let records = self.world.store.read(owner, tables).await;
+        self.world.dawdle(4).await;
+        records
+    }
+
+    async fn owners(&self, table: Table, from: &str, limit: usize) -> Result<Vec<String>, StoreError> {
+        self.lives().await;
+        self.world.store.owners(table, from, limit).await
+    }
+}
