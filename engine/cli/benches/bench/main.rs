@@ -1,6 +1,12 @@
-//! The benchmarks: `cargo bench -p phaseline-cli [-- NAME...]`. Each figure is the median of five.
+//! The benchmarks. `../run` starts what they need; `docs/performance.md` has the method.
 
+mod bed;
+mod cluster;
+mod fleet;
 mod measure;
+mod process;
+mod rest;
+mod steps;
 mod versions;
 
 use futures::FutureExt;
@@ -11,10 +17,25 @@ type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 #[tokio::main]
 async fn main() -> Outcome {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let cases: [(&str, LocalBoxFuture<Outcome>); _] = [("versions", versions::run().boxed_local())];
-    for (name, case) in
-        cases.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name))
-    {
+    if let [word, folder, count] = &wanted[..] && word == rest::FILL {
+        return rest::fill(folder.as_ref(), count.parse()?).await;
+    }
+    // The fleet comes last, because what it leaves keeps the cluster busy.
+    let cases: [(&str, LocalBoxFuture<Outcome>); _] = [
+        ("serial", steps::serial().boxed_local()),
+        ("dbos", steps::against_dbos().boxed_local()),
+        ("status", steps::status_under_load().boxed_local()),
+        ("growth", steps::growth().boxed_local()),
+        ("rest", rest::run().boxed_local()),
+        ("versions", versions::run().boxed_local()),
+        ("helm", cluster::against_helm().boxed_local()),
+        ("reaction", cluster::reaction().boxed_local()),
+        ("fleet", fleet::run().boxed_local()),
+    ];
+    if let Some(unknown) = wanted.iter().find(|it| cases.iter().all(|(name, _)| name != it)) {
+        return Err(format!("there is no benchmark {unknown}, only {}", cases.map(|(name, _)| name).join(" ")).into());
+    }
+    for (name, case) in cases.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name)) {
         println!("\n## {name}");
         case.await?;
     }

@@ -36,3 +36,18 @@ pub fn at_most(what: &str, figure: f64, unit: &str, target: f64) {
         &format!("{unit:<6} {} (at most {target})", if figure <= target { "met" } else { "MISSED" }),
     );
 }
+
+pub fn at_least(what: &str, figure: f64, unit: &str, target: f64) {
+    show(what, figure, &format!("{unit:<6} {} (at least {target})", if figure >= target { "met" } else { "MISSED" }));
+}
+
+/// The sample that this share of all lies below.
+pub fn quantile(mut samples: Vec<f64>, share: f64) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples[(samples.len() as f64 * share) as usize]
+}
+
+/// The system's temporary folder may be in memory, where an fsync costs nothing.
+pub fn on_disk() -> std::io::Result<tempfile::TempDir> {
+    tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))
+}

@@ -22,7 +22,7 @@ pub async fn run() -> Outcome {
     let (index, catalogs) =
         (catalog::index(site.path(), None)?.yaml, [site.path().join("index.yaml").display().to_string()]);
     let [read, first, again] = medians(async |_| {
-        let state = tempfile::tempdir()?;
+        let state = crate::measure::on_disk()?;
         let engine = Engine::builder(SledStore::open(state.path())?).start().await?;
         try_join_all((0..1000).map(async |n| {
             let tarball = Source::Path(site.path().join(format!("p{}-1.{}.0.tgz", n % 100, n / 100)));
