@@ -30,7 +30,7 @@ impl Builder {
             cluster: None,
             kinds: Kinds::default(),
             catalog: MemoryCatalog::default(),
-            cache: None,
+            compiled: Arc::default(), cache: None,
             owner: None,
             clock: Clock::System,
             max_tasks: 256,

@@ -17,7 +17,7 @@ use crate::error::Error;
 use crate::notice::Notices;
 use crate::receipt::Receipt;
 use crate::request::Request;
-use crate::scheduler::{Accepted, Scheduler};
+use crate::scheduler::Scheduler;
 use crate::status::RunSummary;
 
 /// A handle to a running engine. Clones are cheap, and the engine stops when the last is dropped.
@@ -48,15 +48,7 @@ impl Engine {
     /// The receipt of an earlier request that had this [key](Request::key), even from before a
     /// restart. It sets the instance going. `None` if the instance is gone or has no such receipt.
     pub async fn receipt(&self, id: &InstanceId, key: &str) -> Result<Option<Receipt>, Error> {
-        let Some(instance) = self.scheduler.snapshot(id).await? else { return Ok(None) };
-        let Some(found) = instance.head.receipts.iter().find(|receipt| receipt.key.as_deref() == Some(key))
-        else {
-            return Ok(None);
-        };
-        let view = self.scheduler.drive(id).await.map_err(|_| Error::Stopped)?;
-        let (uid, plans) = (instance.head.uid.clone(), found.plans.clone());
-        let accepted = Accepted { id: id.clone(), uid, number: Some(found.number), plans, view };
-        Ok(Some(Receipt::new(&self.scheduler, accepted, false)))
+        Receipt::earlier(&self.scheduler, id, key, false).await
     }
 
     /// Sets going every instance that has unfinished work, and names them.

@@ -10,7 +10,7 @@ use phaseline_plans::run::group::Step;
 use phaseline_plans::run::{Part, Run, RunState, Status};
 use phaseline_plans::spec::Spec;
 use phaseline_plans::time::Time;
-use phaseline_store::Table;
+
 use phaseline_store::format::{HistoryRow, SpanRow};
 
 use crate::engine::Engine;
@@ -28,7 +28,7 @@ impl Engine {
 
     /// Every instance of one namespace or, with `None`, of all, in order of namespace and name.
     pub async fn instances(&self, namespace: Option<&str>) -> Result<Vec<InstanceStatus>, Error> {
-        Ok(self.scheduler.instances(Table::Instance, namespace).await?.iter().map(status).collect())
+        Ok(self.scheduler.gather(namespace, |instance| Some(status(&instance))).await?)
     }
 
     /// The plans of an instance's package, in order of name.

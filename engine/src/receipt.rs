@@ -53,6 +53,18 @@ impl Receipt {
         Ok(Self { converges: true, ..Self::new(scheduler, accepted, deferred) })
     }
 
+    /// That of the request which had this key.
+    pub(crate) async fn earlier(scheduler: &Arc<Scheduler>, id: &InstanceId, key: &str, deferred: bool) -> Result<Option<Self>, Error> {
+        let Some(Instance { head, .. }) = scheduler.snapshot(id).await? else { return Ok(None) };
+        let is_it = |stored: &str| stored == key || crate::upgrades::is_approval(stored, key);
+        let Some(found) = head.receipts.iter().find(|receipt| receipt.key.as_deref().is_some_and(is_it)) else {
+            return Ok(None);
+        };
+        let view = if deferred { scheduler.observe(id) } else { scheduler.drive(id) }.await.map_err(|_| Error::Stopped)?;
+        let accepted = Accepted { id: id.clone(), uid: head.uid.clone(), number: Some(found.number), plans: found.plans.clone(), view };
+        Ok(Some(Self::new(scheduler, accepted, deferred)))
+    }
+
     /// The instance that the request was for.
     pub fn instance(&self) -> &InstanceId {
         &self.accepted.id

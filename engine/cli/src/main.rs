@@ -34,6 +34,7 @@ fn main() -> ExitCode {
     output::log::start(global.log_format, command.stays_up());
     #[expect(deprecated, reason = "the other provider needs more than Rust and a C compiler to build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
+    output::log::keep_caught_panics_quiet();
     let mut printer = Printer::new(&global);
     let outcome = match command {
         Top::Local(command) => local::run(command, &global, &printer),

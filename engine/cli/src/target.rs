@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError};
-use phaseline::cluster::ClusterErrorKind;
+use phaseline::cluster::{ClusterError, ClusterErrorKind};
 use phaseline::{Cluster, ObjectRef};
 use phaseline_kube::KubeCluster;
 use serde::{Deserialize, Serialize};
@@ -71,6 +71,8 @@ pub async fn config(global: &Global) -> Result<Config, Failure> {
         Failure::refused(format!("there is no usable kubeconfig: {why}")).help(OR_SIMULATE)
     })?;
     config.default_retry = false;
+    let name = http::HeaderValue::from_static(concat!("phaseline/", env!("CARGO_PKG_VERSION")));
+    config.headers.push((http::header::USER_AGENT, name));
     Ok(config)
 }
 
@@ -88,18 +90,15 @@ pub async fn connect(config: Config) -> Result<(Connection, Identity), Failure> 
     let client = kube::Client::try_from(config).map_err(|error| unusable(&error))?;
     let cluster = KubeCluster::new(client.clone());
     let identify = async {
+        // A hiccup is outlasted, and a server that is down is reported within two seconds.
+        let mut pauses = [50, 100, 200, 400, 800].map(Duration::from_millis).into_iter();
         loop {
-            match cluster.get(&ObjectRef::new("v1", "Namespace", None, "kube-system")).await {
-                Ok(live) => {
-                    return Ok(live.and_then(|live| live["metadata"]["uid"].as_str().map(str::to_owned)));
+            match kube_system(&cluster).await {
+                Err(error) if error.kind == ClusterErrorKind::Outage => {
+                    let asked = error.retry_after.map(|pause| pause.max(Duration::from_millis(100)));
+                    tokio::time::sleep(asked.or_else(|| pauses.next()).ok_or(error)?).await
                 }
-                // Anybody who is let in at all may ask for the kinds.
-                Err(error) if error.kind == ClusterErrorKind::MayClear => {
-                    return cluster.kind("", None, "Pod").await.map(|_| None);
-                }
-                Err(error) => {
-                    tokio::time::sleep(error.retry_after.ok_or(error)?.max(Duration::from_millis(100))).await
-                }
+                answer => return answer,
             }
         }
     };
@@ -109,4 +108,17 @@ pub async fn connect(config: Config) -> Result<(Connection, Identity), Failure> 
     })?;
     let uid = uid.map_err(|error| unusable(&error))?;
     Ok((Connection { client, cluster }, Identity::Real { server, uid }))
+}
+
+/// Its UID, if the user may read it. The cluster learns its version on the way, for the request to come.
+async fn kube_system(cluster: &KubeCluster) -> Result<Option<String>, ClusterError> {
+    let namespace = ObjectRef::new("v1", "Namespace", None, "kube-system");
+    let (live, version) = tokio::join!(cluster.get(&namespace), cluster.version());
+    let uid = match live {
+        Ok(live) => live.and_then(|live| live["metadata"]["uid"].as_str().map(str::to_owned)),
+        // Anybody who is let in at all may ask for the kinds.
+        Err(error) if error.kind == ClusterErrorKind::MayClear => cluster.kind("", None, "Pod").await.map(|_| None)?,
+        Err(error) => return Err(error),
+    };
+    version.map(|_| uid)
 }

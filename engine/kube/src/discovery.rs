@@ -2,6 +2,7 @@
 //! missing is never remembered, since a CRD may bring it at any moment.
 
 use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use http::Method;
 use phaseline::cluster::Served;
@@ -23,6 +24,8 @@ pub struct Discovery {
     known: RwLock<BTreeMap<String, BTreeMap<String, Resource>>>,
     /// For each API version, held while it is asked for, so that a burst of tasks asks once.
     asking: Mutex<BTreeMap<String, std::sync::Arc<Mutex<()>>>>,
+    /// The server's version, and when it was last asked for.
+    version: Mutex<Option<(String, Instant)>>,
 }
 
 pub fn root(api_version: &str) -> String {
@@ -38,6 +41,26 @@ async fn listed(client: &kube::Client, path: &str, key: &str) -> Result<Vec<Valu
 }
 
 impl Discovery {
+    /// Asked for once a minute at most. While the server is silent, the last answer stands.
+    pub async fn version(&self, client: &kube::Client) -> Result<String, Fault> {
+        transport::in_time(async {
+            let mut known = self.version.lock().await;
+            let last = match &mut *known {
+                Some((version, at)) if at.elapsed() < Duration::from_secs(60) => return Ok(version.clone()),
+                Some((version, at)) => {
+                    *at = Instant::now();
+                    Some(version.clone())
+                }
+                None => None,
+            };
+            let info = transport::send(client, Method::GET, "/version", None).await;
+            let version = info.map(|info| info["gitVersion"].as_str().unwrap_or("").to_owned()).or_else(|fault| last.ok_or(fault))?;
+            *known = Some((version.clone(), Instant::now()));
+            Ok(version)
+        })
+        .await
+    }
+
     pub async fn resource(
         &self,
         client: &kube::Client,

@@ -59,6 +59,11 @@ impl Fault {
         matches!(self, Self::Answer { code: 404, about: Some(_), .. })
     }
 
+    /// The server itself has not answered, though a load balancer may have.
+    pub fn is_silence(&self) -> bool {
+        matches!(self, Self::Transport(_)) || matches!(self, Self::Answer { code: 502..=504, message, .. } if message.starts_with("HTTP "))
+    }
+
     pub fn is_conflict(&self) -> bool {
         matches!(self, Self::Answer { code: 409, .. })
     }

@@ -17,6 +17,7 @@
 
 #![warn(missing_docs)]
 
+mod breaker;
 #[cfg(feature = "controller")]
 pub mod controller;
 mod discovery;
@@ -49,6 +50,7 @@ use self::transport::{APPLY, JSON, MERGE, encode};
 pub struct KubeCluster {
     client: kube::Client,
     discovery: Arc<Discovery>,
+    breaker: Arc<breaker::Breaker>,
     lease: Option<Lease>,
 }
 
@@ -56,7 +58,7 @@ impl KubeCluster {
     /// Uses `client` for everything. The engine retries by itself, so a client whose
     /// `Config::default_retry` is off reports an outage sooner.
     pub fn new(client: kube::Client) -> Self {
-        Self { client, discovery: Arc::default(), lease: None }
+        Self { client, discovery: Arc::default(), breaker: Arc::default(), lease: None }
     }
 
     /// Sends no write once the lease has lapsed, so that the tasks of a deposed leader stop too.
@@ -106,9 +108,8 @@ impl KubeCluster {
         let mut path = discovery::root(&object.api_version);
         path.extend(object.namespace.iter().map(|namespace| format!("/namespaces/{}", encode(namespace))));
         let path = format!("{path}/{}/{}", resource.plural, encode(&object.name));
-        let answer =
-            transport::send(&self.client, method, &format!("{}?{query}", path.trim_end_matches('/')), body)
-                .await;
+        let url = format!("{}?{query}", path.trim_end_matches('/'));
+        let answer = self.breaker.call(transport::send(&self.client, method, &url, body)).await;
         if answer.as_ref().is_err_and(Fault::is_unknown_path) {
             self.discovery.forget(&object.api_version).await;
         }
@@ -119,8 +120,7 @@ impl KubeCluster {
 #[async_trait]
 impl Cluster for KubeCluster {
     async fn version(&self) -> Result<String, ClusterError> {
-        let info = transport::send(&self.client, Method::GET, "/version", None).await?;
-        Ok(info["gitVersion"].as_str().unwrap_or("").to_owned())
+        Ok(self.discovery.version(&self.client).await?)
     }
 
     async fn kind(

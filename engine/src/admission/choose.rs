@@ -65,7 +65,7 @@ impl Choice<'_> {
         } else {
             Table::Related
         };
-        let neighbours = self.scheduler.instances(table, Some(&self.id.namespace)).await?;
+        let neighbours = self.scheduler.gather_from(table, Some(&self.id.namespace), Some).await?;
         let others = neighbours
             .iter()
             .map(|other| &other.head)

@@ -25,10 +25,16 @@ use crate::request::{self, Request, Verb};
 use crate::scheduler::{Scheduler, heavy};
 use crate::upgrades;
 
+const MAX_VALUE_BYTES: usize = 4 << 20;
+
 pub(crate) async fn submit(
     scheduler: &Arc<Scheduler>,
     Request { mut id, verb, options }: Request,
 ) -> Result<Receipt, Error> {
+    if options.values.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>() > MAX_VALUE_BYTES {
+        let message = format!("the values of one request may have {} MiB at most", MAX_VALUE_BYTES >> 20);
+        return Err(Refusal::new(RefusalKind::Other, message).into());
+    }
     let (mut resolver, policy) = (Resolver::new(&scheduler.settings), policy_edit(&options)?);
     resolver.catalogs.offer(&options.offered);
     // The ordinary reconcile, in which nothing has changed, need not even compile.

@@ -95,7 +95,7 @@ pub(crate) async fn rehearse(
                     .any(|copy| copy.head.destination().operator().listing.has_relations());
                 let none_are =
                     !related && scheduler.repository.instances(Table::Related, name).await?.is_empty();
-                read = if none_are { Vec::new() } else { scheduler.instances(Table::Instance, name).await? };
+                read = if none_are { Vec::new() } else { scheduler.instances(name).await? };
                 &read
             }
         };

@@ -13,7 +13,7 @@ use phaseline_plans::version::StepSize;
 use super::options::{Leeway, Options};
 use crate::catalog::{Catalogs, Offer, Origin};
 use crate::error::{Refusal, RefusalKind};
-use crate::scheduler::Settings;
+use crate::scheduler::{Settings, lock};
 
 /// How the children of one tree are to be found.
 #[derive(Clone, Copy)]
@@ -292,7 +292,17 @@ impl<'a> Resolver<'a> {
         if let Some((operator, _)) = self.compiled.get(package.digest()) {
             return Ok(operator.clone());
         }
-        let operator = Arc::new(compiled(&package, location, &self.settings.kinds)?);
+        let known = lock(&self.settings.compiled).get(package.digest()).and_then(std::sync::Weak::upgrade);
+        let operator = match known {
+            Some(operator) => operator,
+            None => {
+                let operator = Arc::new(compiled(&package, location, &self.settings.kinds)?);
+                let mut all = lock(&self.settings.compiled);
+                all.retain(|_, operator| operator.strong_count() > 0);
+                all.insert(package.digest().to_owned(), Arc::downgrade(&operator));
+                operator
+            }
+        };
         self.compiled.insert(package.digest().to_owned(), (operator.clone(), location.clone()));
         Ok(operator)
     }

@@ -37,6 +37,8 @@ impl MemoryCatalog {
     pub fn add(&self, package: Package) {
         lock(&self.0).insert(0, package);
     }
+
+    pub(crate) fn is_empty(&self) -> bool { lock(&self.0).is_empty() }
 }
 
 /// One version of a package in a catalog.

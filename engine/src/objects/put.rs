@@ -10,11 +10,12 @@ use super::{CONFLICTS, dependencies, kinds, labels, marks, once, owner};
 use crate::cluster::{ClusterError, ClusterErrorKind};
 use crate::task::{TaskContext, TaskError};
 
-pub async fn put(context: &TaskContext, manifest: Value) -> Result<Value, TaskError> {
+/// `seen` is the live object, if it has just been read.
+pub async fn put(context: &TaskContext, seen: Option<Value>, manifest: Value) -> Result<Value, TaskError> {
     let object = ObjectRef::of(&manifest);
     let hash = marks::hash(&manifest);
     let put = Put { context, object: &object, manifest, hash };
-    put.until_settled().await.map_err(|error| error.about(&object))
+    put.until_settled(seen).await.map_err(|error| error.about(&object))
 }
 
 struct Put<'a> {
@@ -26,13 +27,15 @@ struct Put<'a> {
 }
 
 impl Put<'_> {
-    async fn until_settled(&self) -> Result<Value, TaskError> {
+    async fn until_settled(&self, seen: Option<Value>) -> Result<Value, TaskError> {
+ // Whatever is to be changed or deleted is looked at afresh.
+ let mut seen = seen.filter(|live| self.is_unchanged(live) && !once::runs_once(self.context, self.object));
         // What is new to the inventory is most likely new to the cluster, and creating it cannot
         // touch an object that is there after all. That saves a read for each object of an install.
         let mut look = self.context.instance.inventory.get(&self.object.key()).is_some();
         let mut conflicts = 0;
         loop {
-            let live = if look { self.context.cluster()?.get(self.object).await? } else { None };
+            let live = match seen.take() { None if look => self.context.cluster()?.get(self.object).await?, seen => seen };
             let live = match live {
                 Some(live) if !self.make_way(&live).await? => Some(live),
                 _ => None,

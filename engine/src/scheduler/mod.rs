@@ -38,6 +38,8 @@ pub(crate) struct Settings {
     pub cluster: Option<Arc<dyn Cluster>>,
     pub kinds: Kinds,
     pub catalog: MemoryCatalog,
+    /// By digest: the packages that have compiled with these kinds, while anything uses them.
+    pub compiled: Arc<Mutex<BTreeMap<String, std::sync::Weak<phaseline_plans::operator::Operator>>>>,
     pub cache: Option<std::path::PathBuf>,
     pub owner: Option<crate::objects::OwnerOf>,
     pub clock: Clock,
@@ -200,18 +202,24 @@ impl Scheduler {
         }
     }
 
-    /// The instances that have a record in `table`, of one namespace or of all, in order.
-    pub async fn instances(
-        &self,
-        table: Table,
-        namespace: Option<&str>,
-    ) -> Result<Vec<Instance>, StoreError> {
-        let (mut ids, mut instances) = (self.repository.instances(table, namespace).await?, Vec::new());
+    /// The instances of one namespace or of all, in order.
+    pub async fn instances(&self, namespace: Option<&str>) -> Result<Vec<Instance>, StoreError> {
+        self.gather(namespace, Some).await
+    }
+
+    /// What `pick` makes of each of those. Only that much is held in memory.
+    pub async fn gather<T>(&self, namespace: Option<&str>, pick: impl Fn(Instance) -> Option<T>) -> Result<Vec<T>, StoreError> {
+        self.gather_from(Table::Instance, namespace, pick).await
+    }
+
+    /// The same, of the instances that have a record in `table`.
+    pub async fn gather_from<T>(&self, table: Table, namespace: Option<&str>, pick: impl Fn(Instance) -> Option<T>) -> Result<Vec<T>, StoreError> {
+        let (mut ids, mut picked) = (self.repository.instances(table, namespace).await?, Vec::new());
         ids.sort();
         for id in &ids {
-            instances.extend(self.snapshot(id).await?);
+            picked.extend(self.snapshot(id).await?.and_then(&pick));
         }
-        Ok(instances)
+        Ok(picked)
     }
 
     pub async fn admit(self: &Arc<Self>, id: &InstanceId, submission: Submission) -> Result<Answer, Error> {

@@ -4,26 +4,43 @@ use std::sync::Arc;
 
 use phaseline_plans::instance::Instance;
 use phaseline_plans::spec::Tree;
-use phaseline_store::Table;
+
 
 use super::course::{Course, Leg, basis};
-use super::proposal::{Change, Outlook};
+use super::proposal::Change;
 use super::survey::PINNED;
 use crate::admission::{Brief, Resolver, Setback, record};
+use crate::InstanceId;
 use crate::error::{Error, Refusal, RefusalKind};
 use crate::receipt::Receipt;
 use crate::request;
 use crate::scheduler::{Scheduler, heavy};
+
+/// An approval names no instance, and once it is recorded no proposal leads to one. So the last of
+/// its requests bears the proposal in its key, and a repetition finds it by that.
+const APPROVES: &str = "/approves/";
+
+/// Whether a `stored` key is that of an approval which was made with `key`.
+pub(crate) fn is_approval(stored: &str, key: &str) -> bool {
+    stored.strip_prefix(key).is_some_and(|rest| rest.starts_with(APPROVES))
+}
 
 pub(crate) async fn approve(
     scheduler: &Arc<Scheduler>,
     id: &str,
     options: &request::Options,
 ) -> Result<Receipt, Error> {
-    let instances = scheduler.instances(Table::Instance, None).await?;
-    let mut outlooks = instances.iter().map(Outlook::of);
-    let Some((proposal, bases)) = outlooks
-        .find_map(|outlook| Some((outlook.proposal.filter(|proposal| proposal.id == id)?, outlook.bases)))
+    let key = options.key.as_ref().map(|key| format!("{key}{APPROVES}{id}"));
+    if let Some(key) = &key {
+        let has_it = |Instance { head, .. }| head.receipts.iter().any(|it| it.key.as_ref() == Some(key)).then(|| head.id.clone());
+        if let Some(last) = scheduler.gather(None, has_it).await?.pop()
+            && let Some(receipt) = Receipt::earlier(scheduler, &last, key, options.deferred).await?
+        {
+            return Ok(receipt);
+        }
+    }
+    let is_it = |instance| super::proposed(&instance).filter(|(proposal, _)| proposal.id == id);
+    let Some((proposal, bases)) = scheduler.gather(None, is_it).await?.pop()
     else {
         let message =
             format!("there is no proposal {id:?}; if there was, it is stale or has been carried out");
@@ -32,12 +49,13 @@ pub(crate) async fn approve(
     let stale = |why: &str| {
         Error::from(Refusal::new(RefusalKind::StaleProposal, format!("proposal {id} is stale: {why}")))
     };
-    let (mut resolver, mut legs) = (Resolver::new(&scheduler.settings), Vec::new());
+    let mut instances = Vec::new();
     for change in &proposal.changes {
-        let instance = instances.iter().find(|each| {
-            (&each.head.id.namespace, &each.head.id.name) == (&proposal.namespace, &change.instance)
-        });
-        let instance = instance.filter(|instance| bases.get(&change.instance) == Some(&basis(instance)));
+        instances.push(scheduler.snapshot(&InstanceId::new(&proposal.namespace, &change.instance)).await?);
+    }
+    let (mut resolver, mut legs) = (Resolver::new(&scheduler.settings), Vec::new());
+    for (change, instance) in proposal.changes.iter().zip(&instances) {
+        let instance = instance.as_ref().filter(|instance| bases.get(&change.instance) == Some(&basis(instance)));
         let instance = instance
             .ok_or_else(|| stale(&format!("instance {} has changed since it was made", change.instance)))?;
         match heavy(|| resolve(&mut resolver, instance, change)) {
@@ -50,7 +68,9 @@ pub(crate) async fn approve(
     if course.id() != id {
         return Err(stale("its packages have changed in the catalog since it was made"));
     }
-    match record(scheduler, &resolver, course.moves(options.key.clone()), options.deferred).await {
+    let mut moves = course.moves(options.key.clone());
+    moves.last_mut().into_iter().for_each(|last| last.request.key.clone_from(&key));
+    match record(scheduler, &resolver, moves, options.deferred).await {
         Ok(mut receipts) => receipts.pop().ok_or(Error::Stopped),
         Err(Setback::Error(error)) => Err(error),
         Err(Setback::Relations(refusal)) => Err(stale(&refusal.in_one_line())),

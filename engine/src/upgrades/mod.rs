@@ -14,9 +14,9 @@ use std::sync::Arc;
 use futures::future::{join_all, try_join_all};
 use phaseline_plans::instance::{self, Action, Instance};
 use phaseline_plans::names::InstanceId;
-use phaseline_store::Table;
 
-pub(crate) use self::approve::approve;
+
+pub(crate) use self::approve::{approve, is_approval};
 use self::proposal::Outlook;
 pub use self::proposal::{Change, ChildChange, Explanation, PlannedRun, Proposal};
 use self::survey::Survey;
@@ -75,7 +75,7 @@ impl Check {
             let mut resolver = Resolver::new(&engine.scheduler.settings);
             receipts = Vec::new();
             for namespace in moved.iter().map(|id| &id.namespace).collect::<BTreeSet<_>>() {
-                let instances = engine.scheduler.instances(Table::Instance, Some(namespace)).await?;
+                let instances = engine.scheduler.instances(Some(namespace)).await?;
                 receipts.extend(
                     engine
                         .check(&mut resolver, &instances, |instance| is_concerned(instance, &moved))
@@ -98,18 +98,19 @@ impl Engine {
     /// upgrades that an earlier check left unfinished are taken up again.
     pub async fn check_upgrades(&self, namespace: Option<&str>) -> Result<Check, Error> {
         let (mut resolver, mut receipts) = (Resolver::new(&self.scheduler.settings), Vec::new());
-        let instances = self.scheduler.instances(Table::Instance, namespace).await?;
-        for instance in instances.iter().filter(|instance| instance.head.is_moving()) {
-            let open =
-                instance.head.receipts.iter().filter(|receipt| instance.outcome(receipt.number).is_none());
-            if let Some(key) =
-                open.filter_map(|receipt| receipt.key.as_ref()).find(|key| key.starts_with(AUTOMATIC))
-            {
-                receipts.extend(self.receipt(&instance.head.id, key).await?);
+        let is_offered = !self.scheduler.settings.catalog.is_empty();
+        let may_move = |Instance { head, .. }| {
+            (is_offered || !head.catalogs.is_empty() || head.outlook.is_some()).then(|| head.id.namespace.clone())
+        };
+        for namespace in BTreeSet::from_iter(self.scheduler.gather(namespace, may_move).await?) {
+            let instances = self.scheduler.instances(Some(&namespace)).await?;
+            for instance in instances.iter().filter(|instance| instance.head.is_moving()) {
+                let open = instance.head.receipts.iter().filter(|receipt| instance.outcome(receipt.number).is_none());
+                if let Some(key) = open.filter_map(|receipt| receipt.key.as_ref()).find(|key| key.starts_with(AUTOMATIC)) {
+                    receipts.extend(self.receipt(&instance.head.id, key).await?);
+                }
             }
-        }
-        for together in instances.chunk_by(|a, b| a.head.id.namespace == b.head.id.namespace) {
-            receipts.extend(self.check(&mut resolver, together, |_| true).await?);
+            receipts.extend(self.check(&mut resolver, &instances, |_| true).await?);
         }
         Ok(Check { engine: self.clone(), receipts, warnings: resolver.catalogs.warnings })
     }
@@ -154,25 +155,29 @@ impl Engine {
 
     /// The proposals that the last checks recorded, in one namespace or in all.
     pub async fn proposals(&self, namespace: Option<&str>) -> Result<Vec<Proposal>, Error> {
-        let instances = self.scheduler.instances(Table::Instance, namespace).await?;
-        let (by_id, mut seen): (BTreeMap<_, _>, _) =
-            (instances.iter().map(|instance| (&instance.head.id, instance)).collect(), BTreeSet::new());
-        let proposals = instances.iter().filter_map(|instance| {
-            let Outlook { proposal, bases, .. } = Outlook::of(instance);
-            let holds = |(name, basis): (&String, &String)| {
-                by_id.get(&instance.head.id.sibling(name)).is_some_and(|now| course::basis(now) == *basis)
-            };
-            Some(Proposal { stale: !bases.iter().all(holds), ..proposal? })
-        });
-        Ok(proposals.filter(|proposal| seen.insert(proposal.id.clone())).collect())
+        let (mut proposals, mut seen) = (Vec::new(), BTreeSet::new());
+        for (mut proposal, bases) in self.scheduler.gather(namespace, |it| proposed(&it)).await? {
+            for (name, basis) in bases {
+                let now = self.scheduler.snapshot(&InstanceId::new(&proposal.namespace, name)).await?;
+                proposal.stale |= now.is_none_or(|now| course::basis(&now) != basis);
+            }
+            proposals.extend(seen.insert(proposal.id.clone()).then_some(proposal));
+        }
+        Ok(proposals)
     }
 
     /// Why an instance is not on the newest version. It reads the catalogs, and records nothing.
     pub async fn explain(&self, id: &InstanceId) -> Result<Explanation, Error> {
         let (instance, mut resolver) = (self.existing(id).await?, Resolver::new(&self.scheduler.settings));
-        let namespace = self.scheduler.instances(Table::Instance, Some(&id.namespace)).await?;
+        let namespace = self.scheduler.instances(Some(&id.namespace)).await?;
         Survey::new(&self.scheduler, &mut resolver, &namespace, None).explain(&instance).await
     }
+}
+
+/// The instance's proposal, with what it rests on for each instance that it moves.
+fn proposed(instance: &Instance) -> Option<(Proposal, BTreeMap<String, String>)> {
+    let Outlook { proposal, bases, .. } = Outlook::of(instance);
+    Some((proposal?, bases))
 }
 
 /// Whether it is one of these instances, or has a proposal that counts on one.
@@ -187,7 +192,7 @@ pub(crate) async fn reconsider(
     resolver: &mut Resolver<'_>,
     id: &InstanceId,
 ) -> Result<(), Error> {
-    let namespace = scheduler.instances(Table::Instance, Some(&id.namespace)).await?;
+    let namespace = scheduler.instances(Some(&id.namespace)).await?;
     let (mut survey, ids) =
         (Survey::new(scheduler, resolver, &namespace, None), BTreeSet::from([id.clone()]));
     for instance in

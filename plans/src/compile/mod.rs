@@ -117,10 +117,10 @@ struct Templates {
 
 impl Templates {
     fn parse(package: &Package) -> Self {
-        let (mut parsed, mut by_name) = (Vec::new(), BTreeMap::new());
+        let (mut parsed, mut by_name, mut code) = (Vec::new(), BTreeMap::new(), 0);
         for (path, source) in package.files() {
             let Some(name) = path.strip_prefix(TEMPLATES) else { continue };
-            let outcome = Template::parse(source).map(|template| {
+            let outcome = Template::parse_beside(source, &mut code).map(|template| {
                 parsed.push(TemplateFile { path: path.to_owned(), template });
                 TemplateIx(parsed.len() - 1)
             });

@@ -25,6 +25,8 @@ pub(crate) const NO_SUCH_KEY: &str = "there is no variable, parameter or key ";
 const ROOT: &str = "\0root";
 /// gotmpl bounds the nesting of blocks, but recurses without a bound on `else if`.
 const MAX_ELSE_IFS: usize = 1000;
+/// Parsed, an action takes some hundred times the room of its text.
+const MAX_CODE_BYTES: usize = 512 << 10;
 /// Enough for the deepest template that the limits admit, in a debug build.
 const STACK_BYTES: usize = 64 << 20;
 
@@ -52,8 +54,13 @@ impl Template {
     /// Parses `source`. Unlike gotmpl, and like Go, this refuses unbalanced blocks, and unknown
     /// functions even in branches that are not taken.
     pub fn parse(source: &str) -> Result<Self, Vec<LineError>> {
-        stacker::grow(STACK_BYTES, || {
-            let (mut root, defines) = balanced_tree(source).map_err(|error| vec![error])?;
+        Self::parse_beside(source, &mut 0)
+    }
+
+    /// `code` counts the bytes of the actions in all of a package's templates.
+    pub(crate) fn parse_beside(source: &str, code: &mut usize) -> Result<Self, Vec<LineError>> {
+        weigh_code(source, code).map_err(|error| vec![error])?;
+        stacker::grow(STACK_BYTES, || { let (mut root, defines) = balanced_tree(source).map_err(|error| vec![error])?;
             let mut template = BLANK.clone();
             let mut findings = instrument::Findings::new(source);
             for DefineNode { name, mut body, .. } in defines {
@@ -80,6 +87,20 @@ impl Template {
             }
         })
     }
+}
+
+fn weigh_code(source: &str, code: &mut usize) -> Result<(), LineError> {
+    static ACTION: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?s)\{\{(?:-? ?/\*.*?\*/|(?:"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|`[^`]*`|[^}"'`])*)"#).expect("a fixed pattern")
+    });
+    for action in ACTION.find_iter(source) {
+        *code += action.len() + "}}".len();
+        if *code > MAX_CODE_BYTES {
+            let message = format!("a package's templates may have {} KiB within {{{{ }}}} at most", MAX_CODE_BYTES >> 10);
+            return Err(LineError::new(source[..action.start()].matches('\n').count() + 1, message));
+        }
+    }
+    Ok(())
 }
 
 fn balanced_tree(source: &str) -> Result<(ListNode, Vec<DefineNode>), LineError> {
@@ -213,7 +234,7 @@ mod tests {
             ("{{ randAlpha 100000000000 }}".into(), "too large"),
             ("{{ regexMatch \"((a{999}){999}){999}\" \"\" }}".into(), "regular expression"),
             (chain(MAX_ELSE_IFS), "200 deep"),
-            (chain(100_000), "`else if`"),
+            (chain(10_000), "`else if`"), (format!("{{{{ list \"}}}}\" {} }}}}", "1 ".repeat(300_000)), "512 KiB"),
         ] {
             let error = render(&source).unwrap_err();
             assert!(error.contains(expected), "{expected}: {error}");

@@ -2,7 +2,9 @@
 
 mod bed;
 mod cluster;
+mod disk;
 mod fleet;
+mod limits;
 mod measure;
 mod process;
 mod rest;
@@ -28,7 +30,7 @@ async fn main() -> Outcome {
         ("growth", steps::growth().boxed_local()),
         ("rest", rest::run().boxed_local()),
         ("versions", versions::run().boxed_local()),
-        ("helm", cluster::against_helm().boxed_local()),
+        ("limits", limits::run().boxed_local()), ("disk", disk::run().boxed_local()), ("helm", cluster::against_helm().boxed_local()),
         ("reaction", cluster::reaction().boxed_local()),
         ("fleet", fleet::run().boxed_local()),
     ];

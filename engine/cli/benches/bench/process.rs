@@ -32,7 +32,7 @@ pub fn cost(program: impl AsRef<OsStr>, arguments: &[&str]) -> Outcome<[f64; 2]>
     Ok([start.elapsed().as_secs_f64(), megabytes(std::fs::read_to_string(report)?.trim())?])
 }
 
-fn megabytes(kibibytes: &str) -> Outcome<f64> {
+pub fn megabytes(kibibytes: &str) -> Outcome<f64> {
     Ok(kibibytes.parse::<f64>()? * 1024.0 / 1e6)
 }
 

@@ -40,3 +40,13 @@ pub fn notice(notice: &Notice) {
         _ => tracing::info!(namespace, instance, run, path, "{notice}"),
     }
 }
+
+/// These libraries panic on some bad input. Their callers catch that, and report the input instead.
+pub fn keep_caught_panics_quiet() {
+    let usual = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if !panic.location().is_some_and(|at| ["/gotmpl-", "/sled-"].iter().any(|name| at.file().contains(name))) {
+            usual(panic);
+        }
+    }));
+}

@@ -17,7 +17,7 @@ pub fn render(answer: &Answer, format: Format, label: &str) -> String {
     match (format, answer) {
         (_, Answer::Nothing) => String::new(),
         (_, Answer::Verbatim(text)) => text.clone(),
-        (Format::Json, _) => format!("{:#}\n", data(answer)),
+        (Format::Json, _) => super::text::json(&data(answer)),
         (_, Answer::Manifests(objects)) => {
             objects.iter().map(|object| format!("---\n{}", yaml::to_string(object))).collect()
         }

@@ -2,10 +2,22 @@
 
 use console::{Alignment, measure_text_width, pad_str};
 
-/// Spells out whatever could move the cursor, start a line or reorder one.
+/// Whether it could move the cursor, start a line or reorder one.
+fn is_active(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Indented. serde_json escapes the active characters of ASCII only; the others lie within strings.
+pub fn json(data: &serde_json::Value) -> String {
+    let mut text = String::new();
+    for c in format!("{data:#}\n").chars() {
+        if is_active(c) && c != '\n' { text += &format!("\\u{:04x}", u32::from(c)) } else { text.push(c) }
+    }
+    text
+}
+
+/// Spells out the characters that would act.
 pub fn clean(text: &str) -> String {
-    let is_active =
-        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     text.chars()
         .flat_map(|c| c.escape_default().filter(move |_| is_active(c)).chain((!is_active(c)).then_some(c)))
         .collect()

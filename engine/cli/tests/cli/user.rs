@@ -87,6 +87,14 @@ impl User {
         self.spawn(Command::new(binary()).args(line.split(' ')).args(&self.options))
     }
 
+    /// Starts a line of shell, in which `phaseline` has the user's options.
+    pub fn shell(&self, line: &str) -> Running {
+        let script = format!("phaseline() {{ \"$0\" \"$@\" $OPTIONS; }}\n{line}");
+        let mut shell = Command::new("sh");
+        shell.env("PATH", std::env::var_os("PATH").unwrap()).env("OPTIONS", self.options.join(" "));
+        self.spawn(shell.args(["-c", &script]).arg(binary()))
+    }
+
     pub fn spawn(&self, command: &mut Command) -> Running {
         let given: Vec<_> = command
             .get_envs()
@@ -182,17 +190,27 @@ impl Running {
         self
     }
 
-    /// The status is -1 if it was killed.
     #[track_caller]
-    pub fn exits(mut self, expected: i32) -> Ran {
+    pub fn exits(self, expected: i32) -> Ran {
+        let ran = self.ends();
+        assert_eq!(ran.status, expected, "{}{}", ran.out, ran.err);
+        ran
+    }
+
+    /// Unless it has ended already.
+    pub fn killed(mut self) -> Ran {
+        self.child.kill().unwrap();
+        self.ends()
+    }
+
+    /// The status is -1 if it was killed.
+    pub fn ends(mut self) -> Ran {
         let (mut out, mut stdout) = (String::new(), self.child.stdout.take().unwrap());
         std::thread::scope(|scope| {
             scope.spawn(|| stdout.read_to_string(&mut out).unwrap());
             self.stderr.read_to_string(&mut self.err).unwrap();
         });
-        let ran = Ran { status: self.child.wait().unwrap().code().unwrap_or(-1), out, err: self.err.clone() };
-        assert_eq!(ran.status, expected, "{}{}", ran.out, ran.err);
-        ran
+        Ran { status: self.child.wait().unwrap().code().unwrap_or(-1), out, err: self.err.clone() }
     }
 }
 

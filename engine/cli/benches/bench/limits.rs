@@ -1,0 +1,30 @@
+//! What it takes to refuse input that is past a limit.
+
+use std::process::Command;
+use std::time::Instant;
+
+use crate::Outcome;
+use crate::measure::{at_most, medians, on_disk, show};
+use crate::process::{PHASELINE, megabytes, peer};
+
+#[path = "../../tests/cli/oversized.rs"]
+mod oversized;
+
+pub async fn run() -> Outcome {
+    let (folder, mut slowest, mut largest) = (on_disk()?, 0.0, 0.0);
+    for (arguments, refusal) in oversized::write(folder.path()) {
+        let [took, peak] = medians(async |_| {
+            let (mut command, start) = (Command::new(peer("time")?), Instant::now());
+            command.args(["-f", "%M", PHASELINE, "--simulate", "--state", "state", "install"]);
+            let told = String::from_utf8(command.args(arguments.split(' ')).current_dir(&folder).output()?.stderr)?;
+            let peak = told.lines().last().filter(|_| told.contains(refusal)).ok_or(format!("{arguments}: {told}"))?;
+            Ok([start.elapsed().as_secs_f64(), megabytes(peak)?])
+        })
+        .await?;
+        show(arguments, took, &format!("s, {peak:.0} MB"));
+        (slowest, largest) = (took.max(slowest), peak.max(largest));
+    }
+    at_most("the slowest refusal", slowest, "s", 2.0);
+    at_most("the largest", largest, "MB", 256.0);
+    Ok(())
+}

@@ -1,0 +1,141 @@
+//! Seeded mutations of real files, through each parser that we wrote. None may panic.
+//!
+//! `CASES` says how many. A failure prints its seed and its input.
+
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+
+use fastrand::Rng;
+use phaseline::simulation::{Script, SimulatedCluster};
+use phaseline::{Engine, InstanceId, MemoryStore, Package, Request};
+use phaseline_plans::package::{Location, archive};
+use phaseline_plans::template::{Occasion, Template, from_json};
+use phaseline_plans::version::{Range, Version};
+use phaseline_plans::yaml;
+use phaseline_snapshots::story::Story;
+
+const PIECES: &[&str] = &[
+    "{{", "}}", "{{ end }}", "{{ range . }}", "-", ":", ": ", "[", "]", "{", "}", "\"", "'", "`", "\\", "|", "&a ", "*a", "<<: ", "\n", "\r", "\t",
+    "\n---\n", " ", "é", "\u{feff}", "\0", "~", "null", "true", "[]", "{}", "\"\"", "0", "-1", "1e999", "9223372036854775807", "-9223372036854775808",
+    "18446744073709551615", "99999999999y", "%", "%9999d", "../", "x", "*", "^", "||", ",", ".", "nil", "(list)", "(dict)", "0.5",
+];
+
+fn mutated(dice: &mut Rng, text: &str) -> String {
+    let mut words: Vec<_> = text.split_inclusive(|c: char| !c.is_alphanumeric()).flat_map(|word| {
+        let (word, mark) = word.split_at(word.trim_end_matches(|c: char| !c.is_alphanumeric()).len());
+        [word, mark].into_iter().filter(|part| !part.is_empty())
+    }).collect();
+    for _ in 0..dice.u8(1..4) {
+        words.push("");
+        let (at, other) = (dice.usize(..words.len()), dice.usize(..words.len()));
+        match dice.u8(..6) {
+            0 => words.insert(at, PIECES[dice.usize(..PIECES.len())]),
+            1 => _ = words.drain(at..words.len().min(at + dice.usize(1..20))),
+            2 => words[at] = words[other],
+            _ => words[at] = PIECES[dice.usize(..PIECES.len())],
+        }
+    }
+    words.concat()
+}
+
+/// `read` tells whether it accepted the input. Both outcomes must occur, or the mutations miss.
+fn fuzz(samples: &[String], read: impl Fn(usize, &str) -> bool) {
+    let (cases, mut accepted) = (std::env::var("CASES").map_or(300, |cases| cases.parse().unwrap()), 0);
+    for seed in 0..cases {
+        let mut dice = Rng::with_seed(seed);
+        let sample = dice.usize(..samples.len());
+        let input = mutated(&mut dice, &samples[sample]);
+        let outcome = catch_unwind(AssertUnwindSafe(|| read(sample, &input)));
+        accepted += u64::from(outcome.unwrap_or_else(|_| panic!("seed {seed} panics:\n{input}")));
+    }
+    assert!(0 < accepted && accepted < cases, "{accepted}");
+}
+
+fn project(path: &str) -> std::path::PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
+fn text(path: &str) -> String {
+    std::fs::read_to_string(project(path)).unwrap()
+}
+
+fn ledger() -> (Vec<String>, Vec<String>) {
+    let package = Location::open(&project("examples/ledger")).unwrap().load().unwrap();
+    package.files().map(|(path, text)| (path.to_owned(), text.to_owned())).unzip()
+}
+
+/// A panic in an actor or a task is caught, and shows only in the error.
+fn with_engine(work: impl AsyncFnOnce(Engine) -> Result<(), phaseline::Error>) -> bool {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    let outcome = runtime.block_on(async {
+        let engine = Engine::builder(MemoryStore::new()).cluster(SimulatedCluster::new());
+        let engine = engine.virtual_time(std::time::SystemTime::UNIX_EPOCH).start().await.unwrap();
+        tokio::time::timeout(std::time::Duration::from_secs(60), work(engine)).await.unwrap_or(Ok(()))
+    });
+    outcome.inspect_err(|error| assert!(!matches!(error, phaseline::Error::Stopped) && !error.to_string().contains("panicked"), "{error}")).is_ok()
+}
+
+#[test]
+fn packages() {
+    let (paths, texts) = ledger();
+    fuzz(&texts, |sample, input| {
+        let mut files = BTreeMap::from_iter(paths.iter().zip(texts.iter().map(String::as_str)));
+        files.insert(&paths[sample], input);
+        let install = Request::install(InstanceId::new("a", "b"), Package::from_files(files));
+        with_engine(async |engine| engine.submit(install).await?.wait().await.map(drop))
+    });
+}
+
+#[test]
+fn template_functions() {
+    let rows: Vec<(String, Option<String>)> = serde_json::from_str(&text("plans/tests/data/functions.json")).unwrap();
+    let calls = rows.iter().flat_map(|(row, _)| row.split_inclusive("}}")).filter(|call| !call.contains("derivePassword"));
+    fuzz(&Vec::from_iter(calls.map(str::to_owned)), |_, input| {
+        Template::parse(input).is_ok_and(|it| it.render(&from_json(&serde_json::json!({"A": [1]})), Occasion::default()).is_ok())
+    });
+}
+
+#[test]
+fn versions_and_ranges() {
+    let samples = ["^1.2.3", "~0.1", ">=1.0.0-rc.1, <2 || 3.x", "1.2 - 1.4.5", "!=v1.2.3+b", "*", "1.2.3"].map(String::from);
+    fuzz(&samples, |_, input| {
+        let versions = [input, "1.2.3", "0.0.0"].map(Version::new);
+        Range::parse(input).map(|range| versions.iter().filter(|version| range.admits(version)).count()).is_ok()
+    });
+}
+
+#[test]
+fn values_faults_and_scenarios() {
+    let samples = [text("engine/cli/scaffold/lifecycle.yaml"), "pods: [{name: a, delay: 3s, times: 1}]".into(), "A: 1\nB: [x, {y: &a 0755}, *a]\nC: |\n  z".into()];
+    fuzz(&samples, |_, input| {
+        _ = yaml::parse(input).map(|node| yaml::to_string(&node.into_json()));
+        Story::parse("", input, Path::new(""), &[]).is_ok() | Script::from_yaml("", input).is_ok() | phaseline_plans::params::read_values(input).is_ok()
+    });
+}
+
+#[test]
+fn indexes() {
+    let (site, (paths, texts)) = (tempfile::tempdir().unwrap(), ledger());
+    let tarball = archive::tarball(&paths.into_iter().zip(texts.into_iter().map(String::into_bytes)).collect()).unwrap();
+    std::fs::write(site.path().join("ledger.tgz"), tarball).unwrap();
+    let (index, file) = (phaseline::catalog::index(site.path(), None).unwrap().yaml, site.path().join("index.yaml"));
+    fuzz(&[index], |_, input| {
+        std::fs::write(&file, input).unwrap();
+        phaseline::catalog::search(&[file.display().to_string()], "").is_ok()
+    });
+}
+
+#[test]
+fn exports() {
+    fuzz(&[text("engine/cli/tests/fixtures/format-1.jsonl")], |_, input| {
+        with_engine(async |engine| {
+            engine.import(input).await?;
+            engine.instances(None).await?;
+            for id in engine.resume().await? {
+                engine.settle(&id).await?;
+            }
+            Ok(())
+        })
+    });
+}
