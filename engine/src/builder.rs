@@ -30,7 +30,8 @@ impl Builder {
             cluster: None,
             kinds: Kinds::default(),
             catalog: MemoryCatalog::default(),
-            compiled: Arc::default(), cache: None,
+            compiled: Arc::default(),
+            cache: None,
             owner: None,
             clock: Clock::System,
             max_tasks: 256,
@@ -117,6 +118,7 @@ impl Builder {
 
     /// Tells the time by tokio's clock, which a test can pause, counting from `now`. It is for tests
     /// only: it also makes the random values of templates predictable.
+    #[doc(hidden)]
     pub fn virtual_time(self, now: SystemTime) -> Self {
         let origin = tokio::time::Instant::now();
         self.virtual_clock(move || now + origin.elapsed())

@@ -42,7 +42,15 @@ impl Engine {
     /// When this returns a receipt, the request is on disk and will be carried out, by this
     /// engine or by the next. When it returns a refusal, nothing has changed.
     pub async fn submit(&self, request: Request) -> Result<Receipt, Error> {
-        admission::submit(&self.scheduler, request).await
+        // On a task of its own, so that a caller who stops waiting cannot cut it in half.
+        let scheduler = self.scheduler.clone();
+        let admission = async move { admission::submit(&scheduler, request).await };
+        self.scheduler
+            .spawn(tracing::Instrument::in_current_span(admission))
+            .await
+            .ok()
+            .flatten()
+            .unwrap_or(Err(Error::Stopped))
     }
 
     /// The receipt of an earlier request that had this [key](Request::key), even from before a
@@ -105,7 +113,7 @@ impl Engine {
         Ok(described)
     }
 
-    /// Waits until a commit fails. The instance that made it has then stopped.
+    /// Waits until an instance cannot be loaded or committed. That instance has then stopped.
     pub async fn store_failure(&self) -> StoreError {
         let mut failure = self.scheduler.store_failure.subscribe();
         loop {

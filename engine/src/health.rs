@@ -8,10 +8,20 @@ use crate::error::Error;
 use crate::objects::health::{Health, health};
 use crate::objects::is_serving;
 
+/// An object that is missing or not healthy, from [`Engine::unhealthy`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Unhealthy {
+    /// The object.
+    pub object: ObjectRef,
+    /// What is wrong with it.
+    pub reason: String,
+}
+
 impl Engine {
     /// Asks the cluster about the workloads, Pods and Services of an instance and its descendants,
     /// and gives those that are missing or not healthy, each with the reason.
-    pub async fn unhealthy(&self, id: &InstanceId) -> Result<Vec<(ObjectRef, String)>, Error> {
+    pub async fn unhealthy(&self, id: &InstanceId) -> Result<Vec<Unhealthy>, Error> {
         let (mut open, mut objects) = (vec![self.existing(id).await?], Vec::new());
         while let Some(instance) = open.pop() {
             let entries = instance.inventory.in_order().into_iter();
@@ -29,8 +39,8 @@ impl Engine {
         let Some(cluster) = &self.scheduler.settings.cluster else { return Ok(Vec::new()) };
         let verdicts = stream::iter(objects).map(|object| async move {
             Ok(match cluster.get(&object).await?.as_ref().map(health) {
-                None => Some((object, "it is missing".to_owned())),
-                Some(Health::Waiting(why) | Health::Failed(why)) => Some((object, why)),
+                None => Some(Unhealthy { object, reason: "it is missing".into() }),
+                Some(Health::Waiting(reason) | Health::Failed(reason)) => Some(Unhealthy { object, reason }),
                 Some(Health::Healthy) => None,
             })
         });

@@ -70,6 +70,7 @@ pub use self::cluster::Cluster;
 pub use self::engine::Engine;
 pub use self::error::{Error, Refusal, RefusalKind};
 pub use self::filter::{Filter, Page};
+pub use self::health::Unhealthy;
 pub use self::notice::{News, Notice, Notices};
 pub use self::receipt::{Completion, Receipt};
 pub use self::request::{Request, Source};

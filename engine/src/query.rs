@@ -81,7 +81,7 @@ impl Engine {
 
 pub(crate) fn status(instance: &Instance) -> InstanceStatus {
     let (head, operator) = (&instance.head, instance.head.spec.operator());
-    let leftovers = instance.inventory.in_order().into_iter().filter(|entry| entry.leftover);
+    let leftovers = instance.inventory.notable().filter(|entry| entry.leftover);
     InstanceStatus {
         instance: head.id.name.clone(),
         namespace: head.id.namespace.clone(),

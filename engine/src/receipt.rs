@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use phaseline_plans::instance::Instance;
+use phaseline_plans::instance::Work;
 use phaseline_plans::names::{InstanceId, ObjectRef};
 
 use crate::error::{Error, set_back};
@@ -54,14 +55,28 @@ impl Receipt {
     }
 
     /// That of the request which had this key.
-    pub(crate) async fn earlier(scheduler: &Arc<Scheduler>, id: &InstanceId, key: &str, deferred: bool) -> Result<Option<Self>, Error> {
+    pub(crate) async fn earlier(
+        scheduler: &Arc<Scheduler>,
+        id: &InstanceId,
+        key: &str,
+        deferred: bool,
+    ) -> Result<Option<Self>, Error> {
         let Some(Instance { head, .. }) = scheduler.snapshot(id).await? else { return Ok(None) };
         let is_it = |stored: &str| stored == key || crate::upgrades::is_approval(stored, key);
-        let Some(found) = head.receipts.iter().find(|receipt| receipt.key.as_deref().is_some_and(is_it)) else {
+        let Some(found) = head.receipts.iter().find(|receipt| receipt.key.as_deref().is_some_and(is_it))
+        else {
             return Ok(None);
         };
-        let view = if deferred { scheduler.observe(id) } else { scheduler.drive(id) }.await.map_err(|_| Error::Stopped)?;
-        let accepted = Accepted { id: id.clone(), uid: head.uid.clone(), number: Some(found.number), plans: found.plans.clone(), view };
+        let view = if deferred { scheduler.observe(id) } else { scheduler.drive(id) }
+            .await
+            .map_err(|_| Error::Stopped)?;
+        let accepted = Accepted {
+            id: id.clone(),
+            uid: head.uid.clone(),
+            number: Some(found.number),
+            plans: found.plans.clone(),
+            view,
+        };
         Ok(Some(Self::new(scheduler, accepted, deferred)))
     }
 
@@ -83,6 +98,7 @@ impl Receipt {
     /// Waits until every one of [`plans`](Self::plans) has completed, or one cannot.
     ///
     /// If a later change supersedes such a plan, this waits for the run that takes its place.
+    /// An instance remembers how its last 32 requests ended; an older one counts as complete.
     pub async fn wait(self) -> Result<Completion, Error> {
         if let Some(outcome) = self.outcome() {
             return outcome;
@@ -101,7 +117,12 @@ impl Receipt {
 
     fn outcome_in(&self, instance: Option<&Instance>) -> Option<Result<Completion, Error>> {
         let Some(instance) = instance.filter(|instance| instance.head.uid == self.accepted.uid) else {
-            return Some(Ok(Completion::default()));
+            let plans = Some(&self.accepted.plans).filter(|plans| {
+                plans.last().is_some_and(|last| *last != Work::Uninstall(Default::default()).to_string())
+            });
+            return Some(plans.map_or(Ok(Completion::default()), |plans| {
+                Err(Error::Cancelled { plan: plans[0].clone() })
+            }));
         };
         let outcome = match self.accepted.number {
             Some(number) => instance.outcome(number)?,

@@ -37,7 +37,7 @@ impl From<&Path> for Source {
 /// One thing to do to an instance, for [`Engine::submit`](crate::Engine::submit).
 ///
 /// Start from a verb and add options. An option that means nothing to the verb is ignored.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[must_use]
 pub struct Request {
     /// The name is empty if the package is to give it.
@@ -46,7 +46,17 @@ pub struct Request {
     pub(crate) options: Options,
 }
 
-#[derive(Clone, Debug)]
+/// Values and URLs may hold passwords, so it shows neither.
+impl std::fmt::Debug for Request {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct(self.verb.as_ref())
+            .field("id", &self.id)
+            .field("sets", &self.options.values.keys())
+            .finish_non_exhaustive()
+    }
+}
+
+#[derive(Clone, strum::AsRefStr)]
 pub(crate) enum Verb {
     Install(Source),
     Ensure(Source),
@@ -61,7 +71,7 @@ pub(crate) enum Verb {
     Approve(String),
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Options {
     pub values: BTreeMap<String, String>,
     pub unset: Vec<String>,
@@ -147,8 +157,8 @@ impl Request {
         Self::new(id, Verb::Cancel)
     }
 
-    /// Takes back the triggers whose [key](Self::key) begins with this text, whether they run or
-    /// are still queued.
+    /// Cancels the requests whose [key](Self::key) begins with this text, whether they run or are
+    /// still queued. End your keys with a separator, so that `backup-1` does not match `backup-10`.
     pub fn withdraw(id: InstanceId, key: impl Into<String>) -> Self {
         Self::new(id, Verb::Withdraw(key.into()))
     }

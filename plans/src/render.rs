@@ -22,6 +22,8 @@ pub struct Renderer<'a> {
     place: Place<'a>,
     data: gotmpl::Value,
     now: Time,
+    /// The memory of all the documents so far, which have one limit.
+    spent: std::cell::Cell<usize>,
 }
 
 impl<'a> Renderer<'a> {
@@ -41,7 +43,7 @@ impl<'a> Renderer<'a> {
             "Params": params,
             "Pipes": spec.pipes,
         }));
-        Self { id, spec, place, data, now: spec.seed.born }
+        Self { id, spec, place, data, now: spec.seed.born, spent: Default::default() }
     }
 
     /// Sets what `now` gives, which is otherwise the time of the install.
@@ -73,7 +75,7 @@ impl<'a> Renderer<'a> {
         // KUDO's boundary. It shows in a block scalar at a document's end, which loses its newline.
         for part in rendered.text.split("\n---") {
             let source_line = |line| rendered.source_line(lines_before + line);
-            let node = yaml::parse(part).map_err(|error| {
+            let node = yaml::parse_beside(part, &self.spent).map_err(|error| {
                 self.problem(
                     template,
                     LineError::new(source_line(error.line), format!("once rendered, {}", error.message)),
@@ -157,6 +159,7 @@ impl<'a> Renderer<'a> {
     /// Renders all that a task would, and gives the objects that it leaves in the cluster, or the
     /// first fault of each template.
     pub fn rehearse(&self, task: &Task) -> Result<BTreeSet<ObjectKey>, Vec<Problem>> {
+        self.spent.set(0);
         let keys = |Resources(templates): &Resources| {
             let (mut keys, mut problems) = (BTreeSet::new(), Vec::new());
             for &template in templates {

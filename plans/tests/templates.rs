@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use phaseline_plans::time::Time;
 use phaseline_plans::template::{Occasion, Seed, Template, from_json};
+use phaseline_plans::time::Time;
 use phaseline_plans::yaml;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -31,17 +31,33 @@ fn strings_are_read_in_base_ten() {
 
 fn for_instance(secret: &str, days: u64, source: &str) -> String {
     let born = Time::default() + Duration::from_secs(1_700_000_000);
-    let occasion = Occasion { seed: Seed { secret: secret.into(), born }, file: "a.yaml".into(), now: born + Duration::from_secs(days * 86_400) };
+    let occasion = Occasion {
+        seed: Seed { secret: secret.into(), born },
+        file: "a.yaml".into(),
+        now: born + Duration::from_secs(days * 86_400),
+    };
     Template::parse(source).unwrap().render(&from_json(&json!({})), occasion).unwrap().text
 }
 
 /// If this changes, an upgrade of Phaseline changes the passwords of running databases.
 #[test]
 fn random_values_are_pinned() {
-    let calls = ["randAlphaNum 12", "randAlpha 12", "randNumeric 12", "randAscii 12", "uuidv4", r#"shuffle "abcdefgh""#, r#"encryptAES "key" "text""#];
+    let calls = [
+        "randAlphaNum 12",
+        "randAlpha 12",
+        "randNumeric 12",
+        "randAscii 12",
+        "uuidv4",
+        r#"shuffle "abcdefgh""#,
+        r#"encryptAES "key" "text""#,
+    ];
     let keys = ["rsa", "ecdsa"].map(|kind| format!("genPrivateKey {kind:?} | sha256sum"));
     let calls = calls.into_iter().chain(keys.iter().map(String::as_str));
-    insta::assert_snapshot!(for_instance("s", 0, &calls.map(|call| format!("{call}: {{{{ {call} }}}}\n")).collect::<String>()));
+    insta::assert_snapshot!(for_instance(
+        "s",
+        0,
+        &calls.map(|call| format!("{call}: {{{{ {call} }}}}\n")).collect::<String>()
+    ));
 }
 
 #[test]
@@ -51,7 +67,10 @@ fn a_random_value_belongs_to_its_instance_and_its_place() {
     assert_eq!(for_instance("s", 900, line), first);
     assert_ne!(for_instance("t", 0, line), first);
     let later = for_instance("s", 0, &format!("token: {{{{ randAlphaNum 20 }}}}\n\n  {line}"));
-    assert!(later.ends_with(&first) && later.matches(first["password: ".len()..].trim()).count() == 1, "{later}");
+    assert!(
+        later.ends_with(&first) && later.matches(first["password: ".len()..].trim()).count() == 1,
+        "{later}"
+    );
     let turns = for_instance("s", 0, "{{ range until 50 }}{{ randAlpha 9 }} {{ end }}");
     assert_eq!(std::collections::BTreeSet::from_iter(turns.split_whitespace()).len(), 50);
 }
@@ -71,14 +90,22 @@ fn openssl_accepts_the_certificates_and_they_renew_at_half_life() {
         std::fs::write(folder.path().join(name), pem).unwrap();
     }
     let openssl = |line: &str| {
-        let ran = std::process::Command::new("openssl").args(line.split(' ')).current_dir(&folder).output().unwrap();
+        let ran = std::process::Command::new("openssl")
+            .args(line.split(' '))
+            .current_dir(&folder)
+            .output()
+            .unwrap();
         assert!(ran.status.success(), "{line}: {}", String::from_utf8_lossy(&ran.stderr));
         ran.stdout
     };
-    openssl("verify -attime 1700001000 -CAfile ca -purpose sslserver -verify_hostname db.example -verify_ip 10.0.0.1 cert");
+    openssl(
+        "verify -attime 1700001000 -CAfile ca -purpose sslserver -verify_hostname db.example -verify_ip 10.0.0.1 cert",
+    );
     assert_eq!(openssl("x509 -in cert -noout -pubkey"), openssl("pkey -in key -pubout"));
     openssl("pkey -in ecdsa -check -noout");
-    let same = |days| Vec::from_iter(for_instance("s", days, source).split('|').zip(text.split('|')).map(|(a, b)| a == b));
+    let same = |days| {
+        Vec::from_iter(for_instance("s", days, source).split('|').zip(text.split('|')).map(|(a, b)| a == b))
+    };
     assert_eq!([same(49), same(51)], [[true; 4], [true, false, true, true]]);
 }
 

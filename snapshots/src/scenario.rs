@@ -62,6 +62,7 @@ impl Scenario {
     }
 
     /// Sets how long a wait may last before the transcript says that it never ends.
+    #[doc(hidden)]
     pub fn be_patient_for(&mut self, patience: Duration) {
         self.patience = patience;
     }

@@ -16,16 +16,69 @@ use phaseline_plans::yaml;
 use phaseline_snapshots::story::Story;
 
 const PIECES: &[&str] = &[
-    "{{", "}}", "{{ end }}", "{{ range . }}", "-", ":", ": ", "[", "]", "{", "}", "\"", "'", "`", "\\", "|", "&a ", "*a", "<<: ", "\n", "\r", "\t",
-    "\n---\n", " ", "é", "\u{feff}", "\0", "~", "null", "true", "[]", "{}", "\"\"", "0", "-1", "1e999", "9223372036854775807", "-9223372036854775808",
-    "18446744073709551615", "99999999999y", "%", "%9999d", "../", "x", "*", "^", "||", ",", ".", "nil", "(list)", "(dict)", "0.5",
+    "{{",
+    "}}",
+    "{{ end }}",
+    "{{ range . }}",
+    "-",
+    ":",
+    ": ",
+    "[",
+    "]",
+    "{",
+    "}",
+    "\"",
+    "'",
+    "`",
+    "\\",
+    "|",
+    "&a ",
+    "*a",
+    "<<: ",
+    "\n",
+    "\r",
+    "\t",
+    "\n---\n",
+    " ",
+    "é",
+    "\u{feff}",
+    "\0",
+    "~",
+    "null",
+    "true",
+    "[]",
+    "{}",
+    "\"\"",
+    "0",
+    "-1",
+    "1e999",
+    "9223372036854775807",
+    "-9223372036854775808",
+    "18446744073709551615",
+    "99999999999y",
+    "%",
+    "%9999d",
+    "../",
+    "x",
+    "*",
+    "^",
+    "||",
+    ",",
+    ".",
+    "nil",
+    "(list)",
+    "(dict)",
+    "0.5",
 ];
 
 fn mutated(dice: &mut Rng, text: &str) -> String {
-    let mut words: Vec<_> = text.split_inclusive(|c: char| !c.is_alphanumeric()).flat_map(|word| {
-        let (word, mark) = word.split_at(word.trim_end_matches(|c: char| !c.is_alphanumeric()).len());
-        [word, mark].into_iter().filter(|part| !part.is_empty())
-    }).collect();
+    let mut words: Vec<_> = text
+        .split_inclusive(|c: char| !c.is_alphanumeric())
+        .flat_map(|word| {
+            let (word, mark) = word.split_at(word.trim_end_matches(|c: char| !c.is_alphanumeric()).len());
+            [word, mark].into_iter().filter(|part| !part.is_empty())
+        })
+        .collect();
     for _ in 0..dice.u8(1..4) {
         words.push("");
         let (at, other) = (dice.usize(..words.len()), dice.usize(..words.len()));
@@ -67,13 +120,21 @@ fn ledger() -> (Vec<String>, Vec<String>) {
 
 /// A panic in an actor or a task is caught, and shows only in the error.
 fn with_engine(work: impl AsyncFnOnce(Engine) -> Result<(), phaseline::Error>) -> bool {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     let outcome = runtime.block_on(async {
         let engine = Engine::builder(MemoryStore::new()).cluster(SimulatedCluster::new());
         let engine = engine.virtual_time(std::time::SystemTime::UNIX_EPOCH).start().await.unwrap();
         tokio::time::timeout(std::time::Duration::from_secs(60), work(engine)).await.unwrap_or(Ok(()))
     });
-    outcome.inspect_err(|error| assert!(!matches!(error, phaseline::Error::Stopped) && !error.to_string().contains("panicked"), "{error}")).is_ok()
+    outcome
+        .inspect_err(|error| {
+            assert!(
+                !matches!(error, phaseline::Error::Stopped) && !error.to_string().contains("panicked"),
+                "{error}"
+            )
+        })
+        .is_ok()
 }
 
 #[test]
@@ -89,37 +150,55 @@ fn packages() {
 
 #[test]
 fn template_functions() {
-    let rows: Vec<(String, Option<String>)> = serde_json::from_str(&text("plans/tests/data/functions.json")).unwrap();
-    let calls = rows.iter().flat_map(|(row, _)| row.split_inclusive("}}")).filter(|call| !call.contains("derivePassword"));
+    let rows: Vec<(String, Option<String>)> =
+        serde_json::from_str(&text("plans/tests/data/functions.json")).unwrap();
+    let calls = rows
+        .iter()
+        .flat_map(|(row, _)| row.split_inclusive("}}"))
+        .filter(|call| !call.contains("derivePassword"));
     fuzz(&Vec::from_iter(calls.map(str::to_owned)), |_, input| {
-        Template::parse(input).is_ok_and(|it| it.render(&from_json(&serde_json::json!({"A": [1]})), Occasion::default()).is_ok())
+        Template::parse(input).is_ok_and(|it| {
+            it.render(&from_json(&serde_json::json!({"A": [1]})), Occasion::default()).is_ok()
+        })
     });
 }
 
 #[test]
 fn versions_and_ranges() {
-    let samples = ["^1.2.3", "~0.1", ">=1.0.0-rc.1, <2 || 3.x", "1.2 - 1.4.5", "!=v1.2.3+b", "*", "1.2.3"].map(String::from);
+    let samples = ["^1.2.3", "~0.1", ">=1.0.0-rc.1, <2 || 3.x", "1.2 - 1.4.5", "!=v1.2.3+b", "*", "1.2.3"]
+        .map(String::from);
     fuzz(&samples, |_, input| {
         let versions = [input, "1.2.3", "0.0.0"].map(Version::new);
-        Range::parse(input).map(|range| versions.iter().filter(|version| range.admits(version)).count()).is_ok()
+        Range::parse(input)
+            .map(|range| versions.iter().filter(|version| range.admits(version)).count())
+            .is_ok()
     });
 }
 
 #[test]
 fn values_faults_and_scenarios() {
-    let samples = [text("engine/cli/scaffold/lifecycle.yaml"), "pods: [{name: a, delay: 3s, times: 1}]".into(), "A: 1\nB: [x, {y: &a 0755}, *a]\nC: |\n  z".into()];
+    let samples = [
+        text("engine/cli/scaffold/lifecycle.yaml"),
+        "pods: [{name: a, delay: 3s, times: 1}]".into(),
+        "A: 1\nB: [x, {y: &a 0755}, *a]\nC: |\n  z".into(),
+    ];
     fuzz(&samples, |_, input| {
         _ = yaml::parse(input).map(|node| yaml::to_string(&node.into_json()));
-        Story::parse("", input, Path::new(""), &[]).is_ok() | Script::from_yaml("", input).is_ok() | phaseline_plans::params::read_values(input).is_ok()
+        Story::parse("", input, Path::new(""), &[]).is_ok()
+            | Script::from_yaml("", input).is_ok()
+            | phaseline_plans::params::read_values(input).is_ok()
     });
 }
 
 #[test]
 fn indexes() {
     let (site, (paths, texts)) = (tempfile::tempdir().unwrap(), ledger());
-    let tarball = archive::tarball(&paths.into_iter().zip(texts.into_iter().map(String::into_bytes)).collect()).unwrap();
+    let tarball =
+        archive::tarball(&paths.into_iter().zip(texts.into_iter().map(String::into_bytes)).collect())
+            .unwrap();
     std::fs::write(site.path().join("ledger.tgz"), tarball).unwrap();
-    let (index, file) = (phaseline::catalog::index(site.path(), None).unwrap().yaml, site.path().join("index.yaml"));
+    let (index, file) =
+        (phaseline::catalog::index(site.path(), None).unwrap().yaml, site.path().join("index.yaml"));
     fuzz(&[index], |_, input| {
         std::fs::write(&file, input).unwrap();
         phaseline::catalog::search(&[file.display().to_string()], "").is_ok()

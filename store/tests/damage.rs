@@ -68,3 +68,26 @@ async fn damage_is_reported_and_never_taken_for_less_state() {
     }
     assert!(reported > 20, "only {reported} were reported, so the damage misses the data");
 }
+
+#[tokio::test]
+async fn a_record_that_falls_back_to_an_older_value_is_noticed() {
+    let folder = tempfile::tempdir().unwrap();
+    fill(folder.path()).await;
+    let db = loop {
+        if let Ok(db) = sled::open(&folder) {
+            break db;
+        }
+    };
+    db.insert("run\x001\x00", "older").unwrap().unwrap();
+    db.flush().unwrap();
+    drop(db);
+    assert!(matches!(is_whole(folder.path()).await, Err(StoreError::Damaged(_))));
+}
+
+#[tokio::test]
+async fn a_kill_while_sled_opens_is_no_damage() {
+    let folder = tempfile::tempdir().unwrap();
+    fill(folder.path()).await;
+    fs::write(folder.path().join("snap.00000000FFFFFFFF.generating"), "half").unwrap();
+    assert_eq!(is_whole(folder.path()).await, Ok(true));
+}

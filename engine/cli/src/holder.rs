@@ -174,7 +174,14 @@ impl Holder {
         };
         let forward = async {
             loop {
-                wire::send(&mut to, &outbox.recv().await?).await.ok()?;
+                // Nothing piles up for a guest that is suspended. When it wakes, it calls again.
+                tokio::time::timeout(
+                    std::time::Duration::from_secs(60),
+                    wire::send(&mut to, &outbox.recv().await?),
+                )
+                .await
+                .ok()?
+                .ok()?;
             }
         };
         tokio::select! {

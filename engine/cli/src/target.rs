@@ -117,7 +117,9 @@ async fn kube_system(cluster: &KubeCluster) -> Result<Option<String>, ClusterErr
     let uid = match live {
         Ok(live) => live.and_then(|live| live["metadata"]["uid"].as_str().map(str::to_owned)),
         // Anybody who is let in at all may ask for the kinds.
-        Err(error) if error.kind == ClusterErrorKind::MayClear => cluster.kind("", None, "Pod").await.map(|_| None)?,
+        Err(error) if error.kind == ClusterErrorKind::MayClear => {
+            cluster.kind("", None, "Pod").await.map(|_| None)?
+        }
         Err(error) => return Err(error),
     };
     version.map(|_| uid)

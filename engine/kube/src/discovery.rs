@@ -54,7 +54,9 @@ impl Discovery {
                 None => None,
             };
             let info = transport::send(client, Method::GET, "/version", None).await;
-            let version = info.map(|info| info["gitVersion"].as_str().unwrap_or("").to_owned()).or_else(|fault| last.ok_or(fault))?;
+            let version = info
+                .map(|info| info["gitVersion"].as_str().unwrap_or("").to_owned())
+                .or_else(|fault| last.ok_or(fault))?;
             *known = Some((version.clone(), Instant::now()));
             Ok(version)
         })

@@ -61,7 +61,8 @@ impl Fault {
 
     /// The server itself has not answered, though a load balancer may have.
     pub fn is_silence(&self) -> bool {
-        matches!(self, Self::Transport(_)) || matches!(self, Self::Answer { code: 502..=504, message, .. } if message.starts_with("HTTP "))
+        matches!(self, Self::Transport(_))
+            || matches!(self, Self::Answer { code: 502..=504, message, .. } if message.starts_with("HTTP "))
     }
 
     pub fn is_conflict(&self) -> bool {

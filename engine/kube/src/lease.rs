@@ -47,6 +47,12 @@ fn holder(lease: &Value) -> Option<&str> {
     lease["spec"]["holderIdentity"].as_str().filter(|holder| !holder.is_empty())
 }
 
+/// Each term has its own, so that nothing which an earlier one sent can pass for the present one's.
+fn identity() -> String {
+    let host = std::env::var("HOSTNAME").unwrap_or("phaseline".into());
+    format!("{host}_{}_{}", std::process::id(), &uuid::Uuid::new_v4().simple().to_string()[..8])
+}
+
 impl Seat {
     fn collection(&self) -> String {
         format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", encode(&self.namespace))
@@ -86,9 +92,7 @@ impl Election {
     /// Stands for the Lease `name` in `namespace`, which must exist. If the leader dies, another
     /// takes over after `duration`, which is taken in whole seconds, from 2 to 3,600.
     pub fn new(client: kube::Client, namespace: &str, name: &str, duration: Duration) -> Self {
-        let host = std::env::var("HOSTNAME").unwrap_or("phaseline".into());
-        let identity =
-            format!("{host}_{}_{}", std::process::id(), &uuid::Uuid::new_v4().simple().to_string()[..8]);
+        let identity = identity();
         let duration = Duration::from_secs(duration.as_secs().clamp(2, 3600));
         Self {
             seat: Seat { client, namespace: namespace.into(), name: name.into(), identity, duration },
@@ -122,6 +126,7 @@ impl Election {
             until => Mutex::new(until?),
         };
         let term = Arc::new(Term { seat: self.seat.clone(), until, lost: CancellationToken::new() });
+        self.seat.identity = identity();
         tokio::spawn(renew(Arc::downgrade(&term), self.seat.duration / 5));
         Ok(Some(Lease(term)))
     }

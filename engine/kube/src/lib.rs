@@ -104,12 +104,17 @@ impl KubeCluster {
         body: Option<(&str, &Value)>,
     ) -> Result<Value, Fault> {
         let resource = self.discovery.resource(&self.client, &object.api_version, &object.kind).await?;
-        self.lease.iter().filter(|_| method != Method::GET).try_for_each(Lease::check)?;
+        let fence = self.lease.as_ref().filter(|_| method != Method::GET);
         let mut path = discovery::root(&object.api_version);
         path.extend(object.namespace.iter().map(|namespace| format!("/namespaces/{}", encode(namespace))));
         let path = format!("{path}/{}/{}", resource.plural, encode(&object.name));
         let url = format!("{}?{query}", path.trim_end_matches('/'));
-        let answer = self.breaker.call(transport::send(&self.client, method, &url, body)).await;
+        // The client may repeat a call by itself, and must stop that too when the lease lapses.
+        let answer = tokio::select! {
+            biased;
+            Some(fault) = futures::future::OptionFuture::from(fence.map(async |lease| { lease.lost().await; lease.depose() })) => Err(fault),
+            answer = self.breaker.call(transport::send(&self.client, method, &url, body)) => answer,
+        };
         if answer.as_ref().is_err_and(Fault::is_unknown_path) {
             self.discovery.forget(&object.api_version).await;
         }

@@ -50,11 +50,14 @@ pub fn secret_data(mut error: ClusterError, object: &Value) -> ClusterError {
     let data = object["data"].as_object().filter(|_| object["kind"] == "Secret").into_iter().flatten();
     for encoded in data.filter_map(|(_, value)| value.as_str()) {
         let decoded = BASE64_STANDARD.decode(encoded).unwrap_or_default();
-        for form in [encoded, String::from_utf8_lossy(&decoded).trim()]
-            .into_iter()
-            .filter(|form| form.len() >= SHORTEST)
-        {
-            error.message = error.message.replace(form, "(hidden)");
+        let text = String::from_utf8_lossy(&decoded);
+        // It may be quoted with escapes or in part, and the message's white space is already plain.
+        let plain = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
+        let whole =
+            [encoded.to_owned(), plain(&text), plain(Value::from(text.trim()).to_string().trim_matches('"'))];
+        let lines = text.lines().map(plain).filter(|line| line.len() >= 4 * SHORTEST);
+        for form in whole.into_iter().filter(|form| form.len() >= SHORTEST).chain(lines) {
+            error.message = error.message.replace(&form, "(hidden)");
         }
     }
     error
@@ -91,5 +94,12 @@ mod tests {
         let secret = serde_json::json!({"kind": "Secret", "data": {"password": "aHVudGVyMg=="}});
         let error = ClusterError::new(ClusterErrorKind::Fatal, "hunter2 (aHVudGVyMg==) is weak");
         assert_eq!(secret_data(error, &secret).message, "(hidden) ((hidden)) is weak");
+        let key = "-----BEGIN-----\nthe first line of a key\n  \"and\" its second line\n";
+        let secret = serde_json::json!({"kind": "Secret", "data": {"key": BASE64_STANDARD.encode(key)}});
+        for quoted in [key, &format!("{key:?}"), &key[..45]] {
+            let message =
+                secret_data(ClusterError::new(ClusterErrorKind::Fatal, values(quoted)), &secret).message;
+            assert!(!message.contains("line"), "{message}");
+        }
     }
 }

@@ -1,14 +1,15 @@
-//! Lists and then watches, through kube's watcher, which relists when a watch has expired.
+//! Lists and then watches, and lists again after anything has gone wrong.
 
 use std::time::Duration;
 
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, future};
 use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind};
-use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event};
 use phaseline::cluster::{ClusterError, ClusterErrorKind, Scope, WATCHED_LABEL, WatchEvent};
 use serde_json::Value;
+
+use tokio::time::{Instant, timeout};
 
 use crate::KubeCluster;
 
@@ -40,6 +41,42 @@ pub fn watch(cluster: KubeCluster, scope: Scope) -> BoxStream<'static, WatchEven
     stream::repeat(()).then(open).flatten().boxed()
 }
 
+/// kube's watcher, made anew after each error. Left to itself it would resume without a word, never get
+/// past a version that the server has not reached, wait for a list for ever, and not back off from one that fails.
+pub fn steady(
+    api: Api<DynamicObject>,
+    config: watcher::Config,
+) -> BoxStream<'static, Result<Event<DynamicObject>, String>> {
+    const LIST_WITHIN: Duration = Duration::from_secs(65);
+    const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+    let open = move || watcher::watcher(api.clone(), config.clone()).boxed();
+    let first = (open(), Duration::ZERO, true, Instant::now());
+    let next = move |(mut events, pause, is_listing, since): (
+        BoxStream<'static, watcher::Result<Event<_>>>,
+        Duration,
+        bool,
+        Instant,
+    )| {
+        let open = open.clone();
+        async move {
+            let error =
+                match timeout(if is_listing { LIST_WITHIN } else { Duration::MAX }, events.next()).await {
+                    Ok(Some(Ok(event))) => {
+                        let is_listing = matches!(event, Event::Init | Event::InitApply(_));
+                        return Some((Ok(event), (events, pause, is_listing, since)));
+                    }
+                    Ok(Some(Err(error))) => error.to_string(),
+                    Ok(None) | Err(_) => "the list has had no answer".into(),
+                };
+            let has_lasted = since.elapsed() > pause + LONGEST_PAUSE;
+            let pause = (pause * 2 * u32::from(!has_lasted)).clamp(Duration::from_millis(250), LONGEST_PAUSE);
+            let later = stream::once(tokio::time::sleep(pause)).flat_map(move |()| open()).boxed();
+            Some((Err(error), (later, pause, true, Instant::now())))
+        }
+    };
+    stream::unfold(first, next).boxed()
+}
+
 fn follow(client: kube::Client, scope: Scope, plural: &str) -> BoxStream<'static, WatchEvent> {
     let (group, version) = scope.api_version.split_once('/').unwrap_or(("", &scope.api_version));
     let resource =
@@ -54,7 +91,7 @@ fn follow(client: kube::Client, scope: Scope, plural: &str) -> BoxStream<'static
         typed(serde_json::to_value(object).unwrap_or_default(), &scope)
     };
     let mut listed = Vec::new();
-    let events = watcher::watcher(api, config).default_backoff().filter_map(move |event| {
+    let events = steady(api, config).filter_map(move |event| {
         future::ready(match event {
             Ok(Event::Init) => {
                 listed.clear();
@@ -67,9 +104,7 @@ fn follow(client: kube::Client, scope: Scope, plural: &str) -> BoxStream<'static
             Ok(Event::InitDone) => Some(WatchEvent::Listed(std::mem::take(&mut listed))),
             Ok(Event::Apply(object)) => Some(WatchEvent::Changed(plain(object))),
             Ok(Event::Delete(object)) => Some(WatchEvent::Deleted(plain(object))),
-            Err(error) => {
-                Some(WatchEvent::Failed(ClusterError::new(ClusterErrorKind::Outage, error.to_string())))
-            }
+            Err(error) => Some(WatchEvent::Failed(ClusterError::new(ClusterErrorKind::Outage, error))),
         })
     });
     events.boxed()

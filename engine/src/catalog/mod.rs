@@ -38,7 +38,9 @@ impl MemoryCatalog {
         lock(&self.0).insert(0, package);
     }
 
-    pub(crate) fn is_empty(&self) -> bool { lock(&self.0).is_empty() }
+    pub(crate) fn is_empty(&self) -> bool {
+        lock(&self.0).is_empty()
+    }
 }
 
 /// One version of a package in a catalog.

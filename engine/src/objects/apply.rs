@@ -52,7 +52,9 @@ pub(super) async fn in_waves(
     let mut applied = Vec::new();
     for manifests in waves.into_values() {
         let mut seen = listed(context, &manifests).await?;
-        let calls = stream::iter(manifests).map(|manifest| put(context, seen.remove(&ObjectKey::of(&manifest)), manifest)).buffered(CALLS_AT_ONCE);
+        let calls = stream::iter(manifests)
+            .map(|manifest| put(context, seen.remove(&ObjectKey::of(&manifest)), manifest))
+            .buffered(CALLS_AT_ONCE);
         applied.extend(calls.try_collect::<Vec<_>>().await?);
     }
     Ok(applied)
@@ -62,12 +64,15 @@ pub(super) async fn in_waves(
 /// reading each. It only saves reads, so a list that fails is passed over.
 async fn listed(context: &TaskContext, manifests: &[Value]) -> Result<BTreeMap<ObjectKey, Value>, TaskError> {
     const FEWEST: usize = 8;
-    let (inventory, mut counts, mut seen) = (&context.instance.inventory, BTreeMap::<_, usize>::new(), BTreeMap::new());
-    for object in manifests.iter().map(ObjectRef::of).filter(|object| inventory.get(&object.key()).is_some()) {
+    let (inventory, mut counts, mut seen) =
+        (&context.instance.inventory, BTreeMap::<_, usize>::new(), BTreeMap::new());
+    for object in manifests.iter().map(ObjectRef::of).filter(|object| inventory.get(&object.key()).is_some())
+    {
         *counts.entry(Scope::of(&object)).or_default() += 1;
     }
     // A list gives the objects of the instance's other tasks too, so this one must have a fair share.
-    for (scope, _) in counts.iter().filter(|(_, count)| **count >= FEWEST && **count * 4 >= inventory.in_order().len()) {
+    for (scope, _) in counts.iter().filter(|(_, count)| **count >= FEWEST && **count * 4 >= inventory.size())
+    {
         let live = context.cluster()?.list(scope, (labels::INSTANCE, &context.instance().name)).await;
         seen.extend(live.into_iter().flatten().map(|live| (ObjectKey::of(&live), live)));
     }

@@ -36,7 +36,7 @@ pub async fn account_for(
     manner: Manner,
 ) -> Result<(), TaskError> {
     let (keys, id): (BTreeSet<_>, _) = (objects.iter().map(ObjectRef::key).collect(), context.instance());
-    let sets = context.instance.inventory.in_order().into_iter().filter(|entry| !entry.claims.is_empty());
+    let sets = context.instance.inventory.notable().filter(|entry| !entry.claims.is_empty());
     let (going, staying): (Vec<_>, Vec<_>) = sets.partition(|set| keys.contains(&set.object.key()));
     if manner != Manner::Task {
         let in_use = objects.extract_if(.., |object| {
@@ -59,7 +59,7 @@ pub async fn account_for(
             if !marks::is_ours(&claim, id) {
                 let metadata =
                     json!({"resourceVersion": version(&claim), "annotations": {marks::key(id): ""}});
-                cluster.patch(&object, &json!({"metadata": metadata})).await?;
+                context.patch(&object, json!({"metadata": metadata})).await??;
             }
             objects.extend((manner != Manner::Task).then(|| object.clone()));
             records.push(Recorded {

@@ -115,7 +115,7 @@ pub async fn restart_consumers(
             && (*applied_by == run.id() || !is_to_come(&entry.task))
     };
     let mut rolling = Vec::new();
-    for entry in latest.inventory.in_order().into_iter().filter(is_stale).collect::<Vec<_>>() {
+    for entry in latest.inventory.notable().filter(is_stale).collect::<Vec<_>>() {
         rolling.extend(rehash(context, entry).await.map_err(|error| error.about(&entry.object))?);
     }
     Ok(rolling)
@@ -137,7 +137,7 @@ async fn rehash(
         }
         let template = json!({"metadata": {"annotations": {HASH: hash}}});
         let patch = json!({"metadata": {"resourceVersion": version(&live)}, "spec": {"template": template}});
-        match cluster.patch(object, &patch).await {
+        match context.patch(object, patch).await? {
             Err(error) if error.kind == ClusterErrorKind::Conflict && conflicts < CONFLICTS => conflicts += 1,
             patched => return Ok(Some(patched?)),
         }

@@ -43,7 +43,7 @@ pub fn describe_owner(live: &Value, id: &InstanceId) -> String {
         format!("belongs to instance {} in namespace {}", owner.name, owner.namespace)
     } else if let Some(release) = annotation(live, "meta.helm.sh/release-name") {
         format!("belongs to the Helm release {release}")
-    } else if let Some(instance) = label(live, "kudo.dev/instance") {
+    } else if let Some(instance) = label(live, super::labels::INSTANCE) {
         format!("is labelled for the KUDO instance {instance}, and has no owner's mark")
     } else {
         match text(live, "/metadata/managedFields/0/manager") {

@@ -28,14 +28,18 @@ struct Put<'a> {
 
 impl Put<'_> {
     async fn until_settled(&self, seen: Option<Value>) -> Result<Value, TaskError> {
- // Whatever is to be changed or deleted is looked at afresh.
- let mut seen = seen.filter(|live| self.is_unchanged(live) && !once::runs_once(self.context, self.object));
+        // Whatever is to be changed or deleted is looked at afresh.
+        let mut seen =
+            seen.filter(|live| self.is_unchanged(live) && !once::runs_once(self.context, self.object));
         // What is new to the inventory is most likely new to the cluster, and creating it cannot
         // touch an object that is there after all. That saves a read for each object of an install.
         let mut look = self.context.instance.inventory.get(&self.object.key()).is_some();
         let mut conflicts = 0;
         loop {
-            let live = match seen.take() { None if look => self.context.cluster()?.get(self.object).await?, seen => seen };
+            let live = match seen.take() {
+                None if look => self.context.cluster()?.get(self.object).await?,
+                seen => seen,
+            };
             let live = match live {
                 Some(live) if !self.make_way(&live).await? => Some(live),
                 _ => None,
@@ -69,7 +73,7 @@ impl Put<'_> {
             {
                 return Ok(false);
             }
-            context.cluster()?.delete(self.object, uid(live), None).await?;
+            context.delete(self.object, uid(live), None).await??;
         }
         until_gone(context, vec![live.clone()]).await?;
         Ok(true)

@@ -89,18 +89,18 @@ async fn release(context: &TaskContext, object: &ObjectRef, manner: Manner) -> R
         } else if is_terminating(&live) {
             Ok(Fate::Going(live))
         } else if let Some(why) = reason_to_stay(&live, context) {
-            let unmarked = cluster.patch(&object, &marks::removal(&live, id)).await;
+            let unmarked = context.patch(&object, marks::removal(&live, id)).await?;
             unmarked.map(|_| context.warn(format!("{object} stays: {why}"))).map(|()| Fate::Absent)
         } else if spared {
             // It keeps its mark, so that an instance of this name can take it up again.
             match owner::removal(context, &live).await? {
-                Some(patch) => cluster.patch(&object, &patch).await.map(|_| Fate::Kept),
+                Some(patch) => context.patch(&object, patch).await?.map(|_| Fate::Kept),
                 None => Ok(Fate::Kept),
             }
         } else {
             // Another owner may be about to mark a shared object.
             let unchanged = object.namespace.is_none().then(|| version(&live));
-            cluster.delete(&object, uid(&live), unchanged).await.map(|()| Fate::Going(live))
+            context.delete(&object, uid(&live), unchanged).await?.map(|()| Fate::Going(live))
         };
         match outcome {
             Err(error) if error.kind == ClusterErrorKind::Conflict && conflicts < CONFLICTS => conflicts += 1,

@@ -108,7 +108,7 @@ impl Evictions {
             None => Duration::from_secs(1),
         };
         let object = ObjectRef::of(pod);
-        match context.cluster()?.delete(&object, uid(pod), Some(version(pod))).await {
+        match context.delete(&object, uid(pod), Some(version(pod))).await? {
             // It has changed, perhaps to ready, and the watch will say so.
             Err(error) if error.kind == ClusterErrorKind::Conflict => return Ok(None),
             deleted => deleted.map_err(|error| TaskError::from(error).about(&object))?,

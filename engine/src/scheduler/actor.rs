@@ -92,7 +92,9 @@ impl Actor {
     }
 
     async fn serve(&mut self) -> Result<(), Error> {
-        self.instance = self.scheduler.repository.load(&self.id).await?;
+        let loaded = self.scheduler.repository.load(&self.id).await;
+        self.instance =
+            loaded.inspect_err(|error| _ = self.scheduler.store_failure.send_replace(Some(error.clone())))?;
         loop {
             let alarm = self.alarms.first_key_value().map(|(&(at, _), _)| at);
             let first = tokio::select! {

@@ -18,6 +18,9 @@ use crate::task::{self, TaskContext, TaskError, Verb};
 /// A shorter wait for a worker is not worth a commit.
 const QUIET_WAIT: Duration = Duration::from_secs(1);
 
+/// Longer than any one call to a cluster may take.
+const LONG_ATTEMPT: Duration = Duration::from_secs(60);
+
 /// Dropping it abandons the attempt.
 pub(super) struct Attempt {
     pub ticket: Ticket,
@@ -41,12 +44,18 @@ impl Attempt {
                 objects::create_namespace(&context).await?;
                 task::dispatch(&context, Verb::Run).await
             };
-            context.report(match guarded(work).await {
+            let start = tokio::time::Instant::now();
+            let outcome = guarded(work).await;
+            let is_fresh = start.elapsed() > LONG_ATTEMPT;
+            // When one write fails, others may be on their way, and nothing later may overtake them.
+            context.writes.close();
+            context.writes.wait().await;
+            context.report(match outcome {
                 Ok(()) => Report::Done,
                 Err(error) if context.scheduler.settings.previews => {
                     Report::Failed(TaskError::fatal(error).0)
                 }
-                Err(error) => Report::Failed(error.0),
+                Err(error) => Report::Failed(phaseline_plans::run::retry::Failure { is_fresh, ..error.0 }),
             });
         })
     }

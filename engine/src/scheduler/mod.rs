@@ -208,12 +208,21 @@ impl Scheduler {
     }
 
     /// What `pick` makes of each of those. Only that much is held in memory.
-    pub async fn gather<T>(&self, namespace: Option<&str>, pick: impl Fn(Instance) -> Option<T>) -> Result<Vec<T>, StoreError> {
+    pub async fn gather<T>(
+        &self,
+        namespace: Option<&str>,
+        pick: impl Fn(Instance) -> Option<T>,
+    ) -> Result<Vec<T>, StoreError> {
         self.gather_from(Table::Instance, namespace, pick).await
     }
 
     /// The same, of the instances that have a record in `table`.
-    pub async fn gather_from<T>(&self, table: Table, namespace: Option<&str>, pick: impl Fn(Instance) -> Option<T>) -> Result<Vec<T>, StoreError> {
+    pub async fn gather_from<T>(
+        &self,
+        table: Table,
+        namespace: Option<&str>,
+        pick: impl Fn(Instance) -> Option<T>,
+    ) -> Result<Vec<T>, StoreError> {
         let (mut ids, mut picked) = (self.repository.instances(table, namespace).await?, Vec::new());
         ids.sort();
         for id in &ids {

@@ -4,11 +4,13 @@ use std::sync::{Arc, Mutex};
 
 use phaseline_plans::instance::{Entry, Instance, Note};
 use phaseline_plans::names::InstanceId;
+use phaseline_plans::names::ObjectRef;
 use phaseline_plans::operator::Task;
 use phaseline_plans::plan::Place;
 use phaseline_plans::render::Renderer;
 use phaseline_plans::run::{Event, Report, Ticket};
 use phaseline_plans::spec::Spec;
+use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio_util::task::TaskTracker;
 
@@ -29,7 +31,7 @@ pub struct TaskContext {
     address: Address,
     worker: Mutex<Option<Worker>>,
     reason: Mutex<String>,
-    pub(crate) owner: tokio::sync::OnceCell<Option<serde_json::Value>>,
+    pub(crate) owner: tokio::sync::OnceCell<Option<Value>>,
 }
 
 impl TaskContext {
@@ -159,6 +161,26 @@ impl TaskContext {
         let (reply, stored) = oneshot::channel();
         _ = self.address.mailbox.send(Message::Note(self.ticket, note, Some(reply)));
         stored.await.map_err(|_| TaskError::outage("the attempt has been overtaken"))
+    }
+
+    pub(crate) async fn delete(
+        &self,
+        object: &ObjectRef,
+        uid: &str,
+        version: Option<&str>,
+    ) -> Result<Result<(), ClusterError>, TaskError> {
+        let (cluster, object, uid, version) =
+            (self.cluster()?.clone(), object.clone(), uid.to_owned(), version.map(str::to_owned));
+        Ok(self.write(async move { cluster.delete(&object, &uid, version.as_deref()).await }).await)
+    }
+
+    pub(crate) async fn patch(
+        &self,
+        object: &ObjectRef,
+        patch: Value,
+    ) -> Result<Result<Value, ClusterError>, TaskError> {
+        let (cluster, object) = (self.cluster()?.clone(), object.clone());
+        Ok(self.write(async move { cluster.patch(&object, &patch).await }).await)
     }
 
     /// Makes a call that goes on even if the attempt is dropped. A request that is cut off may

@@ -19,6 +19,7 @@ impl TaskError {
 
     fn new(class: Class, cause: impl Display) -> Self {
         Self(Failure {
+            is_fresh: false,
             class,
             cause: cause.to_string().chars().take(Self::LONGEST).collect(),
             retry_after: None,

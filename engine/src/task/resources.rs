@@ -44,7 +44,7 @@ impl TaskKind for ToggleKind {
             return ApplyKind.run(&spec.resources, context).await;
         }
         // With the switch off, a template may render nothing, or other names than it did when on.
-        let recorded = context.instance.inventory.in_order().into_iter();
+        let recorded = context.instance.inventory.notable();
         let earlier = recorded.filter(|entry| entry.leftover && entry.task == context.task().name);
         let earlier =
             earlier.map(|entry| entry.object.clone()).filter(|object| !objects::holds_data(&object.key()));

@@ -5,12 +5,11 @@ use std::sync::Arc;
 use phaseline_plans::instance::Instance;
 use phaseline_plans::spec::Tree;
 
-
 use super::course::{Course, Leg, basis};
 use super::proposal::Change;
 use super::survey::PINNED;
-use crate::admission::{Brief, Resolver, Setback, record};
 use crate::InstanceId;
+use crate::admission::{Brief, Resolver, Setback, record};
 use crate::error::{Error, Refusal, RefusalKind};
 use crate::receipt::Receipt;
 use crate::request;
@@ -32,7 +31,9 @@ pub(crate) async fn approve(
 ) -> Result<Receipt, Error> {
     let key = options.key.as_ref().map(|key| format!("{key}{APPROVES}{id}"));
     if let Some(key) = &key {
-        let has_it = |Instance { head, .. }| head.receipts.iter().any(|it| it.key.as_ref() == Some(key)).then(|| head.id.clone());
+        let has_it = |Instance { head, .. }| {
+            head.receipts.iter().any(|it| it.key.as_ref() == Some(key)).then(|| head.id.clone())
+        };
         if let Some(last) = scheduler.gather(None, has_it).await?.pop()
             && let Some(receipt) = Receipt::earlier(scheduler, &last, key, options.deferred).await?
         {
@@ -40,8 +41,7 @@ pub(crate) async fn approve(
         }
     }
     let is_it = |instance| super::proposed(&instance).filter(|(proposal, _)| proposal.id == id);
-    let Some((proposal, bases)) = scheduler.gather(None, is_it).await?.pop()
-    else {
+    let Some((proposal, bases)) = scheduler.gather(None, is_it).await?.pop() else {
         let message =
             format!("there is no proposal {id:?}; if there was, it is stale or has been carried out");
         return Err(Refusal::new(RefusalKind::StaleProposal, message).into());
@@ -55,7 +55,8 @@ pub(crate) async fn approve(
     }
     let (mut resolver, mut legs) = (Resolver::new(&scheduler.settings), Vec::new());
     for (change, instance) in proposal.changes.iter().zip(&instances) {
-        let instance = instance.as_ref().filter(|instance| bases.get(&change.instance) == Some(&basis(instance)));
+        let instance =
+            instance.as_ref().filter(|instance| bases.get(&change.instance) == Some(&basis(instance)));
         let instance = instance
             .ok_or_else(|| stale(&format!("instance {} has changed since it was made", change.instance)))?;
         match heavy(|| resolve(&mut resolver, instance, change)) {

@@ -15,7 +15,6 @@ use futures::future::{join_all, try_join_all};
 use phaseline_plans::instance::{self, Action, Instance};
 use phaseline_plans::names::InstanceId;
 
-
 pub(crate) use self::approve::{approve, is_approval};
 use self::proposal::Outlook;
 pub use self::proposal::{Change, ChildChange, Explanation, PlannedRun, Proposal};
@@ -100,13 +99,20 @@ impl Engine {
         let (mut resolver, mut receipts) = (Resolver::new(&self.scheduler.settings), Vec::new());
         let is_offered = !self.scheduler.settings.catalog.is_empty();
         let may_move = |Instance { head, .. }| {
-            (is_offered || !head.catalogs.is_empty() || head.outlook.is_some()).then(|| head.id.namespace.clone())
+            (is_offered || !head.catalogs.is_empty() || head.outlook.is_some())
+                .then(|| head.id.namespace.clone())
         };
         for namespace in BTreeSet::from_iter(self.scheduler.gather(namespace, may_move).await?) {
             let instances = self.scheduler.instances(Some(&namespace)).await?;
             for instance in instances.iter().filter(|instance| instance.head.is_moving()) {
-                let open = instance.head.receipts.iter().filter(|receipt| instance.outcome(receipt.number).is_none());
-                if let Some(key) = open.filter_map(|receipt| receipt.key.as_ref()).find(|key| key.starts_with(AUTOMATIC)) {
+                let open = instance
+                    .head
+                    .receipts
+                    .iter()
+                    .filter(|receipt| instance.outcome(receipt.number).is_none());
+                if let Some(key) =
+                    open.filter_map(|receipt| receipt.key.as_ref()).find(|key| key.starts_with(AUTOMATIC))
+                {
                     receipts.extend(self.receipt(&instance.head.id, key).await?);
                 }
             }

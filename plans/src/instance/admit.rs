@@ -410,8 +410,10 @@ impl Admission<'_> {
         // A change's plans stay queued, held until the parent asks again.
         let queued: Vec<_> = self.instance.head.queue.iter().filter(|order| serves(order)).cloned().collect();
         for order in queued {
+            let served: Vec<_> =
+                numbers.iter().copied().filter(|number| order.receipts.contains(number)).collect();
             self.instance.set_back(
-                &numbers,
+                &served,
                 Setback::Cancelled { plan: order.work.to_string() },
                 self.changes,
             );

@@ -33,6 +33,8 @@ pub struct Recorded {
 #[derive(Clone, Debug, Default)]
 pub struct Inventory {
     entries: RedBlackTreeMapSync<ObjectKey, Recorded>,
+    /// The entries that most tasks have to look through, so that they need not look through all.
+    notable: RedBlackTreeMapSync<u64, ObjectKey>,
     next_sequence: u64,
 }
 
@@ -48,7 +50,25 @@ impl Inventory {
         entries
     }
 
+    pub fn size(&self) -> usize {
+        self.entries.size()
+    }
+
+    /// Those that are left over, consume anything or have claims, in the same order.
+    pub fn notable(&self) -> impl Iterator<Item = &Recorded> {
+        self.notable.values().filter_map(|key| self.get(key))
+    }
+
+    fn remove(&mut self, key: &ObjectKey) -> bool {
+        self.entries.get(key).into_iter().for_each(|entry| _ = self.notable.remove_mut(&entry.sequence));
+        self.entries.remove_mut(key)
+    }
+
     fn insert(&mut self, entry: Recorded) {
+        self.notable.remove_mut(&entry.sequence);
+        if entry.leftover || entry.consumes.is_some() || !entry.claims.is_empty() {
+            self.notable.insert_mut(entry.sequence, entry.object.key());
+        }
         self.next_sequence = self.next_sequence.max(entry.sequence + 1);
         self.entries.insert_mut(entry.object.key(), entry);
     }
@@ -95,7 +115,7 @@ impl Instance {
         match note {
             Note::Record(entries) => entries.into_iter().for_each(|entry| self.record(entry, changes)),
             Note::Forget(keys) => {
-                changes.objects.extend(keys.into_iter().filter(|key| self.inventory.entries.remove_mut(key)))
+                changes.objects.extend(keys.into_iter().filter(|key| self.inventory.remove(key)))
             }
             Note::Pipe(task, record) => {
                 match record {

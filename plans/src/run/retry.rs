@@ -26,6 +26,8 @@ pub struct Failure {
     pub class: Class,
     pub cause: String,
     pub retry_after: Option<Duration>,
+    /// The attempt went on for long, so whatever failed the earlier ones had cleared.
+    pub is_fresh: bool,
 }
 
 pub(super) enum Verdict {
@@ -45,7 +47,7 @@ pub(super) fn judge(
     seed: u64,
     now: Time,
 ) -> Verdict {
-    let cause = &failure.cause;
+    let (cause, doubt_since) = (&failure.cause, doubt_since.filter(|_| !failure.is_fresh));
     let doubt_since = match failure.class {
         Class::Fatal => return Verdict::GiveUp(cause.clone()),
         Class::MayClear if doubt_since.is_some_and(|since| now.since(since) >= MAY_CLEAR_WITHIN) => {
@@ -77,6 +79,17 @@ pub fn backoff(limits: &Limits, attempt: u32, seed: u64) -> Duration {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_error_that_had_cleared_gets_its_time_anew() {
+        let (since, limits) = (Time::default(), Limits::default());
+        for is_fresh in [false, true] {
+            let failure =
+                Failure { class: Class::MayClear, cause: String::new(), retry_after: None, is_fresh };
+            let verdict = judge(&failure, 2, Some(since), &limits, 0, since + 2 * MAY_CLEAR_WITHIN);
+            assert_eq!(matches!(verdict, Verdict::Retry { .. }), is_fresh);
+        }
+    }
 
     #[test]
     fn backoff_doubles_from_250_ms_to_30_s_with_jitter() {

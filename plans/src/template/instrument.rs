@@ -13,8 +13,8 @@ use crate::problem::{LineError, suggest};
 
 /// Go's own functions that make new text, and must be metered from outside.
 const PRINTERS: [&str; 6] = ["print", "printf", "println", "html", "js", "urlquery"];
-const OTHER_BUILT_INS: [&str; 12] =
-    ["and", "or", "not", "eq", "ne", "lt", "le", "gt", "ge", "len", "index", "call"];
+const COMPARISONS: [&str; 6] = ["eq", "ne", "lt", "le", "gt", "ge"];
+const OTHER_BUILT_INS: [&str; 6] = ["and", "or", "not", "len", "index", "call"];
 
 /// What a template reads, in any branch.
 #[derive(Debug, Default)]
@@ -99,7 +99,13 @@ impl<'a> Findings<'a> {
             }
             let prints =
                 matches!(command.args.first(), Some(Expr::Identifier(_, f)) if PRINTERS.contains(&&**f));
-            for arg in command.args.iter_mut().skip(1).filter(|_| prints) {
+            // Comparing costs as much as the text is long, and so does looking it up.
+            let unweighed = match command.args.first() {
+                Some(Expr::Identifier(_, f)) if prints || COMPARISONS.contains(&&**f) => 1,
+                Some(Expr::Identifier(_, f)) if f.as_str() == "index" => 2,
+                _ => usize::MAX,
+            };
+            for arg in command.args.iter_mut().skip(unweighed) {
                 *arg = Expr::Pipe(pos, call(pos, meter::WEIGH, arg.clone()));
             }
             pipe.commands.push(command);
@@ -170,7 +176,11 @@ impl<'a> Findings<'a> {
 }
 
 fn known() -> impl Iterator<Item = &'static str> {
-    OTHER_BUILT_INS.into_iter().chain(PRINTERS).chain(functions::all().keys().map(String::as_str))
+    OTHER_BUILT_INS
+        .into_iter()
+        .chain(COMPARISONS)
+        .chain(PRINTERS)
+        .chain(functions::all().keys().map(String::as_str))
 }
 
 fn call(pos: Pos, function: &str, argument: Expr) -> PipeNode {

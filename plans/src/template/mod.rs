@@ -60,7 +60,8 @@ impl Template {
     /// `code` counts the bytes of the actions in all of a package's templates.
     pub(crate) fn parse_beside(source: &str, code: &mut usize) -> Result<Self, Vec<LineError>> {
         weigh_code(source, code).map_err(|error| vec![error])?;
-        stacker::grow(STACK_BYTES, || { let (mut root, defines) = balanced_tree(source).map_err(|error| vec![error])?;
+        stacker::grow(STACK_BYTES, || {
+            let (mut root, defines) = balanced_tree(source).map_err(|error| vec![error])?;
             let mut template = BLANK.clone();
             let mut findings = instrument::Findings::new(source);
             for DefineNode { name, mut body, .. } in defines {
@@ -91,12 +92,18 @@ impl Template {
 
 fn weigh_code(source: &str, code: &mut usize) -> Result<(), LineError> {
     static ACTION: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?s)\{\{(?:-? ?/\*.*?\*/|(?:"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|`[^`]*`|[^}"'`])*)"#).expect("a fixed pattern")
+        Regex::new(
+            r#"(?s)\{\{(?:-? ?/\*.*?\*/|(?:"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|`[^`]*`|[^}"'`])*)"#,
+        )
+        .expect("a fixed pattern")
     });
     for action in ACTION.find_iter(source) {
         *code += action.len() + "}}".len();
         if *code > MAX_CODE_BYTES {
-            let message = format!("a package's templates may have {} KiB within {{{{ }}}} at most", MAX_CODE_BYTES >> 10);
+            let message = format!(
+                "a package's templates may have {} KiB within {{{{ }}}} at most",
+                MAX_CODE_BYTES >> 10
+            );
             return Err(LineError::new(source[..action.start()].matches('\n').count() + 1, message));
         }
     }
@@ -234,7 +241,8 @@ mod tests {
             ("{{ randAlpha 100000000000 }}".into(), "too large"),
             ("{{ regexMatch \"((a{999}){999}){999}\" \"\" }}".into(), "regular expression"),
             (chain(MAX_ELSE_IFS), "200 deep"),
-            (chain(10_000), "`else if`"), (format!("{{{{ list \"}}}}\" {} }}}}", "1 ".repeat(300_000)), "512 KiB"),
+            (chain(10_000), "`else if`"),
+            (format!("{{{{ list \"}}}}\" {} }}}}", "1 ".repeat(300_000)), "512 KiB"),
         ] {
             let error = render(&source).unwrap_err();
             assert!(error.contains(expected), "{expected}: {error}");

@@ -10,6 +10,7 @@ mod write;
 use serde_json::Value;
 
 pub use read::parse;
+pub(crate) use read::parse_beside;
 pub use write::to_string;
 
 /// A parsed value and the line on which it starts.

@@ -1,6 +1,7 @@
 //! Builds a [`Node`] from parser events, within limits on depth and size.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::collections::HashMap;
 
 use libyaml_safer::{Event, EventData, Parser, ScalarStyle};
@@ -15,17 +16,25 @@ const MAX_BYTES: usize = 64 << 20;
 
 /// Parses text that holds one document. Empty documents around it are ignored.
 pub fn parse(text: &str) -> Result<Node, LineError> {
+    parse_beside(text, &Cell::default())
+}
+
+/// The same, for one of several documents that are held together. `spent` counts their memory.
+pub(crate) fn parse_beside(text: &str, spent: &Cell<usize>) -> Result<Node, LineError> {
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     // The parser panics on a block scalar that meets the end of input, so every line gets its end.
     let input = if text.ends_with('\n') { Cow::from(text) } else { Cow::from(format!("{text}\n")) };
     let mut parser = Parser::new();
     parser.set_input(input.as_bytes());
-    let mut reader = Reader { text, parser, anchors: HashMap::new(), spent: 0 };
+    let mut reader = Reader { text, parser, anchors: HashMap::new(), spent: spent.get() };
     let mut found = Node { line: 1, content: Content::Scalar { text: String::new(), value: Value::Null } };
     loop {
         let event = reader.next()?;
         match event.data {
-            EventData::StreamEnd => return Ok(found),
+            EventData::StreamEnd => {
+                spent.set(reader.spent);
+                return Ok(found);
+            }
             EventData::StreamStart { .. }
             | EventData::DocumentStart { .. }
             | EventData::DocumentEnd { .. } => {}

@@ -71,7 +71,8 @@ fn play(history: &[&str]) -> Option<Instance> {
                 let Effect::Run(ticket) = instance.current().unwrap().run.effects()[0] else {
                     panic!("nothing runs")
                 };
-                let failure = Failure { class: Class::Fatal, cause: "why".into(), retry_after: None };
+                let failure =
+                    Failure { class: Class::Fatal, cause: "why".into(), retry_after: None, is_fresh: false };
                 instance.feed(
                     Event::Task(ticket, if *step == "ok" { Report::Done } else { Report::Failed(failure) }),
                     Time(0),

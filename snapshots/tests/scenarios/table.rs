@@ -27,7 +27,10 @@ fn events(run: &Run) -> Vec<(&'static str, Event)> {
     };
     let ticket = Ticket { run: 1, round, slot, attempt };
     let failed = |class| {
-        Event::Task(ticket, Report::Failed(Failure { class, cause: "why".into(), retry_after: None }))
+        Event::Task(
+            ticket,
+            Report::Failed(Failure { class, cause: "why".into(), retry_after: None, is_fresh: false }),
+        )
     };
     vec![
         ("start", Event::Start),

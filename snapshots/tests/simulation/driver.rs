@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::FutureExt;
+use futures::{FutureExt, StreamExt};
 use phaseline::simulation::Script;
 use phaseline::{Engine, Error, InstanceId, MemoryCatalog, Receipt, RefusalKind};
 use tokio::task::JoinSet;
@@ -65,7 +65,7 @@ async fn start(world: &Arc<World>, catalog: &MemoryCatalog) -> Engine {
         .start()
         .await
         .unwrap();
-    let (mut notices, world) = (engine.notices(), world.clone());
+    let (mut notices, world) = (Box::pin(engine.notices().into_stream()), world.clone());
     tokio::spawn(async move {
         while let Some(notice) = notices.next().await {
             world.log(format_args!("  run {} of {notice}", notice.run));

@@ -1,7 +1,7 @@
-//! The two plain files beside sled's own: `format`, and `witness`.
+//! The files beside sled's log: our `format`, and what sled leaves unfinished.
 
 use std::fs::{self, File};
-use std::io::{self, Seek, Write};
+use std::io::{self, Write};
 use std::path::Path;
 
 use super::unavailable;
@@ -33,30 +33,19 @@ pub fn mark_format(folder: &Path) -> io::Result<()> {
     folder.canonicalize()?.ancestors().take(2).try_for_each(|folder| File::open(folder)?.sync_all())
 }
 
-/// How many batches are known to have reached the disk. sled takes a damaged log for one that a crash
-/// cut short, and opens with what comes before; only a count that is kept apart can tell.
-///
-/// It is written after each fsync and needs none of its own: one that lags accuses nobody wrongly.
-pub struct Witness {
-    file: File,
-    pub batches: u64,
-}
-
-impl Witness {
-    /// `stored` is the count that the store itself holds.
-    pub fn open(folder: &Path, stored: u64) -> Result<Self, StoreError> {
-        let options = File::options().read(true).write(true).create(true).truncate(false).clone();
-        let file = options.open(folder.join("witness")).map_err(unavailable)?;
-        match io::read_to_string(&file).unwrap_or_default().trim().parse::<u64>() {
-            Ok(seen) if seen > stored => {
-                Err(StoreError::Damaged(format!("it has {stored} of the {seen} writes that were made to it")))
+/// A process that is killed while sled opens leaves half a snapshot, which sled would then prefer to
+/// the whole one beside it. The lock is sled's own, so no other process is writing this one now.
+pub fn remove_drafts(folder: &Path) -> io::Result<()> {
+    if let Ok(log) = File::open(folder.join("db"))
+        && log.try_lock().is_ok()
+    {
+        for entry in fs::read_dir(folder)? {
+            let path = entry?.path();
+            if path.extension().is_some_and(|it| it == "generating") {
+                fs::remove_file(path)?;
             }
-            _ => Ok(Self { file, batches: stored }),
         }
+        log.unlock()?;
     }
-
-    pub fn record(&mut self) -> io::Result<()> {
-        self.file.rewind()?;
-        self.file.write_all(format!("{:020}\n", self.batches).as_bytes())
-    }
+    Ok(())
 }

@@ -2,7 +2,9 @@
 
 mod disk;
 mod marks;
+mod witness;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 use std::sync::{Arc, PoisonError, RwLock, mpsc};
@@ -13,15 +15,13 @@ use async_trait::async_trait;
 use tokio::sync::oneshot;
 
 use self::disk::Disk;
-use self::marks::{Witness, check_format, mark_format};
+use self::marks::{check_format, mark_format, remove_drafts};
+use self::witness::Witness;
 use crate::store::{Commit, Record, Store, StoreError, Table};
 
 const CACHE_BYTES: u64 = 64 << 20;
 /// sled's lock can outlive its last handle by some milliseconds.
 const LOCK_PATIENCE: Duration = Duration::from_secs(2);
-
-/// The key of the count of batches. No table has such a name.
-const BATCHES: &str = "#batches";
 
 type Job = (Commit, oneshot::Sender<Result<(), StoreError>>);
 
@@ -45,6 +45,7 @@ impl SledStore {
         let config = sled::Config::new().path(folder).cache_capacity(CACHE_BYTES).flush_every_ms(None);
         let started = Instant::now();
         let db = loop {
+            remove_drafts(folder).map_err(unavailable)?;
             match unpanicking(|| Ok(config.open()))? {
                 Err(sled::Error::Io(error))
                     if error.to_string().contains("acquire lock") && started.elapsed() < LOCK_PATIENCE =>
@@ -57,11 +58,7 @@ impl SledStore {
         if is_new {
             mark_format(folder).map_err(unavailable)?;
         }
-        let stored = unpanicking(|| db.get(BATCHES).map_err(from_sled))?;
-        let witness = Witness::open(
-            folder,
-            stored.and_then(|count| count[..].try_into().ok()).map_or(0, u64::from_be_bytes),
-        )?;
+        let witness = unpanicking(|| Witness::open(folder, &db))?;
         let (db, disk) = (Arc::new(RwLock::new(db)), Disk::new(folder).map_err(unavailable)?);
         let (jobs, queue) = mpsc::channel();
         let for_writer = db.clone();
@@ -76,28 +73,24 @@ fn write_all(db: &RwLock<sled::Db>, mut disk: Disk, mut witness: Witness, queue:
     // After a failed fsync nobody can say what is on disk, so the first error is final.
     let mut health = Ok(());
     while let Ok(first) = queue.recv() {
-        let (mut batch, mut waiting) = (sled::Batch::default(), Vec::new());
+        let (mut writes, mut waiting) = (BTreeMap::new(), Vec::new());
         for (commit, reply) in [first].into_iter().chain(queue.try_iter()) {
-            for write in commit.writes {
-                let key = prefix(write.table, &commit.owner) + &write.item;
-                match write.value {
-                    Some(value) => batch.insert(key.as_bytes(), value),
-                    None => batch.remove(key.as_bytes()),
-                }
-            }
+            writes.extend(
+                commit
+                    .writes
+                    .into_iter()
+                    .map(|write| (prefix(write.table, &commit.owner) + &write.item, write.value)),
+            );
             waiting.push(reply);
         }
-        witness.batches += 1;
-        batch.insert(BATCHES, &witness.batches.to_be_bytes());
         health = health.and_then(|()| {
             unpanicking(|| {
+                let batch = witness.batch(&db.read().unwrap_or_else(PoisonError::into_inner), writes)?;
                 db.write().unwrap_or_else(PoisonError::into_inner).apply_batch(batch).map_err(from_sled)?;
                 db.read().unwrap_or_else(PoisonError::into_inner).flush().map_err(from_sled)?;
-                disk.sync().map_err(unavailable)
+                disk.sync().map(|()| witness.record()).map_err(unavailable)
             })
         });
-        // The batch is safe, so a witness that cannot be written is no reason to deny it.
-        _ = health.is_ok().then(|| witness.record());
         waiting.into_iter().for_each(|reply| _ = reply.send(health.clone()));
     }
 }

@@ -23,7 +23,11 @@ impl Bed {
     pub async fn open() -> Outcome<Self> {
         let folder = process::folder("PHASELINE_TEST_BED")?;
         let path = folder.join("kubeconfig");
-        let mut config = kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(&path)?, &KubeConfigOptions::default()).await?;
+        let mut config = kube::Config::from_custom_kubeconfig(
+            Kubeconfig::read_from(&path)?,
+            &KubeConfigOptions::default(),
+        )
+        .await?;
         config.headers.push((http::header::USER_AGENT, "phaseline".try_into()?));
         let mut audit = File::open(folder.join("audit.log"))?;
         audit.seek(SeekFrom::End(0))?;
@@ -44,7 +48,8 @@ impl Bed {
         let mut text = String::new();
         self.audit.read_to_string(&mut text)?;
         let counts = |event: &Value| {
-            event["userAgent"].as_str().unwrap_or("").starts_with(client) && (event["verb"] == "watch") == (event["stage"] == "ResponseStarted")
+            event["userAgent"].as_str().unwrap_or("").starts_with(client)
+                && (event["verb"] == "watch") == (event["stage"] == "ResponseStarted")
         };
         Ok(text.lines().filter_map(|line| serde_json::from_str(line).ok()).filter(counts).collect())
     }
@@ -54,16 +59,28 @@ impl Bed {
 /// template. `NAME` stands for the name of the instance or the release.
 pub fn sources(templates: &[String]) -> Outcome<(TempDir, String, String)> {
     let folder = tempfile::tempdir()?;
-    let write = |path: &Path, text: String| fs::create_dir_all(path.parent().unwrap_or(path)).and_then(|()| fs::write(path, text));
-    let (package, chart, names) = (folder.path().join("package"), folder.path().join("chart"), (0..templates.len()).map(|n| format!("t{n}.yaml")));
+    let write = |path: &Path, text: String| {
+        fs::create_dir_all(path.parent().unwrap_or(path)).and_then(|()| fs::write(path, text))
+    };
+    let (package, chart, names) = (
+        folder.path().join("package"),
+        folder.path().join("chart"),
+        (0..templates.len()).map(|n| format!("t{n}.yaml")),
+    );
     for (name, text) in names.clone().zip(templates) {
         write(&package.join("templates").join(&name), text.replace("NAME", "{{ .Name }}"))?;
         write(&chart.join("templates").join(&name), text.replace("NAME", "{{ .Release.Name }}"))?;
     }
-    let tasks: Vec<_> = names.clone().map(|name| json!({"name": name, "kind": "Apply", "spec": {"resources": [name]}})).collect();
+    let tasks: Vec<_> = names
+        .clone()
+        .map(|name| json!({"name": name, "kind": "Apply", "spec": {"resources": [name]}}))
+        .collect();
     let steps: Vec<_> = names.map(|name| json!({"name": name, "tasks": [name]})).collect();
     let plans = json!({"deploy": {"phases": [{"name": "main", "steps": steps}]}});
-    write(&package.join("operator.yaml"), json!({"name": "app", "operatorVersion": "1.0.0", "tasks": tasks, "plans": plans}).to_string())?;
+    write(
+        &package.join("operator.yaml"),
+        json!({"name": "app", "operatorVersion": "1.0.0", "tasks": tasks, "plans": plans}).to_string(),
+    )?;
     write(&chart.join("Chart.yaml"), "{apiVersion: v2, name: app, version: 1.0.0}".into())?;
     Ok((folder, package.display().to_string(), chart.display().to_string()))
 }

@@ -15,13 +15,20 @@ async fn command(bed: &mut Bed, program: &str, arguments: &[&str]) -> Outcome<[f
         _ => (cost(PHASELINE, &arguments)?, program),
     };
     let requests = bed.requests(client).await?;
-    let writes = requests.iter().filter(|request| ["get", "list", "watch"].iter().all(|read| request["verb"] != *read));
+    let writes = requests
+        .iter()
+        .filter(|request| ["get", "list", "watch"].iter().all(|read| request["verb"] != *read));
     Ok([took, peak, requests.len() as f64, writes.count() as f64])
 }
 
 pub async fn against_helm() -> Outcome {
-    let config_map = |n| format!("---\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: NAME-{n}\ndata:\n  key: value-{n}\n");
-    let (mut bed, (_folder, package, chart)) = (Bed::open().await?, sources(&[(0..100).map(config_map).collect()])?);
+    let config_map = |n| {
+        format!(
+            "---\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: NAME-{n}\ndata:\n  key: value-{n}\n"
+        )
+    };
+    let (mut bed, (_folder, package, chart)) =
+        (Bed::open().await?, sources(&[(0..100).map(config_map).collect()])?);
     let figures: [f64; 16] = medians(async |_| {
         let (state, ours, theirs) = (on_disk()?, bed.namespace().await?, bed.namespace().await?);
         let state = state.path().to_string_lossy();
@@ -29,14 +36,24 @@ pub async fn against_helm() -> Outcome {
         let all = [
             command(&mut bed, "phaseline", &[&["install", &package][..], &options].concat()).await?,
             command(&mut bed, "helm", &["install", "it", &chart, "-n", &theirs]).await?,
-            command(&mut bed, "phaseline", &[&["plan", "trigger", "--name", "deploy"][..], &options].concat()).await?,
+            command(
+                &mut bed,
+                "phaseline",
+                &[&["plan", "trigger", "--name", "deploy"][..], &options].concat(),
+            )
+            .await?,
             command(&mut bed, "helm", &["upgrade", "it", &chart, "-n", &theirs]).await?,
         ];
         Ok(all.as_flattened().try_into()?)
     })
     .await?;
     let &[install, helm, again, helm_again] = figures.as_chunks::<4>().0 else { return Ok(()) };
-    for (what, [took, peak, requests, _]) in [("install 100 ConfigMaps", install), ("  Helm", helm), ("apply them again", again), ("  Helm", helm_again)] {
+    for (what, [took, peak, requests, _]) in [
+        ("install 100 ConfigMaps", install),
+        ("  Helm", helm),
+        ("apply them again", again),
+        ("  Helm", helm_again),
+    ] {
         show(what, took, &format!("s, {peak:.0} MB, {requests} requests"));
     }
     at_least("the install's speed against Helm", helm[0] / install[0], "times", 2.5);
@@ -50,20 +67,42 @@ pub async fn against_helm() -> Outcome {
 /// From the write that makes a pod ready to the request for the next, by the server's clock.
 pub async fn reaction() -> Outcome {
     const STEPS: usize = 21;
-    let pod = |n| format!("{{apiVersion: v1, kind: Pod, metadata: {{name: p{n}, annotations: {{bed.test/delay: '0.1'}} }}, spec: {{containers: [{{name: c, image: app}}]}} }}");
-    let (mut bed, (_folder, package, _)) = (Bed::open().await?, sources(&Vec::from_iter((0..STEPS).map(pod)))?);
+    let pod = |n| {
+        format!(
+            "{{apiVersion: v1, kind: Pod, metadata: {{name: p{n}, annotations: {{bed.test/delay: '0.1'}} }}, spec: {{containers: [{{name: c, image: app}}]}} }}"
+        )
+    };
+    let (mut bed, (_folder, package, _)) =
+        (Bed::open().await?, sources(&Vec::from_iter((0..STEPS).map(pod)))?);
     let [from_arrival, from_answer] = medians(async |_| {
         let (state, namespace) = (on_disk()?, bed.namespace().await?);
-        cost(PHASELINE, &["install", &package, "-n", &namespace, "--kubeconfig", &bed.kubeconfig, "--state", &state.path().to_string_lossy()])?;
+        cost(
+            PHASELINE,
+            &[
+                "install",
+                &package,
+                "-n",
+                &namespace,
+                "--kubeconfig",
+                &bed.kubeconfig,
+                "--state",
+                &state.path().to_string_lossy(),
+            ],
+        )?;
         let requests = bed.requests("").await?;
         let about = |n: usize| requests.iter().filter(move |it| it["objectRef"]["name"] == format!("p{n}"));
         let time = |request: Option<&Value>, field: &str| -> Outcome<_> {
-            Ok(humantime::parse_rfc3339(request.and_then(|it| it[field].as_str()).ok_or("the audit log lacks a request")?)?)
+            Ok(humantime::parse_rfc3339(
+                request.and_then(|it| it[field].as_str()).ok_or("the audit log lacks a request")?,
+            )?)
         };
         let median = |field| -> Outcome<f64> {
             let gap = |n| -> Outcome<f64> {
                 let ready = time(about(n - 1).rfind(|it| it["objectRef"]["subresource"] == "status"), field)?;
-                let next = time(about(n).find(|it| it["verb"] == "patch" && it["objectRef"]["subresource"].is_null()), "requestReceivedTimestamp")?;
+                let next = time(
+                    about(n).find(|it| it["verb"] == "patch" && it["objectRef"]["subresource"].is_null()),
+                    "requestReceivedTimestamp",
+                )?;
                 Ok(next.duration_since(ready).unwrap_or_default().as_secs_f64() * 1e3)
             };
             Ok(quantile((1..STEPS).map(gap).collect::<Outcome<_>>()?, 0.5))

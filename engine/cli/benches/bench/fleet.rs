@@ -32,7 +32,13 @@ fn names() -> impl Iterator<Item = String> {
 async fn engine(client: kube::Client, namespace: &str, package: &str) -> Outcome {
     let state = on_disk()?;
     let engine = Engine::builder(SledStore::open(&state)?).cluster(KubeCluster::new(client)).start().await?;
-    let install = async |name| engine.submit(Request::install(InstanceId::new(namespace, name), Path::new(package))).await?.wait().await;
+    let install = async |name| {
+        engine
+            .submit(Request::install(InstanceId::new(namespace, name), Path::new(package)))
+            .await?
+            .wait()
+            .await
+    };
     try_join_all(names().map(install)).await?;
     engine.shutdown().await;
     Ok(())
@@ -43,7 +49,8 @@ async fn bare(client: kube::Client, namespace: &str) -> Outcome {
     let apply = async |name: String| -> Outcome {
         for text in OBJECTS {
             let object: DynamicObject = serde_yaml::from_str(&text.replace("NAME", &name))?;
-            let kind = ApiResource::from_gvk(&GroupVersionKind::try_from(object.types.as_ref().ok_or("no kind")?)?);
+            let kind =
+                ApiResource::from_gvk(&GroupVersionKind::try_from(object.types.as_ref().ok_or("no kind")?)?);
             let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &kind);
             api.patch(&name, &PatchParams::apply("bare"), &Patch::Apply(object)).await?;
         }
@@ -52,7 +59,9 @@ async fn bare(client: kube::Client, namespace: &str) -> Outcome {
     try_join_all(names().map(apply)).await?;
     let deployments = watcher(Api::<Deployment>::namespaced(client, namespace), watcher::Config::default());
     let (mut deployments, mut ready) = (deployments.applied_objects().boxed(), BTreeSet::new());
-    while ready.len() < INSTANCES && let Some(it) = deployments.try_next().await? {
+    while ready.len() < INSTANCES
+        && let Some(it) = deployments.try_next().await?
+    {
         ready.extend(it.status.and_then(|status| status.available_replicas).and(it.metadata.name));
     }
     Ok(())
@@ -73,7 +82,8 @@ pub async fn run() -> Outcome {
     let [ours, watches, floor, theirs] = medians(async |_| {
         let namespace = bed.namespace().await?;
         let ours = seconds(engine(Bed::open().await?.client, &namespace, &package)).await?;
-        let watches = bed.requests("phaseline").await?.iter().filter(|request| request["verb"] == "watch").count();
+        let watches =
+            bed.requests("phaseline").await?.iter().filter(|request| request["verb"] == "watch").count();
         let namespace = bed.namespace().await?;
         let floor = seconds(bare(Bed::open().await?.client, &namespace)).await?;
         let namespace = bed.namespace().await?;

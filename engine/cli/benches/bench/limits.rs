@@ -16,8 +16,13 @@ pub async fn run() -> Outcome {
         let [took, peak] = medians(async |_| {
             let (mut command, start) = (Command::new(peer("time")?), Instant::now());
             command.args(["-f", "%M", PHASELINE, "--simulate", "--state", "state", "install"]);
-            let told = String::from_utf8(command.args(arguments.split(' ')).current_dir(&folder).output()?.stderr)?;
-            let peak = told.lines().last().filter(|_| told.contains(refusal)).ok_or(format!("{arguments}: {told}"))?;
+            let told =
+                String::from_utf8(command.args(arguments.split(' ')).current_dir(&folder).output()?.stderr)?;
+            let peak = told
+                .lines()
+                .last()
+                .filter(|_| told.contains(refusal))
+                .ok_or(format!("{arguments}: {told}"))?;
             Ok([start.elapsed().as_secs_f64(), megabytes(peak)?])
         })
         .await?;

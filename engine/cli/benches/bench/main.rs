@@ -19,7 +19,9 @@ type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 #[tokio::main]
 async fn main() -> Outcome {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    if let [word, folder, count] = &wanted[..] && word == rest::FILL {
+    if let [word, folder, count] = &wanted[..]
+        && word == rest::FILL
+    {
         return rest::fill(folder.as_ref(), count.parse()?).await;
     }
     // The fleet comes last, because what it leaves keeps the cluster busy.
@@ -30,14 +32,22 @@ async fn main() -> Outcome {
         ("growth", steps::growth().boxed_local()),
         ("rest", rest::run().boxed_local()),
         ("versions", versions::run().boxed_local()),
-        ("limits", limits::run().boxed_local()), ("disk", disk::run().boxed_local()), ("helm", cluster::against_helm().boxed_local()),
+        ("limits", limits::run().boxed_local()),
+        ("disk", disk::run().boxed_local()),
+        ("helm", cluster::against_helm().boxed_local()),
         ("reaction", cluster::reaction().boxed_local()),
         ("fleet", fleet::run().boxed_local()),
     ];
     if let Some(unknown) = wanted.iter().find(|it| cases.iter().all(|(name, _)| name != it)) {
-        return Err(format!("there is no benchmark {unknown}, only {}", cases.map(|(name, _)| name).join(" ")).into());
+        return Err(format!(
+            "there is no benchmark {unknown}, only {}",
+            cases.map(|(name, _)| name).join(" ")
+        )
+        .into());
     }
-    for (name, case) in cases.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name)) {
+    for (name, case) in
+        cases.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name))
+    {
         println!("\n## {name}");
         case.await?;
     }

@@ -38,7 +38,11 @@ pub fn at_most(what: &str, figure: f64, unit: &str, target: f64) {
 }
 
 pub fn at_least(what: &str, figure: f64, unit: &str, target: f64) {
-    show(what, figure, &format!("{unit:<6} {} (at least {target})", if figure >= target { "met" } else { "MISSED" }));
+    show(
+        what,
+        figure,
+        &format!("{unit:<6} {} (at least {target})", if figure >= target { "met" } else { "MISSED" }),
+    );
 }
 
 /// The sample that this share of all lies below.

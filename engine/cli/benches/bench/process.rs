@@ -28,7 +28,9 @@ pub fn output(command: &mut Command) -> Outcome<String> {
 /// The seconds and the peak MB of a whole process.
 pub fn cost(program: impl AsRef<OsStr>, arguments: &[&str]) -> Outcome<[f64; 2]> {
     let (report, start) = (tempfile::NamedTempFile::new()?, Instant::now());
-    output(Command::new(peer("time")?).args(["-f", "%M", "-o"]).arg(report.path()).arg(program).args(arguments))?;
+    output(
+        Command::new(peer("time")?).args(["-f", "%M", "-o"]).arg(report.path()).arg(program).args(arguments),
+    )?;
     Ok([start.elapsed().as_secs_f64(), megabytes(std::fs::read_to_string(report)?.trim())?])
 }
 

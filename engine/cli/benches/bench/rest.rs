@@ -24,7 +24,10 @@ pub async fn fill(state: &Path, instances: usize) -> Outcome {
 fn once_serving(command: &mut Command) -> Outcome<[f64; 2]> {
     let mut child = command.stderr(Stdio::piped()).spawn()?;
     let mut said = BufReader::new(child.stderr.take().ok_or("no stderr")?).lines().map_while(Result::ok);
-    let figures = said.find(|line| line.starts_with("Serving")).ok_or("it has ended".into()).and_then(|_| at_rest(child.id()));
+    let figures = said
+        .find(|line| line.starts_with("Serving"))
+        .ok_or("it has ended".into())
+        .and_then(|_| at_rest(child.id()));
     child.kill()?;
     child.wait()?;
     figures
@@ -40,16 +43,21 @@ async fn start(state: &Path) -> Outcome<[f64; 3]> {
 }
 
 pub async fn run() -> Outcome {
-    let [engine, engine_cpu, serve, serve_cpu, open, small, large, small_command, large_command] = medians(async |_| {
-        let (few, many) = (on_disk()?, on_disk()?);
-        let fill = |state: &Path, count| once_serving(Command::new(std::env::current_exe()?).arg(FILL).arg(state).arg(count));
-        let (_, engine) = (fill(few.path(), "10")?, fill(many.path(), "100000")?);
-        let serve = |state: &Path| once_serving(Command::new(PHASELINE).args(["serve", "--simulate", "--state"]).arg(state));
-        let (_, serve) = (serve(few.path())?, serve(many.path())?);
-        let (small, large) = (start(few.path()).await?, start(many.path()).await?);
-        Ok([engine[0], engine[1], serve[0], serve[1], large[0], small[1], large[1], small[2], large[2]])
-    })
-    .await?;
+    let [engine, engine_cpu, serve, serve_cpu, open, small, large, small_command, large_command] =
+        medians(async |_| {
+            let (few, many) = (on_disk()?, on_disk()?);
+            let fill = |state: &Path, count| {
+                once_serving(Command::new(std::env::current_exe()?).arg(FILL).arg(state).arg(count))
+            };
+            let (_, engine) = (fill(few.path(), "10")?, fill(many.path(), "100000")?);
+            let serve = |state: &Path| {
+                once_serving(Command::new(PHASELINE).args(["serve", "--simulate", "--state"]).arg(state))
+            };
+            let (_, serve) = (serve(few.path())?, serve(many.path())?);
+            let (small, large) = (start(few.path()).await?, start(many.path()).await?);
+            Ok([engine[0], engine[1], serve[0], serve[1], large[0], small[1], large[1], small[2], large[2]])
+        })
+        .await?;
     at_most("the engine that has run 100,000 instances", engine, "MB", 200.0);
     at_most("  its use of a core when idle", engine_cpu, "%", 0.0);
     at_most("`serve` on that state", serve, "MB", 200.0);
@@ -58,6 +66,11 @@ pub async fn run() -> Outcome {
     show("`plan status` on a store of 100,000", large_command * 1e3, "ms");
     show("  opening that store", open * 1e3, "ms");
     show("  from there to the status, against the store of ten", (large - small) * 1e3, "ms more");
-    at_most("  so the command, the open aside", (small_command + large - small) / small_command, "times", 2.0);
+    at_most(
+        "  so the command, the open aside",
+        (small_command + large - small) / small_command,
+        "times",
+        2.0,
+    );
     Ok(())
 }

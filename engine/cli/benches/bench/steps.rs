@@ -48,7 +48,7 @@ fn per_bare_commit(commits: usize) -> Outcome<f64> {
     let (file, start) = (std::fs::File::open(state.path().join("db"))?, Instant::now());
     for number in 0..commits {
         let mut batch = sled::Batch::default();
-        batch.insert(&number.to_be_bytes(), &[0; 100]);
+        batch.insert(&number.to_be_bytes(), vec![0; 100]);
         db.apply_batch(batch)?;
         db.flush()?;
         file.sync_data()?;
@@ -96,13 +96,20 @@ async fn per_run(history: usize) -> Outcome<f64> {
 pub async fn growth() -> Outcome {
     let figures = medians(async |_| {
         Ok([
-            per_step(1, 1000).await?, per_step(1, 10_000).await?,
-            per_step(10_000, 3).await?, per_step(100_000, 3).await?,
-            per_run(100).await? / 10.0, per_run(1000).await? / 10.0,
+            per_step(1, 1000).await?,
+            per_step(1, 10_000).await?,
+            per_step(10_000, 3).await?,
+            per_step(100_000, 3).await?,
+            per_run(100).await? / 10.0,
+            per_run(1000).await? / 10.0,
         ])
     })
     .await?;
-    let sizes = [("steps", "1,000", "10,000"), ("instances", "10,000", "100,000"), ("runs of history", "100", "1,000")];
+    let sizes = [
+        ("steps", "1,000", "10,000"),
+        ("instances", "10,000", "100,000"),
+        ("runs of history", "100", "1,000"),
+    ];
     for ((what, few, many), pair) in sizes.into_iter().zip(figures.chunks(2)) {
         show(&format!("a step, with {few} {what}"), pair[0] * 1e3, "ms");
         at_most(&format!("  with {many}"), pair[1] / pair[0], "times", 1.5);
@@ -116,9 +123,11 @@ pub async fn status_under_load() -> Outcome {
         let state = on_disk()?;
         let engine = Engine::builder(SledStore::open(&state)?).start().await?;
         install(&engine, &package(10), 0..RESTING).await?;
-        let busy = (RESTING..2 * RESTING).map(|number| engine.submit(Request::install(id(number), package(30))));
+        let busy =
+            (RESTING..2 * RESTING).map(|number| engine.submit(Request::install(id(number), package(30))));
         let receipts = futures::future::try_join_all(busy).await?;
-        let load = tokio::spawn(futures::future::try_join_all(receipts.into_iter().map(phaseline::Receipt::wait)));
+        let load =
+            tokio::spawn(futures::future::try_join_all(receipts.into_iter().map(phaseline::Receipt::wait)));
         let mut samples = [Vec::new(), Vec::new()];
         while !load.is_finished() {
             for (samples, first) in samples.iter_mut().zip([RESTING, 0]) {

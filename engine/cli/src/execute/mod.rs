@@ -84,7 +84,7 @@ impl Execution<'_> {
             None => self.engine.submit(request).await?,
             Some(id) => match self.engine.receipt(id, &call.key).await? {
                 Some(receipt) => receipt,
-                None => return Ok(self.outcome_of_latest_run(id.clone()).await),
+                None => return Ok(self.outcome_of_latest_run(id.clone()).await?),
             },
         };
         let (instance, plans) = (receipt.instance().clone(), receipt.plans().to_vec());
@@ -155,7 +155,7 @@ impl Execution<'_> {
             .follow(notices, Some(&roots), try_join_all(ids.iter().map(|id| self.engine.settle(id))))
             .await;
         settled.map_err(|error| Failure::new(Exit::Failed, error))?;
-        Ok(Answer::Resumed(join_all(roots.into_iter().map(|id| self.outcome_of_latest_run(id))).await))
+        Ok(Answer::Resumed(try_join_all(roots.into_iter().map(|id| self.outcome_of_latest_run(id))).await?))
     }
 
     async fn serve(&self, check_interval: Duration) -> Result<Answer, Failure> {
@@ -165,8 +165,11 @@ impl Execution<'_> {
         Ok(self.follow(notices, None, self.keep_checking(check_interval)).await)
     }
 
-    async fn outcome_of_latest_run(&self, instance: InstanceId) -> Report {
-        let tree = self.tree(&instance).await.ok();
+    async fn outcome_of_latest_run(&self, instance: InstanceId) -> Result<Report, Error> {
+        let tree = match self.tree(&instance).await {
+            Err(Error::Refused(_)) => None,
+            tree => Some(tree?),
+        };
         let ending = match tree.as_ref().and_then(|tree| tree.status.run.as_ref()) {
             Some(run) if matches!(run.status, Status::FatalError | Status::Cancelled) => {
                 let how =
@@ -179,7 +182,7 @@ impl Execution<'_> {
             }
             run => Ending::Complete(run.iter().map(|run| run.plan.clone()).collect()),
         };
-        Report { instance, ending, tree, kept: Vec::new(), upgraded: false }
+        Ok(Report { instance, ending, tree, kept: Vec::new(), upgraded: false })
     }
 
     /// Shows the progress of these instances, or of all, until `work` ends.

@@ -45,7 +45,10 @@ pub fn notice(notice: &Notice) {
 pub fn keep_caught_panics_quiet() {
     let usual = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
-        if !panic.location().is_some_and(|at| ["/gotmpl-", "/sled-"].iter().any(|name| at.file().contains(name))) {
+        if !panic
+            .location()
+            .is_some_and(|at| ["/gotmpl-", "/sled-"].iter().any(|name| at.file().contains(name)))
+        {
             usual(panic);
         }
     }));

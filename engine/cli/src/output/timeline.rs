@@ -22,7 +22,9 @@ fn rows<'a>(chart: &'a Chart, lead: &str, is_critical: bool, all: &mut Vec<Row<'
         all.push(Row { label: clean(&format!("{lead}{}/{}", span.phase, span.step)), span, is_critical });
         for (_, child) in chart.children.iter().filter(|(step, _)| *step == place) {
             let indent = lead.len() - lead.trim_start().len() + 2;
-            rows(child, &format!("{:indent$}{} ", "", child.instance), is_critical, all);
+            let name =
+                child.instance.strip_prefix(&format!("{}-", chart.instance)).unwrap_or(&child.instance);
+            rows(child, &format!("{:indent$}{name} ", ""), is_critical, all);
         }
     }
 }

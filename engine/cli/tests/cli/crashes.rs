@@ -10,7 +10,9 @@ use crate::user::User;
 const FAMILY: [&str; 4] = ["top", "top-left", "top-left-leaf", "top-right"];
 
 pub fn write_family(user: &User) {
-    for (name, children) in [("top", &["left", "right"][..]), ("left", &["leaf"]), ("right", &[]), ("leaf", &[])] {
+    for (name, children) in
+        [("top", &["left", "right"][..]), ("left", &["leaf"]), ("right", &[]), ("leaf", &[])]
+    {
         let apply = |name: &str| json!({"name": name, "kind": "Apply", "spec": {"resources": [format!("{name}.yaml")]}});
         let mut tasks = vec![apply("before"), apply("after")];
         for child in children {
@@ -27,7 +29,10 @@ pub fn write_family(user: &User) {
             json!({"phases": [phase("first", vec!["before".into()]), phase("children", family), phase("last", vec!["after".into()])]})
         };
         let plans = json!({"deploy": plan("deploy"), "backup": plan("backup")});
-        user.write(&format!("{name}/operator.yaml"), json!({"name": name, "operatorVersion": "1.0.0", "tasks": tasks, "plans": plans}).to_string());
+        user.write(
+            &format!("{name}/operator.yaml"),
+            json!({"name": name, "operatorVersion": "1.0.0", "tasks": tasks, "plans": plans}).to_string(),
+        );
         user.write(&format!("{name}/params.yaml"), "parameters: [{name: V, default: 0}]");
         user.write(&format!("{name}/templates/values.yaml"), "V: {{ .Params.V }}");
         for task in ["before", "after"] {
@@ -56,7 +61,11 @@ fn survive_kills(user: &User, rounds: u32) {
     let (mut hits, mut kills, mut value, mut runs) = (0, 0, "0".to_owned(), 2);
     for request in 1.. {
         let is_update = dice.bool();
-        let mut line = if is_update { format!("update --instance top -p V={request}") } else { "plan trigger --instance top --name backup".into() };
+        let mut line = if is_update {
+            format!("update --instance top -p V={request}")
+        } else {
+            "plan trigger --instance top --name backup".into()
+        };
         let (mut is_acknowledged, mut is_hit) = (false, false);
         // The request is killed, and perhaps those who resume it.
         for _ in 0..dice.u8(1..4) {
@@ -74,7 +83,10 @@ fn survive_kills(user: &User, rounds: u32) {
         let history = user.history("top");
         let is_recorded = history.len() > runs;
         assert!(is_recorded || !is_acknowledged, "request {request} is lost");
-        (runs, value) = (runs + usize::from(is_recorded), if is_recorded && is_update { request.to_string() } else { value });
+        (runs, value) = (
+            runs + usize::from(is_recorded),
+            if is_recorded && is_update { request.to_string() } else { value },
+        );
         assert!(history.len() == runs && history.iter().all(|run| run.ends_with("COMPLETE")), "{history:?}");
         for member in FAMILY {
             assert_eq!(user.history(member), history, "{member} has one run for each of the root's");
@@ -105,7 +117,8 @@ fn twenty_commands_outlive_their_holder() {
     let user = User::simulating();
     write_family(&user);
     let holder = user.start("serve").until("Serving");
-    let guests: Vec<_> = (0..20).map(|number| user.start(&format!("install ./top --instance t{number}"))).collect();
+    let guests: Vec<_> =
+        (0..20).map(|number| user.start(&format!("install ./top --instance t{number}"))).collect();
     let holder = holder.until("first/before COMPLETE");
     std::thread::sleep(Duration::from_millis(10));
     holder.killed();

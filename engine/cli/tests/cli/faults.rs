@@ -16,13 +16,18 @@ use crate::user::{User, eventually};
 #[test]
 #[ignore = "needs the test bed"]
 fn plans_finish_through_resets_hangs_throttling_errors_and_expired_watches() {
-    let mut harms = [Harm::Reset, Harm::LostReply, Harm::TooMany, Harm::Status(500), Harm::Status(503)].into_iter().cycle();
+    let mut harms = [Harm::Reset, Harm::LostReply, Harm::TooMany, Harm::Status(500), Harm::Status(503)]
+        .into_iter()
+        .cycle();
     let (mut dice, mut has_hung, mut watches) = (fastrand::Rng::with_seed(1), false, 0);
     let proxy = Proxy::start(move |request| {
         if request.contains("watch=true") {
             watches += 1;
             (watches % 2 == 1).then_some(Harm::Expired)
-        } else if request.starts_with("PATCH") && request.contains("/deployments/") && !std::mem::replace(&mut has_hung, true) {
+        } else if request.starts_with("PATCH")
+            && request.contains("/deployments/")
+            && !std::mem::replace(&mut has_hung, true)
+        {
             Some(Harm::Hang)
         } else {
             (dice.u8(..5) == 0).then(|| harms.next().unwrap())
@@ -37,7 +42,10 @@ fn plans_finish_through_resets_hangs_throttling_errors_and_expired_watches() {
         user.ok(&format!("{line} --create-namespace --timeout 5m"));
     }
     user.ok("update --instance top -p V=1 --timeout 5m");
-    assert_eq!(direct.kubectl("get configmaps -l kudo.dev/operator=leaf -o jsonpath={.items[*].data.v}"), "1 1");
+    assert_eq!(
+        direct.kubectl("get configmaps -l kudo.dev/operator=leaf -o jsonpath={.items[*].data.v}"),
+        "1 1"
+    );
     assert_eq!(user.history("top-left-leaf"), ["deploy COMPLETE"; 2]);
     for name in ["top", "app"] {
         user.ok(&format!("uninstall --instance {name} --timeout 5m"));
@@ -61,10 +69,14 @@ fn a_minute_without_the_server_causes_no_storm_among_1000_instances() {
 
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let (_engine, receipts) = runtime.block_on(async {
-        let config = kube::Config { default_retry: false, ..kube::Config::new(proxy.url.parse().unwrap()) };
+        let mut config = kube::Config::new(proxy.url.parse().unwrap());
+        config.default_retry = false;
         let builder = Engine::builder(SledStore::open(user.path("state")).unwrap());
         let engine = builder.cluster(KubeCluster::new(config.try_into().unwrap())).start().await.unwrap();
-        let install = |n| Request::install(InstanceId::new(user.namespace(), format!("i{n}")), &*user.path("leaf")).deferred(true);
+        let install = |n| {
+            Request::install(InstanceId::new(user.namespace(), format!("i{n}")), &*user.path("leaf"))
+                .deferred(true)
+        };
         let receipts = try_join_all((0..INSTANCES).map(|n| engine.submit(install(n)))).await.unwrap();
         (engine, receipts)
     });

@@ -13,7 +13,10 @@ const ENCODED: &str = "bTRya2Vy";
 
 /// `BREAK` puts the value where the template, the YAML parser or the server refuses it.
 fn write_package(user: &User) {
-    user.write("p/params.yaml", "parameters: [{name: VALUE}, {name: BREAK, default: ''}, {name: COUNT, type: integer, default: 1}]");
+    user.write(
+        "p/params.yaml",
+        "parameters: [{name: VALUE}, {name: BREAK, default: ''}, {name: COUNT, type: integer, default: 1}]",
+    );
     user.write(
         "p/operator.yaml",
         "{name: p, operatorVersion: 1.0.0, tasks: [{name: t, kind: Apply, spec: {resources: [a.yaml]}}],
@@ -57,7 +60,9 @@ fn no_marker_shows(user: &User, failures: usize) {
     let log = || std::fs::read_to_string(user.path("log")).unwrap_or_default();
     crate::user::eventually(|| log().contains("Serving "), true);
     let url = log().lines().find_map(|line| line.strip_prefix("Listening on ")).unwrap().to_owned();
-    let run = |line: &str| user.shell(&format!("export RUST_LOG=trace; phaseline {line} --instance it 2>&1")).ends();
+    let run = |line: &str| {
+        user.shell(&format!("export RUST_LOG=trace; phaseline {line} --instance it 2>&1")).ends()
+    };
 
     assert_eq!(run(&format!("install ./p --create-namespace -p VALUE={VALUE}")).status, 0);
     let diff = run("update -p COUNT=2 --dry-run").out + &run("update -p COUNT=2 --dry-run -o json").out;
@@ -70,7 +75,11 @@ fn no_marker_shows(user: &User, failures: usize) {
         let ran = run(&format!("update -p BREAK={fault}"));
         failed += usize::from(ran.status != 0);
         all += &(ran.out + &run("plan status").out + &run("plan history -o json").out);
-        for path in ["/metrics", "/v1/instances", &format!("/v1/instances/{}/it/history", user.options.get(3).map_or("default", String::as_str))] {
+        for path in [
+            "/metrics",
+            "/v1/instances",
+            &format!("/v1/instances/{}/it/history", user.options.get(3).map_or("default", String::as_str)),
+        ] {
             all += &get(&url, path).1;
         }
     }
@@ -119,7 +128,10 @@ fn control_characters_are_spelt_out() {
     const EVIL: &str = r#""x\e[2J\x9b\r\u202e\"]; y""#;
     let user = User::simulating();
     user.write("p/params.yaml", format!("parameters: [{{name: {EVIL}, default: {EVIL}}}]"));
-    user.write("p/templates/a.yaml", format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: c}}, data: {{a: {EVIL}}} }}"));
+    user.write(
+        "p/templates/a.yaml",
+        format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: c}}, data: {{a: {EVIL}}} }}"),
+    );
     user.write(
         "p/operator.yaml",
         format!(
@@ -129,13 +141,33 @@ fn control_characters_are_spelt_out() {
     );
     user.write("faults.yaml", format!("requests: [{{verb: apply, error: fatal, message: {EVIL}}}]"));
     user.write("q/operator.yaml", "name: \x1b[2J\n");
-    let local = ["package verify p", "package verify q", "package render p", "package graph p", "package graph p --format dot", "catalog search --catalog ."];
-    let stateful = ["install ./p --dry-run", "install ./p --faults faults.yaml", "plan status", "plan history", "plan history --timeline", "get params", "plan retry"];
-    let lines = local.map(String::from).into_iter().chain(stateful.map(|line| format!("{line} --instance it")));
+    let local = [
+        "package verify p",
+        "package verify q",
+        "package render p",
+        "package graph p",
+        "package graph p --format dot",
+        "catalog search --catalog .",
+    ];
+    let stateful = [
+        "install ./p --dry-run",
+        "install ./p --faults faults.yaml",
+        "plan status",
+        "plan history",
+        "plan history --timeline",
+        "get params",
+        "plan retry",
+    ];
+    let lines =
+        local.map(String::from).into_iter().chain(stateful.map(|line| format!("{line} --instance it")));
     for line in lines {
         for format in ["-o text", "-o yaml", "-o json --log-format json"] {
             let ran = user.shell(&format!("RUST_LOG=phaseline=debug phaseline {line} {format} 2>&1")).ends();
-            assert!(!ran.out.is_empty() && !ran.out.contains(['\x1b', '\u{9b}', '\r', '\u{202e}']), "{line} {format}: {:?}", ran.out);
+            assert!(
+                !ran.out.is_empty() && !ran.out.contains(['\x1b', '\u{9b}', '\r', '\u{202e}']),
+                "{line} {format}: {:?}",
+                ran.out
+            );
         }
     }
 }

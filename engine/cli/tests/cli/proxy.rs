@@ -43,7 +43,9 @@ impl Proxy {
         let (log, cut) = (Arc::new(Mutex::new(Vec::new())), Arc::new(tokio::sync::Notify::new()));
         let url = runtime.block_on(async {
             let kubeconfig = Kubeconfig::read_from(bed().join("kubeconfig")).unwrap();
-            let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await.unwrap();
+            let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default())
+                .await
+                .unwrap();
             config.default_retry = false;
             let (client, log, cut) = (kube::Client::try_from(config).unwrap(), log.clone(), cut.clone());
             let answer = move |request: Request| {
@@ -74,7 +76,12 @@ impl Proxy {
     }
 }
 
-async fn answer(client: kube::Client, request: Request, harm: Option<Harm>, cut: Arc<tokio::sync::Notify>) -> Response {
+async fn answer(
+    client: kube::Client,
+    request: Request,
+    harm: Option<Harm>,
+    cut: Arc<tokio::sync::Notify>,
+) -> Response {
     let (mut head, body) = request.into_parts();
     let Ok(body) = axum::body::to_bytes(body, usize::MAX).await else { return broken() };
     head.headers.remove(http::header::HOST);
@@ -83,7 +90,9 @@ async fn answer(client: kube::Client, request: Request, harm: Option<Harm>, cut:
         Some(Harm::Reset) => broken(),
         Some(Harm::LostReply) => forward.await.map_or_else(|_| broken(), |_| broken()),
         Some(Harm::Hang) => std::future::pending().await,
-        Some(Harm::TooMany) => (StatusCode::TOO_MANY_REQUESTS, [("Retry-After", "1")], "Too many requests").into_response(),
+        Some(Harm::TooMany) => {
+            (StatusCode::TOO_MANY_REQUESTS, [("Retry-After", "1")], "Too many requests").into_response()
+        }
         Some(Harm::Status(code)) => (StatusCode::from_u16(code).unwrap(), "no upstream").into_response(),
         Some(Harm::Expired) => {
             let status = json!({"kind": "Status", "status": "Failure", "reason": "Expired", "message": "too old", "code": 410});
@@ -91,7 +100,9 @@ async fn answer(client: kube::Client, request: Request, harm: Option<Harm>, cut:
         }
         None => {
             let until_cut = |body| Body::new(body).into_data_stream().take_until(cut.notified_owned());
-            forward.await.map_or_else(|_| broken(), |answer| answer.map(|body| Body::from_stream(until_cut(body))))
+            forward
+                .await
+                .map_or_else(|_| broken(), |answer| answer.map(|body| Body::from_stream(until_cut(body))))
         }
     }
 }

@@ -59,7 +59,12 @@ fn an_export_that_is_newer_cut_or_damaged_is_refused_whole() {
 
 #[test]
 fn a_newer_or_damaged_folder_is_refused_untouched() {
-    for (harm, expected) in [("echo 2 > s/db/format", "format 2"), ("rm s/db/db", "damaged"), ("rm -r s/db", "damaged"), (": > s/db/db", "damaged")] {
+    for (harm, expected) in [
+        ("echo 2 > s/db/format", "format 2"),
+        ("rm s/db/db", "damaged"),
+        ("rm -r s/db", "damaged"),
+        (": > s/db/db", "damaged"),
+    ] {
         let user = User::simulating();
         user.ok("install examples/storefront/cache --state s");
         let contents = || user.shell("find s/db -type f -exec cksum {} + | sort").exits(0).out;
@@ -76,7 +81,9 @@ fn a_newer_or_damaged_folder_is_refused_untouched() {
 #[ignore = "needs the test bed"]
 fn a_run_in_flight_moves_from_sled_to_the_cluster_and_back() {
     let user = User::on_the_bed();
-    user.start("install examples/storefront --instance shop --create-namespace").until("(Job shop-ledger-schema").killed();
+    user.start("install examples/storefront --instance shop --create-namespace")
+        .until("(Job shop-ledger-schema")
+        .killed();
     let cluster = format!("--store cluster --store-namespace {}", user.namespace());
     user.ok("export first.jsonl");
     user.ok(&format!("import first.jsonl {cluster}"));
@@ -99,12 +106,20 @@ fn a_full_disk_stops_work_and_loses_nothing_that_was_acknowledged() {
         let limit = format!("trap '' XFSZ; ulimit -f {}", room.map_or(0, |room| size / 512 + room));
         for number in 0..1000 {
             let value = format!("{number}-{}", "x".repeat(3000));
-            let ran = user.shell(&format!("{limit}; phaseline update --instance l --state s --no-wait -p BACKUP_NAME={value}")).ends();
+            let ran = user
+                .shell(&format!(
+                    "{limit}; phaseline update --instance l --state s --no-wait -p BACKUP_NAME={value}"
+                ))
+                .ends();
             if ran.status == 0 {
                 acknowledged = value.into();
                 continue;
             }
-            assert!([1, 2].contains(&ran.status) && ran.out.is_empty() && ran.err.contains("File too large"), "{}", ran.err);
+            assert!(
+                [1, 2].contains(&ran.status) && ran.out.is_empty() && ran.err.contains("File too large"),
+                "{}",
+                ran.err
+            );
             let stored = user.json("get params --instance l --state s")["BACKUP_NAME"].clone();
             assert!(stored == acknowledged || stored == value, "{stored}");
             (acknowledged, failures) = (stored, failures + 1);

@@ -89,7 +89,8 @@ pub async fn mirror(
     for (name, _) in entries(&spec["parameters"])
         .filter(|(name, value)| values.get(*name).is_none_or(|own| own != text(value)))
     {
-        patch["parameters"][name] = json!(values.get(name));
+        // Putting the real value there would show it to whoever can edit the child.
+        patch["parameters"][name] = serde_json::Value::Null;
     }
     if patch == json!({}) {
         return Ok(false);

@@ -63,7 +63,7 @@ pub async fn readiness(
         return Ok(Some(Lack::new("PlanInFatalError", format!("plan {plan} has not completed"))));
     }
     let unhealthy: Vec<_> =
-        engine.unhealthy(id).await?.iter().map(|(object, why)| format!("{object}: {why}")).collect();
+        engine.unhealthy(id).await?.iter().map(|it| format!("{}: {}", it.object, it.reason)).collect();
     Ok((!unhealthy.is_empty()).then(|| Lack::new("ResourceNotReady", unhealthy.join("; "))))
 }
 

@@ -26,6 +26,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::{join_all, ready};
+use futures::stream::BoxStream;
 use futures::{StreamExt, stream};
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
 use k8s_openapi::api::core::v1::{Pod, Service};
@@ -122,14 +123,16 @@ impl Controller {
         };
         let (instance, version) = (api_resource("Instance"), api_resource("OperatorVersion"));
         let chosen = watcher::Config::default().labels(&self.selector);
-        let runner = controller::Controller::new_with(api(&instance), chosen, instance.clone());
+        let writer = reflector::store::Writer::new(instance.clone());
+        let (reader, chosen) = (writer.as_reader(), events(api(&instance), chosen).reflect(writer));
+        let runner =
+            controller::Controller::for_stream_with(chosen.applied_objects(), reader, instance.clone());
         let (instances, writer) = (runner.store(), reflector::store::Writer::new(version.clone()));
         let versions = writer.as_reader();
 
         // A version concerns those that name it, and those that may lack it for a child.
         let known = instances.clone();
-        let offered =
-            watcher(api(&version), Default::default()).default_backoff().reflect(writer).touched_objects();
+        let offered = events(api(&version), Default::default()).reflect(writer).touched_objects();
         let offered = offered.filter_map(|version| ready(version.ok())).flat_map(move |version| {
             let concerned = known.state_filter(|it| {
                 it.data["spec"]["operatorVersion"]["name"] == version.name_any()
@@ -147,12 +150,10 @@ impl Controller {
             ApiResource::erase::<Pod>(&()),
         ];
         let ours = watcher::Config::default().labels(&format!("{}={}", WATCHED_LABEL.0, WATCHED_LABEL.1));
-        let workloads = serving
-            .iter()
-            .map(|kind| watcher(api(kind), ours.clone()).default_backoff().touched_objects().boxed());
+        let workloads = serving.iter().map(|kind| events(api(kind), ours.clone()).touched_objects().boxed());
         let workloads =
             stream::select_all(workloads).filter_map(|object| ready(object.ok().as_ref().and_then(owner_of)));
-        let children = watcher(api(&instance), Default::default()).default_backoff().touched_objects();
+        let children = events(api(&instance), Default::default()).touched_objects();
         let parents = children.filter_map(|child| ready(child.ok().as_ref().and_then(owner_of)));
 
         let woken = stream::select_all([
@@ -181,6 +182,18 @@ impl Controller {
             .for_each(|_| ready(()))
             .await;
     }
+}
+
+/// A watch whose errors are logged, and never seen by its reader.
+fn events(
+    api: Api<DynamicObject>,
+    config: watcher::Config,
+) -> BoxStream<'static, watcher::Result<watcher::Event<DynamicObject>>> {
+    let url = api.resource_url().to_owned();
+    let logged = move |event: Result<_, String>| {
+        ready(event.inspect_err(|error| tracing::warn!(url, error, "a watch is broken")).ok().map(Ok))
+    };
+    crate::watch::steady(api, config).filter_map(logged).boxed()
 }
 
 /// The Instance that owns an object.

@@ -66,6 +66,15 @@ fn unavailable(fault: Fault) -> StoreError {
     StoreError::Unavailable(ClusterError::from(fault).message)
 }
 
+/// A quota that is used up refuses one more owner, and leaves the store well.
+fn no_room(fault: Fault) -> StoreError {
+    if fault.message().contains("exceeded quota") {
+        StoreError::TooLarge(fault.message().into())
+    } else {
+        unavailable(fault)
+    }
+}
+
 fn version(secret: &Value) -> Value {
     secret["metadata"]["resourceVersion"].clone()
 }
@@ -176,15 +185,19 @@ impl Writer {
 
     /// Creates an empty Secret, and gives its version.
     async fn reserve(&self, empty: &Value) -> Result<Value, Fault> {
-        let made = match self.send(Method::POST, &collection(&self.0.seat().namespace), (JSON, empty)).await {
-            // An answer was lost, or an earlier leader got this far.
-            Err(fault) if fault.is_conflict() => {
-                let there = self.get(&self.path(empty)).await?;
-                there
-                    .filter(|there| secret::decode(there).is_ok_and(|it| it.writes.is_empty()))
-                    .ok_or_else(|| self.0.depose())?
+        let made = loop {
+            match self.send(Method::POST, &collection(&self.0.seat().namespace), (JSON, empty)).await {
+                Err(fault) if fault.is_conflict() => match self.get(&self.path(empty)).await? {
+                    // An answer was lost, or an earlier leader got this far.
+                    Some(there) if secret::decode(&there).is_ok_and(|it| it.writes.is_empty()) => {
+                        break there;
+                    }
+                    Some(_) => return Err(self.0.depose()),
+                    // The conflict was over the namespace's quota, which concurrent creates update.
+                    None => tokio::time::sleep(Duration::from_millis(100)).await,
+                },
+                made => break made?,
             }
-            made => made?,
         };
         self.persist(|| self.0.confirm()).await.map(|_| version(&made))
     }
@@ -229,9 +242,7 @@ impl Writer {
         let secret = secret::encode(seat, &commit.owner, records)?;
         if version.is_none() && !deletes {
             *version = Some(
-                self.reserve(&secret::encode(seat, &commit.owner, Records::new())?)
-                    .await
-                    .map_err(unavailable)?,
+                self.reserve(&secret::encode(seat, &commit.owner, Records::new())?).await.map_err(no_room)?,
             );
         }
         if let Some(old) = version.clone() {

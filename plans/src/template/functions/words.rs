@@ -76,8 +76,10 @@ fn wrap(text: &str, width: usize, line_end: &str, breaks_words: bool) -> Outcome
     let (width, mut rest, mut lines) = (width.max(1), text.as_bytes(), Vec::new());
     while rest.len() > width {
         let is_space = |byte: &u8| *byte == b' ';
-        let (length, gap) = match (rest[..=width].iter().rposition(is_space), breaks_words) {
-            _ if rest[0] == b' ' => (0, 1),
+        let (length, gap) = match (
+            if rest[0] == b' ' { Some(0) } else { rest[..=width].iter().rposition(is_space) },
+            breaks_words,
+        ) {
             (Some(space), _) => (space, 1),
             (None, true) => (width, 0),
             (None, false) => match rest.iter().position(is_space) {
