@@ -100,10 +100,12 @@ impl<'a> Survey<'a> {
     fn compile(&mut self, location: &Location) -> Option<Arc<Operator>> {
         let package = location.load().map_err(|problem| self.findings.errors.insert(problem)).ok()?;
         let (operator, problems) = compile_what_is_sound(&package, self.kinds);
+        // A package that is reached by two paths has its faults reported under the first.
+        let location = self.locations.entry(package.digest().into()).or_insert_with(|| location.clone());
         self.findings
             .errors
             .extend(problems.into_iter().map(|it| Problem { file: location.file(&it.file), ..it }));
-        self.locations.insert(package.digest().into(), location.clone());
+        
         operator.map(Arc::new)
     }
 

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 pub use read::parse;
 pub(crate) use read::parse_beside;
-pub use write::to_string;
+pub use write::{to_ascii, to_string};
 
 /// A parsed value and the line on which it starts.
 #[derive(Clone, Debug)]

@@ -6,9 +6,18 @@ use serde_json::Value;
 use super::scalar;
 
 pub fn to_string(value: &Value) -> String {
+    write(value, true)
+}
+
+/// With escapes for all that is not ASCII.
+pub fn to_ascii(value: &Value) -> String {
+    write(value, false)
+}
+
+fn write(value: &Value, unicode: bool) -> String {
     let mut bytes = Vec::new();
     // The emitter fails only on I/O or on events out of order. JSON is YAML, should it ever.
-    match document(value, &mut bytes) {
+    match document(value, unicode, &mut bytes) {
         Ok(()) => {
             let text = String::from_utf8_lossy(&bytes);
             // libyaml closes a lone scalar with an end marker, which Go leaves out.
@@ -18,10 +27,10 @@ pub fn to_string(value: &Value) -> String {
     }
 }
 
-fn document(value: &Value, bytes: &mut Vec<u8>) -> Result<(), Error> {
+fn document(value: &Value, unicode: bool, bytes: &mut Vec<u8>) -> Result<(), Error> {
     let mut emitter = Emitter::new();
     emitter.set_output(bytes);
-    emitter.set_unicode(true);
+    emitter.set_unicode(unicode);
     emitter.emit(Event::stream_start(Encoding::Utf8))?;
     emitter.emit(Event::document_start(None, &[], true))?;
     node(&mut emitter, value)?;

@@ -84,7 +84,7 @@ impl Execution<'_> {
             None => self.engine.submit(request).await?,
             Some(id) => match self.engine.receipt(id, &call.key).await? {
                 Some(receipt) => receipt,
-                None => return Ok(self.outcome_of_latest_run(id.clone()).await?),
+                None => return self.outcome_of_latest_run(id.clone()).await.map_err(Failure::from),
             },
         };
         let (instance, plans) = (receipt.instance().clone(), receipt.plans().to_vec());

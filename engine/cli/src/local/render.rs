@@ -14,7 +14,7 @@ use phaseline_plans::spec::{Edit, Spec, Tree};
 use phaseline_plans::template::Seed;
 use phaseline_plans::time::Time;
 use phaseline_plans::verify::Survey;
-use phaseline_plans::{child, yaml};
+use phaseline_plans::child;
 use serde_json::{Value, json};
 
 use crate::failure::Failure;
@@ -74,7 +74,7 @@ pub fn plan(survey: &Survey, tree: &Arc<Tree>, wanted: Wanted, plan: &str) -> Re
     }
     let text = objects
         .iter()
-        .map(|(source, object)| format!("---\n# {}\n{}", clean(source), yaml::to_string(object)))
+        .map(|(source, object)| format!("---\n# {}\n{}", clean(source), crate::output::text::yaml(object)))
         .collect();
     let items: Vec<_> = objects.into_iter().map(|(_, object)| object).collect();
     Ok(Answer::Local { text, data: json!({"apiVersion": "v1", "kind": "List", "items": items}) })

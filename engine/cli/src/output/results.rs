@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use phaseline::status::{InstanceStatus, RunSummary};
-use phaseline_plans::yaml;
+
 use serde_json::{Value, json};
 
 use super::text::{clean, duration, table};
@@ -19,9 +19,9 @@ pub fn render(answer: &Answer, format: Format, label: &str) -> String {
         (_, Answer::Verbatim(text)) => text.clone(),
         (Format::Json, _) => super::text::json(&data(answer)),
         (_, Answer::Manifests(objects)) => {
-            objects.iter().map(|object| format!("---\n{}", yaml::to_string(object))).collect()
+            objects.iter().map(|object| format!("---\n{}", super::text::yaml(object))).collect()
         }
-        (Format::Yaml, _) | (_, Answer::Params(_)) => yaml::to_string(&data(answer)),
+        (Format::Yaml, _) | (_, Answer::Params(_)) => super::text::yaml(&data(answer)),
         (_, Answer::Status(tree)) => Painter::STDOUT.status(tree),
         (_, Answer::Instances(instances)) => table(
             ["NAMESPACE", "NAME", "OPERATOR", "VERSION", "APP", "PARENT", "PLAN", "STATUS"],

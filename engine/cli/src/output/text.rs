@@ -1,6 +1,7 @@
 //! Text that came from a package or a cluster, made safe to show.
 
 use console::{Alignment, measure_text_width, pad_str};
+use phaseline_plans::yaml;
 
 /// Whether it could move the cursor, start a line or reorder one.
 fn is_active(c: char) -> bool {
@@ -14,6 +15,12 @@ pub fn json(data: &serde_json::Value) -> String {
         if is_active(c) && c != '\n' { text += &format!("\\u{:04x}", u32::from(c)) } else { text.push(c) }
     }
     text
+}
+
+/// The emitter takes the marks that reorder text for printable.
+pub fn yaml(data: &serde_json::Value) -> String {
+    let text = yaml::to_string(data);
+    if text.contains(|c| is_active(c) && c != '\n') { yaml::to_ascii(data) } else { text }
 }
 
 /// Spells out the characters that would act.

@@ -30,7 +30,7 @@ kind: Secret
 metadata: {name: s}
 stringData: {secret: {{ $secret }}, value: {{ .Params.VALUE }} }
 {{ if eq .Params.BREAK "data" }}data: {raw: {{ $secret }}! }{{ end }}
-{{ if eq .Params.BREAK "type" }}immutable: {{ $secret }}{{ end }}
+{{ if eq .Params.BREAK "type" }}data: {raw: [{{ $secret }}]}{{ end }}
 {{ if eq .Params.BREAK "yaml" }}x: [{{ .Params.VALUE }}: {{ $secret }}: {{ end }}
 {{ if eq .Params.BREAK "function" }}{{ b64dec .Params.VALUE }}{{ end }}
 {{ if eq .Params.BREAK "range" }}{{ range .Params.VALUE }}{{ end }}{{ end }}
