@@ -25,7 +25,7 @@ use crate::scheduler::lock;
 
 /// Packages that a program holds in memory and offers by name. Clones share their packages.
 #[derive(Clone, Default)]
-pub struct MemoryCatalog(Arc<Mutex<Vec<Package>>>);
+pub struct MemoryCatalog(Arc<Mutex<Vec<Result<Offer, crate::Problem>>>>);
 
 impl MemoryCatalog {
     /// An empty catalog.
@@ -35,7 +35,8 @@ impl MemoryCatalog {
 
     /// Offers one more package. It takes the place of an earlier one with the same versions.
     pub fn add(&self, package: Package) {
-        lock(&self.0).insert(0, package);
+        let offer = Offer::in_memory(package);
+        lock(&self.0).insert(0, offer);
     }
 
     pub(crate) fn is_empty(&self) -> bool {

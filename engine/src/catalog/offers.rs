@@ -48,6 +48,11 @@ impl Offer {
         }
     }
 
+    pub(super) fn in_memory(package: Package) -> Result<Self, Problem> {
+        let location = Location::Memory(package);
+        Ok(Self::read(&location, Origin::Open(location.clone()))?.0)
+    }
+
     /// Reads no more than the package's `operator.yaml`.
     pub(super) fn read(location: &Location, origin: Origin) -> Result<(Self, Node), Problem> {
         let file = location.file(OPERATOR_FILE);
@@ -87,7 +92,8 @@ impl Catalogs {
     /// Adds packages for this reader alone, before anything is read.
     pub fn offer(&mut self, packages: &[Package]) {
         if !packages.is_empty() {
-            let all = [packages, &lock(&self.memory.0)].concat();
+            let mut all: Vec<_> = packages.iter().cloned().map(Offer::in_memory).collect();
+            all.extend_from_slice(&lock(&self.memory.0));
             self.memory = MemoryCatalog(Arc::new(all.into()));
         }
     }
@@ -121,13 +127,7 @@ impl Catalogs {
                     .collect()
             }
             Some(address) => index::read(&self.fetcher, address)?,
-            None => {
-                let locations: Vec<_> = lock(&self.memory.0).iter().cloned().map(Location::Memory).collect();
-                locations
-                    .iter()
-                    .map(|location| Ok(Offer::read(location, Origin::Open(location.clone()))?.0))
-                    .collect()
-            }
+            None => lock(&self.memory.0).clone(),
         };
         let mut by_name = ByName::new();
         for offer in offers {

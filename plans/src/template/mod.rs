@@ -60,7 +60,7 @@ impl Template {
     /// `code` counts the bytes of the actions in all of a package's templates.
     pub(crate) fn parse_beside(source: &str, code: &mut usize) -> Result<Self, Vec<LineError>> {
         weigh_code(source, code).map_err(|error| vec![error])?;
-        stacker::grow(STACK_BYTES, || {
+        stacker::maybe_grow(STACK_BYTES, STACK_BYTES, || {
             let (mut root, defines) = balanced_tree(source).map_err(|error| vec![error])?;
             let mut template = BLANK.clone();
             let mut findings = instrument::Findings::new(source);
@@ -77,7 +77,7 @@ impl Template {
     }
 
     pub fn render(&self, data: &Value, occasion: Occasion) -> Result<Rendered, LineError> {
-        stacker::grow(STACK_BYTES, || {
+        stacker::maybe_grow(STACK_BYTES, STACK_BYTES, || {
             let mut output = meter::Output::start();
             occasion::begin(occasion);
             let outcome = self.parsed.execute_template_fmt(&mut output, ROOT, data);

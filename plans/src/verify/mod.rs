@@ -105,7 +105,7 @@ impl<'a> Survey<'a> {
         self.findings
             .errors
             .extend(problems.into_iter().map(|it| Problem { file: location.file(&it.file), ..it }));
-        
+
         operator.map(Arc::new)
     }
 

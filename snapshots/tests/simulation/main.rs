@@ -19,6 +19,9 @@ use std::sync::Mutex;
 
 use world::Account;
 
+/// With this much, no rendering needs a stack of its own.
+const STACK_BYTES: usize = 128 << 20;
+
 fn simulate(seed: u64) -> Account {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
     runtime.unwrap().block_on(driver::play(seed))
@@ -50,8 +53,9 @@ fn the_guarantees_hold() {
         }
     };
     std::thread::scope(|scope| {
-        (0..std::thread::available_parallelism().map_or(1, usize::from))
-            .for_each(|_| drop(scope.spawn(work)));
+        (0..std::thread::available_parallelism().map_or(1, usize::from)).for_each(|_| {
+            drop(std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work).unwrap())
+        });
     });
     println!("{:#?}", counts.into_inner().unwrap());
     let failures = failures.into_inner().unwrap();

@@ -24,10 +24,13 @@ impl Disk {
     }
 
     pub fn sync(&mut self) -> io::Result<()> {
-        const TIMESTAMP_GRAIN: Duration = Duration::from_secs(2);
         let modified = fs::metadata(&self.blobs)?.modified()?;
         if self.settled_at != Some(modified) {
-            self.settled_at = modified.elapsed().is_ok_and(|age| age > TIMESTAMP_GRAIN).then_some(modified);
+            // Times that have a fraction come from the kernel's tick, which is 10 ms at most.
+            let is_fine =
+                modified.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|it| it.subsec_nanos() > 0);
+            let grain = Duration::from_millis(if is_fine { 30 } else { 2000 });
+            self.settled_at = modified.elapsed().is_ok_and(|age| age > grain).then_some(modified);
             let names = fs::read_dir(&self.blobs)?
                 .map(|entry| Ok(entry?.file_name()))
                 .collect::<io::Result<BTreeSet<_>>>()?;

@@ -72,26 +72,35 @@ impl SledStore {
 fn write_all(db: &RwLock<sled::Db>, mut disk: Disk, mut witness: Witness, queue: &mpsc::Receiver<Job>) {
     // After a failed fsync nobody can say what is on disk, so the first error is final.
     let mut health = Ok(());
+    let batch_writes: usize = std::env::var("BW").map_or(64, |it| it.parse().unwrap());
     while let Ok(first) = queue.recv() {
-        let (mut writes, mut waiting) = (BTreeMap::new(), Vec::new());
+        let (mut batches, mut waiting) = (vec![BTreeMap::new()], Vec::new());
         for (commit, reply) in [first].into_iter().chain(queue.try_iter()) {
+            let mut writes = batches.pop_if(|last| last.len() < batch_writes).unwrap_or_default();
             writes.extend(
                 commit
                     .writes
                     .into_iter()
                     .map(|write| (prefix(write.table, &commit.owner) + &write.item, write.value)),
             );
+            batches.push(writes);
             waiting.push(reply);
         }
         health = health.and_then(|()| {
             unpanicking(|| {
-                let batch = witness.batch(&db.read().unwrap_or_else(PoisonError::into_inner), writes)?;
-                db.write().unwrap_or_else(PoisonError::into_inner).apply_batch(batch).map_err(from_sled)?;
+                for writes in batches {
+                    let batch = witness.batch(&db.read().unwrap_or_else(PoisonError::into_inner), writes)?;
+                    db.write()
+                        .unwrap_or_else(PoisonError::into_inner)
+                        .apply_batch(batch)
+                        .map_err(from_sled)?;
+                }
                 db.read().unwrap_or_else(PoisonError::into_inner).flush().map_err(from_sled)?;
-                disk.sync().map(|()| witness.record()).map_err(unavailable)
+                disk.sync().map_err(unavailable)
             })
         });
         waiting.into_iter().for_each(|reply| _ = reply.send(health.clone()));
+        health.iter().for_each(|()| witness.record());
     }
 }
 

@@ -124,7 +124,7 @@ pub async fn status_under_load() -> Outcome {
         let engine = Engine::builder(SledStore::open(&state)?).start().await?;
         install(&engine, &package(10), 0..RESTING).await?;
         let busy =
-            (RESTING..2 * RESTING).map(|number| engine.submit(Request::install(id(number), package(30))));
+            (RESTING..2 * RESTING).map(|number| engine.submit(Request::install(id(number), package(100))));
         let receipts = futures::future::try_join_all(busy).await?;
         let load =
             tokio::spawn(futures::future::try_join_all(receipts.into_iter().map(phaseline::Receipt::wait)));

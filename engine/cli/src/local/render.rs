@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use phaseline::{InstanceId, Problem};
+use phaseline_plans::child;
 use phaseline_plans::instance::{Action, Refusal};
 use phaseline_plans::operator::{DEPLOY, TaskSpec};
 use phaseline_plans::params::Values;
@@ -14,7 +15,6 @@ use phaseline_plans::spec::{Edit, Spec, Tree};
 use phaseline_plans::template::Seed;
 use phaseline_plans::time::Time;
 use phaseline_plans::verify::Survey;
-use phaseline_plans::child;
 use serde_json::{Value, json};
 
 use crate::failure::Failure;
