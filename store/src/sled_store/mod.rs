@@ -1,4 +1,4 @@
-//! The store on sled. One thread merges all waiting commits into one batch and one fsync.
+//! The store on sled. One thread merges all waiting commits into a few batches and one fsync.
 
 mod disk;
 mod marks;
@@ -22,6 +22,9 @@ use crate::store::{Commit, Record, Store, StoreError, Table};
 const CACHE_BYTES: u64 = 64 << 20;
 /// sled's lock can outlive its last handle by some milliseconds.
 const LOCK_PATIENCE: Duration = Duration::from_secs(2);
+
+/// sled lets nobody read while it applies a batch, so one takes no further commit beyond this size.
+const BATCH_WRITES: usize = 64;
 
 type Job = (Commit, oneshot::Sender<Result<(), StoreError>>);
 
@@ -72,11 +75,10 @@ impl SledStore {
 fn write_all(db: &RwLock<sled::Db>, mut disk: Disk, mut witness: Witness, queue: &mpsc::Receiver<Job>) {
     // After a failed fsync nobody can say what is on disk, so the first error is final.
     let mut health = Ok(());
-    let batch_writes: usize = std::env::var("BW").map_or(64, |it| it.parse().unwrap());
     while let Ok(first) = queue.recv() {
         let (mut batches, mut waiting) = (vec![BTreeMap::new()], Vec::new());
         for (commit, reply) in [first].into_iter().chain(queue.try_iter()) {
-            let mut writes = batches.pop_if(|last| last.len() < batch_writes).unwrap_or_default();
+            let mut writes = batches.pop_if(|last| last.len() < BATCH_WRITES).unwrap_or_default();
             writes.extend(
                 commit
                     .writes
