@@ -12,11 +12,29 @@ pub fn start(format: LogFormat, stays_up: bool) {
     let filter = EnvFilter::new(format!("{filter},{}=info", module_path!()));
     let log = tracing_subscriber::fmt()
         .with_env_filter(filter)
-        .with_writer(std::io::stderr)
+        .with_writer(move || Cleaned(format))
         .log_internal_errors(false);
     match format {
-        LogFormat::Text => log.with_ansi(console::colors_enabled_stderr()).init(),
+        LogFormat::Text => log.with_ansi(false).init(),
         LogFormat::Json => log.json().flatten_event(true).init(),
+    }
+}
+
+/// Stderr, for entries that hold text from packages and clusters. Each comes in one write.
+struct Cleaned(LogFormat);
+
+impl std::io::Write for Cleaned {
+    fn write(&mut self, entry: &[u8]) -> std::io::Result<usize> {
+        let text = String::from_utf8_lossy(entry);
+        let text = match self.0 {
+            LogFormat::Text => super::text::clean(text.trim_end()) + "\n",
+            LogFormat::Json => super::text::json(&text),
+        };
+        std::io::stderr().write_all(text.as_bytes()).map(|()| entry.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
     }
 }
 

@@ -17,7 +17,7 @@ pub fn render(answer: &Answer, format: Format, label: &str) -> String {
     match (format, answer) {
         (_, Answer::Nothing) => String::new(),
         (_, Answer::Verbatim(text)) => text.clone(),
-        (Format::Json, _) => super::text::json(&data(answer)),
+        (Format::Json, _) => super::text::json(&format!("{:#}\n", data(answer))),
         (_, Answer::Manifests(objects)) => {
             objects.iter().map(|object| format!("---\n{}", super::text::yaml(object))).collect()
         }

@@ -8,10 +8,10 @@ fn is_active(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Indented. serde_json escapes the active characters of ASCII only; the others lie within strings.
-pub fn json(data: &serde_json::Value) -> String {
+/// serde_json escapes the active characters of ASCII only. The others lie within strings.
+pub fn json(written: &str) -> String {
     let mut text = String::new();
-    for c in format!("{data:#}\n").chars() {
+    for c in written.chars() {
         if is_active(c) && c != '\n' { text += &format!("\\u{:04x}", u32::from(c)) } else { text.push(c) }
     }
     text
