@@ -80,7 +80,7 @@ fn mutated(dice: &mut Rng, text: &str) -> String {
         })
         .collect();
     for _ in 0..dice.u8(1..4) {
-        words.push("");
+        words.resize(words.len() + 1, "");
         let (at, other) = (dice.usize(..words.len()), dice.usize(..words.len()));
         match dice.u8(..6) {
             0 => words.insert(at, PIECES[dice.usize(..PIECES.len())]),

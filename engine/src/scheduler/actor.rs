@@ -168,7 +168,7 @@ impl Actor {
     fn apply(&mut self, message: Message, changes: &mut Changes) -> Option<Reply> {
         match message {
             Message::Admit(submission, reply) => {
-                let answer = self.admit(submission, changes);
+                let answer = self.admit(*submission, changes);
                 Some(Box::new(|committed| _ = reply.send(committed.map(|()| answer).map_err(Error::clone))))
             }
             Message::Drive(reply) => {

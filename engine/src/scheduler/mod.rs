@@ -81,7 +81,7 @@ pub(crate) struct Address {
 }
 
 pub(crate) enum Message {
-    Admit(Submission, oneshot::Sender<Result<Answer, Error>>),
+    Admit(Box<Submission>, oneshot::Sender<Result<Answer, Error>>),
     /// Run the instance's tasks from now on.
     Drive(oneshot::Sender<View>),
     /// The reply comes once all earlier messages are on disk.
@@ -233,7 +233,7 @@ impl Scheduler {
 
     pub async fn admit(self: &Arc<Self>, id: &InstanceId, submission: Submission) -> Result<Answer, Error> {
         let (reply, answer) = oneshot::channel();
-        self.send(id, Message::Admit(submission, reply));
+        self.send(id, Message::Admit(Box::new(submission), reply));
         answer.await.unwrap_or(Err(Error::Stopped))
     }
 

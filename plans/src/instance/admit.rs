@@ -281,8 +281,11 @@ impl Admission<'_> {
         head.outlook = None;
         head.debt.get_or_insert(Debt::Upgrade);
         let stays = |order: &Order| order.pinned.is_some() || order.settles || exists(&order.work);
-        // The upgrade stands in for a change's plan that has gone, so that request is not let down.
-        head.queue.retain(|order| stays(order) || !order.for_change);
+        // The upgrade stands in for a change's plan that has gone, and takes over those who wait for it.
+        head.queue
+            .iter_mut()
+            .filter(|order| !stays(order) && order.for_change)
+            .for_each(|order| order.settles = true);
         self.drop_orders(|order| !stays(order));
     }
 

@@ -123,3 +123,27 @@ async fn a_cancel_waits_for_a_write_that_is_in_flight() {
     s.run("plan cancel", Request::cancel(s.id("app"))).await;
     snapshot("cancel_in_flight", &s.brief());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_queued_change_whose_plan_an_upgrade_drops_waits_for_the_upgrade() {
+    let app = |version| {
+        draft("app", version)
+            .param("V", "default: one")
+            .apply("config", &[&config_map("a", "$V")])
+            .task("hang", "Dummy", "{}")
+    };
+    let first = app("1.0.0").plan("deploy", "config").plan("update", "config").plan("backup", "hang");
+    let mut s = install("install", "", first).await;
+    s.settle().await;
+    s.submit("backup", Request::trigger(s.id("app"), "backup")).await;
+    let update = s.engine().submit(Request::update(s.id("app")).set("V", "two")).await.unwrap();
+    s.submit(
+        "upgrade",
+        Request::upgrade(s.id("app"), Some(app("2.0.0").plan("deploy", "config").build().into())),
+    )
+    .await;
+    assert!(update.outcome().is_none());
+    s.run("cancel the backup", Request::cancel(s.id("app"))).await;
+    update.wait().await.unwrap();
+    assert_eq!(s.engine().status(&s.id("app")).await.unwrap().owed, None);
+}

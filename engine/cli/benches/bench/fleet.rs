@@ -74,7 +74,12 @@ async fn helm(kubeconfig: &str, namespace: &str, chart: &str) -> Outcome {
         command.args(["install", &name, chart, "--wait", "-n", namespace, "--kubeconfig", kubeconfig]);
         tokio::task::spawn_blocking(move || output(&mut command).map_err(|error| error.to_string()))
     };
-    stream::iter(names()).map(install).buffer_unordered(8).map(|ended| Ok(drop(ended??))).try_collect().await
+    stream::iter(names())
+        .map(install)
+        .buffer_unordered(8)
+        .map(|ended| Ok(ended?.map(drop)?))
+        .try_collect()
+        .await
 }
 
 pub async fn run() -> Outcome {

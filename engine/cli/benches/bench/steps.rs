@@ -30,7 +30,12 @@ pub async fn install(engine: &Engine, package: &Package, numbers: std::ops::Rang
         let (engine, request) = (engine.clone(), Request::install(id(number), package.clone()));
         tokio::spawn(async move { engine.submit(request).await?.wait().await })
     };
-    stream::iter(numbers).map(each).buffer_unordered(1000).map(|ended| Ok(drop(ended??))).try_collect().await
+    stream::iter(numbers)
+        .map(each)
+        .buffer_unordered(1000)
+        .map(|ended| Ok(ended?.map(drop)?))
+        .try_collect()
+        .await
 }
 
 /// Seconds for each step, from the first request to the last completion.
@@ -124,7 +129,7 @@ pub async fn status_under_load() -> Outcome {
         let engine = Engine::builder(SledStore::open(&state)?).start().await?;
         install(&engine, &package(10), 0..RESTING).await?;
         let busy =
-            (RESTING..2 * RESTING).map(|number| engine.submit(Request::install(id(number), package(100))));
+            (RESTING..2 * RESTING).map(|number| engine.submit(Request::install(id(number), package(50))));
         let receipts = futures::future::try_join_all(busy).await?;
         let load =
             tokio::spawn(futures::future::try_join_all(receipts.into_iter().map(phaseline::Receipt::wait)));
