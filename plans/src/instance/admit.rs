@@ -351,8 +351,13 @@ impl Admission<'_> {
             let (owed, head) = (self.instance.head.owed(), self.head());
             head.debt = None;
             head.unmet.retain(|work| Some(work) != owed.as_ref());
-            // What stood behind the debt goes on, though nobody waits for it any more.
-            head.queue.iter_mut().filter(|order| order.for_change).for_each(|order| order.receipts.clear());
+            // What stood behind the debt goes on, and is not held for the requests that have been let down.
+            let failed = self.instance.head.receipts.iter().filter(|receipt| receipt.setback.is_some());
+            let stopping = self.instance.current().into_iter().flat_map(|entry| entry.order.receipts.clone());
+            let let_down: Vec<_> = failed.map(|receipt| receipt.number).chain(stopping).collect();
+            for order in self.head().queue.iter_mut().filter(|order| order.for_change) {
+                order.receipts.retain(|number| !let_down.contains(number));
+            }
         }
     }
 

@@ -147,3 +147,21 @@ async fn a_queued_change_whose_plan_an_upgrade_drops_waits_for_the_upgrade() {
     update.wait().await.unwrap();
     assert_eq!(s.engine().status(&s.id("app")).await.unwrap().owed, None);
 }
+
+#[tokio::test(start_paused = true)]
+async fn dropping_an_upgrade_leaves_an_earlier_change_waiting_for_its_own_plan() {
+    let app = |version| {
+        let app = draft("app", version)
+            .param("V", "default: one, trigger: tune")
+            .apply("config", &[&config_map("a", "$V")]);
+        app.task("hang", "Dummy", "{}").plan("deploy", "config").plan("backup", "hang").plan("tune", "hang")
+    };
+    let mut s = install("install", "", app("1.0.0")).await;
+    s.settle().await;
+    s.submit("backup", Request::trigger(s.id("app"), "backup")).await;
+    let update = s.engine().submit(Request::update(s.id("app")).set("V", "two")).await.unwrap();
+    s.submit("upgrade", Request::upgrade(s.id("app"), Some(app("2.0.0").build().into()))).await;
+    s.submit("drop it", Request::cancel(s.id("app")).force(true)).await;
+    s.until("app tune IN_PROGRESS").await;
+    assert!(update.outcome().is_none());
+}
