@@ -130,7 +130,7 @@ async fn a_queued_change_whose_plan_an_upgrade_drops_waits_for_the_upgrade() {
         draft("app", version)
             .param("V", "default: one")
             .apply("config", &[&config_map("a", "$V")])
-            .task("hang", "Dummy", "{}")
+            .task("hang", "Dummy", "")
     };
     let first = app("1.0.0").plan("deploy", "config").plan("update", "config").plan("backup", "hang");
     let mut s = install("install", "", first).await;
@@ -154,7 +154,7 @@ async fn dropping_an_upgrade_leaves_an_earlier_change_waiting_for_its_own_plan()
         let app = draft("app", version)
             .param("V", "default: one, trigger: tune")
             .apply("config", &[&config_map("a", "$V")]);
-        app.task("hang", "Dummy", "{}").plan("deploy", "config").plan("backup", "hang").plan("tune", "hang")
+        app.task("hang", "Dummy", "").plan("deploy", "config").plan("backup", "hang").plan("tune", "hang")
     };
     let mut s = install("install", "", app("1.0.0")).await;
     s.settle().await;
