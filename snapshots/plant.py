@@ -45,7 +45,7 @@ BUGS = [
 
 def first_violation(copy: Path) -> str | None:
     command = ["cargo", "test", "--workspace", "--test", "simulation", "the_guarantees_hold"]
-    environment = {**os.environ, "CARGO_TARGET_DIR": str(ROOT / "target"), "SEEDS": "0..1000"}
+    environment = {**os.environ, "CARGO_TARGET_DIR": str(copy.with_name("build")), "SEEDS": "0..1000"}
     ran = subprocess.run(command, cwd=copy, env=environment, capture_output=True, text=True)
     if "running 1 test" not in ran.stdout:
         sys.exit(ran.stderr)
@@ -53,7 +53,7 @@ def first_violation(copy: Path) -> str | None:
 
 
 def main() -> int:
-    copy, missed = ROOT / "target/planted", 0
+    copy, missed = ROOT / "target/planted/source", 0
     shutil.rmtree(copy, ignore_errors=True)
     shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns("target", ".git"), copy_function=shutil.copy)
     for bug, file, before, after in BUGS:
