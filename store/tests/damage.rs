@@ -78,7 +78,7 @@ async fn a_record_that_falls_back_to_an_older_value_is_noticed() {
             break db;
         }
     };
-    db.insert("run\x001\x00", "older").unwrap().unwrap();
+    db.open_tree("run").unwrap().insert("1\0", "older").unwrap().unwrap();
     db.flush().unwrap();
     drop(db);
     assert!(matches!(is_whole(folder.path()).await, Err(StoreError::Damaged(_))));

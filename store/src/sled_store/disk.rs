@@ -23,7 +23,11 @@ impl Disk {
         Ok(Self { log, blobs, synced: BTreeSet::new(), settled_at: None })
     }
 
-    pub fn sync(&mut self) -> io::Result<()> {
+    pub fn sync_log(&self) -> io::Result<()> {
+        self.log.sync_data()
+    }
+
+    pub fn sync_blobs(&mut self) -> io::Result<()> {
         let modified = fs::metadata(&self.blobs)?.modified()?;
         if self.settled_at != Some(modified) {
             // Times that have a fraction come from the kernel's tick, which is 10 ms at most.
@@ -45,6 +49,6 @@ impl Disk {
             }
             self.synced = names;
         }
-        self.log.sync_data()
+        Ok(())
     }
 }
