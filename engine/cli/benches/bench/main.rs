@@ -8,6 +8,7 @@ mod limits;
 mod measure;
 mod process;
 mod rest;
+mod status;
 mod steps;
 mod versions;
 
@@ -28,7 +29,7 @@ async fn main() -> Outcome {
     let cases: [(&str, LocalBoxFuture<Outcome>); _] = [
         ("serial", steps::serial().boxed_local()),
         ("dbos", steps::against_dbos().boxed_local()),
-        ("status", steps::status_under_load().boxed_local()),
+        ("status", status::run().boxed_local()),
         ("growth", steps::growth().boxed_local()),
         ("rest", rest::run().boxed_local()),
         ("versions", versions::run().boxed_local()),

@@ -1,13 +1,13 @@
 //! What a durable step costs, with tasks that do nothing and no cluster.
 
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use phaseline::{Engine, Error, InstanceId, Package, Request, SledStore};
 use serde_json::json;
 
-use crate::measure::{at_least, at_most, medians, on_disk, quantile, seconds, show};
+use crate::measure::{at_least, at_most, medians, on_disk, seconds, show};
 use crate::{Outcome, process};
 
 pub fn package(steps: usize) -> Package {
@@ -47,14 +47,19 @@ async fn per_step(instances: usize, steps: usize) -> Outcome<f64> {
     Ok(took / (instances * steps) as f64)
 }
 
-fn per_bare_commit(commits: usize) -> Outcome<f64> {
+/// One small record, in a batch or, which is the least that sled can do, by itself.
+fn per_bare_commit(commits: usize, in_batch: bool) -> Outcome<f64> {
     let state = on_disk()?;
     let db = sled::Config::new().path(&state).flush_every_ms(None).open()?;
     let (file, start) = (std::fs::File::open(state.path().join("db"))?, Instant::now());
     for number in 0..commits {
-        let mut batch = sled::Batch::default();
-        batch.insert(&number.to_be_bytes(), vec![0; 100]);
-        db.apply_batch(batch)?;
+        if in_batch {
+            let mut batch = sled::Batch::default();
+            batch.insert(&number.to_be_bytes(), vec![0; 100]);
+            db.apply_batch(batch)?;
+        } else {
+            db.insert(number.to_be_bytes(), vec![0; 100])?;
+        }
         db.flush()?;
         file.sync_data()?;
     }
@@ -62,10 +67,14 @@ fn per_bare_commit(commits: usize) -> Outcome<f64> {
 }
 
 pub async fn serial() -> Outcome {
-    let [ours, bare] = medians(async |_| Ok([per_step(1, 2000).await?, per_bare_commit(2000)?])).await?;
+    let [ours, bare, insert] = medians(async |_| {
+        Ok([per_step(1, 2000).await?, per_bare_commit(2000, true)?, per_bare_commit(2000, false)?])
+    })
+    .await?;
     show("a step of one serial plan", ours * 1e3, "ms");
     show("a bare sled commit with fsync", bare * 1e3, "ms");
     at_most("  the step against the commit", ours / bare, "times", 2.0);
+    show("  against one insert with fsync, in no batch", ours / insert, "times");
     Ok(())
 }
 
@@ -119,32 +128,5 @@ pub async fn growth() -> Outcome {
         show(&format!("a step, with {few} {what}"), pair[0] * 1e3, "ms");
         at_most(&format!("  with {many}"), pair[1] / pair[0], "times", 1.5);
     }
-    Ok(())
-}
-
-pub async fn status_under_load() -> Outcome {
-    const RESTING: usize = 1000;
-    let [running, resting] = medians(async |_| {
-        let state = on_disk()?;
-        let engine = Engine::builder(SledStore::open(&state)?).start().await?;
-        install(&engine, &package(10), 0..RESTING).await?;
-        let busy =
-            (RESTING..2 * RESTING).map(|number| engine.submit(Request::install(id(number), package(50))));
-        let receipts = futures::future::try_join_all(busy).await?;
-        let load =
-            tokio::spawn(futures::future::try_join_all(receipts.into_iter().map(phaseline::Receipt::wait)));
-        let mut samples = [Vec::new(), Vec::new()];
-        while !load.is_finished() {
-            for (samples, first) in samples.iter_mut().zip([RESTING, 0]) {
-                samples.push(seconds(engine.status(&id(first + fastrand::usize(..RESTING)))).await?);
-                std::thread::sleep(Duration::from_millis(1));
-            }
-        }
-        load.await??;
-        Ok(samples.map(|samples| quantile(samples, 0.99) * 1e3))
-    })
-    .await?;
-    at_most("p99 of the status of one of 1,000 running instances", running, "ms", 1.0);
-    at_most("p99 of the status of a finished one, meanwhile", resting, "ms", 1.0);
     Ok(())
 }
