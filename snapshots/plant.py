@@ -13,8 +13,8 @@ BUGS = [
     (
         "a request is acknowledged before it is on disk",
         "engine/src/scheduler/actor.rs",
-        "let committed = match",
-        "std::mem::take(&mut replies).into_iter().for_each(|it: Reply| it(Ok(()))); let committed = match",
+        "let committed = self",
+        "std::mem::take(&mut replies).into_iter().for_each(|it: Reply| it(Ok(()))); let committed = self",
     ),
     (
         "a repeated request is not recognised by its key",

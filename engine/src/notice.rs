@@ -7,7 +7,8 @@ use phaseline_plans::instance::{self, Head};
 use phaseline_plans::names::{InstanceId, ObjectRef};
 use phaseline_plans::run::Status;
 use serde::{Deserialize, Serialize};
-use tokio::sync::broadcast::{self, error::RecvError};
+use tokio::sync::broadcast::error::RecvError;
+use tokio::sync::broadcast::{self};
 
 use crate::status::Timestamp;
 

@@ -10,7 +10,6 @@ use phaseline_plans::run::group::Step;
 use phaseline_plans::run::{Part, Run, RunState, Status};
 use phaseline_plans::spec::Spec;
 use phaseline_plans::time::Time;
-
 use phaseline_store::format::{HistoryRow, SpanRow};
 
 use crate::engine::Engine;

@@ -4,7 +4,6 @@ use std::fmt;
 use std::sync::Arc;
 
 use phaseline_plans::instance::Instance;
-use phaseline_plans::instance::Work;
 use phaseline_plans::names::{InstanceId, ObjectRef};
 
 use crate::error::{Error, set_back};
@@ -44,14 +43,7 @@ impl Receipt {
             true => scheduler.drive(id).await.map_err(|_| Error::Stopped)?,
             false => View::of(instance),
         };
-        let accepted = Accepted {
-            id: id.clone(),
-            uid: instance.head.uid.clone(),
-            number: None,
-            plans: Vec::new(),
-            view,
-        };
-        Ok(Self { converges: true, ..Self::new(scheduler, accepted, deferred) })
+        Ok(Self { converges: true, ..Self::new(scheduler, Accepted::new(instance, None, view), deferred) })
     }
 
     /// That of the request which had this key.
@@ -61,23 +53,17 @@ impl Receipt {
         key: &str,
         deferred: bool,
     ) -> Result<Option<Self>, Error> {
-        let Some(Instance { head, .. }) = scheduler.snapshot(id).await? else { return Ok(None) };
+        let Some(instance) = scheduler.snapshot(id).await? else { return Ok(None) };
         let is_it = |stored: &str| stored == key || crate::upgrades::is_approval(stored, key);
-        let Some(found) = head.receipts.iter().find(|receipt| receipt.key.as_deref().is_some_and(is_it))
+        let Some(found) =
+            instance.head.receipts.iter().find(|receipt| receipt.key.as_deref().is_some_and(is_it))
         else {
             return Ok(None);
         };
         let view = if deferred { scheduler.observe(id) } else { scheduler.drive(id) }
             .await
             .map_err(|_| Error::Stopped)?;
-        let accepted = Accepted {
-            id: id.clone(),
-            uid: head.uid.clone(),
-            number: Some(found.number),
-            plans: found.plans.clone(),
-            view,
-        };
-        Ok(Some(Self::new(scheduler, accepted, deferred)))
+        Ok(Some(Self::new(scheduler, Accepted::new(&instance, Some(found.number), view), deferred)))
     }
 
     /// The instance that the request was for.
@@ -117,12 +103,10 @@ impl Receipt {
 
     fn outcome_in(&self, instance: Option<&Instance>) -> Option<Result<Completion, Error>> {
         let Some(instance) = instance.filter(|instance| instance.head.uid == self.accepted.uid) else {
-            let plans = Some(&self.accepted.plans).filter(|plans| {
-                plans.last().is_some_and(|last| *last != Work::Uninstall(Default::default()).to_string())
+            return Some(match self.accepted.plans.first() {
+                Some(plan) if !self.accepted.uninstalls => Err(Error::Cancelled { plan: plan.clone() }),
+                _ => Ok(Completion::default()),
             });
-            return Some(plans.map_or(Ok(Completion::default()), |plans| {
-                Err(Error::Cancelled { plan: plans[0].clone() })
-            }));
         };
         let outcome = match self.accepted.number {
             Some(number) => instance.outcome(number)?,

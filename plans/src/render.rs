@@ -8,13 +8,12 @@ use crate::names::{InstanceId, ObjectKey, check_object_name, text};
 use crate::operator::{Pipe, Resources, Task, TaskSpec, TemplateIx};
 use crate::package::OPERATOR_FILE;
 use crate::params::{ValueError, Values, read_values};
-use crate::pipe;
 use crate::plan::Place;
 use crate::problem::{LineError, Problem, suggest};
 use crate::spec::Spec;
 use crate::template::{self, Occasion, Rendered};
 use crate::time::Time;
-use crate::yaml;
+use crate::{pipe, yaml};
 
 pub struct Renderer<'a> {
     id: &'a InstanceId,

@@ -65,7 +65,7 @@ fn a_package_is_the_same_however_it_was_saved() {
     let folder = tempfile::tempdir().unwrap();
     fs::create_dir_all(folder.path().join("templates/sub")).unwrap();
     fs::write(folder.path().join("operator.yaml"), &windows).unwrap();
-    fs::write(folder.path().join("templates/sub/a.yaml"), "a: 1\r\n").unwrap();
+    fs::write(folder.path().join("templates/sub/a.yaml"), "a: 1\r").unwrap();
     fs::write(folder.path().join("templates/.DS_Store"), b"\xff").unwrap();
     assert_eq!(load(folder.path()).unwrap(), clean);
 

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use phaseline::Problem;
-use phaseline_plans::package::{OPERATOR_FILE, text_of};
+use phaseline_plans::package::{OPERATOR_FILE, is_url, text_of};
 use phaseline_plans::params::read_values;
 
 use crate::args::{Change, Command, Plan, Policy, Values, Versions};
@@ -36,10 +36,6 @@ pub fn prepare(command: &mut Command) -> Result<(), Failure> {
         }
         _ => Ok(()),
     }
-}
-
-pub fn is_url(text: &str) -> bool {
-    text.starts_with("http://") || text.starts_with("https://")
 }
 
 pub fn read_text(path: &Path) -> Result<String, Problem> {

@@ -8,12 +8,14 @@ use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind};
 use kube::runtime::watcher::{self, Event};
 use phaseline::cluster::{ClusterError, ClusterErrorKind, Scope, WATCHED_LABEL, WatchEvent};
 use serde_json::Value;
-
 use tokio::time::{Instant, timeout};
 
 use crate::KubeCluster;
 
 const REDISCOVER_AFTER: Duration = Duration::from_secs(5);
+const LIST_WITHIN: Duration = Duration::from_secs(65);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 /// The items of a list do not say what they are.
 pub fn typed(mut object: Value, scope: &Scope) -> Value {
@@ -47,34 +49,41 @@ pub fn steady(
     api: Api<DynamicObject>,
     config: watcher::Config,
 ) -> BoxStream<'static, Result<Event<DynamicObject>, String>> {
-    const LIST_WITHIN: Duration = Duration::from_secs(65);
-    const LONGEST_PAUSE: Duration = Duration::from_secs(30);
-    let open = move || watcher::watcher(api.clone(), config.clone()).boxed();
-    let first = (open(), Duration::ZERO, true, Instant::now());
-    let next = move |(mut events, pause, is_listing, since): (
-        BoxStream<'static, watcher::Result<Event<_>>>,
-        Duration,
-        bool,
-        Instant,
-    )| {
-        let open = open.clone();
-        async move {
-            let error =
-                match timeout(if is_listing { LIST_WITHIN } else { Duration::MAX }, events.next()).await {
-                    Ok(Some(Ok(event))) => {
-                        let is_listing = matches!(event, Event::Init | Event::InitApply(_));
-                        return Some((Ok(event), (events, pause, is_listing, since)));
-                    }
-                    Ok(Some(Err(error))) => error.to_string(),
-                    Ok(None) | Err(_) => "the list has had no answer".into(),
-                };
-            let has_lasted = since.elapsed() > pause + LONGEST_PAUSE;
-            let pause = (pause * 2 * u32::from(!has_lasted)).clamp(Duration::from_millis(250), LONGEST_PAUSE);
-            let later = stream::once(tokio::time::sleep(pause)).flat_map(move |()| open()).boxed();
-            Some((Err(error), (later, pause, true, Instant::now())))
-        }
-    };
-    stream::unfold(first, next).boxed()
+    let events = watcher::watcher(api.clone(), config.clone()).boxed();
+    let first =
+        Steady { api, config, events, pause: Duration::ZERO, is_listing: true, since: Instant::now() };
+    stream::unfold(first, |mut steady| async { Some((steady.next().await, steady)) }).boxed()
+}
+
+struct Steady {
+    api: Api<DynamicObject>,
+    config: watcher::Config,
+    events: BoxStream<'static, watcher::Result<Event<DynamicObject>>>,
+    /// Before `events` began.
+    pause: Duration,
+    is_listing: bool,
+    /// When that pause began.
+    since: Instant,
+}
+
+impl Steady {
+    async fn next(&mut self) -> Result<Event<DynamicObject>, String> {
+        let patience = if self.is_listing { LIST_WITHIN } else { Duration::MAX };
+        let error = match timeout(patience, self.events.next()).await {
+            Ok(Some(Ok(event))) => {
+                self.is_listing = matches!(event, Event::Init | Event::InitApply(_));
+                return Ok(event);
+            }
+            Ok(Some(Err(error))) => error.to_string(),
+            Ok(None) | Err(_) => "the list has had no answer".into(),
+        };
+        let has_lasted = self.since.elapsed() > self.pause + LONGEST_PAUSE;
+        self.pause = (self.pause * 2 * u32::from(!has_lasted)).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        let pause = stream::once(tokio::time::sleep(self.pause)).filter_map(|()| future::ready(None));
+        self.events = pause.chain(watcher::watcher(self.api.clone(), self.config.clone())).boxed();
+        (self.is_listing, self.since) = (true, Instant::now());
+        Err(error)
+    }
 }
 
 fn follow(client: kube::Client, scope: Scope, plural: &str) -> BoxStream<'static, WatchEvent> {

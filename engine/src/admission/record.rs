@@ -105,6 +105,10 @@ pub(crate) async fn rehearse(
 }
 
 fn check_relations(rehearsal: &Rehearsal, namespace: &[Instance]) -> Result<(), Refusal> {
+    let relates = |instance: &Instance| instance.head.destination().operator().listing.has_relations();
+    if !namespace.iter().chain(rehearsal.copies.values()).any(relates) {
+        return Ok(());
+    }
     let listing = |instance: &Instance| instance.head.destination().operator().listing.clone();
     let untouched = namespace
         .iter()
@@ -147,10 +151,12 @@ pub(crate) async fn record(
     // Two requests that are each harmless could together break a relation.
     let alone = moves.len() > 1
         || trees().flat_map(|tree| tree.operators()).any(|operator| operator.listing.has_relations());
+    let admissions = scheduler.admissions(moves.first().map_or("", |first| &first.id.namespace));
     let _turn = match alone {
-        true => (Some(scheduler.packages.write().await), None),
-        false => (None, Some(scheduler.packages.read().await)),
+        true => (Some(admissions.write().await), None),
+        false => (None, Some(admissions.read().await)),
     };
+    let _no_gc = scheduler.packages.read().await;
     let spec = |instance: &Option<Instance>| instance.as_ref().map(|instance| instance.head.spec.clone());
     for each in moves.iter().skip(1) {
         if spec(&scheduler.snapshot(&each.id).await?) != spec(&each.before) {

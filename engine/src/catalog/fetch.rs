@@ -4,16 +4,12 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
 
-use phaseline_plans::package::{Location, archive};
+use phaseline_plans::package::{Location, archive, is_url};
 use url::Url;
 
 use crate::error::{Refusal, RefusalKind};
 
 const MAX_BYTES: u64 = 32 << 20;
-
-pub(crate) fn is_url(text: &str) -> bool {
-    text.starts_with("http://") || text.starts_with("https://")
-}
 
 /// A path becomes a `file:` URL, so that relative URLs work alike in every index.
 pub fn locate(address: &str) -> Result<Url, Refusal> {

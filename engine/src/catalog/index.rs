@@ -6,14 +6,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use phaseline_plans::compile::{AnyKind, compile, listing};
-use phaseline_plans::package::{Location, archive, text_of};
+use phaseline_plans::package::{Location, archive, is_url, text_of};
 use phaseline_plans::problem::Problem;
 use phaseline_plans::version::{Declarations, Relation};
 use phaseline_plans::yaml::{self, Content, Node};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::fetch::{Fetcher, is_url, locate, shown};
+use super::fetch::{Fetcher, locate, shown};
 use super::folder;
 use super::offers::{Offer, Origin, description};
 use crate::error::{Refusal, RefusalKind};

@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use phaseline_plans::compile::listing;
-use phaseline_plans::package::{Location, OPERATOR_FILE, Package};
+use phaseline_plans::package::{Location, OPERATOR_FILE, Package, is_url};
 use phaseline_plans::problem::{Problem, suggest};
 use phaseline_plans::spec::Tree;
 use phaseline_plans::version::Listing;
 use phaseline_plans::yaml::{self, Node};
 use url::Url;
 
-use super::fetch::{Fetcher, is_url};
+use super::fetch::Fetcher;
 use super::{MemoryCatalog, folder, index};
 use crate::error::{Refusal, RefusalKind};
 use crate::scheduler::lock;

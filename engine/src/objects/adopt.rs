@@ -39,7 +39,7 @@ pub async fn adopt(context: &TaskContext, manifest: Value, task: &str) -> Result
         if kinds::rolls(&object.key()) && annotation(&live, dependencies::ADOPTED).is_none() {
             annotate(&mut patch, dependencies::ADOPTED, dependencies::equivalence(context, &live).await?);
         }
-        context.patch(&object, patch).await?.map_err(|error| TaskError::from(error).about(&object))?;
+        context.patch(&object, patch).await.map_err(|error| error.about(&object))?;
     }
     Ok(true)
 }

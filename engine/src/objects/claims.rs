@@ -59,7 +59,7 @@ pub async fn account_for(
             if !marks::is_ours(&claim, id) {
                 let metadata =
                     json!({"resourceVersion": version(&claim), "annotations": {marks::key(id): ""}});
-                context.patch(&object, json!({"metadata": metadata})).await??;
+                context.patch(&object, json!({"metadata": metadata})).await?;
             }
             objects.extend((manner != Manner::Task).then(|| object.clone()));
             records.push(Recorded {

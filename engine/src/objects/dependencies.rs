@@ -4,15 +4,14 @@
 use std::collections::BTreeSet;
 
 use phaseline_plans::instance::Recorded;
-use phaseline_plans::names::{ObjectKey, items, text};
+use phaseline_plans::names::{ObjectKey, ObjectRef, items, text};
 use phaseline_plans::package::digest;
 use phaseline_plans::run::task::TaskState;
 use serde_json::{Value, json};
 use tokio::sync::RwLockReadGuard;
 
 use super::json::{annotation, set, version};
-use super::{CONFLICTS, kinds, marks, own};
-use crate::cluster::ClusterErrorKind;
+use super::{despite_conflicts, kinds, marks, own};
 use crate::task::{TaskContext, TaskError};
 
 pub const HASH: &str = "kudo.dev/dependencies-hash";
@@ -116,32 +115,25 @@ pub async fn restart_consumers(
     };
     let mut rolling = Vec::new();
     for entry in latest.inventory.notable().filter(is_stale).collect::<Vec<_>>() {
-        rolling.extend(rehash(context, entry).await.map_err(|error| error.about(&entry.object))?);
+        let rehashed = despite_conflicts(|| rehash(context, &entry.object)).await;
+        rolling.extend(rehashed.map_err(|error| error.about(&entry.object))?);
     }
     Ok(rolling)
 }
 
-async fn rehash(
-    context: &TaskContext,
-    Recorded { object, .. }: &Recorded,
-) -> Result<Option<Value>, TaskError> {
-    let (cluster, mut conflicts) = (context.cluster()?, 0);
-    loop {
-        let Some(live) = cluster.get(object).await?.filter(|live| marks::is_ours(live, context.instance()))
-        else {
-            return Ok(None);
-        };
-        let hash = as_adopted(hash(context, &live).await?, Some(&live));
-        if annotation(&live["spec"]["template"], HASH) == hash.as_deref() {
-            return Ok(None);
-        }
-        let template = json!({"metadata": {"annotations": {HASH: hash}}});
-        let patch = json!({"metadata": {"resourceVersion": version(&live)}, "spec": {"template": template}});
-        match context.patch(object, patch).await? {
-            Err(error) if error.kind == ClusterErrorKind::Conflict && conflicts < CONFLICTS => conflicts += 1,
-            patched => return Ok(Some(patched?)),
-        }
+async fn rehash(context: &TaskContext, object: &ObjectRef) -> Result<Option<Value>, TaskError> {
+    let Some(live) =
+        context.cluster()?.get(object).await?.filter(|live| marks::is_ours(live, context.instance()))
+    else {
+        return Ok(None);
+    };
+    let hash = as_adopted(hash(context, &live).await?, Some(&live));
+    if annotation(&live["spec"]["template"], HASH) == hash.as_deref() {
+        return Ok(None);
     }
+    let template = json!({"metadata": {"annotations": {HASH: hash}}});
+    let patch = json!({"metadata": {"resourceVersion": version(&live)}, "spec": {"template": template}});
+    context.patch(object, patch).await.map(Some)
 }
 
 #[cfg(test)]

@@ -37,12 +37,24 @@ pub(crate) use self::owner::OwnerOf;
 pub(crate) use self::remove::{Manner, remove};
 pub(crate) use self::wait::until_healthy;
 pub(crate) use self::watches::Watches;
-use crate::task::TaskContext;
+use crate::task::{TaskContext, TaskError};
 
 /// How many calls one task has in flight.
 const CALLS_AT_ONCE: usize = 16;
-/// How often a call that meets a conflict is repeated at once, before it counts as an outage.
-const CONFLICTS: usize = 5;
+
+/// Repeats a read and the write that rests on it, a few times, before a conflict counts as an outage.
+async fn despite_conflicts<T, F: Future<Output = Result<T, TaskError>>>(
+    mut attempt: impl FnMut() -> F,
+) -> Result<T, TaskError> {
+    const REPEATS: usize = 5;
+    for _ in 0..REPEATS {
+        match attempt().await {
+            Err(error) if error.is_conflict => {}
+            outcome => return outcome,
+        }
+    }
+    attempt().await
+}
 
 /// An object in the instance's namespace.
 pub(crate) fn own(context: &TaskContext, api_version: &str, kind: &str, name: &str) -> ObjectRef {

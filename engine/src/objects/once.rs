@@ -58,7 +58,7 @@ pub async fn abandon(
             live.filter(|live| marks::is_ours(live, context.instance()) && round(context, live).is_some());
         if let Some(live) = live.filter(|live| is_pipe(context) || matches!(health(live), Health::Waiting(_)))
         {
-            context.delete(&object, uid(&live), None).await??;
+            context.delete(&object, uid(&live), None).await?;
             going.push(live);
         }
     }

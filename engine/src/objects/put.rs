@@ -6,8 +6,7 @@ use serde_json::Value;
 
 use super::json::{annotate, annotation, contains, is_terminating, uid};
 use super::wait::until_gone;
-use super::{CONFLICTS, dependencies, kinds, labels, marks, once, owner};
-use crate::cluster::{ClusterError, ClusterErrorKind};
+use super::{dependencies, despite_conflicts, kinds, labels, marks, once, owner};
 use crate::task::{TaskContext, TaskError};
 
 /// `seen` is the live object, if it has just been read.
@@ -34,23 +33,17 @@ impl Put<'_> {
         // What is new to the inventory is most likely new to the cluster, and creating it cannot
         // touch an object that is there after all. That saves a read for each object of an install.
         let mut look = self.context.instance.inventory.get(&self.object.key()).is_some();
-        let mut conflicts = 0;
-        loop {
-            let live = match seen.take() {
-                None if look => self.context.cluster()?.get(self.object).await?,
-                seen => seen,
-            };
-            let live = match live {
-                Some(live) if !self.make_way(&live).await? => Some(live),
-                _ => None,
-            };
-            match self.write(live).await? {
-                Err(error) if error.kind == ClusterErrorKind::Conflict && conflicts < CONFLICTS => {
-                    conflicts += 1
-                }
-                outcome => return Ok(outcome?),
-            }
-            look = true;
+        despite_conflicts(|| self.once(seen.take(), std::mem::replace(&mut look, true))).await
+    }
+
+    async fn once(&self, seen: Option<Value>, look: bool) -> Result<Value, TaskError> {
+        let live = match seen {
+            None if look => self.context.cluster()?.get(self.object).await?,
+            seen => seen,
+        };
+        match live {
+            Some(live) if !self.make_way(&live).await? => self.write(Some(live)).await,
+            _ => self.write(None).await,
         }
     }
 
@@ -73,7 +66,7 @@ impl Put<'_> {
             {
                 return Ok(false);
             }
-            context.delete(self.object, uid(live), None).await??;
+            context.delete(self.object, uid(live), None).await?;
         }
         until_gone(context, vec![live.clone()]).await?;
         Ok(true)
@@ -83,12 +76,12 @@ impl Put<'_> {
         annotation(live, &marks::key(self.context.instance())) == Some(&self.hash)
     }
 
-    async fn write(&self, live: Option<Value>) -> Result<Result<Value, ClusterError>, TaskError> {
+    async fn write(&self, live: Option<Value>) -> Result<Value, TaskError> {
         let (context, id, key) = (self.context, self.context.instance(), self.object.key());
         let mut manifest = self.manifest.clone();
         if once::runs_once(context, self.object) {
             match live {
-                Some(adopted) => return Ok(Ok(adopted)),
+                Some(adopted) => return Ok(adopted),
                 None => once::stamp(context, &mut manifest),
             }
         }
@@ -103,23 +96,18 @@ impl Put<'_> {
             false => None,
         };
         if let Some(live) = unchanged.filter(|live| contains(live, &manifest)) {
-            return Ok(Ok(live.clone()));
+            return Ok(live.clone());
         }
-        let (cluster, manager) =
-            (context.cluster()?.clone(), marks::manager(id, self.object.namespace.is_some()));
-        let replacing = live.as_ref().map(|live| uid(live).to_owned());
-        let applied = context
-            .write(async move { cluster.apply(&manifest, &manager, replacing.as_deref()).await })
-            .await;
-        Ok(applied.map(|applied| {
-            for path in applied.dropped {
-                context.warn(format!(
-                    "{}: the cluster does not know the field {path}, so it was left out",
-                    self.object
-                ));
-            }
-            applied.object
-        }))
+        let manager = marks::manager(id, self.object.namespace.is_some());
+        let applied =
+            context.apply(manifest, manager, live.as_ref().map(|live| uid(live).to_owned())).await?;
+        for path in applied.dropped {
+            context.warn(format!(
+                "{}: the cluster does not know the field {path}, so it was left out",
+                self.object
+            ));
+        }
+        Ok(applied.object)
     }
 }
 

@@ -11,8 +11,7 @@ use serde_json::Value;
 use super::json::{annotation, is_terminating, uid, version};
 use super::kinds::{self, Wave};
 use super::wait::until_gone;
-use super::{CALLS_AT_ONCE, CONFLICTS, claims, locate, marks, owner};
-use crate::cluster::ClusterErrorKind;
+use super::{CALLS_AT_ONCE, claims, despite_conflicts, locate, marks, owner};
 use crate::task::{TaskContext, TaskError};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -76,36 +75,37 @@ pub async fn remove(
 }
 
 async fn release(context: &TaskContext, object: &ObjectRef, manner: Manner) -> Result<Fate, TaskError> {
-    let (cluster, id) = (context.cluster()?, context.instance());
-    let Some(object) = locate::reference(context, object).await? else { return Ok(Fate::Absent) };
-    let mut conflicts = 0;
-    loop {
-        let Some(live) = cluster.get(&object).await? else { return Ok(Fate::Absent) };
-        let spared = manner == Manner::Sweep { purge: false }
-            && (kinds::holds_data(&object.key()) || marks::is_kept(&live));
-        let outcome = if !marks::is_ours(&live, id) {
-            context.warn(format!("{object} was left alone: it {}", marks::describe_owner(&live, id)));
-            Ok(Fate::Absent)
-        } else if is_terminating(&live) {
-            Ok(Fate::Going(live))
-        } else if let Some(why) = reason_to_stay(&live, context) {
-            let unmarked = context.patch(&object, marks::removal(&live, id)).await?;
-            unmarked.map(|_| context.warn(format!("{object} stays: {why}"))).map(|()| Fate::Absent)
-        } else if spared {
-            // It keeps its mark, so that an instance of this name can take it up again.
-            match owner::removal(context, &live).await? {
-                Some(patch) => context.patch(&object, patch).await?.map(|_| Fate::Kept),
-                None => Ok(Fate::Kept),
-            }
-        } else {
-            // Another owner may be about to mark a shared object.
-            let unchanged = object.namespace.is_none().then(|| version(&live));
-            context.delete(&object, uid(&live), unchanged).await?.map(|()| Fate::Going(live))
-        };
-        match outcome {
-            Err(error) if error.kind == ClusterErrorKind::Conflict && conflicts < CONFLICTS => conflicts += 1,
-            outcome => return Ok(outcome?),
+    match locate::reference(context, object).await? {
+        Some(object) => despite_conflicts(|| release_once(context, &object, manner)).await,
+        None => Ok(Fate::Absent),
+    }
+}
+
+async fn release_once(context: &TaskContext, object: &ObjectRef, manner: Manner) -> Result<Fate, TaskError> {
+    let id = context.instance();
+    let Some(live) = context.cluster()?.get(object).await? else { return Ok(Fate::Absent) };
+    let spared = manner == Manner::Sweep { purge: false }
+        && (kinds::holds_data(&object.key()) || marks::is_kept(&live));
+    if !marks::is_ours(&live, id) {
+        context.warn(format!("{object} was left alone: it {}", marks::describe_owner(&live, id)));
+        Ok(Fate::Absent)
+    } else if is_terminating(&live) {
+        Ok(Fate::Going(live))
+    } else if let Some(why) = reason_to_stay(&live, context) {
+        context.patch(object, marks::removal(&live, id)).await?;
+        context.warn(format!("{object} stays: {why}"));
+        Ok(Fate::Absent)
+    } else if spared {
+        // It keeps its mark, so that an instance of this name can take it up again.
+        if let Some(patch) = owner::removal(context, &live).await? {
+            context.patch(object, patch).await?;
         }
+        Ok(Fate::Kept)
+    } else {
+        // Another owner may be about to mark a shared object.
+        let unchanged = object.namespace.is_none().then(|| version(&live));
+        context.delete(object, uid(&live), unchanged).await?;
+        Ok(Fate::Going(live))
     }
 }
 

@@ -14,7 +14,7 @@ use super::health::{Health, health};
 use super::json::{name, uid, version};
 use super::watches::{Topic, Watches};
 use super::{kinds, own, pods};
-use crate::cluster::{ClusterErrorKind, Scope};
+use crate::cluster::Scope;
 use crate::scheduler::lock;
 use crate::task::{TaskContext, TaskError};
 
@@ -108,10 +108,10 @@ impl Evictions {
             None => Duration::from_secs(1),
         };
         let object = ObjectRef::of(pod);
-        match context.delete(&object, uid(pod), Some(version(pod))).await? {
+        match context.delete(&object, uid(pod), Some(version(pod))).await {
             // It has changed, perhaps to ready, and the watch will say so.
-            Err(error) if error.kind == ClusterErrorKind::Conflict => return Ok(None),
-            deleted => deleted.map_err(|error| TaskError::from(error).about(&object))?,
+            Err(error) if error.is_conflict => return Ok(None),
+            deleted => deleted.map_err(|error| error.about(&object))?,
         }
         context.warn(format!(
             "deleted {object}, which was outdated and not ready, so that the rollout can go on"

@@ -6,10 +6,11 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures::FutureExt;
+use futures::future::join_all;
 use phaseline_plans::instance::{Changes, Instance, Life, admit};
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::plan::SlotIx;
-use phaseline_plans::run::{Effect, Event, RunState};
+use phaseline_plans::run::{Effect, Event, Report, RunState};
 use phaseline_store::StoreError;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
@@ -21,7 +22,7 @@ use super::{Accepted, Address, Answer, Lane, Message, Scheduler, Submission, Vie
 use crate::error::Error;
 use crate::notice::Notice;
 use crate::status::Timestamp;
-use crate::task::TaskContext;
+use crate::task::{TaskContext, TaskError};
 
 /// Keeps one instance's flood of messages from delaying its own commits without end.
 const MAX_BATCH: usize = 4096;
@@ -42,7 +43,7 @@ pub(super) fn spawn(scheduler: &Arc<Scheduler>, id: &InstanceId) -> Address {
         instance: None,
         driving: false,
         catching_up: true,
-        goes_on: false,
+
         attempts: BTreeMap::new(),
         alarms: BTreeMap::new(),
         alarms_set: 0,
@@ -64,8 +65,7 @@ struct Actor {
     driving: bool,
     /// The effects are to be derived from the state, rather than taken from the last events.
     catching_up: bool,
-    /// A request was too large to store, and another actor is to go on without it.
-    goes_on: bool,
+
     attempts: BTreeMap<SlotIx, Attempt>,
     alarms: BTreeMap<(Instant, u64), Event>,
     alarms_set: u64,
@@ -79,9 +79,7 @@ impl Actor {
         self.attempts.clear();
         self.published.set(Err(error.clone()));
         lock(&self.scheduler.actors).remove(&self.id);
-        if self.goes_on {
-            self.scheduler.drive(&self.id);
-        }
+
         while let Ok(message) = self.inbox.try_recv() {
             match message {
                 Message::Admit(_, reply) => _ = reply.send(Err(error.clone())),
@@ -92,9 +90,7 @@ impl Actor {
     }
 
     async fn serve(&mut self) -> Result<(), Error> {
-        let loaded = self.scheduler.repository.load(&self.id).await;
-        self.instance =
-            loaded.inspect_err(|error| _ = self.scheduler.store_failure.send_replace(Some(error.clone())))?;
+        self.load().await?;
         loop {
             let alarm = self.alarms.first_key_value().map(|(&(at, _), _)| at);
             let first = tokio::select! {
@@ -115,6 +111,20 @@ impl Actor {
         }
     }
 
+    async fn load(&mut self) -> Result<(), Error> {
+        self.instance =
+            self.scheduler.repository.load(&self.id).await.map_err(|error| self.alarming(error))?;
+        Ok(())
+    }
+
+    /// One instance's size is no failure of the store.
+    fn alarming(&self, error: StoreError) -> Error {
+        if !matches!(error, StoreError::TooLarge(_)) {
+            self.scheduler.store_failure.send_replace(Some(error.clone()));
+        }
+        error.into()
+    }
+
     fn is_idle(&self) -> bool {
         let stopping = |instance: &Instance| {
             instance.current().is_some_and(|entry| matches!(entry.run.header().state, RunState::Stopping(_)))
@@ -127,38 +137,76 @@ impl Actor {
 
     async fn turn(&mut self, first: Option<Message>) -> Result<(), Error> {
         let (mut changes, mut replies, mut next) = (Changes::default(), Vec::new(), first);
-        let (was_driving, mut had_request) = (self.driving, false);
+        let (mut had_request, mut drives_anyway) = (false, self.driving);
         for taken in 1.. {
             let Some(message) = next else { break };
             had_request |= matches!(message, Message::Admit(..));
+            drives_anyway |= matches!(message, Message::Drive(_));
             replies.extend(self.apply(message, &mut changes));
-            let (now, limit) = (self.scheduler.now(), self.scheduler.settings.history_limit);
-            self.instance
-                .iter_mut()
-                .for_each(|instance| instance.advance(self.driving, limit, now, &mut changes));
+            self.advance(&mut changes);
             // Whatever follows an uninstall is about another instance, and needs its own commit.
             next = if taken < MAX_BATCH && !self.is_gone() { self.inbox.try_recv().ok() } else { None };
         }
 
-        let committed = match &self.instance {
-            Some(instance) => self.scheduler.repository.save(instance, &changes).await,
-            None => Ok(()),
+        let committed = self.commit(&mut changes).await;
+        let outcome = match &committed {
+            Err(Error::Store(StoreError::TooLarge(why))) => {
+                (changes, self.driving) = (Changes::default(), drives_anyway);
+                self.fall_back((!had_request).then_some(why), &mut changes).await
+            }
+            other => other.clone(),
         };
-        let committed = committed.inspect_err(|error| match error {
-            StoreError::TooLarge(_) => self.goes_on = was_driving && had_request,
-            _ => _ = self.scheduler.store_failure.send_replace(Some(error.clone())),
-        });
-        let committed = committed.map_err(Error::from);
-        if committed.is_ok() {
-            self.publish(&mut changes);
-        }
         replies.into_iter().for_each(|reply| reply(committed.as_ref().copied()));
-        committed?;
+        outcome?;
         self.act(changes.effects);
         if self.is_gone() {
             self.instance = None;
         }
         Ok(())
+    }
+
+    fn advance(&mut self, changes: &mut Changes) {
+        let (now, limit) = (self.scheduler.now(), self.scheduler.settings.history_limit);
+        self.instance.iter_mut().for_each(|instance| instance.advance(self.driving, limit, now, changes));
+    }
+
+    async fn commit(&mut self, changes: &mut Changes) -> Result<(), Error> {
+        if let Some(instance) = &self.instance {
+            self.scheduler.repository.save(instance, changes).await.map_err(|error| self.alarming(error))?;
+            self.publish(changes);
+        }
+        Ok(())
+    }
+
+    /// Goes back to what is stored, after a turn that was too large for the store. A request is
+    /// merely refused; but tasks would do the same again, so they fail with the `cause`.
+    async fn fall_back(&mut self, cause: Option<&String>, changes: &mut Changes) -> Result<(), Error> {
+        join_all(std::mem::take(&mut self.attempts).into_values().map(Attempt::end)).await;
+        self.forget_reports();
+        self.catching_up = true;
+        self.load().await?;
+        if let Some(cause) = cause {
+            let effects = self.instance.as_ref().and_then(Instance::current).map(|entry| entry.run.effects());
+            let running = effects.into_iter().flatten().find_map(|effect| match effect {
+                Effect::Run(ticket) => Some(ticket),
+                Effect::Stop { .. } | Effect::Alarm { .. } => None,
+            });
+            let ticket = running.ok_or_else(|| StoreError::TooLarge(cause.clone()))?;
+            self.apply(
+                Message::Event(Event::Task(ticket, Report::Failed(TaskError::fatal(cause).failure))),
+                changes,
+            );
+        }
+        self.advance(changes);
+        self.commit(changes).await
+    }
+
+    /// They could count on notes that were lost. The lock keeps the other messages in their order.
+    fn forget_reports(&mut self) {
+        let _senders = lock(&self.scheduler.actors);
+        let waiting: Vec<_> = std::iter::from_fn(|| self.inbox.try_recv().ok()).collect();
+        let others = waiting.into_iter().filter(|it| !matches!(it, Message::Event(_) | Message::Note(..)));
+        others.for_each(|message| _ = self.address.mailbox.send(message));
     }
 
     fn is_gone(&self) -> bool {
@@ -204,19 +252,12 @@ impl Actor {
                 Ok(admitted) => admitted,
                 Err(refusal) => return Answer::Refused(refusal),
             };
-        let (instance, number) = (self.instance.insert(admitted.instance), admitted.receipt);
-        let plans = number
-            .and_then(|number| instance.receipt(number))
-            .map(|receipt| receipt.plans.clone())
-            .unwrap_or_default();
-        let accepted = Accepted {
-            id: self.id.clone(),
-            uid: instance.head.uid.clone(),
-            number,
-            plans,
-            view: self.address.view.clone(),
-        };
-        if drive && number.is_some() {
+        let accepted = Accepted::new(
+            self.instance.insert(admitted.instance),
+            admitted.receipt,
+            self.address.view.clone(),
+        );
+        if drive && accepted.number.is_some() {
             self.drive();
         }
         Answer::Accepted(accepted)
@@ -232,7 +273,8 @@ impl Actor {
         let Some(instance) = &self.instance else { return };
         let (at, is_news) =
             (Timestamp::of(self.scheduler.now()), changes.head || !changes.notices.is_empty());
-        for notice in changes.notices.drain(..) {
+        let is_heard = self.scheduler.notices.receiver_count() > 0 || tracing::enabled!(tracing::Level::INFO);
+        for notice in changes.notices.drain(..).filter(|_| is_heard) {
             let notice = Notice::new(at, &instance.head, notice);
             tracing::info!(run = notice.run, "{notice}");
             _ = self.scheduler.notices.send(Arc::new(notice));

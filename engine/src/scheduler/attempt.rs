@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use phaseline_plans::plan::Limits;
-use phaseline_plans::run::retry::{Class, backoff};
+use phaseline_plans::run::retry::{Class, Failure, backoff};
 use phaseline_plans::run::{Report, Ticket};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
@@ -53,22 +53,29 @@ impl Attempt {
             context.report(match outcome {
                 Ok(()) => Report::Done,
                 Err(error) if context.scheduler.settings.previews => {
-                    Report::Failed(TaskError::fatal(error).0)
+                    Report::Failed(TaskError::fatal(error).failure)
                 }
-                Err(error) => Report::Failed(phaseline_plans::run::retry::Failure { is_fresh, ..error.0 }),
+                Err(error) => Report::Failed(Failure { is_fresh, ..error.failure }),
             });
         })
     }
 
-    /// Ends the `earlier` attempt, lets the writes that it has sent land, and cleans up after it.
-    pub fn stop(context: TaskContext, earlier: Option<Self>, patience: Option<Duration>) -> Self {
+    /// Returns when it will report nothing more, and the writes that it has sent have landed.
+    pub async fn end(self) {
+        self.handle.abort();
+        _ = self.handle.await;
+        self.writes.close();
+        self.writes.wait().await;
+    }
+
+    /// Ends the `earlier` attempt, and cleans up after it.
+    pub fn stop(mut context: TaskContext, earlier: Option<Self>, patience: Option<Duration>) -> Self {
+        // Whoever ends this one in turn must wait for those writes too.
+        earlier.iter().for_each(|earlier| context.writes = earlier.writes.clone());
         Self::spawn(context, move |context| async move {
             let work = async {
-                if let Some(Self { handle, writes, .. }) = earlier {
-                    handle.abort();
-                    _ = handle.await;
-                    writes.close();
-                    writes.wait().await;
+                if let Some(earlier) = earlier {
+                    earlier.end().await;
                 }
                 clean_up(&context).await;
             };
@@ -93,11 +100,12 @@ impl Attempt {
     }
 }
 
+/// It takes no worker, so that a cancel never waits behind the tasks of other instances.
 /// Only an outage is worth outlasting: nothing else about a clean-up gets better by waiting.
 async fn clean_up(context: &TaskContext) {
     for attempt in 1.. {
         match guarded(task::dispatch(context, Verb::Stop)).await {
-            Err(TaskError(failure))
+            Err(TaskError { failure, .. })
                 if failure.class == Class::Outage && !context.scheduler.settings.previews =>
             {
                 context.waiting(format!("stopping: {}", failure.cause));

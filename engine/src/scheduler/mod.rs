@@ -3,12 +3,13 @@
 
 mod actor;
 mod attempt;
+mod heavy;
 pub(crate) mod signal;
 mod workers;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::SystemTime;
 
 use phaseline_plans::instance::{Instance, Life, Note, Refusal, Request};
@@ -17,13 +18,13 @@ use phaseline_plans::run::{Event, Ticket};
 use phaseline_plans::spec::Spec;
 use phaseline_plans::time::Time;
 use phaseline_store::{Repository, Store, StoreError, Table};
-use tokio::runtime::{Handle, RuntimeFlavor};
+
 use tokio::sync::{RwLock, Semaphore, broadcast, mpsc, oneshot, watch};
 use tokio::task::JoinHandle;
-
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub(crate) use self::heavy::heavy;
 pub(crate) use self::workers::{Lane, Worker};
 use crate::catalog::MemoryCatalog;
 use crate::cluster::Cluster;
@@ -39,7 +40,7 @@ pub(crate) struct Settings {
     pub kinds: Kinds,
     pub catalog: MemoryCatalog,
     /// By digest: the packages that have compiled with these kinds, while anything uses them.
-    pub compiled: Arc<Mutex<BTreeMap<String, std::sync::Weak<phaseline_plans::operator::Operator>>>>,
+    pub compiled: Arc<Mutex<BTreeMap<String, Weak<phaseline_plans::operator::Operator>>>>,
     pub cache: Option<std::path::PathBuf>,
     pub owner: Option<crate::objects::OwnerOf>,
     pub clock: Clock,
@@ -62,14 +63,14 @@ pub(crate) struct Scheduler {
     pub repository: Repository,
     pub watches: Watches,
     pub notices: broadcast::Sender<Arc<Notice>>,
-    /// Shared by whoever is about to refer to a stored package; `gc` takes it alone, and so does
-    /// a request for a package that has `requires` or `conflicts`.
+    /// Shared by whoever is about to refer to a stored package; `gc` takes it alone.
     pub packages: RwLock<()>,
     pub listeners: crate::changes::Listeners,
     pub store_failure: watch::Sender<Option<StoreError>>,
     pub stop: CancellationToken,
     pub tasks: TaskTracker,
     workers: Arc<Semaphore>,
+    namespaces: Mutex<BTreeMap<String, Weak<RwLock<()>>>>,
     actors: Mutex<BTreeMap<InstanceId, Address>>,
 }
 
@@ -109,7 +110,23 @@ pub(crate) struct Accepted {
     pub uid: String,
     pub number: Option<u64>,
     pub plans: Vec<String>,
+    /// The request is met once the instance is gone.
+    pub uninstalls: bool,
     pub view: View,
+}
+
+impl Accepted {
+    pub fn new(instance: &Instance, number: Option<u64>, view: View) -> Self {
+        let receipt = number.and_then(|number| instance.receipt(number));
+        Self {
+            id: instance.head.id.clone(),
+            uid: instance.head.uid.clone(),
+            number,
+            plans: receipt.map(|receipt| receipt.plans.clone()).unwrap_or_default(),
+            uninstalls: number.is_some_and(|number| instance.uninstalls(number)),
+            view,
+        }
+    }
 }
 
 /// An actor's last committed state: `None` if it has none yet, or an error if it has given up.
@@ -154,6 +171,7 @@ impl Scheduler {
             stop: CancellationToken::new(),
             tasks: TaskTracker::new(),
             workers: workers::pool(settings.max_tasks),
+            namespaces: Mutex::default(),
             actors: Mutex::default(),
             settings,
         })
@@ -190,6 +208,18 @@ impl Scheduler {
                 () = stop.cancelled() => None,
                 result = work => Some(result),
             }
+        })
+    }
+
+    /// Shared by the requests that are being admitted in a namespace; one that could break a
+    /// `requires` or a `conflicts` together with another takes it alone.
+    pub fn admissions(&self, namespace: &str) -> Arc<RwLock<()>> {
+        let mut all = lock(&self.namespaces);
+        all.get(namespace).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let new = Arc::default();
+            all.retain(|_, other| other.strong_count() > 0);
+            all.insert(namespace.to_owned(), Arc::downgrade(&new));
+            new
         })
     }
 
@@ -268,13 +298,4 @@ impl Scheduler {
 /// No invariant here spans a panic, so a poisoned lock is as good as any.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Does work that may take long, such as rendering, without holding up other instances. On a
-/// single-threaded runtime it runs in place, which keeps scenarios deterministic.
-pub(crate) fn heavy<T>(work: impl FnOnce() -> T) -> T {
-    match Handle::current().runtime_flavor() {
-        RuntimeFlavor::MultiThread => tokio::task::block_in_place(work),
-        _ => work(),
-    }
 }

@@ -3,8 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use phaseline_plans::instance::{Entry, Instance, Note};
-use phaseline_plans::names::InstanceId;
-use phaseline_plans::names::ObjectRef;
+use phaseline_plans::names::{InstanceId, ObjectRef};
 use phaseline_plans::operator::Task;
 use phaseline_plans::plan::Place;
 use phaseline_plans::render::Renderer;
@@ -15,7 +14,7 @@ use tokio::sync::oneshot;
 use tokio_util::task::TaskTracker;
 
 use super::TaskError;
-use crate::cluster::{Cluster, ClusterError, ClusterErrorKind};
+use crate::cluster::{Applied, Cluster, ClusterError};
 use crate::scheduler::{Address, Lane, Message, Scheduler, Worker, heavy, lock};
 
 /// What a [`TaskKind`](crate::TaskKind) is given for one attempt.
@@ -163,33 +162,41 @@ impl TaskContext {
         stored.await.map_err(|_| TaskError::outage("the attempt has been overtaken"))
     }
 
+    pub(crate) async fn apply(
+        &self,
+        manifest: Value,
+        manager: String,
+        replacing: Option<String>,
+    ) -> Result<Applied, TaskError> {
+        self.write(|cluster| async move { cluster.apply(&manifest, &manager, replacing.as_deref()).await })
+            .await
+    }
+
     pub(crate) async fn delete(
         &self,
         object: &ObjectRef,
         uid: &str,
         version: Option<&str>,
-    ) -> Result<Result<(), ClusterError>, TaskError> {
-        let (cluster, object, uid, version) =
-            (self.cluster()?.clone(), object.clone(), uid.to_owned(), version.map(str::to_owned));
-        Ok(self.write(async move { cluster.delete(&object, &uid, version.as_deref()).await }).await)
+    ) -> Result<(), TaskError> {
+        let (object, uid, version) = (object.clone(), uid.to_owned(), version.map(str::to_owned));
+        self.write(|cluster| async move { cluster.delete(&object, &uid, version.as_deref()).await }).await
     }
 
-    pub(crate) async fn patch(
-        &self,
-        object: &ObjectRef,
-        patch: Value,
-    ) -> Result<Result<Value, ClusterError>, TaskError> {
-        let (cluster, object) = (self.cluster()?.clone(), object.clone());
-        Ok(self.write(async move { cluster.patch(&object, &patch).await }).await)
+    pub(crate) async fn patch(&self, object: &ObjectRef, patch: Value) -> Result<Value, TaskError> {
+        let object = object.clone();
+        self.write(|cluster| async move { cluster.patch(&object, &patch).await }).await
     }
 
     /// Makes a call that goes on even if the attempt is dropped. A request that is cut off may
     /// still take effect at any later time, and would then escape the clean-up.
-    pub(crate) async fn write<T: Send + 'static>(
+    async fn write<T: Send + 'static, F>(
         &self,
-        call: impl Future<Output = Result<T, ClusterError>> + Send + 'static,
-    ) -> Result<T, ClusterError> {
-        let answer = self.scheduler.spawn(self.writes.track_future(call)).await.ok().flatten();
-        answer.unwrap_or_else(|| Err(ClusterError::new(ClusterErrorKind::Outage, "the call was interrupted")))
+        call: impl FnOnce(Arc<dyn Cluster>) -> F,
+    ) -> Result<T, TaskError>
+    where
+        F: Future<Output = Result<T, ClusterError>> + Send + 'static,
+    {
+        let answer = self.scheduler.spawn(self.writes.track_future(call(self.cluster()?.clone()))).await;
+        Ok(answer.ok().flatten().ok_or_else(|| TaskError::outage("the call was interrupted"))??)
     }
 }

@@ -11,19 +11,19 @@ use crate::cluster::{ClusterError, ClusterErrorKind};
 /// The cause of a failed attempt, and whether to try again. The cause is stored and shown, so it
 /// must hold no secret.
 #[derive(Clone, Debug)]
-pub struct TaskError(pub(crate) Failure);
+pub struct TaskError {
+    pub(crate) failure: Failure,
+    /// Somebody else wrote the object first, so a fresh look may do.
+    pub(crate) is_conflict: bool,
+}
 
 impl TaskError {
     /// A cause is cut to this many characters, since every transition stores it.
     const LONGEST: usize = 2000;
 
     fn new(class: Class, cause: impl Display) -> Self {
-        Self(Failure {
-            is_fresh: false,
-            class,
-            cause: cause.to_string().chars().take(Self::LONGEST).collect(),
-            retry_after: None,
-        })
+        let cause = cause.to_string().chars().take(Self::LONGEST).collect();
+        Self { failure: Failure { is_fresh: false, class, cause, retry_after: None }, is_conflict: false }
     }
 
     /// Something is away or busy. The task is retried without limit, unless its step sets one.
@@ -43,19 +43,19 @@ impl TaskError {
 
     /// Puts off the next attempt by at least this long, up to an hour.
     pub fn retry_after(mut self, delay: Duration) -> Self {
-        self.0.retry_after = Some(delay);
+        self.failure.retry_after = Some(delay);
         self
     }
 
     pub(crate) fn about(mut self, subject: impl Display) -> Self {
-        self.0.cause = format!("{subject}: {}", self.0.cause);
+        self.failure.cause = format!("{subject}: {}", self.failure.cause);
         self
     }
 }
 
 impl Display for TaskError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.cause)
+        f.write_str(&self.failure.cause)
     }
 }
 
@@ -68,7 +68,10 @@ impl From<ClusterError> for TaskError {
             ClusterErrorKind::MayClear => Class::MayClear,
             ClusterErrorKind::Fatal => Class::Fatal,
         };
-        Self(Failure { retry_after: error.retry_after, ..Self::new(class, error.message).0 })
+        Self {
+            failure: Failure { retry_after: error.retry_after, ..Self::new(class, error.message).failure },
+            is_conflict: error.kind == ClusterErrorKind::Conflict,
+        }
     }
 }
 

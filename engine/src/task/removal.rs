@@ -3,7 +3,6 @@
 use phaseline_plans::instance::{Action, Note, Refusal, Sweep, Work};
 use phaseline_plans::names::ObjectRef;
 use phaseline_plans::operator::Removal;
-
 use phaseline_store::Table;
 
 use super::child::{ask, outcome, withdraw};

@@ -8,12 +8,11 @@ use phaseline_plans::spec::Tree;
 use super::course::{Course, Leg, basis};
 use super::proposal::Change;
 use super::survey::PINNED;
-use crate::InstanceId;
 use crate::admission::{Brief, Resolver, Setback, record};
 use crate::error::{Error, Refusal, RefusalKind};
 use crate::receipt::Receipt;
-use crate::request;
 use crate::scheduler::{Scheduler, heavy};
+use crate::{InstanceId, request};
 
 /// An approval names no instance, and once it is recorded no proposal leads to one. So the last of
 /// its requests bears the proposal in its key, and a repetition finds it by that.
@@ -30,18 +29,18 @@ pub(crate) async fn approve(
     options: &request::Options,
 ) -> Result<Receipt, Error> {
     let key = options.key.as_ref().map(|key| format!("{key}{APPROVES}{id}"));
-    if let Some(key) = &key {
-        let has_it = |Instance { head, .. }| {
-            head.receipts.iter().any(|it| it.key.as_ref() == Some(key)).then(|| head.id.clone())
-        };
-        if let Some(last) = scheduler.gather(None, has_it).await?.pop()
-            && let Some(receipt) = Receipt::earlier(scheduler, &last, key, options.deferred).await?
-        {
-            return Ok(receipt);
-        }
+    let sift = |instance: Instance| {
+        let has_key = key.is_some() && instance.head.receipts.iter().any(|receipt| receipt.key == key);
+        let proposed = super::proposed(&instance).filter(|(proposal, _)| proposal.id == id);
+        (has_key || proposed.is_some()).then(|| (has_key.then(|| instance.head.id.clone()), proposed))
+    };
+    let (approved, proposed): (Vec<_>, Vec<_>) = scheduler.gather(None, sift).await?.into_iter().unzip();
+    if let Some((last, key)) = approved.into_iter().flatten().next_back().zip(key.as_ref())
+        && let Some(receipt) = Receipt::earlier(scheduler, &last, key, options.deferred).await?
+    {
+        return Ok(receipt);
     }
-    let is_it = |instance| super::proposed(&instance).filter(|(proposal, _)| proposal.id == id);
-    let Some((proposal, bases)) = scheduler.gather(None, is_it).await?.pop() else {
+    let Some((proposal, bases)) = proposed.into_iter().flatten().next_back() else {
         let message =
             format!("there is no proposal {id:?}; if there was, it is stale or has been carried out");
         return Err(Refusal::new(RefusalKind::StaleProposal, message).into());

@@ -14,6 +14,7 @@ use std::sync::Arc;
 use futures::future::{join_all, try_join_all};
 use phaseline_plans::instance::{self, Action, Instance};
 use phaseline_plans::names::InstanceId;
+use phaseline_store::Table;
 
 pub(crate) use self::approve::{approve, is_approval};
 use self::proposal::Outlook;
@@ -97,12 +98,7 @@ impl Engine {
     /// upgrades that an earlier check left unfinished are taken up again.
     pub async fn check_upgrades(&self, namespace: Option<&str>) -> Result<Check, Error> {
         let (mut resolver, mut receipts) = (Resolver::new(&self.scheduler.settings), Vec::new());
-        let is_offered = !self.scheduler.settings.catalog.is_empty();
-        let may_move = |Instance { head, .. }| {
-            (is_offered || !head.catalogs.is_empty() || head.outlook.is_some())
-                .then(|| head.id.namespace.clone())
-        };
-        for namespace in BTreeSet::from_iter(self.scheduler.gather(namespace, may_move).await?) {
+        for namespace in self.namespaces_to_check(namespace).await? {
             let instances = self.scheduler.instances(Some(&namespace)).await?;
             for instance in instances.iter().filter(|instance| instance.head.is_moving()) {
                 let open = instance
@@ -119,6 +115,19 @@ impl Engine {
             receipts.extend(self.check(&mut resolver, &instances, |_| true).await?);
         }
         Ok(Check { engine: self.clone(), receipts, warnings: resolver.catalogs.warnings })
+    }
+
+    /// Those of them with an instance that could move. The others need never be in memory.
+    async fn namespaces_to_check(&self, namespace: Option<&str>) -> Result<BTreeSet<String>, Error> {
+        let (is_offered, mut found) = (!self.scheduler.settings.catalog.is_empty(), BTreeSet::new());
+        let may_move =
+            |Instance { head, .. }| is_offered || !head.catalogs.is_empty() || head.outlook.is_some();
+        for id in self.scheduler.repository.instances(Table::Instance, namespace).await? {
+            if !found.contains(&id.namespace) && self.scheduler.snapshot(&id).await?.is_some_and(may_move) {
+                found.insert(id.namespace);
+            }
+        }
+        Ok(found)
     }
 
     async fn check(
@@ -162,8 +171,14 @@ impl Engine {
     /// The proposals that the last checks recorded, in one namespace or in all.
     pub async fn proposals(&self, namespace: Option<&str>) -> Result<Vec<Proposal>, Error> {
         let (mut proposals, mut seen) = (Vec::new(), BTreeSet::new());
-        for (mut proposal, bases) in self.scheduler.gather(namespace, |it| proposed(&it)).await? {
-            for (name, basis) in bases {
+        let own = |instance: Instance| {
+            let (mut proposal, mut bases) = proposed(&instance)?;
+            proposal.stale |=
+                bases.remove(&instance.head.id.name).is_some_and(|basis| basis != course::basis(&instance));
+            Some((proposal, bases))
+        };
+        for (mut proposal, others) in self.scheduler.gather(namespace, own).await? {
+            for (name, basis) in others {
                 let now = self.scheduler.snapshot(&InstanceId::new(&proposal.namespace, name)).await?;
                 proposal.stale |= now.is_none_or(|now| course::basis(&now) != basis);
             }

@@ -175,6 +175,12 @@ impl Instance {
         self.head.receipts.iter().find(|receipt| receipt.number == number)
     }
 
+    /// Whether a request waits for the instance to be removed.
+    pub fn uninstalls(&self, number: u64) -> bool {
+        let mut orders = self.shelf.iter().map(|entry| &*entry.order).chain(&self.head.queue);
+        orders.any(|order| matches!(order.work, Work::Uninstall(_)) && order.receipts.contains(&number))
+    }
+
     /// How a request has ended; `None` while it has not.
     pub fn outcome(&self, number: u64) -> Option<Result<(), Setback>> {
         let Some(receipt) = self.receipt(number) else { return Some(Ok(())) };

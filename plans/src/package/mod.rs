@@ -7,9 +7,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use sha2::{Digest as _, Sha256};
-
 pub use location::Location;
+use sha2::{Digest as _, Sha256};
 
 use crate::problem::Problem;
 
@@ -30,13 +29,15 @@ pub struct Package {
 
 impl Package {
     /// Makes a package from paths and their text. Paths that are no part of a package are left
-    /// out, and neither a BOM nor CRLF line ends make a difference.
+    /// out, and neither a BOM nor the kind of line end makes a difference.
     pub fn from_files<P, T>(files: impl IntoIterator<Item = (P, T)>) -> Self
     where
         P: Into<String>,
         T: AsRef<str>,
     {
-        let clean = |text: &str| text.strip_prefix('\u{feff}').unwrap_or(text).replace("\r\n", "\n");
+        let clean = |text: &str| {
+            text.strip_prefix('\u{feff}').unwrap_or(text).replace("\r\n", "\n").replace('\r', "\n")
+        };
         let files = files.into_iter().map(|(path, text)| (path.into(), clean(text.as_ref())));
         Self::from_stored(files.filter(|(path, _)| belongs(path)).collect())
     }
@@ -92,6 +93,11 @@ pub fn digest<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String {
 fn belongs(path: &str) -> bool {
     let litter = path.ends_with('~') || path.split('/').any(|part| part.starts_with('.'));
     path == OPERATOR_FILE || path == PARAMS_FILE || (path.starts_with(TEMPLATES) && !litter)
+}
+
+/// Whether a package or a catalog is named by its address on a server.
+pub fn is_url(text: &str) -> bool {
+    text.starts_with("http://") || text.starts_with("https://")
 }
 
 /// The text of a file that a person wrote.

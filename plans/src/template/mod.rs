@@ -9,14 +9,13 @@ mod occasion;
 use std::fmt;
 use std::sync::LazyLock;
 
+pub use functions::from_json;
 use gotmpl::parse::{DefineNode, ListNode, Node, Parser};
 use gotmpl::{MissingKey, TemplateError, Value};
-use regex::Regex;
-
-pub use functions::from_json;
 pub use instrument::Mentions;
 pub use meter::Rendered;
 pub use occasion::{Occasion, Seed};
+use regex::Regex;
 
 use crate::problem::LineError;
 

@@ -7,10 +7,9 @@ mod read;
 mod scalar;
 mod write;
 
-use serde_json::Value;
-
 pub use read::parse;
 pub(crate) use read::parse_beside;
+use serde_json::Value;
 pub use write::{to_ascii, to_string};
 
 /// A parsed value and the line on which it starts.

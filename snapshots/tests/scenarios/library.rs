@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::{FutureExt, StreamExt};
 use phaseline::store::{Commit, Record, StoreError, Table};
 use phaseline::{
-    Engine, Filter, InstanceId, MemoryStore, Request, Status, Store, TaskContext, TaskError, TaskKind,
+    Engine, Error, Filter, InstanceId, MemoryStore, Request, Status, Store, TaskContext, TaskError, TaskKind,
 };
 use phaseline_snapshots::Scenario;
 use serde_json::json;
@@ -157,4 +157,17 @@ async fn an_engine_with_no_state_adopts_what_is_there() {
     s.run("a change repeats no Job", wanted.set("V", "y")).await;
     s.run("uninstall", Request::uninstall(s.id("a"))).await;
     snapshot("adoption", &s.brief());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_plan_that_is_called_uninstall_is_no_uninstall() {
+    let (engine, id) =
+        (Engine::builder(MemoryStore::new()).start().await.unwrap(), InstanceId::new("n", "a"));
+    let package = app("1.0.0").task("wait", "Dummy", "").plan("uninstall", "wait");
+    engine.submit(Request::install(id.clone(), package)).await.unwrap().wait().await.unwrap();
+    let trigger = engine.submit(Request::trigger(id.clone(), "uninstall").deferred(true)).await.unwrap();
+    let removal = engine.submit(Request::uninstall(id.clone()).deferred(true)).await.unwrap();
+    engine.settle(&id).await.unwrap();
+    assert!(matches!(trigger.wait().await, Err(Error::Cancelled { .. })));
+    removal.wait().await.unwrap();
 }

@@ -9,6 +9,7 @@ mod embedding;
 mod errors;
 mod library;
 mod objects;
+mod outgrowing;
 mod stories;
 mod strategies;
 mod table;

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use phaseline::{InstanceId, Request, Source, StepSize};
+use phaseline_plans::package::is_url;
 
 use crate::args::{AutoUpgrade, Change, Command, Of, Plan, Policy, Sweep, Upgrades, Values, Versions};
 use crate::failure::Failure;
-use crate::prepare::is_url;
 
 pub fn of(command: &Command, namespace: &str) -> Result<Request, Failure> {
     let id = |of: &Of| InstanceId::new(namespace, &of.instance);

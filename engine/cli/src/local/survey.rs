@@ -7,7 +7,7 @@ use console::{Style, style};
 use phaseline::{Problem, catalog};
 use phaseline_plans::compile::CustomKinds;
 use phaseline_plans::operator::Child;
-use phaseline_plans::package::Location;
+use phaseline_plans::package::{Location, is_url};
 use phaseline_plans::params::Values;
 use phaseline_plans::spec::Tree;
 use phaseline_plans::verify::Survey;
@@ -18,7 +18,7 @@ use crate::args::Subject;
 use crate::failure::{Exit, Failure};
 use crate::output::text::count;
 use crate::output::{Printer, problems};
-use crate::prepare::{is_path, is_url};
+use crate::prepare::is_path;
 use crate::wire::Answer;
 
 impl CustomKinds for Subject {

@@ -3,7 +3,6 @@
 use std::time::SystemTime;
 
 use phaseline::status::{InstanceStatus, RunSummary};
-
 use serde_json::{Value, json};
 
 use super::text::{clean, duration, table};

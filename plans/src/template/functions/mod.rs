@@ -14,9 +14,8 @@ mod words;
 
 use std::sync::{Arc, LazyLock};
 
-use gotmpl::{FuncMap, TemplateError, Value, ValueFunc};
-
 pub use encoding::from_json;
+use gotmpl::{FuncMap, TemplateError, Value, ValueFunc};
 
 use super::{aliases, meter, occasion};
 

@@ -1,0 +1,78 @@
+//! Does work that may take long, such as rendering, without holding up other instances.
+//!
+//! Each such piece hands the runtime's other tasks to another thread. Most are short, and in a burst
+//! the threads would multiply faster than they finish, by the hundred, each with memory of its own.
+//! So no more pieces start than there are cores, until those have ended or proved to be long.
+
+use std::sync::{Condvar, LazyLock, Mutex, PoisonError};
+use std::time::Duration;
+
+use tokio::runtime::{Handle, RuntimeFlavor};
+
+use super::lock;
+
+const LONG: Duration = Duration::from_millis(2);
+
+static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+static RECENT: Mutex<Recent> = Mutex::new(Recent { round: 0, running: 0 });
+static ENDED: Condvar = Condvar::new();
+
+/// The pieces of earlier rounds have proved to be long, and do not count.
+struct Recent {
+    round: u64,
+    running: usize,
+}
+
+struct Turn {
+    round: u64,
+}
+
+/// On a single-threaded runtime it runs in place, which keeps scenarios deterministic.
+pub(crate) fn heavy<T>(work: impl FnOnce() -> T) -> T {
+    match Handle::current().runtime_flavor() {
+        RuntimeFlavor::MultiThread => {
+            let _turn = Turn::take();
+            tokio::task::block_in_place(work)
+        }
+        _ => work(),
+    }
+}
+
+impl Turn {
+    fn take() -> Self {
+        let waited = ENDED.wait_timeout_while(lock(&RECENT), LONG, |recent| recent.running >= *CORES);
+        let (mut recent, wait) = waited.unwrap_or_else(PoisonError::into_inner);
+        if wait.timed_out() {
+            *recent = Recent { round: recent.round + 1, running: 0 };
+        }
+        recent.running += 1;
+        Self { round: recent.round }
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        let mut recent = lock(&RECENT);
+        if recent.round == self.round {
+            recent.running -= 1;
+            drop(recent);
+            ENDED.notify_one();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{Arc, Barrier};
+
+    use super::*;
+
+    #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+    async fn work_that_hangs_keeps_no_other_from_starting() {
+        let pieces = *CORES * 3;
+        let all = Arc::new(Barrier::new(pieces));
+        let each = |all: Arc<Barrier>| tokio::spawn(async move { heavy(|| all.wait().is_leader()) });
+        let ended = futures::future::try_join_all(std::iter::repeat_n(all, pieces).map(each)).await.unwrap();
+        assert_eq!(ended.into_iter().filter(|is_leader| *is_leader).count(), 1);
+    }
+}
