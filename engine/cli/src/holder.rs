@@ -1,6 +1,7 @@
 //! The process that has the store open. It executes its own command, and those of others.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::future::OptionFuture;
 use phaseline::simulation::{Script, SimulatedCluster};
@@ -39,6 +40,8 @@ pub struct Holder {
     /// What this process is to the others.
     role: Runner,
     newly_bound: bool,
+    /// Set before the engine stops. What fails from then on is for the next holder to do.
+    pub leaving: Arc<AtomicBool>,
 }
 
 impl Holder {
@@ -95,6 +98,7 @@ impl Holder {
             simulation,
             role,
             newly_bound,
+            leaving: Arc::default(),
         })
     }
 
@@ -118,6 +122,7 @@ impl Holder {
                 Err(Failure::new(Exit::Failed, Error::from(error)).help("nothing that was acknowledged is lost; resume when the store is well"))
             }
         };
+        holder.leaving.store(true, Ordering::SeqCst);
         server.shutdown().await;
         // A command that was refused must not leave an empty folder tied to its cluster.
         if holder.newly_bound && answer.is_err() {
@@ -168,8 +173,11 @@ impl Holder {
         let (mut from, (frames, mut outbox)) = (BufReader::new(from).lines(), mpsc::unbounded_channel());
         let call = wire::receive::<Call>(&mut from).await?;
         let execute = async move {
+            let needs_engine = call.as_ref().is_ok_and(|call| call.command.acts() || call.command.writes());
             let answer = async { self.execute(call?, self.role, frames.clone()).await }.await;
-            _ = frames.send(Frame::Done(Box::new(answer)));
+            if !(needs_engine && self.leaving.load(Ordering::SeqCst)) {
+                _ = frames.send(Frame::Done(Box::new(answer)));
+            }
             std::future::pending().await
         };
         let forward = async {

@@ -3,6 +3,7 @@
 
 use std::fs::File;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use phaseline::simulation::Script;
@@ -36,6 +37,8 @@ pub struct Session {
     seat: Option<Seat>,
     /// Set once this process holds the state.
     engine: watch::Sender<Option<Engine>>,
+    /// That of its [`Holder`].
+    leaving: Arc<AtomicBool>,
     call: Call,
     /// Set once the request is recorded.
     runner: watch::Sender<Option<Runner>>,
@@ -114,6 +117,7 @@ impl Session {
             cluster,
             seat,
             engine: watch::Sender::new(None),
+            leaving: Arc::default(),
             call,
             runner: watch::Sender::new(None),
         })
@@ -155,6 +159,7 @@ impl Session {
 
     /// Lets the tasks that are working finish, and hands over at once.
     async fn leave(&mut self, grace: Duration) {
+        self.leaving.store(true, Ordering::SeqCst);
         let lease = self.seat.as_mut().and_then(|seat| seat.lease.take());
         if let Some(engine) = self.engine.send_replace(None).filter(|_| lease.is_some() || !grace.is_zero()) {
             engine.drain(grace).await;
@@ -247,6 +252,7 @@ impl Session {
     async fn hold(&mut self, tenure: Tenure, printer: &mut Printer) -> Result<Answer, Failure> {
         let holder = Holder::open(&self.folder, &self.call, self.cluster.clone(), tenure).await?;
         self.engine.send_replace(Some(holder.engine.clone()));
+        self.leaving = holder.leaving.clone();
         let (frames, mut inbox) = mpsc::unbounded_channel();
         // On a task of its own, so that a terminal that blocks does not stop the plans.
         let held = tokio::spawn(holder.hold(self.call.clone(), frames));

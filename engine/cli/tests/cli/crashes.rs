@@ -114,6 +114,15 @@ fn random_kills_lose_and_repeat_nothing_on_a_real_server() {
 
 #[test]
 fn twenty_commands_outlive_their_holder() {
+    outlive_a_holder_that_gets("KILL");
+}
+
+#[test]
+fn twenty_commands_take_over_from_a_holder_that_is_told_to_stop() {
+    outlive_a_holder_that_gets("TERM");
+}
+
+fn outlive_a_holder_that_gets(signal: &str) {
     let user = User::simulating();
     write_family(&user);
     let holder = user.start("serve").until("Serving");
@@ -121,7 +130,7 @@ fn twenty_commands_outlive_their_holder() {
         (0..20).map(|number| user.start(&format!("install ./top --instance t{number}"))).collect();
     let holder = holder.until("first/before COMPLETE");
     std::thread::sleep(Duration::from_millis(10));
-    holder.killed();
+    holder.signal(signal).ends();
     guests.into_iter().for_each(|guest| drop(guest.exits(0)));
     (0..20).for_each(|number| assert_eq!(user.history(&format!("t{number}-left-leaf")), ["deploy COMPLETE"]));
 }
