@@ -56,7 +56,7 @@ impl Failure {
             Error::Cancelled { .. } => {
                 format!("{PROGRAM} plan status --instance {instance}` shows where it stands")
             }
-            Error::Held { .. } => format!("{retry} resumes that plan"),
+            Error::Held { .. } => format!("{retry} resumes the latest run that failed or was cancelled"),
             _ => format!("the request is recorded, and {PROGRAM} resume` goes on with it"),
         };
         Self::new(Exit::Failed, format!("{instance}: {error}")).help(help)

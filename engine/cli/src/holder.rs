@@ -40,6 +40,8 @@ pub struct Holder {
     /// What this process is to the others.
     role: Runner,
     newly_bound: bool,
+    /// No other process can be running plans. A reader of the cluster store cannot tell.
+    is_alone: bool,
     /// Set before the engine stops. What fails from then on is for the next holder to do.
     pub leaving: Arc<AtomicBool>,
 }
@@ -98,6 +100,7 @@ impl Holder {
             simulation,
             role,
             newly_bound,
+            is_alone: holds,
             leaving: Arc::default(),
         })
     }
@@ -152,7 +155,8 @@ impl Holder {
                 "the new settings take effect when the process that holds the state has ended".into(),
             ));
         }
-        Execution { engine: &self.engine, call: &call, runner, frames }.run().await
+        let is_idle = self.is_alone && runner == Runner::Nobody;
+        Execution { engine: &self.engine, call: &call, runner, is_idle, frames }.run().await
     }
 
     async fn serve(self: Arc<Self>, listener: UnixListener) {

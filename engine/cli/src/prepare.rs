@@ -65,8 +65,9 @@ pub fn merge(values: &mut Values) -> Result<(), Failure> {
     }
     for (pair, place) in values.pairs.drain(..).zip(1..) {
         // What was given may be a bare password, so it is not quoted.
-        let malformed =
-            || Failure::refused(format!("-p takes KEY=VALUE, and number {place} is not of that form"));
+        let malformed = || {
+            Failure::refused(format!("-p takes KEY=VALUE, and the one in place {place} is not of that form"))
+        };
         let (key, value) = pair.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or_else(malformed)?;
         values.merged.insert(key.into(), value.into());
     }

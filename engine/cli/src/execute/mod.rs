@@ -8,7 +8,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use futures::future::{join_all, try_join_all};
-use phaseline::{Engine, Error, InstanceId, News, Notices, Request, Status};
+use phaseline::{Engine, Error, InstanceId, News, Notices, RefusalKind, Request, Status};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::{Instant, sleep_until};
 
@@ -23,6 +23,8 @@ pub struct Execution<'a> {
     pub engine: &'a Engine,
     pub call: &'a Call,
     pub runner: Runner,
+    /// It is known that no process runs any plan.
+    pub is_idle: bool,
     pub frames: UnboundedSender<Frame>,
 }
 
@@ -31,7 +33,15 @@ impl Execution<'_> {
         let (engine, namespace) = (self.engine, &*self.call.namespace);
         let id = |of: &Of| InstanceId::new(namespace, &of.instance);
         Ok(match &self.call.command {
-            Command::Plan(Plan::Status(of)) => Answer::Status(self.tree(&id(of)).await?),
+            Command::Plan(Plan::Status(of)) => {
+                let tree = self.tree(&id(of)).await?;
+                if self.is_idle && tree.status.run.as_ref().is_some_and(|run| is_open(run.status)) {
+                    self.send(Frame::Warning(
+                        "no process is running this plan; resume goes on with it".into(),
+                    ));
+                }
+                Answer::Status(tree)
+            }
             Command::Plan(Plan::History { of, timeline: true, run }) => {
                 Answer::Chart(chart::of(engine, &id(of), *run).await?)
             }
@@ -116,14 +126,17 @@ impl Execution<'_> {
     }
 
     async fn import(&self, file: Option<&std::path::Path>, text: &str) -> Result<Answer, Failure> {
-        let name_file = |mut failure: Failure| {
+        let explain = |error: Error| {
+            let clashes =
+                matches!(&error, Error::Refused(refusal) if refusal.kind == RefusalKind::AlreadyInstalled);
+            let mut failure = Failure::from(error);
             failure
                 .problems
                 .iter_mut()
                 .for_each(|it| it.file = file.map_or("stdin".into(), |file| file.display().to_string()));
-            failure
+            if clashes { failure.help("import it into another folder, with --state") } else { failure }
         };
-        let instances = self.engine.import(text).await.map_err(|error| name_file(error.into()))?;
+        let instances = self.engine.import(text).await.map_err(explain)?;
         let unfinished = self.engine.unfinished().await?.len();
         if matches!(self.runner, Runner::Serve { .. }) {
             self.engine.resume().await?;

@@ -57,7 +57,9 @@ pub fn render(answer: &Answer, format: Format, label: &str) -> String {
         (_, Answer::Drift(drifts)) => preview::drift(drifts),
         (_, Answer::Chart(chart)) => timeline::draw(chart),
         (_, Answer::Request(report)) => summary(report, label),
-        (_, Answer::Resumed(reports)) if reports.is_empty() => "Nothing is unfinished.\n".into(),
+        (_, Answer::Resumed(reports)) if reports.is_empty() => {
+            "No plan is waiting to run. One that failed or was cancelled needs plan retry.\n".into()
+        }
         (_, Answer::Resumed(reports)) => reports.iter().map(|report| summary(report, label)).collect(),
     }
 }

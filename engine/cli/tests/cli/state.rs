@@ -13,7 +13,10 @@ fn fixture(name: &str) -> String {
 /// The fixtures hold `examples/storefront`, killed while its child ran the schema Job, with a backup queued.
 fn finishes_the_fixture(user: &User) {
     assert_eq!(user.history("shop-ledger"), ["deploy IN_PROGRESS"]);
+    let is_stalled = || user.exits(0, "plan status --instance shop").err.contains("no process is running");
+    assert!(is_stalled());
     let resumed = user.exits(0, "resume").err;
+    assert!(!is_stalled());
     assert!(resumed.contains("storage/schema/schema COMPLETE") && !resumed.contains("prepare/"), "{resumed}");
     for name in ["shop", "shop-ledger"] {
         assert_eq!(user.history(name), ["deploy COMPLETE", "backup COMPLETE"]);
@@ -38,7 +41,8 @@ fn an_export_of_format_1_is_imported_and_its_run_finishes() {
     let user = User::simulating();
     (0..2).for_each(|_| drop(user.ok(&format!("import {}", fixture("format-1.jsonl")))));
     finishes_the_fixture(&user);
-    assert!(user.exits(2, &format!("import {}", fixture("format-1.jsonl"))).err.contains("differs"));
+    let told = user.exits(2, &format!("import {}", fixture("format-1.jsonl"))).err;
+    assert!(told.contains("differs") && told.contains("with --state"), "{told}");
 }
 
 #[test]
