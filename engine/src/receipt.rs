@@ -66,6 +66,10 @@ impl Receipt {
         Ok(Some(Self::new(scheduler, Accepted::new(&instance, Some(found.number), view), deferred)))
     }
 
+    pub(crate) fn uninstalls(&self) -> bool {
+        self.accepted.uninstalls
+    }
+
     /// The instance that the request was for.
     pub fn instance(&self) -> &InstanceId {
         &self.accepted.id

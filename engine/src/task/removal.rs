@@ -53,10 +53,19 @@ async fn children(context: &TaskContext, sweep: Sweep, everything: bool) -> Resu
     for name in context.instance.head.children.iter().rev() {
         let leaves = everything || dropped.contains(name);
         let action = if leaves { Action::Uninstall(sweep) } else { Action::Prune(sweep) };
-        match ask(context, &context.instance().sibling(name), Some("remove"), action).await? {
-            Ok(receipt) => context.tell(Note::Kept(outcome(context, receipt).await?.kept)),
-            Err(Refusal::NotFound(_) | Refusal::NameTaken { .. }) => {}
-            Err(refusal) => return Err(TaskError::fatal(refusal).about(format_args!("child {name}"))),
+        // An earlier attempt may have asked for a prune, before the spec dropped this child.
+        for purpose in ["remove", "remove-after-all"] {
+            let receipt =
+                match ask(context, &context.instance().sibling(name), Some(purpose), action.clone()).await? {
+                    Ok(receipt) => receipt,
+                    Err(Refusal::NotFound(_) | Refusal::NameTaken { .. }) => break,
+                    Err(refusal) => return Err(TaskError::fatal(refusal).about(format_args!("child {name}"))),
+                };
+            let is_enough = !leaves || receipt.uninstalls();
+            context.tell(Note::Kept(outcome(context, receipt).await?.kept));
+            if is_enough {
+                break;
+            }
         }
         if leaves {
             context.note(Note::ChildRemoved(name.clone())).await?;

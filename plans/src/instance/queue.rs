@@ -98,6 +98,10 @@ impl Admission<'_> {
         let blocked = |order: &Order| order.for_change && !self.instance.may_run(order);
         let blocked: Vec<_> = self.instance.head.queue.iter().map(blocked).collect();
         self.attach_to_queued(&blocked);
+        // A prune that is released must still come after every plan, this request's included.
+        if blocked.contains(&true) {
+            self.head().queue.sort_by_key(|order| matches!(order.work, Work::Prune(_)));
+        }
     }
 
     /// Makes this request wait for every change that is under way.
@@ -167,6 +171,8 @@ impl Admission<'_> {
             .for_each(|r| r.setback = None);
         self.instance.feed(Event::Resume, self.now, self.changes);
         self.attach_to_current();
+        // What was held behind the run is free now, and this request waits for that too.
+        self.join();
         true
     }
 

@@ -171,3 +171,27 @@ async fn a_plan_that_is_called_uninstall_is_no_uninstall() {
     assert!(matches!(trigger.wait().await, Err(Error::Cancelled { .. })));
     removal.wait().await.unwrap();
 }
+
+#[derive(Default)]
+struct FailsOnce(AtomicUsize);
+
+impl TaskKind for FailsOnce {
+    type Spec = serde_json::Value;
+
+    async fn run(&self, _: &Self::Spec, _: &TaskContext) -> Result<(), TaskError> {
+        if self.0.fetch_add(1, Ordering::Relaxed) == 0 { Err(TaskError::fatal("not yet")) } else { Ok(()) }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_waits_for_what_was_held_behind_the_failed_run() {
+    let builder = Engine::builder(MemoryStore::new()).task_kind("FailsOnce", FailsOnce::default());
+    let (engine, id) = (builder.start().await.unwrap(), InstanceId::new("n", "a"));
+    let package = app("1.0.0").task("flaky", "FailsOnce", "").plan("cleanup", "flaky");
+    engine.submit(Request::install(id.clone(), package)).await.unwrap().wait().await.unwrap();
+    engine.submit(Request::uninstall(id.clone())).await.unwrap().wait().await.unwrap_err();
+    let retry = engine.submit(Request::retry(id)).await.unwrap();
+    assert_eq!(retry.plans(), ["cleanup", "uninstall"]);
+    retry.wait().await.unwrap();
+    assert!(engine.instances(None).await.unwrap().is_empty());
+}

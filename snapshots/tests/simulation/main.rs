@@ -71,3 +71,12 @@ fn a_seed_replays_exactly() {
         assert_eq!(first.iter().zip(&again).find(|(a, b)| a != b), None, "seed {seed}");
     }
 }
+
+#[test]
+fn seeds_that_reach_rare_turns_of_a_prune_hold() {
+    // The spec drops a child between two attempts; a child's cleanup is resumed by a new request;
+    // a change releases a prune that was held.
+    for seed in [54006, 58820, 64236, 66183, 78905, 93852, 95625, 18248, 80562, 86369] {
+        assert_eq!(simulate(seed).violations, [""; 0], "seed {seed}");
+    }
+}
