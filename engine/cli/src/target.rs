@@ -3,6 +3,10 @@
 use std::fmt;
 use std::time::Duration;
 
+use hyper_timeout::TimeoutConnector;
+use hyper_util::client::legacy::{self as hyper, connect::HttpConnector};
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use kube::client::ConfigExt;
 use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError};
 use phaseline::cluster::{ClusterError, ClusterErrorKind};
 use phaseline::{Cluster, ObjectRef};
@@ -76,6 +80,27 @@ pub async fn config(global: &Global) -> Result<Config, Failure> {
     Ok(config)
 }
 
+/// kube's own leaves Nagle's algorithm on, so that the first request of each connection waits 40 ms
+/// for the server to acknowledge the end of the TLS handshake.
+fn client(config: Config) -> kube::Result<kube::Client> {
+    if config.proxy_url.is_some() {
+        return config.try_into();
+    }
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    let mut connector = TimeoutConnector::new(config.rustls_https_connector_with_connector(tcp)?);
+    connector.set_connect_timeout(config.connect_timeout);
+    connector.set_write_timeout(config.write_timeout);
+    let service = tower::ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .map_err(tower::BoxError::from)
+        .service(hyper::Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector));
+    Ok(kube::Client::new(service, config.default_namespace))
+}
+
 pub struct Connection {
     pub client: kube::Client,
     pub cluster: KubeCluster,
@@ -83,11 +108,14 @@ pub struct Connection {
 
 pub async fn connect(config: Config) -> Result<(Connection, Identity), Failure> {
     let server = config.cluster_url.to_string();
+    // The rest of a proxy's URL may hold a password.
+    let proxy = config.proxy_url.as_ref().and_then(http::Uri::host);
+    let way = proxy.map(|host| format!(", through the proxy {host}")).unwrap_or_default();
     let unusable = |why: &dyn fmt::Display| {
-        Failure::refused(format!("{server}: {why}"))
+        Failure::refused(format!("{server}{way}: {why}"))
             .help(format!("check that the cluster is up; or {OR_SIMULATE}"))
     };
-    let client = kube::Client::try_from(config).map_err(|error| unusable(&error))?;
+    let client = client(config).map_err(|error| unusable(&error))?;
     let cluster = KubeCluster::new(client.clone());
     let identify = async {
         // A hiccup is outlasted, and a server that is down is reported within two seconds.

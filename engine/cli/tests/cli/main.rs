@@ -18,4 +18,5 @@ mod privacy;
 mod processes;
 mod proxy;
 mod state;
+mod tunnel;
 mod user;
