@@ -1,10 +1,13 @@
 //! The command on a real API server.
 
+use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::{Api, Patch, PatchParams};
 use serde_json::Value;
 
 use crate::Outcome;
 use crate::bed::{Bed, sources};
-use crate::measure::{at_least, at_most, medians, on_disk, quantile, show};
+use crate::measure::{at_least, at_most, medians, on_disk, quantile, seconds, show};
 use crate::process::{PHASELINE, cost, peer};
 
 /// Seconds, peak MB, requests, and how many of those were writes.
@@ -21,15 +24,28 @@ async fn command(bed: &mut Bed, program: &str, arguments: &[&str]) -> Outcome<[f
     Ok([took, peak, requests.len() as f64, writes.count() as f64])
 }
 
+/// The seconds of the applies alone, 16 at a time, from a client that is connected already.
+async fn bare(bed: &mut Bed, objects: &[String]) -> Outcome<f64> {
+    let (namespace, manager) = (bed.namespace().await?, PatchParams::apply("bare"));
+    let api = Api::<ConfigMap>::namespaced(bed.client.clone(), &namespace);
+    let apply = async |text: &String| -> Outcome {
+        let object: ConfigMap = serde_yaml::from_str(&text.replace("NAME", "it"))?;
+        api.patch(object.metadata.name.as_ref().ok_or("no name")?, &manager, &Patch::Apply(&object)).await?;
+        Ok(())
+    };
+    seconds(stream::iter(objects).map(apply).buffer_unordered(16).try_collect::<()>()).await
+}
+
 pub async fn against_helm() -> Outcome {
     let config_map = |n| {
         format!(
             "---\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: NAME-{n}\ndata:\n  key: value-{n}\n"
         )
     };
-    let (mut bed, (_folder, package, chart)) =
-        (Bed::open().await?, sources(&[(0..100).map(config_map).collect()])?);
-    let figures: [f64; 16] = medians(async |_| {
+    let objects: Vec<_> = (0..100).map(config_map).collect();
+    let (mut bed, (_folder, package, chart)) = (Bed::open().await?, sources(&[objects.concat()])?);
+    let [floor, figures @ ..]: [f64; 17] = medians(async |_| {
+        let floor = bare(&mut bed, &objects).await?;
         let (state, ours, theirs) = (on_disk()?, bed.namespace().await?, bed.namespace().await?);
         let state = state.path().to_string_lossy();
         let options = ["--instance", "it", "-n", &ours, "--state", &state];
@@ -44,7 +60,7 @@ pub async fn against_helm() -> Outcome {
             .await?,
             command(&mut bed, "helm", &["upgrade", "it", &chart, "-n", &theirs]).await?,
         ];
-        Ok(all.as_flattened().try_into()?)
+        Ok([&[floor], all.as_flattened()].concat()[..].try_into()?)
     })
     .await?;
     let &[install, helm, again, helm_again] = figures.as_chunks::<4>().0 else { return Ok(()) };
@@ -57,6 +73,7 @@ pub async fn against_helm() -> Outcome {
         show(what, took, &format!("s, {peak:.0} MB, {requests} requests"));
     }
     at_least("the install's speed against Helm", helm[0] / install[0], "times", 2.5);
+    show("  that of a bare client's applies alone", helm[0] / floor, "times");
     at_most("  its requests", install[2], "", 120.0);
     at_most("  its memory against Helm", install[1] / helm[1], "times", 0.5);
     at_least("the speed of applying again against Helm", helm_again[0] / again[0], "times", 6.0);
