@@ -4,6 +4,7 @@
 //! the threads would multiply faster than they finish, by the hundred, each with memory of its own.
 //! So no more pieces start than there are cores, until those have ended or proved to be long.
 
+use std::cell::Cell;
 use std::sync::{Condvar, LazyLock, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use tokio::runtime::{Handle, RuntimeFlavor};
 use super::lock;
 
 const LONG: Duration = Duration::from_millis(2);
+const PIECES_IN_A_ROW: u8 = 3;
 
 static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
 static RECENT: Mutex<Recent> = Mutex::new(Recent { round: 0, running: 0 });
@@ -31,10 +33,23 @@ struct Turn {
 pub(crate) fn heavy<T>(work: impl FnOnce() -> T) -> T {
     match Handle::current().runtime_flavor() {
         RuntimeFlavor::MultiThread => {
-            let _turn = Turn::take();
-            tokio::task::block_in_place(work)
+            let turn = Turn::take();
+            let outcome = tokio::task::block_in_place(work);
+            drop(turn);
+            give_way();
+            outcome
         }
         _ => work(),
+    }
+}
+
+/// A piece often ends before the thread that it called has had a core, and the next then calls another.
+/// Giving way after every piece would delay a lone instance on a busy machine.
+fn give_way() {
+    thread_local!(static PIECES: Cell<u8> = const { Cell::new(0) });
+    PIECES.set((PIECES.get() + 1) % PIECES_IN_A_ROW);
+    if PIECES.get() == 0 {
+        std::thread::yield_now();
     }
 }
 
