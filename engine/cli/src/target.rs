@@ -115,7 +115,13 @@ pub async fn connect(config: Config) -> Result<(Connection, Identity), Failure> 
         Failure::refused(format!("{server}{way}: {why}"))
             .help(format!("check that the cluster is up; or {OR_SIMULATE}"))
     };
-    let client = client(config).map_err(|error| unusable(&error))?;
+    let client = client(config).map_err(|error| match error {
+        kube::Error::ProxyProtocolUnsupported { .. } => {
+            Failure::refused(format!("{server}{way}: the proxy's protocol is not supported"))
+                .help("begin its URL with http://, https:// or socks5://")
+        }
+        error => unusable(&error),
+    })?;
     let cluster = KubeCluster::new(client.clone());
     let identify = async {
         // A hiccup is outlasted, and a server that is down is reported within two seconds.

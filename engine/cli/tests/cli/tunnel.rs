@@ -47,11 +47,14 @@ fn https_proxy_is_used_unless_no_proxy_lists_the_cluster() {
 
 #[test]
 #[ignore = "needs the test bed"]
-fn a_proxy_that_hangs_up_is_named_without_its_password() {
+fn a_proxy_that_is_of_no_use_is_named_without_its_password() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let proxy = listener.local_addr().unwrap();
     spawn(move || listener.incoming().for_each(drop));
-    let line = format!("export HTTPS_PROXY=http://me:marker@{proxy}; phaseline install examples/ledger");
-    let said = User::on_the_bed().shell(&line).exits(2).err;
-    assert!(said.contains("through the proxy 127.0.0.1: ") && !said.contains("marker"), "{said}");
+    for (scheme, cause) in [("http://", "reached"), ("ftp://", "not supported"), ("", "not supported")] {
+        let line = format!("export HTTPS_PROXY={scheme}me:marker@{proxy}; phaseline install examples/ledger");
+        let said = User::on_the_bed().shell(&line).exits(2).err;
+        assert!(said.contains("through the proxy 127.0.0.1: ") && said.contains(cause), "{said}");
+        assert!(!said.contains("marker"), "{said}");
+    }
 }
