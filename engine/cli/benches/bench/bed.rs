@@ -5,6 +5,7 @@ use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 use std::time::Duration;
 
+use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use phaseline::Cluster;
 use phaseline_kube::KubeCluster;
@@ -53,6 +54,16 @@ impl Bed {
         };
         Ok(text.lines().filter_map(|line| serde_json::from_str(line).ok()).filter(counts).collect())
     }
+}
+
+/// Applies one object of a template as a bare client does. `NAME` stands for `instance`.
+pub async fn apply(client: &kube::Client, namespace: &str, template: &str, instance: &str) -> Outcome {
+    let object: DynamicObject = serde_yaml::from_str(&template.replace("NAME", instance))?;
+    let kind = ApiResource::from_gvk(&GroupVersionKind::try_from(object.types.as_ref().ok_or("no kind")?)?);
+    let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &kind);
+    let name = object.metadata.name.as_ref().ok_or("no name")?;
+    api.patch(name, &PatchParams::apply("bare"), &Patch::Apply(&object)).await?;
+    Ok(())
 }
 
 /// A folder that is both a package and a chart, in `package/` and `chart/`. The package has a step for each

@@ -1,12 +1,10 @@
 //! The command on a real API server.
 
 use futures::{StreamExt, TryStreamExt, stream};
-use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::{Api, Patch, PatchParams};
 use serde_json::Value;
 
 use crate::Outcome;
-use crate::bed::{Bed, sources};
+use crate::bed::{Bed, apply, sources};
 use crate::measure::{at_least, at_most, medians, on_disk, quantile, seconds, show};
 use crate::process::{PHASELINE, cost, peer};
 
@@ -26,14 +24,9 @@ async fn command(bed: &mut Bed, program: &str, arguments: &[&str]) -> Outcome<[f
 
 /// The seconds of the applies alone, 16 at a time, from a client that is connected already.
 async fn bare(bed: &mut Bed, objects: &[String]) -> Outcome<f64> {
-    let (namespace, manager) = (bed.namespace().await?, PatchParams::apply("bare"));
-    let api = Api::<ConfigMap>::namespaced(bed.client.clone(), &namespace);
-    let apply = async |text: &String| -> Outcome {
-        let object: ConfigMap = serde_yaml::from_str(&text.replace("NAME", "it"))?;
-        api.patch(object.metadata.name.as_ref().ok_or("no name")?, &manager, &Patch::Apply(&object)).await?;
-        Ok(())
-    };
-    seconds(stream::iter(objects).map(apply).buffer_unordered(16).try_collect::<()>()).await
+    let namespace = bed.namespace().await?;
+    let applies = stream::iter(objects).map(|text| apply(&bed.client, &namespace, text, "it"));
+    seconds(applies.buffer_unordered(16).try_collect::<()>()).await
 }
 
 pub async fn against_helm() -> Outcome {

@@ -7,13 +7,13 @@ use std::process::Command;
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::apps::v1::Deployment;
-use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams};
+use kube::Api;
 use kube::runtime::{WatchStreamExt, watcher};
 use phaseline::{Engine, InstanceId, Request, SledStore};
 use phaseline_kube::KubeCluster;
 
 use crate::Outcome;
-use crate::bed::{Bed, sources};
+use crate::bed::{Bed, apply, sources};
 use crate::measure::{at_least, at_most, medians, on_disk, seconds, show};
 use crate::process::{output, peer};
 
@@ -46,17 +46,13 @@ async fn engine(client: kube::Client, namespace: &str, package: &str) -> Outcome
 
 /// The same applies and one watch, with no state, no labels and no checks.
 async fn bare(client: kube::Client, namespace: &str) -> Outcome {
-    let apply = async |name: String| -> Outcome {
+    let install = async |name: String| -> Outcome {
         for text in OBJECTS {
-            let object: DynamicObject = serde_yaml::from_str(&text.replace("NAME", &name))?;
-            let kind =
-                ApiResource::from_gvk(&GroupVersionKind::try_from(object.types.as_ref().ok_or("no kind")?)?);
-            let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &kind);
-            api.patch(&name, &PatchParams::apply("bare"), &Patch::Apply(object)).await?;
+            apply(&client, namespace, text, &name).await?;
         }
         Ok(())
     };
-    try_join_all(names().map(apply)).await?;
+    try_join_all(names().map(install)).await?;
     let deployments = watcher(Api::<Deployment>::namespaced(client, namespace), watcher::Config::default());
     let (mut deployments, mut ready) = (deployments.applied_objects().boxed(), BTreeSet::new());
     while ready.len() < INSTANCES
