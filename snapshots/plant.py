@@ -18,9 +18,9 @@ BUGS = [
     ),
     (
         "a repeated request is not recognised by its key",
-        "plans/src/instance/admit.rs",
-        "receipt.key.is_some() &&",
-        "false &&",
+        "plans/src/instance/receipt.rs",
+        "receipt.key.as_deref() == Some(key)",
+        "false",
     ),
     (
         "a serial phase starts all its steps",
@@ -31,21 +31,76 @@ BUGS = [
     (
         "a Job is made again after a crash",
         "engine/src/objects/once.rs",
-        "context.ticket.round => false",
-        "context.ticket.round => true",
+        "return true;",
+        "return false;",
     ),
     (
         "an object is applied before the inventory has it",
         "engine/src/objects/apply.rs",
-        "context.note(Note::Record(records)).await?",
-        "context.tell(Note::Record(records))",
+        "commit(Note::Record(beforehand)).await?",
+        "tell(Note::Record(beforehand))",
+    ),
+    (
+        "repeating an update that failed says that it is done",
+        "plans/src/instance/agenda.rs",
+        "self.find(Obligation::is_required)",
+        "self.find(|it| it.is_required() && it.shortfall().is_none())",
+    ),
+    (
+        "an update whose value was replaced before it ran says that it is done",
+        "plans/src/instance/receipt.rs",
+        "!goal.is_met_by(spec)",
+        "false",
+    ),
+    (
+        "an upgrade skips its own Job, because it renders the same as in the last upgrade",
+        "engine/src/kinds/resources.rs",
+        "is_in_deploy && !",
+        "!",
+    ),
+    (
+        "a value that is changed during an upgrade is stored and never applied",
+        "plans/src/instance/change.rs",
+        "let mut previous = None;",
+        "let mut previous = None; if !moves && urgent > 0 { value_plans.clear(); }",
+    ),
+    (
+        "a resumed task overwrites the object of a later one",
+        "engine/src/kinds/resources.rs",
+        "!overtaken.contains(&ObjectKey::of(manifest))",
+        "true",
+    ),
+    (
+        "an install from a second store overwrites a live instance",
+        "engine/src/objects/marks.rs",
+        "Some(_) => Hold::OtherStore",
+        "Some(_) => Hold::Ours",
+    ),
+    (
+        "a purge outlives the request that asked for it",
+        "plans/src/instance/change.rs",
+        "pub fn revoke_earlier_permissions(&mut self) {",
+        "pub fn revoke_earlier_permissions(&mut self) { return;",
+    ),
+    (
+        "a prune runs after an update that failed",
+        "plans/src/instance/state.rs",
+        "other.is_required() && other.work != Work::Prune",
+        "other.is_required() && other.work != Work::Prune && other.shortfall().is_none()",
+    ),
+    (
+        "a purge deletes a Namespace that holds other people's objects",
+        "engine/src/objects/remove.rs",
+        "if kinds::is_container(&object.key())",
+        "if false",
     ),
 ]
 
 
 def first_violation(copy: Path) -> str | None:
     command = ["cargo", "test", "--workspace", "--test", "simulation", "the_guarantees_hold"]
-    environment = {**os.environ, "CARGO_TARGET_DIR": str(copy.with_name("build")), "SEEDS": "0..1000"}
+    build = str(copy.with_name("build"))
+    environment = {**os.environ, "CARGO_TARGET_DIR": build, "SEEDS": "0..3000", "FAILURES": "1"}
     ran = subprocess.run(command, cwd=copy, env=environment, capture_output=True, text=True)
     if "running 1 test" not in ran.stdout:
         sys.exit(ran.stderr)

@@ -26,34 +26,31 @@
 
 #![warn(missing_docs)]
 
+// The layers, from the top. Each imports only from those below it, and `simulation` only from `base`.
+mod api;
+
+mod features;
+
 mod admission;
-mod builder;
-pub mod catalog;
-mod changes;
-pub mod cluster;
-mod engine;
-mod error;
-mod filter;
-mod health;
-mod notice;
-mod objects;
-pub mod preview;
-mod query;
-mod receipt;
-mod request;
+
 mod scheduler;
+
+mod kinds;
+
+mod objects;
+
+mod base;
+
 pub mod simulation;
-pub mod status;
-mod task;
-mod transfer;
-pub mod upgrades;
 
 /// What it takes to keep the engine's state somewhere else than in sled or in memory.
 pub mod store {
     pub use phaseline_store::{Commit, Record, Store, StoreError, Table, Write};
 }
 
-pub use phaseline_plans::instance::Cause;
+#[doc(hidden)]
+pub use phaseline_plans::backoff::Backoff;
+pub use phaseline_plans::instance::{Cause, State};
 pub use phaseline_plans::names::{InstanceId, ObjectRef};
 pub use phaseline_plans::package::Package;
 pub use phaseline_plans::problem::Problem;
@@ -61,19 +58,23 @@ pub use phaseline_plans::run::Status;
 pub use phaseline_plans::version::StepSize;
 pub use phaseline_store::{MemoryStore, SledStore};
 
-pub use self::builder::Builder;
+pub use self::api::{Builder, Engine, Filter, Page, Unhealthy};
 #[doc(no_inline)]
-pub use self::catalog::MemoryCatalog;
-pub use self::changes::Changes;
+pub use self::base::catalog::MemoryCatalog;
+pub use self::base::changes::Changes;
 #[doc(no_inline)]
-pub use self::cluster::Cluster;
-pub use self::engine::Engine;
-pub use self::error::{Error, Refusal, RefusalKind};
-pub use self::filter::{Filter, Page};
-pub use self::health::Unhealthy;
-pub use self::notice::{News, Notice, Notices};
-pub use self::receipt::{Completion, Receipt};
-pub use self::request::{Request, Source};
+pub use self::base::cluster::Cluster;
+pub use self::base::error::{Error, Refusal, RefusalKind};
+pub use self::base::notice::{News, Notice, Notices};
+pub use self::base::request::{Completion, Request, Source};
+pub use self::base::{catalog, cluster, status};
+#[doc(hidden)]
+pub use self::features::offline;
+pub use self::features::offline::Rendered;
+pub use self::features::{preview, upgrades};
+pub use self::kinds::{TaskContext, TaskError, TaskKind};
+#[doc(hidden)]
+pub use self::objects::generated::reference as generated_values_secret;
+pub use self::scheduler::Receipt;
 #[doc(no_inline)]
 pub use self::store::Store;
-pub use self::task::{TaskContext, TaskError, TaskKind};

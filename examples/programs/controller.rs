@@ -31,14 +31,15 @@ struct Progress {
 type Failure = std::io::Error;
 
 async fn apply(engine: &Engine, id: &InstanceId, ledger: &Ledger) -> Result<String, Error> {
-    let wanted = Request::ensure(id.clone(), Path::new("examples/ledger"));
+    let wanted = Request::ensure(id.clone(), Path::new("examples/ledger")).by("ledger-controller");
     // This returns once the request is on disk, and writes nothing if nothing has changed.
     match engine.submit(wanted.set("API_REPLICAS", ledger.spec.replicas.to_string())).await {
         Err(Error::Refused(refusal)) => return Ok(format!("refused: {refusal}")),
         receipt => drop(receipt?),
     }
-    let run = engine.status(id).await?.run;
-    Ok(run.map(|run| format!("{} {}", run.plan, run.status)).unwrap_or_default())
+    // The latest run may be a backup. The state says whether the ledger is what was asked for.
+    let status = engine.status(id).await?;
+    Ok(format!("revision {} {}", status.revision, status.state))
 }
 
 /// The finalizer goes on any `Ok`, so this waits for the end.
@@ -72,9 +73,9 @@ async fn reconcile(
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let client = Client::try_default().await?;
-    let (definitions, as_us) =
-        (Api::<CustomResourceDefinition>::all(client.clone()), PatchParams::apply("ledger"));
+    let client = phaseline_kube::build_client(kube::Config::infer().await?)?;
+    let definitions = Api::<CustomResourceDefinition>::all(client.clone());
+    let as_us = PatchParams::apply("ledger");
     definitions.patch(Ledger::crd_name(), &as_us, &Patch::Apply(Ledger::crd())).await?;
 
     let state = SledStore::open("target/controller-state")?;
@@ -84,7 +85,11 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         .reconcile_on(engine.changes().map(|id| ObjectRef::new(&id.name).within(&id.namespace)))
         .shutdown_on_signal()
         .run(reconcile, |_, _, _| Action::requeue(Duration::from_secs(5)), Arc::new((client, engine.clone())))
-        .for_each(async |outcome| outcome.err().into_iter().for_each(|error| eprintln!("{error}")))
+        .for_each(async |outcome| {
+            if let Err(error) = outcome {
+                eprintln!("{error}");
+            }
+        })
         .await;
     engine.drain(Duration::from_secs(10)).await;
     Ok(())

@@ -1,23 +1,17 @@
-//! What a `KudoOperator` task asks of its child. Checking a request and running it both ask here.
+//! How a package's `KudoOperator` tasks relate to each other, and to its plans.
 
-use crate::instance::Action;
 use crate::names::InstanceId;
-use crate::operator::{Child, Task};
+use crate::operator::{Child, DEPLOY, Task, TaskSpec, UPDATE};
 use crate::package::OPERATOR_FILE;
-use crate::params::Values;
 use crate::plan::Place;
 use crate::problem::{Problem, suggest};
-use crate::render::Renderer;
-use crate::spec::{Spec, Tree};
-use crate::time::Time;
+use crate::spec::Tree;
 
-pub struct Call {
-    pub child: InstanceId,
-    /// Makes the child match its package and values. Absent if the task only triggers a child
-    /// that another task looks after.
-    pub converge: Option<Action>,
-    /// Comes after that is complete.
-    pub trigger: Option<Action>,
+/// A child, and a use of the task that looks after it.
+pub struct ManagedChild<'a> {
+    pub name: String,
+    pub task: &'a Task,
+    pub place: Place<'a>,
 }
 
 impl Tree {
@@ -49,37 +43,65 @@ impl Tree {
 
     /// For a task that only triggers: the other task that makes and changes the same child.
     pub fn manager(&self, parent: &InstanceId, task: &Task, child: &Child) -> Option<&Child> {
-        let (name, _) = self.child(parent, task, child).filter(|_| child.only_triggers())?;
+        if !child.only_triggers() {
+            return None;
+        }
+        let (name, _) = self.child(parent, task, child)?;
         let mut others = self.operator.children().filter(|(_, other)| !other.only_triggers());
         others
             .find(|(task, other)| self.child(parent, task, other).is_some_and(|(n, _)| n == name))
             .map(|(_, other)| other)
     }
-}
 
-/// `None` if the child is switched off.
-pub fn call(
-    parent: &InstanceId,
-    spec: &Spec,
-    place: Place,
-    now: Time,
-    task: &Task,
-    child: &Child,
-) -> Result<Option<Call>, Problem> {
-    let renderer = Renderer::new(parent, spec, place).at(now);
-    let manager = spec.tree.manager(parent, task, child);
-    for switched in [child].into_iter().chain(manager) {
-        if !spec.enables(switched).map_err(|error| renderer.bad_switch(task, &error))? {
-            return Ok(None);
+    /// The children that the upgrade plan does not bring to this tree's versions and, for a request that
+    /// `regenerates`, also those that `deploy` does not give a new seed. A child that only a plan such as
+    /// `backup` makes counts only if it is among the `existing` ones.
+    pub fn unreached_children(
+        &self,
+        parent: &InstanceId,
+        existing: &[String],
+        regenerates: bool,
+    ) -> Vec<ManagedChild<'_>> {
+        let mut covered = self.children_of_plan(parent, self.operator.upgrade_plan());
+        if regenerates {
+            let deployed = self.children_of_plan(parent, DEPLOY);
+            covered.retain(|name| deployed.contains(name));
         }
+        let mut managed = self.managing_tasks(parent);
+        managed.retain(|child| {
+            let is_wanted = [DEPLOY, UPDATE].contains(&child.place.plan) || existing.contains(&child.name);
+            let is_unreached = is_wanted && !covered.contains(&child.name);
+            if is_unreached {
+                covered.push(child.name.clone());
+            }
+            is_unreached
+        });
+        managed
     }
-    let unresolved =
-        || Problem::new(OPERATOR_FILE, Some(task.line), "this task's package was never resolved");
-    let (name, tree) = spec.tree.child(parent, task, child).ok_or_else(unresolved)?;
-    let converge = match manager {
-        Some(_) => None,
-        None => Some(Action::Converge { tree: tree.clone(), values: renderer.values(child.parameter_file)? }),
-    };
-    let trigger = child.plan.clone().map(|plan| Action::Trigger { plan, values: Values::new() });
-    Ok(Some(Call { child: parent.sibling(&name), converge, trigger }))
+
+    /// Whether some plan looks after one of the `existing` children, and `deploy` does not.
+    pub fn has_a_child_outside_deploy(&self, parent: &InstanceId, existing: &[String]) -> bool {
+        let deployed = self.children_of_plan(parent, DEPLOY);
+        let mut managed = self.managing_tasks(parent).into_iter();
+        managed.any(|child| existing.contains(&child.name) && !deployed.contains(&child.name))
+    }
+
+    fn children_of_plan(&self, parent: &InstanceId, plan: &str) -> Vec<String> {
+        let managed = self.managing_tasks(parent).into_iter();
+        managed.filter(|child| child.place.plan == plan).map(|child| child.name).collect()
+    }
+
+    /// Each use of a task that makes and changes a child.
+    fn managing_tasks(&self, parent: &InstanceId) -> Vec<ManagedChild<'_>> {
+        let mut managed = Vec::new();
+        for (place, task) in self.operator.uses() {
+            if let TaskSpec::Child(child) = &task.spec
+                && self.manager(parent, task, child).is_none()
+                && let Some((name, _)) = self.child(parent, task, child)
+            {
+                managed.push(ManagedChild { name, task, place });
+            }
+        }
+        managed
+    }
 }

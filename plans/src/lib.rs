@@ -5,6 +5,7 @@
 //! This crate serves the other Phaseline crates. Programs should depend on `phaseline`, whose API
 //! is the stable one; only what that crate re-exports from here is promised.
 
+pub mod backoff;
 pub mod child;
 pub mod compile;
 pub mod instance;
@@ -23,4 +24,5 @@ pub mod template;
 pub mod time;
 pub mod verify;
 pub mod version;
+pub mod wants;
 pub mod yaml;

@@ -61,13 +61,9 @@ impl ObjectRef {
 
     /// The object that a manifest describes.
     pub fn of(object: &Value) -> Self {
-        let namespace = Some(text(object, "/metadata/namespace")).filter(|namespace| !namespace.is_empty());
-        Self::new(
-            text(object, "/apiVersion"),
-            text(object, "/kind"),
-            namespace,
-            text(object, "/metadata/name"),
-        )
+        let (api_version, kind, name) = identity(object);
+        let namespace = object["metadata"]["namespace"].as_str().filter(|namespace| !namespace.is_empty());
+        Self::new(api_version, kind, namespace, name)
     }
 
     #[doc(hidden)]
@@ -97,7 +93,8 @@ impl ObjectKey {
     }
 
     pub fn of(object: &Value) -> Self {
-        Self::new(text(object, "/apiVersion"), text(object, "/kind"), text(object, "/metadata/name"))
+        let (api_version, kind, name) = identity(object);
+        Self::new(api_version, kind, name)
     }
 }
 
@@ -105,6 +102,15 @@ impl fmt::Display for ObjectKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.kind, self.name)
     }
+}
+
+/// The API version, kind and name of an object. They are read many times for each, so this uses no JSON
+/// pointer, which allocates for every segment.
+fn identity(object: &Value) -> (&str, &str, &str) {
+    let api_version = object["apiVersion"].as_str().unwrap_or("");
+    let kind = object["kind"].as_str().unwrap_or("");
+    let name = object["metadata"]["name"].as_str().unwrap_or("");
+    (api_version, kind, name)
 }
 
 /// The group in which a kind lives today. Several began in `extensions`.

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::operator::Operator;
-use crate::problem::{LineError, suggest};
+use crate::problem::LineError;
 use crate::yaml::{self, Content};
 
 /// Parameter names and their values. A list or map is held as YAML text.
@@ -120,30 +119,6 @@ pub enum ValueError {
 
 fn aside(text: &Option<String>) -> String {
     text.as_ref().map_or(String::new(), |text| format!(" ({})", text.trim()))
-}
-
-impl Operator {
-    pub(crate) fn unknown_parameter(&self, name: &str) -> ValueError {
-        ValueError::Unknown {
-            name: name.into(),
-            help: suggest(name, self.parameters.iter().map(|p| &*p.name)),
-        }
-    }
-
-    /// Checks each of `given`, adding the faults to `errors` and returning the rest.
-    pub(crate) fn accept(&self, given: &Values, errors: &mut Vec<ValueError>) -> Values {
-        let parameters: BTreeMap<_, _> = self.parameters.iter().map(|p| (&p.name, p)).collect();
-        let accept = |(name, text): (&String, &String)| {
-            let parameter = parameters.get(name).ok_or_else(|| self.unknown_parameter(name))?;
-            let ill_typed = |expected| ValueError::IllTyped { name: name.clone(), expected };
-            Ok((name.clone(), parameter.accept(text).map_err(ill_typed)?))
-        };
-        given.iter().filter_map(|entry| accept(entry).map_err(|error| errors.push(error)).ok()).collect()
-    }
-
-    pub fn effective(&self, set: &Values) -> Values {
-        self.parameters.iter().map(|p| (p.name.clone(), p.effective(set).to_owned())).collect()
-    }
 }
 
 /// Reads a file of values: a YAML map from parameter names to values.

@@ -8,11 +8,13 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
 use crate::names::{InstanceId, items, text};
-use crate::operator::{DEPLOY, Operator, OutputKind, Pipe, PipeOutput, TaskSpec};
+use crate::operator::{Operator, OutputKind, Pipe, PipeOutput, TaskSpec};
 use crate::plan::Place;
 
 /// The container that keeps the pod alive while its files are read.
 pub const WAITER: &str = "waiter";
+/// The image of that container, unless the engine is given another.
+pub const DEFAULT_IMAGE: &str = "busybox";
 pub const POD_SUFFIX: &str = "pipepod";
 pub const MAX_FILE_BYTES: usize = 1 << 20;
 
@@ -30,20 +32,17 @@ pub fn name(id: &InstanceId, place: Place, task: &str, suffix: &str) -> String {
 /// there, so that all plans mean the same object.
 pub(crate) fn output_names(id: &InstanceId, operator: &Operator) -> BTreeMap<String, String> {
     let mut names = BTreeMap::new();
-    for plan in operator.plans.get(DEPLOY).into_iter().chain(operator.plans.values()) {
-        for slot in plan.slots() {
-            let task = &operator[plan[slot].task];
-            let TaskSpec::Pipe(pipe) = &task.spec else { continue };
-            for PipeOutput { key, .. } in &pipe.outputs {
-                names.entry(key.clone()).or_insert_with(|| name(id, plan.place(slot), &task.name, key));
-            }
+    for (place, task) in operator.uses() {
+        let TaskSpec::Pipe(pipe) = &task.spec else { continue };
+        for PipeOutput { key, .. } in &pipe.outputs {
+            names.entry(key.clone()).or_insert_with(|| name(id, place, &task.name, key));
         }
     }
     names
 }
 
 /// Checks the author's pod, and adds the container that waits beside its files.
-pub(crate) fn complete_pod(mut pod: Value, pipe: &Pipe, name: &str, image: &str) -> Result<Value, String> {
+pub(crate) fn complete_pod(mut pod: Value, pipe: &Pipe, name: &str) -> Result<Value, String> {
     if text(&pod, "/kind") != "Pod" || !items(&pod, "/spec/containers").is_empty() {
         return Err(
             "a pipe's template must be a Pod with no `containers`; it works in an init container".into()
@@ -67,13 +66,15 @@ pub(crate) fn complete_pod(mut pod: Value, pipe: &Pipe, name: &str, image: &str)
     }
     let mut waiter = json!({
         "name": WAITER,
-        "image": image,
+        "image": DEFAULT_IMAGE,
         "command": ["/bin/sh", "-c", "trap 'exit 0' TERM; while true; do sleep 3600 & wait $!; done"],
         "volumeMounts": [mount],
     });
     // The same user can read the files, and passes the same admission policies.
     for key in ["securityContext", "resources"] {
-        init.get(key).into_iter().for_each(|value| waiter[key] = value.clone());
+        if let Some(value) = init.get(key) {
+            waiter[key] = value.clone();
+        }
     }
     pod["spec"]["containers"] = json!([waiter]);
     if pod["spec"]["restartPolicy"] != "Never" {
@@ -85,6 +86,13 @@ pub(crate) fn complete_pod(mut pod: Value, pipe: &Pipe, name: &str, image: &str)
     pod["apiVersion"] = "v1".into();
     pod["metadata"]["name"] = name.into();
     Ok(pod)
+}
+
+/// Replaces the image of the container that was added to a pipe's pod.
+pub fn set_waiter_image(pod: &mut Value, image: &str) {
+    if let Some(field) = pod.pointer_mut("/spec/containers/0/image") {
+        *field = image.into();
+    }
 }
 
 /// The Secret or ConfigMap that keeps a file. Errors never quote the file.

@@ -4,7 +4,7 @@
 use std::ops::{Index, Range};
 use std::time::Duration;
 
-use crate::operator::TaskIx;
+use crate::backoff::Backoff;
 
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display, strum::EnumString, schemars::JsonSchema,
@@ -16,6 +16,9 @@ pub enum Strategy {
     Serial,
     Parallel,
 }
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TaskIx(pub(crate) usize);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PhaseIx(pub(crate) usize);
@@ -70,19 +73,11 @@ pub struct Slot {
 }
 
 /// A step's `timeout` and `retry`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Limits {
     pub timeout: Option<Duration>,
     pub max_attempts: Option<u32>,
-    pub backoff: Duration,
-    pub max_backoff: Duration,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        let (backoff, max_backoff) = (Duration::from_millis(250), Duration::from_secs(30));
-        Self { timeout: None, max_attempts: None, backoff, max_backoff }
-    }
+    pub backoff: Backoff,
 }
 
 impl Plan {
@@ -96,9 +91,11 @@ impl Plan {
         strategy: Strategy,
         steps: Vec<(&str, Limits, Vec<TaskIx>)>,
     ) {
-        let (phase, first) = (PhaseIx(self.phases.len()), self.steps.len());
+        let phase = PhaseIx(self.phases.len());
+        let first = self.steps.len();
         for (name, limits, tasks) in steps {
-            let (step, slots) = (StepIx(self.steps.len()), self.slots.len()..self.slots.len() + tasks.len());
+            let step = StepIx(self.steps.len());
+            let slots = self.slots.len()..self.slots.len() + tasks.len();
             self.slots.extend(tasks.into_iter().map(|task| Slot { step, task }));
             self.steps.push(Step { name: name.to_owned(), phase, limits, slots });
         }

@@ -76,7 +76,8 @@ pub fn suggest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
     const LISTED: usize = 8;
     // The comparison is quadratic in length, so only a bounded part takes part in it.
     let fold = |name: &str| name.chars().take(100).collect::<String>().to_lowercase();
-    let (wrong, mut seen) = (fold(wrong), std::collections::BTreeSet::new());
+    let wrong = fold(wrong);
+    let mut seen = std::collections::BTreeSet::new();
     let known: Vec<_> = known.into_iter().filter(|name| seen.insert(*name)).take(1000).collect();
     let scored = known.iter().map(|name| (strsim::normalized_damerau_levenshtein(&wrong, &fold(name)), name));
     match scored.max_by(|a, b| a.0.total_cmp(&b.0))? {

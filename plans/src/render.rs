@@ -1,17 +1,15 @@
 //! Renders a package's templates for one instance, at one place in a plan.
 
-use std::collections::BTreeSet;
-
 use serde_json::{Map, Value, json};
 
 use crate::names::{InstanceId, ObjectKey, check_object_name, text};
-use crate::operator::{Pipe, Resources, Task, TaskSpec, TemplateIx};
+use crate::operator::{Pipe, Resources, Task, TemplateIx};
 use crate::package::OPERATOR_FILE;
 use crate::params::{ValueError, Values, read_values};
 use crate::plan::Place;
 use crate::problem::{LineError, Problem, suggest};
 use crate::spec::Spec;
-use crate::template::{self, Occasion, Rendered};
+use crate::template::{self, RenderContext, Rendered};
 use crate::time::Time;
 use crate::{pipe, yaml};
 
@@ -57,8 +55,8 @@ impl<'a> Renderer<'a> {
 
     pub fn text(&self, template: TemplateIx) -> Result<Rendered, Problem> {
         let file = &self.spec.operator()[template];
-        let occasion = Occasion { seed: self.spec.seed.clone(), file: file.path.clone(), now: self.now };
-        file.template.render(&self.data, occasion).map_err(|error| {
+        let context = RenderContext { seed: self.spec.seed.clone(), file: file.path.clone(), now: self.now };
+        file.template.render(&self.data, context).map_err(|error| {
             let missing = error.message.strip_prefix(template::NO_SUCH_KEY).map(|key| key.trim_matches('"'));
             let names = self.spec.operator().parameters.iter().map(|parameter| parameter.name.as_str());
             let help =
@@ -70,7 +68,8 @@ impl<'a> Renderer<'a> {
     /// The YAML documents that a template gives, each with its line in the template.
     pub fn documents(&self, template: TemplateIx) -> Result<Vec<(Value, usize)>, Problem> {
         let rendered = self.text(template)?;
-        let (mut documents, mut lines_before) = (Vec::new(), 0);
+        let mut documents = Vec::new();
+        let mut lines_before = 0;
         // KUDO's boundary. It shows in a block scalar at a document's end, which loses its newline.
         for part in rendered.text.split("\n---") {
             let source_line = |line| rendered.source_line(lines_before + line);
@@ -96,11 +95,10 @@ impl<'a> Renderer<'a> {
         for &template in templates {
             for (mut document, line) in self.documents(template)? {
                 let is_list = text(&document, "/kind") == "List";
-                let listed = document
-                    .get_mut("items")
-                    .filter(|_| is_list)
-                    .and_then(Value::as_array_mut)
-                    .map(std::mem::take);
+                let listed = match document.get_mut("items") {
+                    Some(Value::Array(items)) if is_list => Some(std::mem::take(items)),
+                    _ => None,
+                };
                 for object in listed.unwrap_or_else(|| vec![document]) {
                     check_object(&object).map_err(|why| self.problem(template, LineError::new(line, why)))?;
                     objects.push(object);
@@ -110,12 +108,13 @@ impl<'a> Renderer<'a> {
         Ok(objects)
     }
 
-    pub fn pipe_pod(&self, task: &Task, pipe: &Pipe, waiter_image: &str) -> Result<Value, Problem> {
+    pub fn pipe_pod(&self, task: &Task, pipe: &Pipe) -> Result<Value, Problem> {
         let name = pipe::name(self.id, self.place, &task.name, pipe::POD_SUFFIX);
-        let mut documents = self.documents(pipe.pod)?.into_iter();
-        let (pod, line) = documents.next().filter(|_| documents.len() == 0).unwrap_or((Value::Null, 1));
-        let pod = pipe::complete_pod(pod, pipe, &name, waiter_image)
-            .and_then(|pod| check_object(&pod).map(|()| pod));
+        let (pod, line) = match <[_; 1]>::try_from(self.documents(pipe.pod)?) {
+            Ok([only]) => only,
+            Err(_) => (Value::Null, 1),
+        };
+        let pod = pipe::complete_pod(pod, pipe, &name).and_then(|pod| check_object(&pod).map(|()| pod));
         pod.map_err(|why| self.problem(pipe.pod, LineError::new(line, why)))
     }
 
@@ -146,54 +145,12 @@ impl<'a> Renderer<'a> {
                 );
             }
             for key in ["labels", "annotations"] {
-                manifest["metadata"]
-                    .get(key)
-                    .into_iter()
-                    .for_each(|map| namespace["metadata"][key] = map.clone());
+                if let Some(map) = manifest["metadata"].get(key) {
+                    namespace["metadata"][key] = map.clone();
+                }
             }
         }
         Ok(namespace)
-    }
-
-    /// Renders all that a task would, and gives the objects that it leaves in the cluster, or the
-    /// first fault of each template.
-    pub fn rehearse(&self, task: &Task) -> Result<BTreeSet<ObjectKey>, Vec<Problem>> {
-        self.spent.set(0);
-        let keys = |Resources(templates): &Resources| {
-            let (mut keys, mut problems) = (BTreeSet::new(), Vec::new());
-            for &template in templates {
-                match self.objects(&Resources(vec![template])) {
-                    Ok(objects) => keys.extend(objects.iter().map(ObjectKey::of)),
-                    Err(problem) => problems.push(problem),
-                }
-            }
-            if problems.is_empty() { Ok(keys) } else { Err(problems) }
-        };
-        match &task.spec {
-            TaskSpec::Apply(resources) => keys(resources),
-            TaskSpec::Delete(resources) => keys(resources).map(|_| BTreeSet::new()),
-            TaskSpec::Toggle(toggle) => {
-                let on = self
-                    .spec
-                    .switch(toggle.parameter)
-                    .map_err(|error| vec![self.bad_switch(task, &error)])?;
-                keys(&toggle.resources).map(|keys| if on { keys } else { BTreeSet::new() })
-            }
-            TaskSpec::Pipe(pipe) => {
-                self.pipe_pod(task, pipe, "").map_err(|problem| vec![problem])?;
-                let named = pipe
-                    .outputs
-                    .iter()
-                    .filter_map(|output| Some((output.kind, self.spec.pipes.get(&output.key)?)));
-                Ok(named.map(|(kind, name)| ObjectKey::new("v1", kind.into(), name)).collect())
-            }
-            TaskSpec::Child(_)
-            | TaskSpec::Dummy(_)
-            | TaskSpec::Custom { .. }
-            | TaskSpec::Remove(_)
-            | TaskSpec::Follow
-            | TaskSpec::Adopt => Ok(BTreeSet::new()),
-        }
     }
 }
 

@@ -30,7 +30,9 @@ fn schema<T: JsonSchema>() -> Value {
 
 fn spec_of<T: JsonSchema>(kinds: &[&str]) -> Value {
     let mut spec = schema::<T>();
-    spec.as_object_mut().into_iter().for_each(|spec| spec.retain(|key, _| key != "$schema"));
+    if let Some(spec) = spec.as_object_mut() {
+        spec.retain(|key, _| key != "$schema");
+    }
     json!({"if": {"properties": {"kind": {"enum": kinds}}}, "then": {"properties": {"spec": spec}}})
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::names::InstanceId;
-use crate::operator::{Child, Operator, ParameterIx, Task};
+use crate::operator::{Child, Operator, ParameterIx, Task, TaskSpec};
 use crate::params::{Mutability, Parameter, ValueError, Values, parse_bool};
 use crate::pipe;
 use crate::template::Seed;
@@ -62,6 +62,12 @@ impl Tree {
         Some((child.instance_name.clone().unwrap_or_else(default), tree))
     }
 
+    /// Whether an instance of this package has values that nothing else could make again.
+    pub fn generates_values(&self) -> bool {
+        let has_pipe = self.operator.tasks().any(|(_, task)| matches!(task.spec, TaskSpec::Pipe(_)));
+        has_pipe || self.operator.draws_random_values()
+    }
+
     /// Every package in the tree, some perhaps more than once.
     pub fn operators(&self) -> Vec<&Arc<Operator>> {
         [&self.operator]
@@ -71,7 +77,7 @@ impl Tree {
     }
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Spec {
     pub tree: Arc<Tree>,
     /// The values that were set. Other parameters follow the package's defaults.
@@ -79,6 +85,16 @@ pub struct Spec {
     /// The object behind each `.Pipes` key. A name, once given, outlasts upgrades.
     pub pipes: BTreeMap<String, String>,
     pub seed: Seed,
+    /// On the way through an upgrade of several hops: the values of parameters that an earlier
+    /// version had and this one lacks. A later hop that has them again takes them up.
+    pub carried: Settings,
+}
+
+/// What an instance's random values and Pipe outputs depend on. It must last as long as the data does.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Generated {
+    pub seed: Seed,
+    pub pipes: BTreeMap<String, String>,
 }
 
 /// How a request alters the values that were set.
@@ -102,22 +118,22 @@ impl Spec {
         tree: Arc<Tree>,
         edit: &Edit,
     ) -> Result<Self, Vec<ValueError>> {
-        let (operator, mut errors) = (&*tree.operator, Vec::new());
-        let kept = before.iter().filter(|_| !edit.exhaustive).flat_map(|spec| &spec.values);
-        let kept = kept.filter(|(name, _)| operator.parameter(name).is_some() && !edit.unset.contains(name));
-        let given: Values =
-            kept.chain(&edit.set).map(|(name, value)| (name.clone(), value.clone())).collect();
+        let operator = &*tree.operator;
+        let earlier = before.map(Self::settings).unwrap_or_default();
+        let mut given = if edit.exhaustive { Values::new() } else { earlier.set };
+        given.retain(|name, _| operator.parameter(name).is_some() && !edit.unset.contains(name));
+        given.extend(edit.set.clone());
+        let mut errors = Vec::new();
         let mut values = operator.accept(&given, &mut errors);
-        let was = |name: &str| {
-            before.and_then(|spec| Some(spec.operator().parameter(name)?.effective(&spec.values)))
-        };
+        let was = |name: &str| earlier.effective.get(name).map(String::as_str);
         let unknown =
             edit.unset.iter().filter(|name| operator.parameter(name).is_none() && was(name).is_none());
         errors.extend(unknown.map(|name| operator.unknown_parameter(name)));
 
         for parameter in &operator.parameters {
-            let (name, is_given) = (&parameter.name, given.contains_key(&parameter.name));
-            let fixed = was(name).filter(|_| parameter.mutability != Mutability::Mutable);
+            let name = &parameter.name;
+            let is_given = given.contains_key(&parameter.name);
+            let fixed = if parameter.mutability == Mutability::Mutable { None } else { was(name) };
             match fixed {
                 Some(fixed)
                     if (is_given || edit.unset.contains(name)) && parameter.effective(&values) != fixed =>
@@ -138,30 +154,63 @@ impl Spec {
                 None => {}
             }
         }
-        let mut pipes = pipe::output_names(id, operator);
-        for (key, name) in &mut pipes {
-            before.and_then(|spec| spec.pipes.get(key)).into_iter().for_each(|old| name.clone_from(old));
+        if !errors.is_empty() {
+            return Err(errors);
         }
-        if errors.is_empty() {
-            Ok(Self { tree, values, pipes, seed: before.map(|spec| spec.seed.clone()).unwrap_or_default() })
-        } else {
-            Err(errors)
-        }
+        let pipes = pipe::output_names(id, operator);
+        let spec = Self { tree, values, pipes, seed: Seed::default(), carried: Settings::default() };
+        Ok(match before {
+            Some(before) if before.tree == spec.tree => Self { values: spec.values, ..before.clone() },
+            Some(before) => spec.with_generated(&before.generated()),
+            None => spec,
+        })
+    }
+
+    /// Makes this the spec of a hop that is not the last, so that it loses nothing which `before` had.
+    pub fn carrying(mut self, before: &Self) -> Self {
+        let mut carried = before.settings();
+        carried.set.retain(|name, _| self.operator().parameter(name).is_none());
+        carried.effective.retain(|name, _| self.operator().parameter(name).is_none());
+        self.pipes.extend(before.pipes.clone());
+        Self { carried, ..self }
     }
 
     /// This spec with some values replaced, unchecked.
     pub fn with(&self, values: &Values) -> Self {
-        let values = self.values.iter().chain(values).map(|(name, value)| (name.clone(), value.clone()));
-        Self {
-            tree: self.tree.clone(),
-            values: values.collect(),
-            pipes: self.pipes.clone(),
-            seed: self.seed.clone(),
+        let mut spec = self.clone();
+        spec.values.extend(values.clone());
+        spec
+    }
+
+    pub fn generated(&self) -> Generated {
+        Generated { seed: self.seed.clone(), pipes: self.pipes.clone() }
+    }
+
+    /// This spec with the seed, and the names of Pipe outputs, that were in use before.
+    pub fn with_generated(mut self, generated: &Generated) -> Self {
+        for (key, name) in &mut self.pipes {
+            if let Some(earlier) = generated.pipes.get(key) {
+                name.clone_from(earlier);
+            }
         }
+        Self { seed: generated.seed.clone(), ..self }
+    }
+
+    /// Whether a run would do the same under either spec.
+    pub fn runs_like(&self, other: &Self) -> bool {
+        self.tree == other.tree && self.seed == other.seed && self.effective() == other.effective()
+    }
+
+    /// The value in force for each of the package's parameters.
+    pub fn effective(&self) -> Values {
+        self.operator().effective(&self.values)
     }
 
     pub fn settings(&self) -> Settings {
-        Settings { set: self.values.clone(), effective: self.operator().effective(&self.values) }
+        let mut settings = self.carried.clone();
+        settings.set.extend(self.values.clone());
+        settings.effective.extend(self.effective());
+        settings
     }
 
     /// The parameters that somebody changed since `before`, in the order of `params.yaml`. One

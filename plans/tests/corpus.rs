@@ -29,7 +29,9 @@ fn every_rendering_matches_go() {
         let tree = Arc::new(Tree::leaf(Arc::new(operator)));
         let edit = Edit { set: serde_json::from_value(expected["set"].clone()).unwrap(), ..Edit::default() };
         let mut spec = Spec::next(&id, None, tree, &edit).unwrap();
-        spec.pipes.iter_mut().for_each(|(key, name)| *name = format!("pipe-{}", key.to_lowercase()));
+        for (key, name) in spec.pipes.iter_mut() {
+            *name = format!("pipe-{}", key.to_lowercase());
+        }
         assert_eq!(json!(spec.settings().effective), expected["params"], "{case}");
 
         let renderer = Renderer::new(&id, &spec, Place { plan: "deploy", phase: "phase", step: "step" });
@@ -55,7 +57,8 @@ fn ranges_agree_with_masterminds() {
     let cases: Vec<Value> =
         serde_json::from_slice(&std::fs::read(table).expect("the corpus is in ../shared/corpus")).unwrap();
     let differing = cases.iter().filter_map(|case| {
-        let (text, version) = (case["range"].as_str().unwrap(), case["version"].as_str().unwrap());
+        let text = case["range"].as_str().unwrap();
+        let version = case["version"].as_str().unwrap();
         let range = Range::parse(text);
         assert_eq!(range.is_err(), case["error"] == "invalid range", "{case}");
         (range.is_ok_and(|range| range.admits(&Version::new(version))) != case["matches"])

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use phaseline_plans::template::{Occasion, Seed, Template, from_json};
+use phaseline_plans::template::{RenderContext, Seed, Template, from_json};
 use phaseline_plans::time::Time;
 use phaseline_plans::yaml;
 use proptest::prelude::*;
@@ -10,7 +10,13 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 fn render(source: &str) -> Option<String> {
-    Some(Template::parse(source).ok()?.render(&from_json(&json!({"A": [1]})), Occasion::default()).ok()?.text)
+    Some(
+        Template::parse(source)
+            .ok()?
+            .render(&from_json(&json!({"A": [1]})), RenderContext::default())
+            .ok()?
+            .text,
+    )
 }
 
 /// Each row is a template and what Go's text/template and sprig print for it, or null where they fail.
@@ -31,12 +37,12 @@ fn strings_are_read_in_base_ten() {
 
 fn for_instance(secret: &str, days: u64, source: &str) -> String {
     let born = Time::default() + Duration::from_secs(1_700_000_000);
-    let occasion = Occasion {
-        seed: Seed { secret: secret.into(), born },
+    let context = RenderContext {
+        seed: Seed::new(secret.into(), born),
         file: "a.yaml".into(),
         now: born + Duration::from_secs(days * 86_400),
     };
-    Template::parse(source).unwrap().render(&from_json(&json!({})), occasion).unwrap().text
+    Template::parse(source).unwrap().render(&from_json(&json!({})), context).unwrap().text
 }
 
 /// If this changes, an upgrade of Phaseline changes the passwords of running databases.
@@ -85,7 +91,8 @@ fn now_is_when_the_run_started() {
 fn openssl_accepts_the_certificates_and_they_renew_at_half_life() {
     let source = r#"{{ $ca := genCA "ca" 365 }}{{ $it := genSignedCert "db" (list "10.0.0.1") (list "db.example") 100 $ca }}
         {{- $ca.Cert }}|{{ $it.Cert }}|{{ $it.Key }}|{{ genPrivateKey "ecdsa" }}"#;
-    let (folder, text) = (tempfile::tempdir().unwrap(), for_instance("s", 0, source));
+    let folder = tempfile::tempdir().unwrap();
+    let text = for_instance("s", 0, source);
     for (name, pem) in ["ca", "cert", "key", "ecdsa"].into_iter().zip(text.split('|')) {
         std::fs::write(folder.path().join(name), pem).unwrap();
     }
@@ -165,7 +172,7 @@ proptest! {
 
     #[test]
     fn a_template_parses_or_names_one_of_its_lines(source in soup(TEMPLATE_PIECES)) {
-        let errors = Template::parse(&source).and_then(|template| template.render(&from_json(&json!({})), Occasion::default()).map_err(|e| vec![e]));
+        let errors = Template::parse(&source).and_then(|template| template.render(&from_json(&json!({})), RenderContext::default()).map_err(|e| vec![e]));
         for error in errors.err().unwrap_or_default() {
             prop_assert!((1..=source.lines().count() + 1).contains(&error.line), "{error}");
         }

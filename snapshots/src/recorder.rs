@@ -58,6 +58,14 @@ impl Cluster for Recorder {
         self.cluster.list(scope, label).await
     }
 
+    async fn list_all(&self, scope: &Scope) -> Result<Vec<Value>, ClusterError> {
+        self.cluster.list_all(scope).await
+    }
+
+    async fn namespaced_kinds(&self) -> Result<Vec<(String, String)>, ClusterError> {
+        self.cluster.namespaced_kinds().await
+    }
+
     async fn apply(
         &self,
         object: &Value,

@@ -115,7 +115,11 @@ impl Scenario {
     /// Replaces the simulated cluster's [`Script`]. On another cluster it does nothing.
     pub fn script(&self, yaml: &str) {
         match Script::from_yaml("script", yaml) {
-            Ok(script) => self.simulation.iter().for_each(|cluster| cluster.script(script.clone())),
+            Ok(script) => {
+                if let Some(cluster) = &self.simulation {
+                    cluster.script(script);
+                }
+            }
             Err(problem) => self.note(format!("!! {problem}")),
         }
     }
@@ -165,14 +169,20 @@ impl Scenario {
         self.heading(heading);
         let checked = async {
             let check = self.engine.check_upgrades(None).await?;
-            check.warnings().iter().for_each(|warning| self.note(format!("warning: {warning}")));
+            for warning in check.warnings().iter() {
+                self.note(format!("warning: {warning}"));
+            }
             let checked = check.wait().await?;
-            checked.warnings.iter().for_each(|warning| self.note(format!("warning: {warning}")));
+            for warning in checked.warnings.iter() {
+                self.note(format!("warning: {warning}"));
+            }
             self.engine.proposals(None).await
         };
         let proposals = timeout(self.patience, checked).await.unwrap_or(Err(Error::Stopped));
         let proposals = proposals.inspect_err(|error| self.note(format!("!! {error}"))).unwrap_or_default();
-        proposals.iter().for_each(|proposal| self.note(describe(proposal)));
+        for proposal in proposals.iter() {
+            self.note(describe(proposal));
+        }
         if proposals.is_empty() {
             self.note("no proposal");
         }
@@ -197,7 +207,8 @@ impl Scenario {
 
     /// Waits until a line under the current heading holds this text.
     pub async fn until(&self, text: &str) {
-        let (transcript, mut notices) = (&self.parts.transcript, self.engine.notices());
+        let transcript = &self.parts.transcript;
+        let mut notices = self.engine.notices();
         let seen = async {
             while let (grown, false) = (transcript.grown.notified(), transcript.has_lately(text)) {
                 futures::future::select(std::pin::pin!(grown), std::pin::pin!(notices.next())).await;

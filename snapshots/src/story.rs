@@ -8,8 +8,7 @@ use phaseline::{InstanceId, Problem, Request, Source};
 use phaseline_plans::problem::suggest;
 use phaseline_plans::yaml::{self, Content, Node};
 
-use crate::Scenario;
-use crate::scenario::NAMESPACE;
+use crate::scenario::{NAMESPACE, Scenario};
 
 const EXPECTED: &str = "expected";
 const VERBS: [&str; 13] = [
@@ -207,8 +206,8 @@ impl Reader<'_> {
 impl Story {
     /// `package` is the folder that requests name unless they say otherwise.
     pub fn parse(file: &str, text: &str, package: &Path, catalogs: &[String]) -> Result<Self, Problem> {
-        let (reader, root) =
-            (Reader { file, package, catalogs }, yaml::parse(text).map_err(|error| error.in_file(file))?);
+        let reader = Reader { file, package, catalogs };
+        let root = yaml::parse(text).map_err(|error| error.in_file(file))?;
         reader.only(&root, &["steps", "brief", EXPECTED])?;
         let steps: Vec<_> =
             reader.list(&root, "steps")?.iter().map(|step| reader.step(step)).collect::<Result<_, _>>()?;

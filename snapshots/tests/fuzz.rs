@@ -10,7 +10,7 @@ use fastrand::Rng;
 use phaseline::simulation::{Script, SimulatedCluster};
 use phaseline::{Engine, InstanceId, MemoryStore, Package, Request};
 use phaseline_plans::package::{Location, archive};
-use phaseline_plans::template::{Occasion, Template, from_json};
+use phaseline_plans::template::{RenderContext, Template, from_json};
 use phaseline_plans::version::{Range, Version};
 use phaseline_plans::yaml;
 use phaseline_snapshots::story::Story;
@@ -81,7 +81,8 @@ fn mutated(dice: &mut Rng, text: &str) -> String {
         .collect();
     for _ in 0..dice.u8(1..4) {
         words.resize(words.len() + 1, "");
-        let (at, other) = (dice.usize(..words.len()), dice.usize(..words.len()));
+        let at = dice.usize(..words.len());
+        let other = dice.usize(..words.len());
         match dice.u8(..6) {
             0 => words.insert(at, PIECES[dice.usize(..PIECES.len())]),
             1 => _ = words.drain(at..words.len().min(at + dice.usize(1..20))),
@@ -94,7 +95,8 @@ fn mutated(dice: &mut Rng, text: &str) -> String {
 
 /// `read` tells whether it accepted the input. Both outcomes must occur, or the mutations miss.
 fn fuzz(samples: &[String], read: impl Fn(usize, &str) -> bool) {
-    let (cases, mut accepted) = (std::env::var("CASES").map_or(300, |cases| cases.parse().unwrap()), 0);
+    let cases = std::env::var("CASES").map_or(300, |cases| cases.parse().unwrap());
+    let mut accepted = 0;
     for seed in 0..cases {
         let mut dice = Rng::with_seed(seed);
         let sample = dice.usize(..samples.len());
@@ -158,7 +160,7 @@ fn template_functions() {
         .filter(|call| !call.contains("derivePassword"));
     fuzz(&Vec::from_iter(calls.map(str::to_owned)), |_, input| {
         Template::parse(input).is_ok_and(|it| {
-            it.render(&from_json(&serde_json::json!({"A": [1]})), Occasion::default()).is_ok()
+            it.render(&from_json(&serde_json::json!({"A": [1]})), RenderContext::default()).is_ok()
         })
     });
 }
@@ -197,8 +199,8 @@ fn indexes() {
         archive::tarball(&paths.into_iter().zip(texts.into_iter().map(String::into_bytes)).collect())
             .unwrap();
     std::fs::write(site.path().join("ledger.tgz"), tarball).unwrap();
-    let (index, file) =
-        (phaseline::catalog::index(site.path(), None).unwrap().yaml, site.path().join("index.yaml"));
+    let index = phaseline::catalog::index(site.path(), None).unwrap().yaml;
+    let file = site.path().join("index.yaml");
     fuzz(&[index], |_, input| {
         std::fs::write(&file, input).unwrap();
         phaseline::catalog::search(&[file.display().to_string()], "").is_ok()

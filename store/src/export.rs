@@ -10,8 +10,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::format::VERSION;
+use crate::memory::MemoryStore;
+use crate::repository::Repository;
 use crate::store::{Commit, Record, Store, StoreError, Table};
-use crate::{MemoryStore, Repository};
 
 const KIND: &str = "PhaselineExport";
 
@@ -45,8 +46,22 @@ fn has(records: &[Record], table: Table) -> bool {
     records.iter().any(|record| record.table == table)
 }
 
+impl Repository {
+    /// The whole state at one moment.
+    pub async fn export(&self) -> Result<Export, StoreError> {
+        let (store, _no_commits) = self.exclusive().await;
+        Export::read(store).await
+    }
+
+    /// Gives the owner that stands in the way, if one does.
+    pub async fn import(&self, export: &Export) -> Result<Option<String>, StoreError> {
+        let (store, _no_commits) = self.exclusive().await;
+        export.write(store).await
+    }
+}
+
 impl Export {
-    pub(crate) async fn read(store: &dyn Store) -> Result<Self, StoreError> {
+    async fn read(store: &dyn Store) -> Result<Self, StoreError> {
         let mut all = BTreeMap::new();
         for table in [Table::Package, Table::Instance, Table::Simulated] {
             for owner in store.owners(table, "", usize::MAX).await? {
@@ -96,10 +111,11 @@ impl Export {
             .and_then(|(line, _)| serde_json::from_str::<Heading>(line).ok())
             .filter(|it| it.kind == KIND);
         let heading = heading.ok_or_else(|| LineError::new(1, "this is not the heading of an export"))?;
-        if heading.format != VERSION {
+        if !(1..=VERSION).contains(&heading.format) {
             return Err(LineError::new(1, StoreError::NewerFormat(heading.format).to_string()));
         }
-        let (copy, mut numbers) = (MemoryStore::new(), BTreeMap::new());
+        let copy = MemoryStore::new();
+        let mut numbers = BTreeMap::new();
         for (line, number) in lines {
             let (owner, records) =
                 parse_line(line).ok_or_else(|| LineError::new(number, "this line is damaged"))?;
@@ -112,18 +128,23 @@ impl Export {
                 format!("the heading counts {} owners, and the file has {}", heading.owners, numbers.len()),
             ));
         }
-        let repository = Repository::new(Arc::new(copy.clone()));
+        let repository = Repository::new(Arc::new(copy.clone()), Arc::default());
         for (owner, number) in &numbers {
             let Some((namespace, name)) = owner.split_once('/') else { continue };
             let id = InstanceId::new(namespace, name);
-            let loaded = async { repository.load(&id).await.and(repository.archive(&id).await) }.await;
+            let loaded = async {
+                repository.load(&id).await?;
+                repository.history(&id).await?;
+                repository.earlier_revisions(&id).await
+            };
+            let loaded = loaded.await;
             loaded.map_err(|error| LineError::new(*number, error.to_string()))?;
         }
         Self::read(&copy).await.map_err(|error| LineError::new(1, error.to_string()))
     }
 
     /// Writes all or, if an owner is there already with other records, none; and then names that one.
-    pub(crate) async fn write(&self, store: &dyn Store) -> Result<Option<String>, StoreError> {
+    async fn write(&self, store: &dyn Store) -> Result<Option<String>, StoreError> {
         const AT_ONCE: usize = 64;
         let mut missing = BTreeSet::new();
         for (owner, records) in &self.0 {

@@ -7,11 +7,13 @@
 pub mod export;
 pub mod format;
 mod memory;
+mod package_cache;
 mod repository;
 mod sled_store;
 mod store;
 
 pub use memory::MemoryStore;
+pub use package_cache::PackageCache;
 pub use repository::Repository;
 pub use sled_store::SledStore;
 pub use store::{Commit, Record, Store, StoreError, Table, Write};

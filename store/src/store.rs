@@ -22,6 +22,12 @@ pub trait Store: Send + Sync + 'static {
     /// Up to `limit` of the owners that have a record in `table`, in order, beginning with the
     /// first that is not less than `from`.
     async fn owners(&self, table: Table, from: &str, limit: usize) -> Result<Vec<String>, StoreError>;
+
+    /// How a person can reach this store, such as the option that names its folder. It is written on
+    /// the objects of its instances, so it must hold no secret.
+    fn location(&self) -> Option<String> {
+        None
+    }
 }
 
 /// Lets an engine and a simulated cluster share one store.
@@ -38,6 +44,10 @@ impl<S: Store + ?Sized> Store for Arc<S> {
     async fn owners(&self, table: Table, from: &str, limit: usize) -> Result<Vec<String>, StoreError> {
         S::owners(self, table, from, limit).await
     }
+
+    fn location(&self) -> Option<String> {
+        S::location(self)
+    }
 }
 
 /// A kind of record.
@@ -46,7 +56,7 @@ impl<S: Store + ?Sized> Store for Arc<S> {
 pub enum Table {
     /// A package's files. The owner is its digest.
     Package,
-    /// An instance's spec, queue and receipts.
+    /// An instance's desired revision, obligations and receipts.
     Instance,
     /// Marks an instance that has work to do.
     Active,
@@ -66,6 +76,10 @@ pub enum Table {
     History,
     /// An object of the simulated cluster.
     Simulated,
+    /// An earlier revision of an instance, with all its values. It never changes once it is written.
+    Revision,
+    /// What a run rendered with, for as long as an object in the inventory comes from that run.
+    Inputs,
 }
 
 impl Table {
@@ -82,6 +96,8 @@ impl Table {
         Self::Pipe,
         Self::History,
         Self::Simulated,
+        Self::Revision,
+        Self::Inputs,
     ];
 
     /// The table that has this [name](Self::name).
@@ -103,6 +119,8 @@ impl Table {
             Self::Pipe => "pipe",
             Self::History => "history",
             Self::Simulated => "simulated",
+            Self::Revision => "revision",
+            Self::Inputs => "inputs",
         }
     }
 }

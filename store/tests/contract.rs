@@ -35,8 +35,8 @@ async fn concurrent_and_large_commits_are_all_there_after_reopening() {
 #[test]
 fn a_newer_or_emptied_store_is_refused() {
     let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("format"), "2\n").unwrap();
-    assert_eq!(SledStore::open(folder.path()).err(), Some(StoreError::NewerFormat(2)));
+    std::fs::write(folder.path().join("format"), "3\n").unwrap();
+    assert_eq!(SledStore::open(folder.path()).err(), Some(StoreError::NewerFormat(3)));
     assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 1, "it must be left untouched");
 
     std::fs::write(folder.path().join("format"), "1\n").unwrap();

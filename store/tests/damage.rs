@@ -35,7 +35,8 @@ async fn is_whole(folder: &Path) -> Result<bool, StoreError> {
 
 #[tokio::test]
 async fn damage_is_reported_and_never_taken_for_less_state() {
-    let (original, mut reported) = (tempfile::tempdir().unwrap(), 0);
+    let original = tempfile::tempdir().unwrap();
+    let mut reported = 0;
     fill(original.path()).await;
     let files = walkdir::WalkDir::new(&original).sort_by_file_name().into_iter().flatten();
     let files: Vec<_> = files
@@ -43,15 +44,17 @@ async fn damage_is_reported_and_never_taken_for_less_state() {
         .map(|it| it.path().strip_prefix(&original).unwrap().to_owned())
         .collect();
     for seed in 0..std::env::var("ROUNDS").map_or(60, |rounds| rounds.parse().unwrap()) {
-        let (mut dice, copy) = (fastrand::Rng::with_seed(seed), tempfile::tempdir().unwrap());
+        let mut dice = fastrand::Rng::with_seed(seed);
+        let copy = tempfile::tempdir().unwrap();
         fs::create_dir(copy.path().join("blobs")).unwrap();
-        files
-            .iter()
-            .for_each(|file| _ = fs::copy(original.path().join(file), copy.path().join(file)).unwrap());
+        for file in files.iter() {
+            _ = fs::copy(original.path().join(file), copy.path().join(file)).unwrap();
+        }
         let victim =
             copy.path().join(if dice.bool() { Path::new("db") } else { &files[dice.usize(..files.len())] });
         let mut bytes = fs::read(&victim).unwrap();
-        let (size, harm) = (bytes.len(), dice.u8(..6));
+        let size = bytes.len();
+        let harm = dice.u8(..6);
         let at = dice.usize(..size);
         match harm {
             0 => bytes.truncate(at),

@@ -54,9 +54,16 @@ impl Failure {
                 "once the cause is mended, {retry} resumes at the failed task; an update with other values runs the plan anew"
             ),
             Error::Cancelled { .. } => {
-                format!("{PROGRAM} plan status --instance {instance}` shows where it stands")
+                format!(
+                    "{PROGRAM} plan status --instance {instance}` shows where it stands, and {retry} resumes it"
+                )
             }
-            Error::Held { .. } => format!("{retry} resumes the latest run that failed or was cancelled"),
+            Error::Held { .. } => format!(
+                "the request is recorded; once the cause is mended, {retry} resumes what stands failed"
+            ),
+            Error::Unknown => {
+                format!("{PROGRAM} plan history --instance {instance}` shows how its runs ended")
+            }
             _ => format!("the request is recorded, and {PROGRAM} resume` goes on with it"),
         };
         Self::new(Exit::Failed, format!("{instance}: {error}")).help(help)
@@ -112,6 +119,11 @@ impl From<Error> for Failure {
             RefusalKind::Uninstalling => {
                 Some("run uninstall again to finish that, and then install anew".into())
             }
+            RefusalKind::OwnedElsewhere => Some(
+                "give the command with the instance's own store or, if it has none, take it over with install --adopt".into(),
+            ),
+            RefusalKind::NoRevision => Some(format!("{PROGRAM} get revisions --instance NAME` lists those that are kept")),
+            RefusalKind::KeyReused => Some("a file may have changed while the command ran; give the command again".into()),
             _ => None,
         };
         Self { exit: Exit::Refused, message: refusal.message, problems: refusal.problems, help }

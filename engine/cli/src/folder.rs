@@ -1,6 +1,6 @@
 //! The state folder: `db/` is the store, `run/` has the lock and the socket, `cache/` has
-//! tarballs from servers, `cluster.json` says whose state this is, and `settings.json` holds the
-//! options that it remembers.
+//! tarballs from servers, `cluster.json` says whose state this is, `settings.json` holds the
+//! options that it remembers, and `used.json` tells a store that was emptied from a new one.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
@@ -19,6 +19,7 @@ use crate::target::Identity;
 
 const CLUSTER: &str = "cluster.json";
 const SETTINGS: &str = "settings.json";
+const USED: &str = "used.json";
 
 #[derive(Clone)]
 pub struct Folder(pub PathBuf);
@@ -41,6 +42,20 @@ impl Folder {
 
     pub fn db(&self) -> PathBuf {
         self.0.join("db")
+    }
+
+    /// A `db/` alone is not enough: a mistyped `--state` may name a folder that has one of its own.
+    pub fn has_store(&self) -> bool {
+        self.db().join("format").is_file() || self.db().join("db").is_file()
+    }
+
+    /// Notes that the store has held an instance, before the last trace of that is removed.
+    pub fn mark_used(&self) -> Result<(), Failure> {
+        self.write(USED, &true)
+    }
+
+    pub fn is_marked_used(&self) -> bool {
+        self.0.join(USED).exists()
     }
 
     pub fn cache(&self) -> PathBuf {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::future::OptionFuture;
 use phaseline::simulation::{Script, SimulatedCluster};
-use phaseline::store::StoreError;
+use phaseline::store::{StoreError, Table};
 use phaseline::{Engine, Error, SledStore, Store};
 use phaseline_kube::controller::Controller;
 use phaseline_kube::{ClusterStore, KubeCluster, Lease};
@@ -14,12 +14,13 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use crate::args::Settings;
+use crate::args::{Command, Settings};
 use crate::execute::Execution;
 use crate::failure::{Exit, Failure};
 use crate::folder::Folder;
+use crate::place::Place;
 use crate::target::Identity;
-use crate::wire::{self, Answer, Call, Frame, Runner};
+use crate::wire::{self, Answer, Call, Frame, Runner, Versioned};
 
 /// By what right this process uses a store.
 pub enum Tenure {
@@ -32,6 +33,8 @@ pub enum Tenure {
 
 pub struct Holder {
     pub engine: Engine,
+    store: Arc<dyn Store>,
+    place: Place,
     controller: Option<Controller>,
     lease: Option<Lease>,
     folder: Folder,
@@ -49,6 +52,7 @@ pub struct Holder {
 impl Holder {
     pub async fn open(
         folder: &Folder,
+        place: Place,
         call: &Call,
         cluster: Option<KubeCluster>,
         tenure: Tenure,
@@ -67,14 +71,17 @@ impl Holder {
         };
         let cluster = cluster.map(|cluster| lease.iter().cloned().fold(cluster, KubeCluster::fenced));
         let controller = call.command.share().zip(cluster.clone()).map(|(share, cluster)| {
-            let controller = share.namespaces.iter().fold(Controller::new(cluster), Controller::namespace);
+            let mut controller = Controller::new(cluster);
+            if let crate::args::Command::Control { check_interval, .. } = call.command {
+                controller = controller.check_interval(check_interval);
+            }
+            let controller = share.namespaces.iter().fold(controller, Controller::namespace);
             share.selector.iter().fold(controller, Controller::selector)
         });
-        let newly_bound = call
-            .cluster
-            .as_ref()
-            .filter(|_| call.command.writes())
-            .map_or(Ok(false), |cluster| folder.bind(cluster))?;
+        let newly_bound = match &call.cluster {
+            Some(cluster) if holds && call.command.writes() => folder.bind(cluster)?,
+            _ => false,
+        };
         let settings = if holds { folder.remember(&call.settings)? } else { call.settings.clone() };
         let simulation = match call.cluster {
             Some(Identity::Simulated) => {
@@ -82,17 +89,31 @@ impl Holder {
             }
             _ => None,
         };
-        let mut builder = Engine::builder(store).cache(folder.cache()).resume(false);
-        builder = simulation.iter().cloned().fold(builder, |builder, cluster| builder.cluster(cluster));
-        builder = cluster.into_iter().fold(builder, |builder, cluster| builder.cluster(cluster));
-        builder = controller.iter().fold(builder, |builder, controller| controller.prepare(builder));
-        builder =
-            settings.history_limit.into_iter().fold(builder, |builder, runs| builder.history_limit(runs));
-        builder = settings.pipe_image.iter().fold(builder, |builder, image| builder.pipe_image(image));
+        let mut builder = Engine::builder(store.clone())
+            .store_location(&place.location)
+            .cache(folder.cache())
+            .resume(false);
+        if let Some(simulation) = &simulation {
+            builder = builder.cluster(simulation.clone());
+        }
+        if let Some(cluster) = cluster {
+            builder = builder.cluster(cluster);
+        }
+        if let Some(controller) = &controller {
+            builder = controller.prepare(builder);
+        }
+        if let Some(runs) = settings.history_limit {
+            builder = builder.history_limit(runs);
+        }
+        if let Some(image) = &settings.pipe_image {
+            builder = builder.pipe_image(image);
+        }
         let pid = std::process::id();
         let role = if call.command.serves() { Runner::Serve { pid } } else { Runner::Command { pid } };
         Ok(Self {
             engine: builder.start().await?,
+            store,
+            place,
             controller,
             lease,
             folder: folder.clone(),
@@ -108,22 +129,24 @@ impl Holder {
     /// Executes this process's own call. If that may take long, others are served meanwhile; they
     /// take over once it has ended.
     pub async fn hold(self, call: Call, frames: mpsc::UnboundedSender<Frame>) -> Result<Answer, Failure> {
-        let (holder, mut server) = (Arc::new(self), JoinSet::new());
-        if call.command.acts() && call.command.writes() && !call.command.no_wait() {
+        let holder = Arc::new(self);
+        let mut server = JoinSet::new();
+        if holder.is_alone && call.command.acts() && call.command.writes() && !call.command.no_wait() {
             server.spawn(holder.clone().serve(holder.folder.listen()?));
         }
         let answer = tokio::select! {
             biased;
-            Some(()) = OptionFuture::from(holder.lease.as_ref().map(Lease::lost)) => {
-                Err(Failure::new(Exit::Failed, "this process has lost the lease").help("nothing is lost: whoever holds it next goes on"))
-            }
+            Some(()) = OptionFuture::from(holder.lease.as_ref().map(Lease::lost)) => Err(lost_lease()),
             answer = holder.execute(call, Runner::Nobody, frames) => answer,
             Some(Err(error)) = OptionFuture::from(holder.controller.clone().map(|it| it.run(holder.engine.clone()))) => {
                 Err(Failure::refused(error).help("`controller manifests` prints the definitions and the rights that it needs"))
             }
-            error = holder.engine.store_failure() => {
+            error = holder.engine.store_failure() => if holder.lease.as_ref().is_some_and(|lease| !lease.is_held()) {
+                // A commit may be the first to notice that the lease has lapsed.
+                Err(lost_lease())
+            } else {
                 Err(Failure::new(Exit::Failed, Error::from(error)).help("nothing that was acknowledged is lost; resume when the store is well"))
-            }
+            },
         };
         holder.leaving.store(true, Ordering::SeqCst);
         server.shutdown().await;
@@ -143,7 +166,12 @@ impl Holder {
         runner: Runner,
         frames: mpsc::UnboundedSender<Frame>,
     ) -> Result<Answer, Failure> {
-        call.cluster.iter().try_for_each(|cluster| self.folder.check(cluster))?;
+        if let Some(cluster) = &call.cluster {
+            self.folder.check(cluster)?;
+        }
+        if !call.command.starts_afresh() {
+            self.look_for_store(&call.command, &frames).await?;
+        }
         if let Some((simulation, faults)) = self.simulation.as_ref().zip(call.faults.as_ref()) {
             simulation.script(Script::from_yaml("--faults", faults)?);
         }
@@ -157,6 +185,42 @@ impl Holder {
         }
         let is_idle = self.is_alone && runner == Runner::Nobody;
         Execution { engine: &self.engine, call: &call, runner, is_idle, frames }.run().await
+    }
+
+    /// A store that has never held an instance counts as missing, whichever command made its folder.
+    /// Its export is refused, since that would replace a good backup with an empty one.
+    async fn look_for_store(
+        &self,
+        command: &Command,
+        frames: &mpsc::UnboundedSender<Frame>,
+    ) -> Result<(), Failure> {
+        let is_in_folder = self.folder.has_store();
+        if is_in_folder && self.folder.is_marked_used() {
+            return Ok(());
+        }
+        if self.holds_anything().await? {
+            if is_in_folder && matches!(command, Command::Gc) {
+                self.folder.mark_used()?;
+            }
+            return Ok(());
+        }
+        let Place { name, options, .. } = &self.place;
+        let missing = format!("the store does not exist: there is no state in {name}");
+        if matches!(command, Command::Export { .. }) {
+            return Err(Failure::refused(missing).help(format!("check {options}; nothing was written")));
+        }
+        _ = frames.send(Frame::Warning(missing));
+        Ok(())
+    }
+
+    /// An instance's packages outlast it, until `gc`.
+    async fn holds_anything(&self) -> Result<bool, StoreError> {
+        for table in [Table::Instance, Table::Package] {
+            if !self.store.owners(table, "", 1).await?.is_empty() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     async fn serve(self: Arc<Self>, listener: UnixListener) {
@@ -174,8 +238,9 @@ impl Holder {
     /// A guest that leaves ends its own waiting, and none of its plans.
     async fn attend(self: Arc<Self>, stream: UnixStream) -> Option<()> {
         let (from, mut to) = stream.into_split();
-        let (mut from, (frames, mut outbox)) = (BufReader::new(from).lines(), mpsc::unbounded_channel());
-        let call = wire::receive::<Call>(&mut from).await?;
+        let mut from = BufReader::new(from).lines();
+        let (frames, mut outbox) = mpsc::unbounded_channel();
+        let call = wire::receive(&mut from).await?.map(|Versioned::V2(call)| call);
         let execute = async move {
             let needs_engine = call.as_ref().is_ok_and(|call| call.command.acts() || call.command.writes());
             let answer = async { self.execute(call?, self.role, frames.clone()).await }.await;
@@ -202,4 +267,9 @@ impl Holder {
             _ = from.next_line() => None,
         }
     }
+}
+
+fn lost_lease() -> Failure {
+    Failure::new(Exit::Failed, "this process has lost the lease")
+        .help("nothing is lost: whoever holds it next goes on")
 }

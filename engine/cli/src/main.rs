@@ -8,13 +8,16 @@ mod execute;
 mod failure;
 mod folder;
 mod holder;
+mod host;
 mod http;
 mod local;
 mod output;
+mod place;
 mod prepare;
 mod seat;
 mod session;
 mod target;
+mod tls;
 mod wire;
 
 use std::process::ExitCode;
@@ -32,8 +35,7 @@ fn main() -> ExitCode {
     let Cli { global, command } =
         Cli::from_arg_matches(&args::help::command().get_matches()).unwrap_or_else(|error| error.exit());
     output::log::start(global.log_format, command.stays_up());
-    #[expect(deprecated, reason = "the other provider needs more than Rust and a C compiler to build")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    tls::install_provider();
     output::log::keep_caught_panics_quiet();
     let mut printer = Printer::new(&global);
     let outcome = match command {
@@ -49,9 +51,9 @@ fn main() -> ExitCode {
         Top::Controller(Controller::Manifests { image, replicas, share }) => {
             Ok(Answer::Manifests(local::manifests::all(&global, &image, replicas, &share)))
         }
-        Top::Controller(Controller::Run { mut share, listen }) => {
+        Top::Controller(Controller::Run { mut share, check_interval, listen }) => {
             share.namespaces.extend(global.namespace.clone());
-            stateful(Command::Control { share, listen }, global, &mut printer)
+            stateful(Command::Control { share, check_interval, listen }, global, &mut printer)
         }
     };
     ExitCode::from(printer.finish(outcome))
@@ -60,7 +62,8 @@ fn main() -> ExitCode {
 /// The runtime, and with it the store, is gone before the lock is; and the lock is gone before the
 /// answer is printed, so that a slow reader of it holds up nobody.
 fn stateful(command: Command, global: Global, printer: &mut Printer) -> Result<Answer, Failure> {
-    let (mut lock, runtime) = (None, tokio::runtime::Runtime::new().map_err(Failure::refused)?);
+    let mut lock = None;
+    let runtime = tokio::runtime::Runtime::new().map_err(Failure::refused)?;
     let outcome =
         runtime.block_on(async { Session::open(global, command).await?.run(printer, &mut lock).await });
     // A catalog that hangs must not hold up the end.

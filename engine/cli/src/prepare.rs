@@ -24,9 +24,8 @@ pub fn prepare(command: &mut Command) -> Result<(), Failure> {
             locate(package.as_mut(), versions)?;
             merge(values)
         }
-        Command::Update { change: Change { values, .. } } | Command::Plan(Plan::Trigger { values, .. }) => {
-            merge(values)
-        }
+        Command::Update { change: Change { values, .. }, .. }
+        | Command::Plan(Plan::Trigger { values, .. }) => merge(values),
         Command::Policy(Policy::Set { versions, .. }) => locate(None, versions),
         Command::Import { file, text } => {
             let file =
@@ -43,7 +42,8 @@ pub fn read_text(path: &Path) -> Result<String, Problem> {
 }
 
 fn read_up_to(path: &Path, limit: u64) -> Result<String, Problem> {
-    let (name, mut bytes) = (path.display().to_string(), Vec::new());
+    let name = path.display().to_string();
+    let mut bytes = Vec::new();
     let read = |file: File| match file.metadata()?.len() {
         size if size > limit => Ok(size),
         _ => file.take(limit + 1).read_to_end(&mut bytes).map(|size| size as u64),

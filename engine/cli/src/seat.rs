@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use phaseline::cluster::ClusterErrorKind;
 use phaseline::{Cluster, ObjectRef};
 use phaseline_kube::{ClusterStore, Election, KubeCluster, Lease};
 use serde_json::json;
@@ -22,11 +21,12 @@ pub struct Seat {
 }
 
 impl Seat {
-    pub const ASK_EVERY: Duration = Duration::from_millis(500);
+    pub const ASK_EVERY: Duration = Election::ASK_EVERY;
 
     pub fn new(client: kube::Client, storage: &Storage, share: Option<&Share>) -> Result<Self, Failure> {
         let shard = storage.shard.clone().or(share.and_then(Share::shard)).unwrap_or("default".into());
-        let (namespace, name) = (storage.store_namespace.clone(), format!("phaseline-{shard}"));
+        let namespace = storage.store_namespace.clone();
+        let name = format!("phaseline-{shard}");
         phaseline_plans::names::check_label(&name)
             .map_err(|why| Failure::refused(format!("--shard: {why}")))?;
         let election = Election::new(client.clone(), &namespace, &name, storage.lease_duration);
@@ -76,15 +76,10 @@ impl Seat {
 
     /// Tells whether this process now leads. During an outage it does not.
     pub async fn try_win(&mut self) -> Result<bool, Failure> {
-        match self.election.try_win().await {
-            Ok(lease) => self.lease = lease,
-            Err(error) if error.kind == ClusterErrorKind::Outage => {}
-            Err(error) => {
-                let failure = Failure::refused(format!("the Lease {} cannot be had: {error}", self.place()));
-                return Err(failure
-                    .help("--store-namespace names a namespace in which you may write Leases and Secrets"));
-            }
-        }
+        self.lease = self.election.win_within(Duration::ZERO).await.map_err(|error| {
+            Failure::refused(format!("the Lease {} cannot be had: {error}", self.place()))
+                .help("--store-namespace names a namespace in which you may write Leases and Secrets")
+        })?;
         Ok(self.lease.is_some())
     }
 }

@@ -19,12 +19,14 @@ use crate::args::{Command, Global, StoreKind};
 use crate::failure::{DAMAGED, Exit, Failure};
 use crate::folder::Folder;
 use crate::holder::{Holder, Tenure};
+use crate::host;
 use crate::http;
 use crate::output::{Printer, what_goes_on};
+use crate::place::Place;
 use crate::prepare::{prepare, read_text};
 use crate::seat::Seat;
 use crate::target::{self, Identity};
-use crate::wire::{self, Answer, Call, Frame, Runner};
+use crate::wire::{self, Answer, Call, Frame, Runner, Versioned};
 
 /// Less than the 30 s that Kubernetes gives a pod.
 const GRACE: Duration = Duration::from_secs(10);
@@ -87,25 +89,30 @@ impl Session {
         };
         let namespace =
             global.namespace.clone().or(config.as_ref().map(|config| config.default_namespace.clone()));
-        let (connection, identity) = match config.filter(|_| connects) {
-            Some(config) => {
+        let (connection, identity) = match config {
+            Some(config) if connects => {
                 target::connect(config).await.map(|(cluster, identity)| (Some(cluster), Some(identity)))?
             }
-            None => (None, global.simulate.then_some(Identity::Simulated)),
+            _ => (None, global.simulate.then_some(Identity::Simulated)),
         };
-        let seat = connection
-            .as_ref()
-            .filter(|_| in_cluster)
-            .map(|it| Seat::new(it.client.clone(), &global.storage, command.share()));
-        let (seat, cluster) = (seat.transpose()?, connection.map(|connection| connection.cluster));
+        let seat = match &connection {
+            Some(connection) if in_cluster => {
+                Some(Seat::new(connection.client.clone(), &global.storage, command.share())?)
+            }
+            _ => None,
+        };
+        let cluster = connection.map(|connection| connection.cluster);
         let folder = seat.as_ref().map_or(folder.clone(), |seat| folder.for_cluster_store(&seat.place()));
-        identity.iter().try_for_each(|identity| folder.check(identity))?;
+        if let Some(identity) = &identity {
+            folder.check(identity)?;
+        }
         let call = Call {
             namespace: namespace.unwrap_or("default".into()),
             namespace_given: global.namespace.is_some(),
-            cluster: identity.filter(|_| command.acts()),
+            cluster: if command.acts() { identity } else { None },
             settings: global.settings.clone(),
             key: uuid::Uuid::new_v4().to_string(),
+            user: if command.writes() { host::user() } else { None },
             accepted: None,
             live: false,
             faults,
@@ -128,15 +135,15 @@ impl Session {
         printer
             .begin(&self.global, self.global.simulate || self.folder.cluster()? == Some(Identity::Simulated));
         self.call.live = printer.is_live();
-        let (serves, timeout, runner) =
-            (self.call.command.serves(), self.call.command.timeout(), self.runner.subscribe());
+        let serves = self.call.command.serves();
+        let timeout = self.call.command.timeout();
+        let runner = self.runner.subscribe();
         let timed_out = async {
             _ = runner.clone().wait_for(Option::is_some).await;
             sleep(timeout.unwrap_or(Duration::MAX)).await;
         };
-        let [interrupt, terminate] = [SignalKind::interrupt(), SignalKind::terminate()].map(signal);
-        let (mut interrupt, mut terminate) =
-            (interrupt.map_err(Failure::refused)?, terminate.map_err(Failure::refused)?);
+        let mut interrupt = signal(SignalKind::interrupt()).map_err(Failure::refused)?;
+        let mut terminate = signal(SignalKind::terminate()).map_err(Failure::refused)?;
         if let Some(address) = self.call.command.listen().and_then(|listen| listen.address) {
             printer.tell(&format!(
                 "Listening on http://{}",
@@ -161,11 +168,11 @@ impl Session {
     async fn leave(&mut self, grace: Duration) {
         self.leaving.store(true, Ordering::SeqCst);
         let lease = self.seat.as_mut().and_then(|seat| seat.lease.take());
-        if let Some(engine) = self.engine.send_replace(None).filter(|_| lease.is_some() || !grace.is_zero()) {
-            engine.drain(grace).await;
-        }
-        if let Some(lease) = lease {
-            _ = tokio::time::timeout(GRACE, lease.release()).await;
+        match (self.engine.send_replace(None), lease) {
+            (Some(engine), Some(lease)) => lease.resign(&engine, grace).await,
+            (None, Some(lease)) => lease.release().await,
+            (Some(engine), None) if !grace.is_zero() => engine.drain(grace).await,
+            _ => {}
         }
     }
 
@@ -181,25 +188,26 @@ impl Session {
             Some(seat) => {
                 return self.hold(Tenure::Reader(Arc::new(seat.snapshot().await?)), printer).await;
             }
-            None if !self.folder.db().exists() && self.folder.cluster()?.is_some() => {
+            None if self.folder.has_store() => {}
+            // A process that is making the store binds the folder afterwards, so look once more.
+            None if self.folder.cluster()?.is_some() && !self.folder.has_store() => {
                 let failure = Failure::refused(format!(
                     "the stored state is damaged: {} is missing",
                     self.folder.db().display()
                 ));
                 return Err(failure.help(DAMAGED));
             }
-            None if (self.call.command.acts() && self.call.command.writes()) || self.folder.db().exists() => {
-            }
+            None if self.call.command.creates_store() => {}
             None => return self.hold(Tenure::Reader(Arc::new(MemoryStore::new())), printer).await,
         }
         self.folder.create()?;
         // One that stays up for the cluster must lead, and cannot do its work through another.
-        let (visits, mut told) = (
-            !self.call.command.serves() || (self.seat.is_none() && self.call.command.share().is_none()),
-            None,
-        );
-        let mut complain_at = Some(Instant::now() + Duration::from_secs(if visits { 5 } else { 0 }))
-            .filter(|_| self.seat.is_none());
+        let must_lead =
+            self.call.command.serves() && (self.seat.is_some() || self.call.command.share().is_some());
+        let visits = !must_lead;
+        let mut told = None;
+        let patience = Duration::from_secs(if visits { 5 } else { 0 });
+        let mut complain_at = self.seat.is_none().then(|| Instant::now() + patience);
         loop {
             let holds = match &mut self.seat {
                 Some(seat) => seat.try_win().await?,
@@ -221,7 +229,9 @@ impl Session {
                     Some(answer) => return answer,
                     None => {
                         complain_at = None;
-                        self.seat.iter_mut().for_each(Seat::renew_patience);
+                        if let Some(seat) = &mut self.seat {
+                            seat.renew_patience();
+                        }
                     }
                 },
                 None if complain_at.take_if(|at| *at < Instant::now()).is_some() => {
@@ -250,7 +260,11 @@ impl Session {
     }
 
     async fn hold(&mut self, tenure: Tenure, printer: &mut Printer) -> Result<Answer, Failure> {
-        let holder = Holder::open(&self.folder, &self.call, self.cluster.clone(), tenure).await?;
+        let place = match &self.seat {
+            Some(seat) => Place::in_cluster(seat.place(), &self.global.storage, self.call.command.share()),
+            None => Place::in_folder(&self.folder),
+        };
+        let holder = Holder::open(&self.folder, place, &self.call, self.cluster.clone(), tenure).await?;
         self.engine.send_replace(Some(holder.engine.clone()));
         self.leaving = holder.leaving.clone();
         let (frames, mut inbox) = mpsc::unbounded_channel();
@@ -265,7 +279,7 @@ impl Session {
     /// `None` if the holder goes before it has answered.
     async fn visit(&mut self, stream: UnixStream, printer: &mut Printer) -> Option<Result<Answer, Failure>> {
         let (from, mut to) = stream.into_split();
-        wire::send(&mut to, &self.call).await.ok()?;
+        wire::send(&mut to, &Versioned::V2(self.call.clone())).await.ok()?;
         let mut from = BufReader::new(from).lines();
         loop {
             match wire::receive(&mut from).await? {
@@ -278,7 +292,7 @@ impl Session {
 
     fn take(&mut self, frame: Frame, printer: &mut Printer) {
         match frame {
-            Frame::Accepted { instance, runner } => {
+            Frame::Accepted { request, runner } => {
                 if self.call.command.serves() {
                     printer.tell(&match runner {
                         Runner::Nobody => {
@@ -289,7 +303,7 @@ impl Session {
                         }
                     });
                 }
-                self.call.accepted = instance;
+                self.call.accepted = request;
                 self.runner.send_replace(Some(runner));
             }
             Frame::Warning(text) => printer.warn(&text),

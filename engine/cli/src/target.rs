@@ -3,13 +3,9 @@
 use std::fmt;
 use std::time::Duration;
 
-use hyper_timeout::TimeoutConnector;
-use hyper_util::client::legacy::{self as hyper, connect::HttpConnector};
-use hyper_util::rt::{TokioExecutor, TokioTimer};
-use kube::client::ConfigExt;
 use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError};
 use phaseline::cluster::{ClusterError, ClusterErrorKind};
-use phaseline::{Cluster, ObjectRef};
+use phaseline::{Backoff, Cluster, ObjectRef};
 use phaseline_kube::KubeCluster;
 use serde::{Deserialize, Serialize};
 
@@ -74,31 +70,9 @@ pub async fn config(global: &Global) -> Result<Config, Failure> {
         };
         Failure::refused(format!("there is no usable kubeconfig: {why}")).help(OR_SIMULATE)
     })?;
-    config.default_retry = false;
     let name = http::HeaderValue::from_static(concat!("phaseline/", env!("CARGO_PKG_VERSION")));
     config.headers.push((http::header::USER_AGENT, name));
     Ok(config)
-}
-
-/// kube's own leaves Nagle's algorithm on, so that the first request of each connection waits 40 ms
-/// for the server to acknowledge the end of the TLS handshake.
-fn client(config: Config) -> kube::Result<kube::Client> {
-    if config.proxy_url.is_some() {
-        return config.try_into();
-    }
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    tcp.set_nodelay(true);
-    let mut connector = TimeoutConnector::new(config.rustls_https_connector_with_connector(tcp)?);
-    connector.set_connect_timeout(config.connect_timeout);
-    connector.set_write_timeout(config.write_timeout);
-    let service = tower::ServiceBuilder::new()
-        .layer(config.base_uri_layer())
-        .option_layer(config.auth_layer()?)
-        .layer(config.extra_headers_layer()?)
-        .map_err(tower::BoxError::from)
-        .service(hyper::Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector));
-    Ok(kube::Client::new(service, config.default_namespace))
 }
 
 pub struct Connection {
@@ -115,7 +89,7 @@ pub async fn connect(config: Config) -> Result<(Connection, Identity), Failure> 
         Failure::refused(format!("{server}{way}: {why}"))
             .help(format!("check that the cluster is up; or {OR_SIMULATE}"))
     };
-    let client = client(config).map_err(|error| match error {
+    let client = phaseline_kube::build_client(config).map_err(|error| match error {
         kube::Error::ProxyProtocolUnsupported { .. } => {
             Failure::refused(format!("{server}{way}: the proxy's protocol is not supported"))
                 .help("begin its URL with http://, https:// or socks5://")
@@ -123,20 +97,7 @@ pub async fn connect(config: Config) -> Result<(Connection, Identity), Failure> 
         error => unusable(&error),
     })?;
     let cluster = KubeCluster::new(client.clone());
-    let identify = async {
-        // A hiccup is outlasted, and a server that is down is reported within two seconds.
-        let mut pauses = [50, 100, 200, 400, 800].map(Duration::from_millis).into_iter();
-        loop {
-            match kube_system(&cluster).await {
-                Err(error) if error.kind == ClusterErrorKind::Outage => {
-                    let asked = error.retry_after.map(|pause| pause.max(Duration::from_millis(100)));
-                    tokio::time::sleep(asked.or_else(|| pauses.next()).ok_or(error)?).await
-                }
-                answer => return answer,
-            }
-        }
-    };
-    let uid = tokio::time::timeout(REACH_WITHIN, identify).await;
+    let uid = tokio::time::timeout(REACH_WITHIN, identify(&cluster)).await;
     let uid = uid.map_err(|_| {
         unusable(&format!("the cluster cannot be reached: no answer within {} s", REACH_WITHIN.as_secs()))
     })?;
@@ -144,7 +105,31 @@ pub async fn connect(config: Config) -> Result<(Connection, Identity), Failure> 
     Ok((Connection { client, cluster }, Identity::Real { server, uid }))
 }
 
-/// Its UID, if the user may read it. The cluster learns its version on the way, for the request to come.
+/// Outlasts a hiccup, and reports a server that is down within two seconds. A server that says when to
+/// ask again is up, so it is asked for as long as it says so.
+async fn identify(cluster: &KubeCluster) -> Result<Option<String>, ClusterError> {
+    const BACKOFF: Backoff =
+        Backoff { first: Duration::from_millis(50), longest: Duration::from_millis(800) };
+    const RETRIES: u32 = 5;
+    let mut failures = 0;
+    loop {
+        let error = match kube_system(cluster).await {
+            Err(error) if error.kind == ClusterErrorKind::Outage => error,
+            answer => return answer,
+        };
+        let pause = match error.retry_after {
+            Some(asked) => asked.max(Duration::from_millis(100)),
+            None if failures == RETRIES => return Err(error),
+            None => {
+                failures += 1;
+                BACKOFF.pause(failures, std::process::id().into())
+            }
+        };
+        tokio::time::sleep(pause).await;
+    }
+}
+
+/// The UID of `kube-system`, if the user may read it. The cluster learns its version on the way, for the request to come.
 async fn kube_system(cluster: &KubeCluster) -> Result<Option<String>, ClusterError> {
     let namespace = ObjectRef::new("v1", "Namespace", None, "kube-system");
     let (live, version) = tokio::join!(cluster.get(&namespace), cluster.version());

@@ -4,9 +4,9 @@
 use std::collections::BTreeMap;
 
 use phaseline::preview::{Drift, Preview};
-use phaseline::status::{InstanceStatus, PlanOutline, RunSummary, Timeline};
+use phaseline::status::{InstanceStatus, Revision, RunSummary, StatusTree, Timeline};
 use phaseline::upgrades::{Explanation, Proposal};
-use phaseline::{InstanceId, Notice, ObjectRef};
+use phaseline::{InstanceId, Notice, ObjectRef, Status};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{self, AsyncBufRead, AsyncWrite, AsyncWriteExt, Lines};
@@ -14,6 +14,13 @@ use tokio::io::{self, AsyncBufRead, AsyncWrite, AsyncWriteExt, Lines};
 use crate::args::{Command, Settings};
 use crate::failure::{Exit, Failure};
 use crate::target::Identity;
+
+/// A holder of another release must refuse the call, and not skip the options that it does not
+/// know: without `--keep-objects`, an uninstall deletes. Rename the variant when an option is added.
+#[derive(Serialize, Deserialize)]
+pub enum Versioned {
+    V2(Call),
+}
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Call {
@@ -26,22 +33,32 @@ pub struct Call {
     pub faults: Option<String>,
     /// Makes the call safe to send again, to the next holder.
     pub key: String,
-    /// The instance for which an earlier holder has accepted it.
-    pub accepted: Option<InstanceId>,
+    /// Who gives the command, which the holder's own environment does not tell.
+    pub user: Option<String>,
+    /// Set if an earlier holder has accepted it.
+    pub accepted: Option<Accepted>,
     /// The caller draws trees, rather than printing notices.
     pub live: bool,
+}
+
+/// The instance for which a request is on disk.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Accepted {
+    pub instance: InstanceId,
+    /// Tells it from a later instance of the same name. Absent if it was gone at once.
+    pub uid: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum Frame {
     /// The request is on disk, or the work has been taken up.
     Accepted {
-        instance: Option<InstanceId>,
+        request: Option<Accepted>,
         runner: Runner,
     },
     Warning(String),
     Notice(Notice),
-    Trees(Vec<Tree>),
+    Trees(Vec<StatusTree>),
     Done(Box<Result<Answer, Failure>>),
 }
 
@@ -55,9 +72,10 @@ pub enum Runner {
 
 #[derive(Serialize, Deserialize)]
 pub enum Answer {
-    Status(Tree),
+    Status(StatusTree),
     Instances(Vec<InstanceStatus>),
     History(Vec<RunSummary>),
+    Revisions(Vec<Revision>),
     Params(BTreeMap<String, String>),
     Objects(Vec<ObjectRef>),
     Collected(Vec<String>),
@@ -81,7 +99,11 @@ pub enum Answer {
     /// The same in every output format.
     Verbatim(String),
     Preview(Preview),
-    Drift(Vec<Drift>),
+    Drift {
+        drifts: Vec<Drift>,
+        /// Any of them makes the command fail.
+        exit_code: bool,
+    },
     Chart(Chart),
     /// Kubernetes objects, for kubectl.
     Manifests(Vec<serde_json::Value>),
@@ -94,7 +116,7 @@ pub struct Report {
     pub instance: InstanceId,
     pub ending: Ending,
     /// Absent once the instance is uninstalled.
-    pub tree: Option<Tree>,
+    pub tree: Option<StatusTree>,
     pub kept: Vec<ObjectRef>,
     /// The engine chose the version, so the user wants to hear it.
     pub upgraded: bool,
@@ -104,18 +126,16 @@ pub struct Report {
 pub enum Ending {
     /// With the plans that ran.
     Complete(Vec<String>),
+    /// The instance's state says so, and which plans ran for the request is no longer known.
+    Converged,
     Recorded(Vec<String>, Runner),
     /// Whether a run was there to be stopped.
     Stopped(bool),
-    Failed(Failure),
-}
-
-/// An instance and its descendants.
-#[derive(Serialize, Deserialize)]
-pub struct Tree {
-    pub status: InstanceStatus,
-    pub plans: Vec<PlanOutline>,
-    pub children: Vec<Tree>,
+    Failed {
+        /// The plan that ended badly, and how. Absent if no one plan is the cause.
+        plan: Option<(String, Status)>,
+        failure: Failure,
+    },
 }
 
 /// A run, and those that its children made meanwhile, each with the place of the step that waited.

@@ -50,11 +50,12 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_server_that_is_gone_is_only_probed_and_one_answer_ends_that() {
-        let (breaker, mut made) = (Breaker::default(), 0);
+        let breaker = Breaker::default();
+        let mut made = 0;
         for _ in 0..1000 {
             let call = async {
                 made += 1;
-                Err::<(), _>(Fault::Transport("refused".into()))
+                Err::<(), _>(Fault::transport("refused"))
             };
             assert_eq!(breaker.call(call).await.unwrap_err().message(), "refused");
             tokio::time::sleep(Duration::from_millis(1)).await;

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use futures::future::try_join_all;
 use http::Method;
 use phaseline::cluster::Served;
 use serde_json::Value;
@@ -16,6 +17,7 @@ use crate::transport;
 pub struct Resource {
     pub plural: String,
     namespaced: bool,
+    listable: bool,
 }
 
 #[derive(Default)]
@@ -38,6 +40,27 @@ async fn listed(client: &kube::Client, path: &str, key: &str) -> Result<Vec<Valu
         Err(Fault::Answer { code: 404, .. }) => Ok(Vec::new()),
         document => Ok(document?[key].as_array().cloned().unwrap_or_default()),
     }
+}
+
+/// The kinds of one API version.
+async fn resources(client: &kube::Client, api_version: &str) -> Result<BTreeMap<String, Resource>, Fault> {
+    let mut kinds = BTreeMap::new();
+    for resource in listed(client, &root(api_version), "resources").await? {
+        // A name with a slash is that of a subresource.
+        if let Some(plural) = resource["name"].as_str().filter(|name| !name.contains('/'))
+            && let Some(kind) = resource["kind"].as_str()
+        {
+            let namespaced = resource["namespaced"] == true;
+            let listable = resource["verbs"].as_array().is_some_and(|verbs| verbs.contains(&"list".into()));
+            kinds.insert(kind.to_owned(), Resource { plural: plural.into(), namespaced, listable });
+        }
+    }
+    Ok(kinds)
+}
+
+/// A group's API versions. The server lists the best first.
+fn api_versions(versions: &[Value]) -> Vec<String> {
+    versions.iter().filter_map(|version| version["groupVersion"].as_str().map(str::to_owned)).collect()
 }
 
 impl Discovery {
@@ -92,11 +115,41 @@ impl Discovery {
         Ok(None)
     }
 
+    /// The API version and name of each kind that lives in namespaces and can be listed, in the best
+    /// version that has it. It asks afresh, and fails if any group does not answer, because callers take
+    /// a kind that is missing here to have no objects.
+    pub async fn namespaced_kinds(&self, client: &kube::Client) -> Result<Vec<(String, String)>, Fault> {
+        let groups = transport::send(client, Method::GET, "/apis", None).await?;
+        let groups =
+            groups["groups"].as_array().ok_or_else(|| Fault::transport("the answer lists no groups"))?;
+        let mut all_versions = vec!["v1".to_owned()];
+        for group in groups {
+            all_versions.extend(api_versions(group["versions"].as_array().map_or(&[], Vec::as_slice)));
+        }
+        let answers =
+            try_join_all(all_versions.iter().map(|api_version| resources(client, api_version))).await?;
+
+        let mut found = BTreeMap::new();
+        let mut known = self.known.write().await;
+        for (api_version, kinds) in all_versions.into_iter().zip(answers) {
+            let group = api_version.split_once('/').map_or("", |(group, _)| group);
+            for (kind, resource) in &kinds {
+                if resource.namespaced && resource.listable {
+                    found.entry((group.to_owned(), kind.clone())).or_insert_with(|| api_version.clone());
+                }
+            }
+            // A version that was not known stays so, lest it be taken for its group's best.
+            if let Some(remembered) = known.get_mut(&api_version) {
+                *remembered = kinds;
+            }
+        }
+        Ok(found.into_iter().map(|((_, kind), api_version)| (api_version, kind)).collect())
+    }
+
     pub async fn forget(&self, api_version: &str) {
         self.known.write().await.remove(api_version);
     }
 
-    /// The server lists a group's versions best first.
     async fn versions(&self, client: &kube::Client, group: &str, kind: &str) -> Result<Vec<String>, Fault> {
         let has_it = |(api_version, kinds): &(&String, &BTreeMap<_, _>)| {
             api_version.split('/').next() == Some(group) && kinds.contains_key(kind)
@@ -105,10 +158,7 @@ impl Discovery {
             return Ok(vec![api_version.clone()]);
         }
         let versions = listed(client, &format!("/apis/{group}"), "versions").await?;
-        Ok(versions
-            .iter()
-            .filter_map(|version| version["groupVersion"].as_str().map(str::to_owned))
-            .collect())
+        Ok(api_versions(&versions))
     }
 
     async fn find(
@@ -126,15 +176,8 @@ impl Discovery {
         transport::in_time(async {
             let _asking = turn.lock().await;
             if remembered().await.is_none() {
-                let resources = listed(client, &root(api_version), "resources").await?;
-                let kinds = resources.iter().filter_map(|resource| {
-                    let plural = resource["name"].as_str().filter(|name| !name.contains('/'))?.to_owned();
-                    Some((
-                        resource["kind"].as_str()?.to_owned(),
-                        Resource { plural, namespaced: resource["namespaced"] == true },
-                    ))
-                });
-                self.known.write().await.insert(api_version.to_owned(), kinds.collect());
+                let kinds = resources(client, api_version).await?;
+                self.known.write().await.insert(api_version.to_owned(), kinds);
             }
             Ok(remembered().await)
         })

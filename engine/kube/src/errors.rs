@@ -2,16 +2,23 @@
 //! server-side apply a typo in a manifest is a 500, and so is a webhook that is down.
 
 use std::error::Error as _;
+use std::sync::Arc;
 use std::time::Duration;
 
 use phaseline::cluster::{ClusterError, ClusterErrorKind};
+use phaseline::store::StoreError;
 use serde_json::Value;
 
 use crate::redact;
 
 #[derive(Clone, Debug)]
 pub enum Fault {
-    Transport(String),
+    /// The server was not reached, or its answer did not arrive.
+    Transport {
+        message: String,
+        /// Only errors of the connection are kept. Others may quote an object or a credential.
+        source: Option<Arc<kube::Error>>,
+    },
     Credentials(String),
     Answer {
         code: u16,
@@ -23,6 +30,10 @@ pub enum Fault {
 }
 
 impl Fault {
+    pub fn transport(message: impl Into<String>) -> Self {
+        Self::Transport { message: message.into(), source: None }
+    }
+
     /// The body is a `Status`, or else plain text, as from a proxy or with some 429s.
     pub fn answer(code: u16, body: &[u8], retry_after: Option<Duration>) -> Self {
         let status: Value = serde_json::from_slice(body).unwrap_or_default();
@@ -50,7 +61,8 @@ impl Fault {
     }
 
     pub fn message(&self) -> &str {
-        let (Self::Transport(message) | Self::Credentials(message) | Self::Answer { message, .. }) = self;
+        let (Self::Transport { message, .. } | Self::Credentials(message) | Self::Answer { message, .. }) =
+            self;
         message
     }
 
@@ -61,8 +73,20 @@ impl Fault {
 
     /// The server itself has not answered, though a load balancer may have.
     pub fn is_silence(&self) -> bool {
-        matches!(self, Self::Transport(_))
+        matches!(self, Self::Transport { .. })
             || matches!(self, Self::Answer { code: 502..=504, message, .. } if message.starts_with("HTTP "))
+    }
+
+    pub fn is_outage(&self) -> bool {
+        ClusterError::from(self.clone()).kind == ClusterErrorKind::Outage
+    }
+
+    /// How long the server has asked us to wait, or zero.
+    pub fn retry_after(&self) -> Duration {
+        match self {
+            Self::Answer { retry_after: Some(pause), .. } => *pause,
+            _ => Duration::ZERO,
+        }
     }
 
     pub fn is_conflict(&self) -> bool {
@@ -87,16 +111,38 @@ impl From<kube::Error> for Fault {
             kube::Error::UpgradeConnection(kube::client::UpgradeConnectionError::ProtocolSwitch(code)) => {
                 Self::answer(code.as_u16(), b"the server refused to exec in the pod", None)
             }
-            _ => Self::Transport(root),
+            error if is_of_connection(&error) => {
+                Self::Transport { message: root, source: Some(error.into()) }
+            }
+            _ => Self::transport(root),
         }
+    }
+}
+
+fn is_of_connection(error: &kube::Error) -> bool {
+    match error {
+        kube::Error::HyperError(_) => true,
+        kube::Error::Service(cause) => cause.is::<hyper_util::client::legacy::Error>(),
+        _ => false,
+    }
+}
+
+impl From<Fault> for StoreError {
+    fn from(fault: Fault) -> Self {
+        Self::Unavailable(ClusterError::from(fault).message)
     }
 }
 
 impl From<Fault> for ClusterError {
     fn from(fault: Fault) -> Self {
         let (code, message, about, retry_after) = match fault {
-            Fault::Transport(why) => {
-                return Self::new(ClusterErrorKind::Outage, format!("the cluster cannot be reached: {why}"));
+            Fault::Transport { message, source } => {
+                let error =
+                    Self::new(ClusterErrorKind::Outage, format!("the cluster cannot be reached: {message}"));
+                return match source {
+                    Some(source) => error.with_source(source),
+                    None => error,
+                };
             }
             Fault::Credentials(why) => {
                 return Self::new(

@@ -18,7 +18,7 @@ pub async fn read_file(
 ) -> Result<Vec<u8>, ClusterError> {
     let api: Api<Pod> = Api::namespaced(client.clone(), pod.namespace.as_deref().unwrap_or(""));
     let fatal = |message: String| Ok(Err(ClusterError::new(ClusterErrorKind::Fatal, message)));
-    let cut_short = || Fault::Transport("the connection to the pod was cut".into());
+    let cut_short = || Fault::transport("the connection to the pod was cut");
     // No shell is involved, and a path that looks like an option stays a path.
     let path = if path.starts_with('/') { path.to_owned() } else { format!("./{path}") };
     in_time(async {

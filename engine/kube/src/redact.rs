@@ -27,7 +27,9 @@ pub fn values(mut message: &str) -> String {
 
 /// Skips a value as Go prints it: up to a delimiter outside all quotes and brackets.
 fn after_value(text: &str) -> &str {
-    let (mut depth, mut quoted, mut escaped) = (0usize, false, false);
+    let mut depth = 0usize;
+    let mut quoted = false;
+    let mut escaped = false;
     for (at, c) in text.char_indices() {
         match c {
             _ if std::mem::take(&mut escaped) => {}
@@ -47,7 +49,10 @@ fn after_value(text: &str) -> &str {
 pub fn secret_data(mut error: ClusterError, object: &Value) -> ClusterError {
     /// Replacing shorter text would garble the message, and so give the text away.
     const SHORTEST: usize = 4;
-    let data = object["data"].as_object().filter(|_| object["kind"] == "Secret").into_iter().flatten();
+    if object["kind"] != "Secret" {
+        return error;
+    }
+    let data = object["data"].as_object().into_iter().flatten();
     for encoded in data.filter_map(|(_, value)| value.as_str()) {
         let decoded = BASE64_STANDARD.decode(encoded).unwrap_or_default();
         let text = String::from_utf8_lossy(&decoded);

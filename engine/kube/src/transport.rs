@@ -1,4 +1,4 @@
-//! One request and its answer, within a deadline.
+//! Requests and their answers, each within a deadline.
 
 use std::time::Duration;
 
@@ -12,10 +12,16 @@ use crate::errors::Fault;
 pub const JSON: &str = "application/json";
 pub const APPLY: &str = "application/apply-patch+yaml";
 pub const MERGE: &str = "application/merge-patch+json";
+/// Asks for a list of metadata, or for whole objects from a server that cannot give that.
+pub const METADATA_ONLY: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
 /// Just above the 34 s after which the API server gives up on a write, so that a write of ours
 /// has either landed or failed by the time that we stop waiting for it.
 const DEADLINE: Duration = Duration::from_secs(40);
+
+/// How many objects one page of a list has.
+const PAGE: usize = 250;
 
 pub fn encode(text: &str) -> String {
     const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
@@ -24,7 +30,7 @@ pub fn encode(text: &str) -> String {
 
 /// kube's client has no read timeout of its own.
 pub async fn in_time<T>(call: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
-    let silence = || Fault::Transport(format!("no answer within {} s", DEADLINE.as_secs()));
+    let silence = || Fault::transport(format!("no answer within {} s", DEADLINE.as_secs()));
     tokio::time::timeout(DEADLINE, call).await.unwrap_or_else(|_| Err(silence()))
 }
 
@@ -33,6 +39,33 @@ pub async fn get(client: &kube::Client, path: &str) -> Result<Option<Value>, Fau
     match send(client, Method::GET, path, None).await {
         Err(fault) if fault.is_not_found() => Ok(None),
         answer => answer.map(Some),
+    }
+}
+
+/// Takes the objects out of a list.
+pub fn take_items(list: &mut Value) -> Vec<Value> {
+    list.get_mut("items").and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default()
+}
+
+/// Reads a collection page by page. The server takes every page from the state that it had at the
+/// first, so the result is consistent whatever is written meanwhile. An empty `selector` selects all.
+pub async fn list(
+    client: &kube::Client,
+    path: &str,
+    selector: &str,
+    accept: &str,
+) -> Result<Vec<Value>, Fault> {
+    let first_page = format!("{path}?labelSelector={}&limit={PAGE}", encode(selector));
+    let mut url = first_page.clone();
+    let mut items = Vec::new();
+    loop {
+        let request = Request::get(url).header(header::ACCEPT, accept).body(Body::empty());
+        let mut page = exchange(client, request).await?;
+        items.extend(take_items(&mut page));
+        match page["metadata"]["continue"].as_str() {
+            Some(token) if !token.is_empty() => url = format!("{first_page}&continue={}", encode(token)),
+            _ => return Ok(items),
+        }
     }
 }
 
@@ -50,12 +83,15 @@ pub async fn send(
         }
         None => request.body(Body::empty()),
     };
+    exchange(client, request).await
+}
+
+async fn exchange(client: &kube::Client, request: http::Result<Request<Body>>) -> Result<Value, Fault> {
     in_time(async {
         let (head, body) = client.send(request.map_err(kube::Error::HttpError)?).await?.into_parts();
         let bytes = body.collect_bytes().await?;
         if head.status.is_success() {
-            return serde_json::from_slice(&bytes)
-                .map_err(|_| Fault::Transport("the answer is not JSON".into()));
+            return serde_json::from_slice(&bytes).map_err(|_| Fault::transport("the answer is not JSON"));
         }
         let seconds =
             head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());

@@ -7,8 +7,11 @@ const UNKNOWN: &str = ": field not declared in schema";
 
 /// Gives the paths that were dropped.
 pub fn drop_named(object: &mut Value, message: &str) -> Vec<String> {
-    let lines = message.lines().filter(|_| message.starts_with("failed to create typed patch object"));
-    let paths = lines
+    if !message.starts_with("failed to create typed patch object") {
+        return Vec::new();
+    }
+    let paths = message
+        .lines()
         .filter_map(|line| line.strip_suffix(UNKNOWN))
         .map(|line| line.split_once("): .").map_or(line.trim(), |(lead, _)| &line[lead.len() + 3..]));
     paths.filter(|path| drop_path(object, path)).map(str::to_owned).collect()

@@ -1,21 +1,24 @@
 //! Lists and then watches, and lists again after anything has gone wrong.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, future};
 use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind};
 use kube::runtime::watcher::{self, Event};
+use phaseline::Backoff;
 use phaseline::cluster::{ClusterError, ClusterErrorKind, Scope, WATCHED_LABEL, WatchEvent};
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
-use crate::KubeCluster;
+use crate::discovery::Discovery;
+use crate::errors::Fault;
+use crate::retry::Pauses;
 
 const REDISCOVER_AFTER: Duration = Duration::from_secs(5);
 const LIST_WITHIN: Duration = Duration::from_secs(65);
-const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const BACKOFF: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(30) };
 
 /// The items of a list do not say what they are.
 pub fn typed(mut object: Value, scope: &Scope) -> Value {
@@ -26,16 +29,20 @@ pub fn typed(mut object: Value, scope: &Scope) -> Value {
     object
 }
 
-pub fn watch(cluster: KubeCluster, scope: Scope) -> BoxStream<'static, WatchEvent> {
+pub fn watch(
+    client: kube::Client,
+    discovery: Arc<Discovery>,
+    scope: Scope,
+) -> BoxStream<'static, WatchEvent> {
     let open = move |()| {
-        let (cluster, scope) = (cluster.clone(), scope.clone());
+        let client = client.clone();
+        let discovery = discovery.clone();
+        let scope = scope.clone();
         async move {
-            match cluster.discovery.resource(&cluster.client, &scope.api_version, &scope.kind).await {
-                Ok(resource) => follow(cluster.client, scope, &resource.plural),
+            match discovery.resource(&client, &scope.api_version, &scope.kind).await {
+                Ok(resource) => follow(client, scope, &resource.plural),
                 Err(fault) => {
-                    let pause = stream::once(tokio::time::sleep(REDISCOVER_AFTER))
-                        .filter_map(|()| future::ready(None));
-                    stream::iter([WatchEvent::Failed(fault.into())]).chain(pause).boxed()
+                    stream::iter([WatchEvent::Failed(fault.into())]).chain(silence(REDISCOVER_AFTER)).boxed()
                 }
             }
         }
@@ -48,10 +55,16 @@ pub fn watch(cluster: KubeCluster, scope: Scope) -> BoxStream<'static, WatchEven
 pub fn steady(
     api: Api<DynamicObject>,
     config: watcher::Config,
-) -> BoxStream<'static, Result<Event<DynamicObject>, String>> {
+) -> BoxStream<'static, Result<Event<DynamicObject>, ClusterError>> {
     let events = watcher::watcher(api.clone(), config.clone()).boxed();
-    let first =
-        Steady { api, config, events, pause: Duration::ZERO, is_listing: true, since: Instant::now() };
+    let first = Steady {
+        api,
+        config,
+        events,
+        is_listing: true,
+        pauses: Pauses::new(BACKOFF),
+        began_at: Instant::now(),
+    };
     stream::unfold(first, |mut steady| async { Some((steady.next().await, steady)) }).boxed()
 }
 
@@ -59,31 +72,53 @@ struct Steady {
     api: Api<DynamicObject>,
     config: watcher::Config,
     events: BoxStream<'static, watcher::Result<Event<DynamicObject>>>,
-    /// Before `events` began.
-    pause: Duration,
     is_listing: bool,
-    /// When that pause began.
-    since: Instant,
+    pauses: Pauses,
+    /// When the present watcher began, or will begin once its pause is over.
+    began_at: Instant,
 }
 
 impl Steady {
-    async fn next(&mut self) -> Result<Event<DynamicObject>, String> {
+    async fn next(&mut self) -> Result<Event<DynamicObject>, ClusterError> {
         let patience = if self.is_listing { LIST_WITHIN } else { Duration::MAX };
         let error = match timeout(patience, self.events.next()).await {
             Ok(Some(Ok(event))) => {
                 self.is_listing = matches!(event, Event::Init | Event::InitApply(_));
                 return Ok(event);
             }
-            Ok(Some(Err(error))) => error.to_string(),
-            Ok(None) | Err(_) => "the list has had no answer".into(),
+            Ok(Some(Err(error))) => outage(error),
+            Ok(None) | Err(_) => ClusterError::new(ClusterErrorKind::Outage, "the list has had no answer"),
         };
-        let has_lasted = self.since.elapsed() > self.pause + LONGEST_PAUSE;
-        self.pause = (self.pause * 2 * u32::from(!has_lasted)).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
-        let pause = stream::once(tokio::time::sleep(self.pause)).filter_map(|()| future::ready(None));
-        self.events = pause.chain(watcher::watcher(self.api.clone(), self.config.clone())).boxed();
-        (self.is_listing, self.since) = (true, Instant::now());
+        // A watcher that has lasted this long was well, so its error is the first of a new series.
+        if self.began_at.elapsed() > BACKOFF.longest {
+            self.pauses = Pauses::new(BACKOFF);
+        }
+        let pause = self.pauses.next_pause();
+        self.events = silence(pause).chain(watcher::watcher(self.api.clone(), self.config.clone())).boxed();
+        self.is_listing = true;
+        self.began_at = Instant::now() + pause;
         Err(error)
     }
+}
+
+/// A watch recovers by itself, so whatever breaks it counts as an outage.
+fn outage(error: watcher::Error) -> ClusterError {
+    let outage = ClusterError::new(ClusterErrorKind::Outage, error.to_string());
+    let (watcher::Error::InitialListFailed(cause)
+    | watcher::Error::WatchStartFailed(cause)
+    | watcher::Error::WatchFailed(cause)) = error
+    else {
+        return outage;
+    };
+    match Fault::from(cause) {
+        Fault::Transport { source: Some(source), .. } => outage.with_source(source),
+        _ => outage,
+    }
+}
+
+/// A stream that ends after a while, with no item.
+fn silence<T: Send + 'static>(span: Duration) -> BoxStream<'static, T> {
+    stream::once(tokio::time::sleep(span)).filter_map(|()| future::ready(None)).boxed()
 }
 
 fn follow(client: kube::Client, scope: Scope, plural: &str) -> BoxStream<'static, WatchEvent> {
@@ -113,7 +148,7 @@ fn follow(client: kube::Client, scope: Scope, plural: &str) -> BoxStream<'static
             Ok(Event::InitDone) => Some(WatchEvent::Listed(std::mem::take(&mut listed))),
             Ok(Event::Apply(object)) => Some(WatchEvent::Changed(plain(object))),
             Ok(Event::Delete(object)) => Some(WatchEvent::Deleted(plain(object))),
-            Err(error) => Some(WatchEvent::Failed(ClusterError::new(ClusterErrorKind::Outage, error))),
+            Err(error) => Some(WatchEvent::Failed(error)),
         })
     });
     events.boxed()

@@ -103,6 +103,8 @@ macro_rules! contract {
 
 contract!(
     kinds,
+    contents_of_a_namespace,
+    lists_at_once,
     preconditions,
     managers,
     watches,
@@ -130,13 +132,65 @@ async fn kinds(Place { cluster, .. }: Place) {
     }
 }
 
+async fn contents_of_a_namespace(place: Place) {
+    let kinds = place.cluster.namespaced_kinds().await.unwrap();
+    let versions_of = |kind: &str| -> Vec<&str> {
+        kinds.iter().filter(|(_, name)| name == kind).map(|(api_version, _)| api_version.as_str()).collect()
+    };
+    assert_eq!(versions_of("ConfigMap"), ["v1"]);
+    assert_eq!(versions_of("Deployment"), ["apps/v1"]);
+    assert_eq!(versions_of("HorizontalPodAutoscaler"), ["autoscaling/v2"]);
+    // These have no namespace, cannot be listed, or are subresources.
+    for kind in ["Namespace", "ClusterRole", "Binding", "Scale"] {
+        assert!(versions_of(kind).is_empty(), "{kind}");
+    }
+
+    // They take more than one page, and bear no label.
+    let names: Vec<_> = (0..260).map(|number| format!("s{number:03}")).collect();
+    for name in &names {
+        let mut secret = place.object("v1", "Secret", name, "data", json!({}));
+        secret["metadata"]["labels"] = json!({});
+        place.create(&secret).await;
+    }
+    let expected: Vec<_> =
+        names.iter().map(|name| ObjectRef::new("v1", "Secret", Some(&place.namespace), name)).collect();
+    for namespace in [Some(place.namespace.as_str()), None] {
+        let listed = place.cluster.list_all(&Scope::new("v1", "Secret", namespace)).await.unwrap();
+        let ours = listed
+            .iter()
+            .filter(|object| namespace.is_some() || text(object, "namespace") == place.namespace);
+        assert_eq!(ours.map(ObjectRef::of).collect::<Vec<_>>(), expected);
+    }
+}
+
+async fn lists_at_once(place: Place) {
+    // There are more of them than one request takes, and every third has no object.
+    let values: Vec<_> = (0..70).map(|number| format!("v{number}")).collect();
+    let has_object = |number: usize| !number.is_multiple_of(3);
+    for (_, value) in values.iter().enumerate().filter(|(number, _)| has_object(*number)) {
+        let mut object = place.config_map(value, json!({}));
+        object["metadata"]["labels"]["of"] = value.as_str().into();
+        place.create(&object).await;
+    }
+
+    let scope = Scope::new("v1", "ConfigMap", Some(&place.namespace));
+    let lists = values.iter().map(|value| place.cluster.list(&scope, ("of", value)));
+    for (number, listed) in futures::future::join_all(lists).await.into_iter().enumerate() {
+        let listed = listed.unwrap();
+        let names: Vec<_> = listed.iter().map(|object| text(object, "name")).collect();
+        assert_eq!(names, Vec::from_iter(has_object(number).then_some(values[number].as_str())));
+    }
+}
+
 async fn preconditions(place: Place) {
-    let (cluster, manifest) = (&place.cluster, place.config_map("a", json!({"k": "1"})));
+    let cluster = &place.cluster;
+    let manifest = place.config_map("a", json!({"k": "1"}));
     let at = ObjectRef::of(&manifest);
     assert_eq!(class(cluster.apply(&manifest, "one", Some("nobody")).await), Some(Conflict));
     assert_eq!(class(cluster.patch(&at, &json!({})).await), Some(Conflict));
     let first = place.create(&manifest).await;
-    let (uid, version) = (text(&first, "uid"), text(&first, "resourceVersion"));
+    let uid = text(&first, "uid");
+    let version = text(&first, "resourceVersion");
     assert_eq!(class(cluster.apply(&manifest, "one", None).await), Some(Conflict));
     assert_eq!(class(cluster.apply(&manifest, "one", Some("nobody")).await), Some(Conflict));
     assert_eq!(
@@ -169,7 +223,8 @@ async fn managers(place: Place) {
 
 async fn watches(place: Place) {
     let early = place.create(&place.config_map("early", json!({}))).await;
-    let (at, mut unlabelled) = (ObjectRef::of(&early), place.config_map("unlabelled", json!({})));
+    let at = ObjectRef::of(&early);
+    let mut unlabelled = place.config_map("unlabelled", json!({}));
     unlabelled["metadata"]["labels"] = json!({});
     let mut events = place.cluster.watch(&Scope::of(&at));
     assert!(
@@ -197,7 +252,7 @@ async fn invalid_objects(place: Place) {
         (place.object("example.com/v1", "Unheard", "a", "spec", json!({})), MayClear),
     ] {
         let error = place.cluster.apply(&object, "one", None).await.unwrap_err();
-        assert!(error.kind == expected && !error.message.contains("918273"), "{error:?}");
+        assert!(error.kind == expected && !format!("{error:?}").contains("918273"), "{error:?}");
     }
     let job = place.create(&place.workload("batch/v1", "Job", "old")).await;
     let error = place
@@ -219,8 +274,8 @@ async fn workloads(place: Place) {
         ("batch/v1", "Job", "/status/conditions/0/status", json!("True")),
     ] {
         let live = place.create(&place.workload(api_version, kind, "app")).await;
-        let (at, pods) =
-            (ObjectRef::of(&live), Scope::of(&ObjectRef::new("v1", "Pod", Some(&place.namespace), "")));
+        let at = ObjectRef::of(&live);
+        let pods = Scope::of(&ObjectRef::new("v1", "Pod", Some(&place.namespace), ""));
         assert_eq!(live.pointer(field), None, "{kind}");
         place.until(&at, |live| live.unwrap().pointer(field) == Some(&done)).await;
         assert_eq!(place.cluster.list(&pods, ("app", &at.name)).await.unwrap().len(), 1, "{kind}");
@@ -250,7 +305,8 @@ async fn definitions(place: Place) {
 async fn finalizers(place: Place) {
     let mut held = place.config_map("held", json!({}));
     held["metadata"]["finalizers"] = json!(["example.com/hold"]);
-    let (at, live) = (ObjectRef::of(&held), place.create(&held).await);
+    let at = ObjectRef::of(&held);
+    let live = place.create(&held).await;
     place.cluster.delete(&at, text(&live, "uid"), None).await.unwrap();
     assert!(place.cluster.get(&at).await.unwrap().unwrap()["metadata"]["deletionTimestamp"].is_string());
     place.cluster.patch(&at, &json!({"metadata": {"finalizers": null}})).await.unwrap();
@@ -260,7 +316,8 @@ async fn finalizers(place: Place) {
 async fn files(place: Place) {
     let pod =
         place.object("v1", "Pod", "reader", "spec", json!({"containers": [{"name": "c", "image": "app"}]}));
-    let (at, path) = (ObjectRef::of(&place.create(&pod).await), format!("/{}", place.namespace));
+    let at = ObjectRef::of(&place.create(&pod).await);
+    let path = format!("/{}", place.namespace);
     if place.namespace != Place::simulated().namespace {
         std::fs::write(bed().join("podfs").join(&place.namespace), "SIMULATED=no\n").unwrap();
     }
@@ -283,6 +340,10 @@ async fn only_a_real_server_has_schemas_namespaces_and_missing_files() {
     twice["spec"]["template"]["spec"]["containers"][0]["env"] = json!([{"name": "A"}, {"name": "A"}]);
     assert_eq!(class(place.cluster.apply(&twice, "one", None).await), Some(Fatal));
 
+    place.create(&place.object("v1", "Secret", "s", "data", json!({"key": "c2VjcmV0"}))).await;
+    let listed = place.cluster.list_all(&Scope::new("v1", "Secret", Some(&place.namespace))).await.unwrap();
+    assert_eq!(listed[0].get("data"), None);
+
     let mut homeless = place.config_map("a", json!({}));
     homeless["metadata"]["namespace"] = "nowhere".into();
     let error = place.cluster.apply(&homeless, "one", None).await.unwrap_err();
@@ -300,5 +361,9 @@ async fn a_server_that_hangs_up_is_an_outage() {
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let config = Config::new(format!("http://{}", listener.local_addr().unwrap()).parse().unwrap());
     std::thread::spawn(move || listener.incoming().for_each(drop));
-    assert_eq!(class(KubeCluster::new(config.try_into().unwrap()).version().await), Some(Outage));
+    let cluster = KubeCluster::new(phaseline_kube::build_client(config).unwrap());
+    let error = cluster.version().await.unwrap_err();
+    assert_eq!(error.kind, Outage);
+    assert!(std::error::Error::source(&error).is_some());
+    assert_eq!(class(cluster.namespaced_kinds().await), Some(Outage));
 }

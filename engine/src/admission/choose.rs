@@ -9,40 +9,56 @@ use phaseline_plans::spec::Tree;
 use phaseline_plans::version::{Listing, Policy, PolicyEdit, relations};
 use phaseline_store::Table;
 
-use super::{Brief, Leeway, Options, Resolver, range};
-use crate::catalog::Offer;
-use crate::error::{Error, Refusal, RefusalKind, refused};
-use crate::request::{self, Source};
-use crate::scheduler::{Scheduler, heavy};
+use super::translate::range;
+use super::{Brief, Resolver};
+use crate::base::catalog::{Candidates, Offer, ResolveOptions};
+use crate::base::error::{Error, Refusal, RefusalKind, refused};
+use crate::base::request::{self, Source};
+use crate::base::sync::heavy;
+use crate::scheduler::Scheduler;
 
-/// The package's name and, unless it is to be looked up, the package.
-pub(super) fn wanted(resolver: &mut Resolver, source: &Source) -> Result<(String, Option<Offer>), Refusal> {
-    let location = match source {
-        Source::Name(name) => return Ok((name.clone(), None)),
-        Source::Path(path) => Location::open(path).map_err(Refusal::unreadable)?,
-        Source::Url(url) => resolver.catalogs.download(url)?,
-        Source::Package(package) => Location::Memory(package.clone()),
-    };
-    resolver.given(location).map(|offer| (offer.listing.name.clone(), Some(offer)))
+/// The package that a request names.
+pub(super) struct Given {
+    pub name: String,
+    /// Both are `None` if the package is to be looked up by its name.
+    pub offer: Option<Offer>,
+    pub digest: Option<String>,
 }
+
+impl Given {
+    pub fn read(resolver: &mut Resolver, source: &Source) -> Result<Self, Refusal> {
+        let location = match source {
+            Source::Name(name) => return Ok(Self { name: name.clone(), offer: None, digest: None }),
+            Source::Path(path) => Location::open(path).map_err(Refusal::unreadable)?,
+            Source::Url(url) => resolver.catalogs.download(url)?,
+            Source::Package(package) => Location::Memory(package.clone()),
+        };
+        let (offer, digest) = resolver.given(location)?;
+        Ok(Self { name: offer.listing.name.clone(), offer: Some(offer), digest: Some(digest) })
+    }
+}
+
+/// A version whose tree has turned out to break a relation.
+pub(super) type RuledOut = (Arc<Listing>, Refusal);
 
 pub(super) struct Choice<'a> {
     pub scheduler: &'a Scheduler,
     pub id: &'a InstanceId,
-    pub options: &'a request::Options,
+    pub options: &'a request::RequestOptions,
     pub policy: &'a PolicyEdit,
-    pub given: Option<(String, Option<Offer>)>,
-    /// Versions whose trees have turned out to break a relation.
-    pub ruled_out: &'a [(Arc<Listing>, Refusal)],
+    pub given: Option<&'a Given>,
+    pub ruled_out: &'a [RuledOut],
 }
 
 impl Choice<'_> {
     /// The catalogs and the policy that the instance is to have.
     fn terms<'b>(&'b self, before: Option<&'b Instance>) -> (&'b [String], Policy) {
-        let remembered =
-            before.map(|instance| &instance.head.catalogs).filter(|_| self.options.catalogs.is_empty());
+        let catalogs = match before {
+            Some(instance) if self.options.catalogs.is_empty() => &instance.head.catalogs,
+            _ => &self.options.catalogs,
+        };
         let policy = before.map(|instance| instance.head.policy.clone()).unwrap_or_default();
-        (remembered.unwrap_or(&self.options.catalogs), policy.edited(self.policy))
+        (catalogs, policy.edited(self.policy))
     }
 
     pub async fn tree(
@@ -51,13 +67,13 @@ impl Choice<'_> {
         before: Option<&Instance>,
     ) -> Result<Arc<Tree>, Error> {
         let (catalogs, policy) = self.terms(before);
-        let installed = before.map(|instance| &instance.head.spec.tree);
-        let leeway = Leeway {
+        let installed = before.map(|instance| &instance.head.spec().tree);
+        let allowed = ResolveOptions {
             allow_downgrade: self.options.allow_downgrade,
             ignore_edges: self.options.ignore_edges,
             keep_pinned: false,
         };
-        let mut options = heavy(|| self.options(resolver, catalogs, installed, &policy, leeway))?;
+        let mut options = heavy(|| self.options(resolver, catalogs, installed, &policy, allowed))?;
 
         let package = options.offers[0].listing.name.clone();
         let table = if options.offers.iter().any(|offer| offer.listing.has_relations()) {
@@ -77,7 +93,7 @@ impl Choice<'_> {
         };
         let others: Vec<_> = others.filter(|(_, other)| matters(other)).collect();
 
-        let choose = |options: &Options| options.choose(&self.id.name, &others);
+        let choose = |options: &Candidates| options.choose(&self.id.name, &others);
         let first_reason = |refusal| self.ruled_out.first().map_or(refusal, |(_, first)| first.clone());
         let option = heavy(|| resolver.best(&mut options, choose)).map_err(first_reason)?;
         let hops = options.hops(option);
@@ -86,7 +102,7 @@ impl Choice<'_> {
         let is_held = options.fitting().next() != Some(option)
             || !self.ruled_out.is_empty()
             || Some(option) == options.installed;
-        if is_held && option != newest && !matches!(self.given, Some((_, Some(_)))) {
+        if is_held && option != newest && self.given.is_none_or(|given| given.offer.is_none()) {
             let listing = options.offers[newest].listing.clone();
             let objections = others.iter().flat_map(|(name, other)| {
                 [
@@ -100,7 +116,7 @@ impl Choice<'_> {
                 .catalogs
                 .warn(format!("{listing} is newer, and is ruled out by: {}", reasons.join("; ")));
         }
-        Ok(heavy(|| resolver.walk(Brief { catalogs, leeway, limit: None }, &hops, installed))?)
+        Ok(heavy(|| resolver.walk(Brief { catalogs, allowed, limit: None }, &hops, installed))?)
     }
 
     fn options(
@@ -109,10 +125,11 @@ impl Choice<'_> {
         catalogs: &[String],
         installed: Option<&Arc<Tree>>,
         policy: &Policy,
-        leeway: Leeway,
-    ) -> Result<Options, Refusal> {
+        allowed: ResolveOptions,
+    ) -> Result<Candidates, Refusal> {
         let own = installed.map(|tree| tree.operator.listing.name.clone());
-        let (name, given) = self.given.clone().unwrap_or_else(|| (own.clone().unwrap_or_default(), None));
+        let name = self.given.map(|given| &given.name).or(own.as_ref()).cloned().unwrap_or_default();
+        let given = self.given.and_then(|given| given.offer.clone());
         if let Some(installed) = own.filter(|own| *own != name) {
             return Err(refused(instance::Refusal::OtherOperator {
                 name: self.id.name.clone(),
@@ -123,16 +140,13 @@ impl Choice<'_> {
         if given.is_none() && resolver.catalogs.versions(catalogs, &name)?.is_empty() {
             return Err(resolver.catalogs.unknown(catalogs, &name));
         }
-        let start = self
-            .options
-            .starting_version
-            .as_deref()
-            .filter(|_| installed.is_none())
-            .map(range)
-            .transpose()?;
+        let start = match (&self.options.starting_version, installed) {
+            (Some(version), None) => Some(range(version)?),
+            _ => None,
+        };
         // A starting version says which versions are wanted as a range does, pre-releases included.
         let policy = &Policy { version: policy.version.clone().or(start.clone()), ..policy.clone() };
-        let mut options = resolver.options(catalogs, &name, given, installed, policy, leeway)?;
+        let mut options = resolver.options(catalogs, &name, given, installed, policy, allowed)?;
         if let Some(start) = start.filter(|start| policy.version.as_ref() != Some(start)) {
             options.demand(RefusalKind::Constraints, format!("starting version {start}"), |_, listing| {
                 start.admits(&listing.version)
@@ -147,7 +161,8 @@ impl Choice<'_> {
 
     /// Refuses constraints that neither the installed version nor any that it can reach satisfies.
     pub fn check_policy(&self, resolver: &mut Resolver, instance: &Instance) -> Result<(), Refusal> {
-        let ((catalogs, policy), tree) = (self.terms(Some(instance)), &instance.head.destination().tree);
+        let (catalogs, policy) = self.terms(Some(instance));
+        let tree = &instance.head.destination().tree;
         let options = heavy(|| {
             resolver.options(
                 catalogs,
@@ -155,7 +170,7 @@ impl Choice<'_> {
                 None,
                 Some(tree),
                 &policy,
-                Leeway::default(),
+                ResolveOptions::default(),
             )
         });
         match options {

@@ -1,11 +1,11 @@
 //! What "be this" comes to: an install, an upgrade, an update, or nothing.
 
-use phaseline_plans::instance::{Instance, Life};
+use phaseline_plans::instance::{Instance, Life, Purpose, Work};
 use phaseline_plans::package::Location;
 use phaseline_plans::spec::{Edit, Spec};
 use phaseline_plans::version::PolicyEdit;
 
-use crate::request::{Options, Source, Verb};
+use crate::base::request::{RequestOptions, Source, Verb};
 
 pub fn verb(before: Option<&Instance>, source: &Source, policy: &PolicyEdit) -> Verb {
     match before {
@@ -29,17 +29,22 @@ fn has_package(Instance { head, .. }: &Instance, source: &Source, policy: &Polic
     is_same && head.policy.edited(policy).admits(&operator.listing)
 }
 
-pub fn is_met(instance: &Instance, source: &Source, policy: &PolicyEdit, options: &Options) -> bool {
-    let (head, spec) = (&instance.head, instance.head.destination());
+pub fn is_met(instance: &Instance, source: &Source, policy: &PolicyEdit, options: &RequestOptions) -> bool {
+    let head = &instance.head;
+    let spec = head.destination();
     let edit = Edit { set: options.values.clone(), unset: Vec::new(), exhaustive: true };
-    // A prune that has failed is not asked for again, any more than a plan is.
     let has_leftovers = || {
-        instance.inventory.in_order().iter().any(|entry| entry.leftover)
-            || !instance.dropped_children().is_empty()
+        instance.inventory.notable().any(|entry| entry.leftover)
+            || !head.dropped_children(head.spec()).is_empty()
     };
-    let has_pruned =
-        || head.receipts.last().is_some_and(|last| last.plans.iter().any(|plan| plan == "prune"));
-    (head.life, head.parent()) == (Life::Installed, None)
+    // A prune that has failed, or has kept something, is not asked for again, any more than a plan is.
+    let has_pruned = || {
+        let asked = Purpose::Prune { revision: head.revision.number };
+        head.receipts.iter().any(|receipt| receipt.purpose == asked)
+            || head.required().any(|it| it.work == Work::Prune)
+    };
+    head.life == Life::Installed
+        && head.parent().is_none()
         && has_package(instance, source, policy)
         && head.policy.edited(policy) == head.policy
         && (options.catalogs.is_empty() || options.catalogs == head.catalogs)

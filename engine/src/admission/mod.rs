@@ -3,167 +3,190 @@
 
 mod choose;
 mod ensure;
-mod options;
+mod key;
+mod newcomers;
 mod record;
 mod rehearse;
+mod relations;
 mod resolve;
+mod translate;
 
 use std::sync::Arc;
 
-use phaseline_plans::instance::{self, Action, Instance, Origin};
+use phaseline_plans::instance::{self, Instance};
 use phaseline_plans::names::InstanceId;
-use phaseline_plans::spec::{Edit, Tree};
-use phaseline_plans::version::{PolicyEdit, Range};
+use phaseline_plans::spec::Tree;
+use phaseline_plans::version::PolicyEdit;
 
-use self::choose::Choice;
-pub(crate) use self::options::{Leeway, Options};
-pub(crate) use self::record::{Move, Setback, cluster_version, record, rehearse};
-pub(crate) use self::resolve::{Brief, Resolver, compiled};
-use crate::error::{Error, Refusal, RefusalKind, refused};
-use crate::receipt::Receipt;
-use crate::request::{self, Request, Verb};
-use crate::scheduler::{Scheduler, heavy};
-use crate::upgrades;
+use self::choose::{Choice, Given};
+pub(crate) use self::record::{Move, NotRecorded, cluster_version, record, rehearse};
+pub(crate) use self::resolve::{Brief, Resolver};
+use crate::base::error::{Error, Refusal, RefusalKind, refused};
+use crate::base::request::{Request, RequestOptions, Source, Verb};
+use crate::base::sync::heavy;
+use crate::scheduler::{Receipt, Scheduler};
 
 const MAX_VALUE_BYTES: usize = 4 << 20;
 
+/// A request whose package, if it names one, has been read.
+struct Admission<'a> {
+    scheduler: &'a Arc<Scheduler>,
+    id: InstanceId,
+    verb: Verb,
+    options: RequestOptions,
+    policy: PolicyEdit,
+    given: Option<Given>,
+}
+
+/// What was noticed on the way is left in the resolver's warnings.
 pub(crate) async fn submit(
     scheduler: &Arc<Scheduler>,
-    Request { mut id, verb, options }: Request,
+    resolver: &mut Resolver<'_>,
+    request: Request,
 ) -> Result<Receipt, Error> {
-    if options.values.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>() > MAX_VALUE_BYTES {
-        let message = format!("the values of one request may have {} MiB at most", MAX_VALUE_BYTES >> 20);
-        return Err(Refusal::new(RefusalKind::Other, message).into());
-    }
-    let (mut resolver, policy) = (Resolver::new(&scheduler.settings), policy_edit(&options)?);
-    resolver.catalogs.offer(&options.offered);
+    let mut admission = Admission::new(scheduler, resolver, request)?;
     // The ordinary reconcile, in which nothing has changed, need not even compile.
-    if let Verb::Ensure(source) = &verb
-        && let Some(instance) = scheduler.snapshot(&id).await?
-        && heavy(|| ensure::is_met(&instance, source, &policy, &options))
+    if let Verb::Ensure(source) = &admission.verb
+        && let Some(receipt) = admission.if_met(resolver, source).await?
     {
-        return Receipt::of_convergence(scheduler, &instance, options.deferred).await;
+        return Ok(receipt);
     }
-    let declares = matches!(verb, Verb::Ensure(_));
-    let given = match &verb {
-        Verb::Approve(proposal) => return upgrades::approve(scheduler, proposal, &options).await,
-        Verb::Install(source) | Verb::Ensure(source) | Verb::Upgrade(Some(source)) => {
-            Some(heavy(|| choose::wanted(&mut resolver, source))?)
-        }
-        _ => None,
-    };
-    if let Some((name, _)) = given.as_ref().filter(|_| id.name.is_empty() && matches!(verb, Verb::Install(_)))
-    {
-        id.name = format!("{name}-instance");
+    admission.read_package(resolver)?;
+    admission.decide_and_record(resolver).await
+}
+
+/// The name and the packages that an install would have. Nothing is recorded.
+pub(crate) async fn resolve(
+    scheduler: &Arc<Scheduler>,
+    resolver: &mut Resolver<'_>,
+    request: Request,
+) -> Result<(InstanceId, Arc<Tree>), Error> {
+    let mut admission = Admission::new(scheduler, resolver, request)?;
+    admission.read_package(resolver)?;
+    if admission.given.is_none() {
+        return Err(Refusal::new(RefusalKind::NoPackage, "the request names no package").into());
     }
-    let mut ruled_out = Vec::new();
-    let mut receipt = loop {
-        let before = scheduler.snapshot(&id).await?;
-        let verb = match &verb {
-            Verb::Ensure(source) => heavy(|| ensure::verb(before.as_ref(), source, &policy)),
-            verb => verb.clone(),
-        };
-        let choice = Choice {
-            scheduler,
-            id: &id,
-            options: &options,
-            policy: &policy,
-            given: given.clone(),
-            ruled_out: &ruled_out,
-        };
-        let tree = match &verb {
-            Verb::Install(_) => Some(choice.tree(&mut resolver, None).await?),
-            Verb::Upgrade(_) => Some(choice.tree(&mut resolver, Some(root(&id, before.as_ref())?)).await?),
-            Verb::SetPolicy => {
-                choice.check_policy(&mut resolver, root(&id, before.as_ref())?).map(|()| None)?
-            }
-            _ => None,
-        };
-        let request = instance::Request {
-            action: action(verb.clone(), tree.clone(), policy.clone(), declares, &options),
-            origin: Origin::User,
-            key: options.key.clone(),
-            force: options.force,
-            take_ownership: options.take_ownership,
-            adopt: options.adopt,
-        };
-        match record(scheduler, &resolver, vec![Move { id: id.clone(), before, request }], options.deferred)
-            .await
+    let tree = admission.choice(&[]).tree(resolver, None).await?;
+    Ok((admission.id, tree))
+}
+
+impl<'a> Admission<'a> {
+    fn new(
+        scheduler: &'a Arc<Scheduler>,
+        resolver: &mut Resolver,
+        request: Request,
+    ) -> Result<Self, Refusal> {
+        let Request { id, verb, options } = request;
+        if options.values.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>()
+            > MAX_VALUE_BYTES
         {
-            Ok(mut receipts) => break receipts.pop().ok_or(Error::Stopped)?,
-            Err(Setback::Error(error)) => return Err(error),
-            // Another request got in between, so what was rehearsed is not what would happen.
-            Err(Setback::Overtaken) => {}
-            // What a version's children require shows only once they are resolved.
-            Err(Setback::Relations(refusal)) => match tree.filter(|_| !matches!(given, Some((_, Some(_))))) {
-                Some(tree) => ruled_out.push((tree.operator.listing.clone(), refusal)),
-                None => return Err(refusal.into()),
-            },
+            let message = format!("the values of one request may have {} MiB at most", MAX_VALUE_BYTES >> 20);
+            return Err(Refusal::new(RefusalKind::Other, message));
         }
-    };
-    if matches!(verb, Verb::SetPolicy) {
-        upgrades::reconsider(scheduler, &mut resolver, &id).await?;
+        resolver.catalogs.offer(&options.offered);
+        Ok(Self { scheduler, id, verb, policy: translate::policy_edit(&options)?, options, given: None })
     }
-    receipt.warnings = resolver.catalogs.warnings;
-    Ok(receipt)
-}
 
-/// The instance, which must exist and be nobody's child.
-fn root<'a>(id: &InstanceId, instance: Option<&'a Instance>) -> Result<&'a Instance, Refusal> {
-    let instance = instance.ok_or_else(|| refused(instance::Refusal::NotFound(id.clone())))?;
-    match instance.head.parent() {
-        Some(parent) => {
-            Err(refused(instance::Refusal::IsChild { name: id.name.clone(), parent: parent.to_owned() }))
+    fn read_package(&mut self, resolver: &mut Resolver) -> Result<(), Refusal> {
+        let (Verb::Install(source) | Verb::Ensure(source) | Verb::Upgrade(Some(source))) = &self.verb else {
+            return Ok(());
+        };
+        let given = heavy(|| Given::read(resolver, source))?;
+        if self.id.name.is_empty() && matches!(self.verb, Verb::Install(_)) {
+            self.id.name = format!("{}-instance", given.name);
         }
-        None => Ok(instance),
+        self.given = Some(given);
+        Ok(())
     }
-}
 
-fn range(text: &str) -> Result<Range, Refusal> {
-    Range::parse(text).map_err(|why| Refusal::new(RefusalKind::Other, why))
-}
-
-fn policy_edit(options: &request::Options) -> Result<PolicyEdit, Refusal> {
-    let [version, app_version, channel] = [&options.version, &options.app_version, &options.channel]
-        .map(|given| given.as_deref().map(|text| Some(text).filter(|text| !text.is_empty())));
-    Ok(PolicyEdit {
-        version: version.map(|text| text.map(range).transpose()).transpose()?,
-        app_version: app_version.map(|text| text.map(Range::parse_or_literal)),
-        channel: channel.map(|text| text.map(str::to_owned)),
-        auto_upgrade: options.auto_upgrade,
-    })
-}
-
-fn action(
-    verb: Verb,
-    tree: Option<Arc<Tree>>,
-    policy: PolicyEdit,
-    declares: bool,
-    options: &request::Options,
-) -> Action {
-    let edit = Edit { set: options.values.clone(), unset: options.unset.clone(), exhaustive: declares };
-    let request::Options { catalogs, create_namespace, allow_downgrade, sweep, prune, .. } = options.clone();
-    let change = |tree, edit, catalogs, policy, prune: bool| Action::Change {
-        tree,
-        edit,
-        catalogs,
-        allow_downgrade,
-        prune: prune.then_some(sweep),
-        policy,
-        after: None,
-    };
-    match (verb, tree) {
-        (Verb::Install(_), Some(tree)) => Action::Install { tree, edit, catalogs, policy, create_namespace },
-        (Verb::Install(_) | Verb::Ensure(_) | Verb::Upgrade(_) | Verb::Approve(_), tree) => {
-            change(tree, edit, catalogs, policy, prune)
+    /// The receipt of an `ensure` for which the instance has nothing new to do.
+    async fn if_met(&self, resolver: &Resolver<'_>, source: &Source) -> Result<Option<Receipt>, Error> {
+        loop {
+            let Some(instance) = self.scheduler.snapshot(&self.id).await? else { return Ok(None) };
+            if !heavy(|| ensure::is_met(&instance, source, &self.policy, &self.options)) {
+                return Ok(None);
+            }
+            let deferred = self.options.deferred;
+            if self.options.key.is_none() {
+                return Receipt::of_convergence(self.scheduler, &instance, deferred).await.map(Some);
+            }
+            let installed = instance.head.destination().operator().package.digest();
+            let digest = if matches!(source, Source::Name(_)) { None } else { Some(installed) };
+            let fingerprint = key::fingerprint(&self.verb, &self.options, digest);
+            if let Some(number) = key::earlier(&instance, &self.options, &fingerprint)? {
+                return Receipt::earlier(self.scheduler, &instance, number, deferred).await.map(Some);
+            }
+            // A key must be stored even so, or a later request could use it for something else.
+            let request = translate::only_the_key(&self.options, fingerprint);
+            let moves = vec![Move { id: self.id.clone(), before: Some(instance), request }];
+            match record(self.scheduler, resolver, moves, deferred).await {
+                Ok(mut receipts) => return Ok(receipts.pop()),
+                Err(NotRecorded::Error(error)) => return Err(error),
+                Err(NotRecorded::Relations(refusal)) => return Err(refusal.into()),
+                Err(NotRecorded::Overtaken) => {}
+            }
         }
-        (Verb::Update, _) if declares => change(None, edit, catalogs, policy, prune),
-        (Verb::Update, _) => change(None, edit, Vec::new(), PolicyEdit::default(), prune),
-        (Verb::SetPolicy, _) => change(None, Edit::default(), catalogs, policy, false),
-        (Verb::Trigger(plan), _) => Action::Trigger { plan, values: edit.set },
-        (Verb::Cancel, _) => Action::Cancel,
-        (Verb::Withdraw(prefix), _) => Action::Withdraw { prefix },
-        (Verb::Retry, _) => Action::Retry,
-        (Verb::Uninstall, _) => Action::Uninstall(sweep),
+    }
+
+    async fn decide_and_record(&self, resolver: &mut Resolver<'_>) -> Result<Receipt, Error> {
+        let digest = self.given.as_ref().and_then(|given| given.digest.as_deref());
+        let fingerprint = key::fingerprint(&self.verb, &self.options, digest);
+        let mut ruled_out = Vec::new();
+        loop {
+            let before = self.scheduler.snapshot(&self.id).await?;
+            if let Some(instance) = &before
+                && let Some(number) = key::earlier(instance, &self.options, &fingerprint)?
+            {
+                return Receipt::earlier(self.scheduler, instance, number, self.options.deferred).await;
+            }
+            let verb = match &self.verb {
+                Verb::Ensure(source) => heavy(|| ensure::verb(before.as_ref(), source, &self.policy)),
+                verb => verb.clone(),
+            };
+            let choice = self.choice(&ruled_out);
+            let tree = match &verb {
+                Verb::Install(_) => Some(choice.tree(resolver, None).await?),
+                Verb::Upgrade(_) => Some(choice.tree(resolver, Some(self.root(before.as_ref())?)).await?),
+                Verb::SetPolicy => {
+                    choice.check_policy(resolver, self.root(before.as_ref())?)?;
+                    None
+                }
+                _ => None,
+            };
+            let declares = matches!(self.verb, Verb::Ensure(_));
+            let action = translate::action(verb, tree.clone(), self.policy.clone(), declares, &self.options);
+            let request = translate::request(action, declares, &self.options, fingerprint.clone());
+            let moves = vec![Move { id: self.id.clone(), before, request }];
+            match record(self.scheduler, resolver, moves, self.options.deferred).await {
+                Ok(mut receipts) => return receipts.pop().ok_or(Error::Stopped),
+                Err(NotRecorded::Error(error)) => return Err(error),
+                // Another request got in between, so what was rehearsed is not what would happen.
+                Err(NotRecorded::Overtaken) => {}
+                // What a version's children require shows only once they are resolved.
+                Err(NotRecorded::Relations(refusal)) => match tree {
+                    Some(tree) if digest.is_none() => {
+                        ruled_out.push((tree.operator.listing.clone(), refusal))
+                    }
+                    _ => return Err(refusal.into()),
+                },
+            }
+        }
+    }
+
+    fn choice<'b>(&'b self, ruled_out: &'b [choose::RuledOut]) -> Choice<'b> {
+        let Self { scheduler, id, options, policy, given, .. } = self;
+        Choice { scheduler, id, options, policy, given: given.as_ref(), ruled_out }
+    }
+
+    /// The instance, which must exist and be nobody's child.
+    fn root<'b>(&self, instance: Option<&'b Instance>) -> Result<&'b Instance, Refusal> {
+        let instance = instance.ok_or_else(|| refused(instance::Refusal::NotFound(self.id.clone())))?;
+        match instance.head.parent() {
+            Some(parent) => Err(refused(instance::Refusal::IsChild {
+                name: self.id.name.clone(),
+                parent: parent.to_owned(),
+            })),
+            None => Ok(instance),
+        }
     }
 }

@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use phaseline_plans::instance::{self, Action, Instance, Life};
+use phaseline_plans::instance::{self, Action, Adoption, Instance};
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::spec::Tree;
 use phaseline_plans::version::Version;
-use phaseline_plans::version::relations::{self, Member};
 use phaseline_store::Table;
 
-use super::Resolver;
 use super::rehearse::Rehearsal;
-use crate::error::{Error, Refusal, RefusalKind, refused};
-use crate::receipt::Receipt;
-use crate::scheduler::{Answer, Scheduler, Submission};
+use super::{Resolver, newcomers, relations};
+use crate::base::cluster::Cluster;
+use crate::base::error::{Error, Refusal, RefusalKind, refused};
+use crate::objects::predecessor;
+use crate::scheduler::{Answer, Expectation, Receipt, Scheduler, Submission};
 
 /// A request, and the instance as it was when the request was made for it.
 pub(crate) struct Move {
@@ -30,10 +30,40 @@ impl Move {
             _ => None,
         }
     }
+
+    fn expectation(&self) -> Expectation {
+        match self.request.action {
+            Action::Cancel | Action::Withdraw { .. } => Expectation::Anything,
+            _ => Expectation::of(self.before.as_ref()),
+        }
+    }
+
+    /// Gives the request for an existing instance the generated values that it is to go on with.
+    async fn inherit_generated_values(&mut self, cluster: &dyn Cluster) -> Result<(), Error> {
+        let Some(before) = &self.before else { return Ok(()) };
+        self.request.inherited = match &self.request.action {
+            Action::Install { tree, .. } if self.request.adoption != Adoption::No => {
+                predecessor::find(cluster, &self.id, tree.generates_values(), &[]).await?.generated
+            }
+            Action::Change { tree: Some(tree), .. } => {
+                predecessor::values_to_take_up(cluster, before, tree).await?
+            }
+            _ => None,
+        };
+        Ok(())
+    }
+
+    fn could_break_a_relation(&self) -> bool {
+        match self.request.action {
+            Action::Uninstall => !self.request.force,
+            Action::Install { .. } | Action::Change { .. } => true,
+            _ => false,
+        }
+    }
 }
 
 /// Why nothing was recorded.
-pub(crate) enum Setback {
+pub(crate) enum NotRecorded {
     Error(Error),
     /// It would break a `requires` or a `conflicts`, which another version might not.
     Relations(Refusal),
@@ -41,7 +71,7 @@ pub(crate) enum Setback {
     Overtaken,
 }
 
-impl<E: Into<Error>> From<E> for Setback {
+impl<E: Into<Error>> From<E> for NotRecorded {
     fn from(error: E) -> Self {
         Self::Error(error.into())
     }
@@ -59,125 +89,103 @@ pub(crate) async fn rehearse(
     moves: &[Move],
     kubernetes: Option<&Version>,
     namespace: Option<&[Instance]>,
-) -> Result<Vec<(InstanceId, String)>, Setback> {
+) -> Result<Vec<(InstanceId, String)>, NotRecorded> {
+    Ok(check(scheduler, resolver, moves, kubernetes, namespace).await?.plans)
+}
+
+async fn check<'a>(
+    scheduler: &'a Scheduler,
+    resolver: &'a Resolver<'a>,
+    moves: &[Move],
+    kubernetes: Option<&Version>,
+    namespace: Option<&[Instance]>,
+) -> Result<Rehearsal<'a>, NotRecorded> {
     let mut rehearsal = Rehearsal::new(scheduler, resolver);
     for each in moves {
-        for operator in each.tree().iter().flat_map(|(tree, _)| tree.operators()) {
-            if let Some((actual, minimum)) = kubernetes
-                .zip(operator.kubernetes_version.as_ref())
-                .filter(|(actual, minimum)| actual.is_below(minimum))
-            {
-                let message = format!(
-                    "{} needs Kubernetes {minimum} or later, and the cluster runs {actual}",
-                    operator.describe()
-                );
-                return Err(Refusal::new(RefusalKind::Other, message).into());
-            }
+        if let (Some((tree, _)), Some(kubernetes)) = (each.tree(), kubernetes) {
+            check_kubernetes(tree, kubernetes)?;
         }
         rehearsal.request(&each.id, each.before.clone(), &each.request).await?;
         if let Some((tree, allow_downgrade)) = each.tree() {
             rehearsal.family(&each.id, tree, allow_downgrade).await?;
         }
     }
-    let changes = |each: &&Move| match each.request.action {
-        Action::Uninstall(_) => !each.request.force,
-        ref action => matches!(action, Action::Install { .. } | Action::Change { .. }),
+    let Some(first) = moves.iter().find(|each| each.could_break_a_relation()) else { return Ok(rehearsal) };
+    let name = Some(&*first.id.namespace);
+    let checked = match namespace {
+        Some(instances) => relations::check(&rehearsal, instances),
+        None if rehearsal.copies.values().any(relations::relates)
+            || !scheduler.repository.instances(Table::Related, name).await?.is_empty() =>
+        {
+            relations::check(&rehearsal, &scheduler.instances(name).await?)
+        }
+        None => Ok(()),
     };
-    if let Some(first) = moves.iter().find(changes) {
-        let read;
-        let namespace = match namespace {
-            Some(instances) => instances,
-            None => {
-                let name = Some(&*first.id.namespace);
-                let related = rehearsal
-                    .copies
-                    .values()
-                    .any(|copy| copy.head.destination().operator().listing.has_relations());
-                let none_are =
-                    !related && scheduler.repository.instances(Table::Related, name).await?.is_empty();
-                read = if none_are { Vec::new() } else { scheduler.instances(name).await? };
-                &read
-            }
-        };
-        check_relations(&rehearsal, namespace).map_err(Setback::Relations)?;
-    }
-    Ok(rehearsal.plans)
+    checked.map_err(NotRecorded::Relations)?;
+    Ok(rehearsal)
 }
 
-fn check_relations(rehearsal: &Rehearsal, namespace: &[Instance]) -> Result<(), Refusal> {
-    let relates = |instance: &Instance| instance.head.destination().operator().listing.has_relations();
-    if !namespace.iter().chain(rehearsal.copies.values()).any(relates) {
-        return Ok(());
-    }
-    let listing = |instance: &Instance| instance.head.destination().operator().listing.clone();
-    let untouched = namespace
-        .iter()
-        .filter(|instance| !rehearsal.copies.contains_key(&instance.head.id))
-        .map(|instance| (instance, false));
-    let moves = |copy: &Instance| {
-        !namespace.iter().any(|old| old.head.id == copy.head.id && listing(old) == listing(copy))
-    };
-    let all: Vec<_> = untouched.chain(rehearsal.copies.values().map(|copy| (copy, moves(copy)))).collect();
-    let leaving: Vec<_> = all
-        .iter()
-        .filter(|(instance, _)| instance.head.life != Life::Installed)
-        .map(|(instance, _)| &instance.head.id.name)
-        .collect();
-    let (mut members, mut removed) = (Vec::new(), Vec::new());
-    for (instance, moves) in all {
-        let (head, listing) = (&instance.head, &*instance.head.destination().operator().listing);
-        let root = head.id.sibling(head.lineage.first().unwrap_or(&head.id.name));
-        if !leaving.contains(&&root.name) {
-            members.push(Member { instance: &head.id.name, listing, moves });
-        } else if rehearsal.copies.contains_key(&root) {
-            removed.push(&*listing.name);
+fn check_kubernetes(tree: &Tree, actual: &Version) -> Result<(), Refusal> {
+    for operator in tree.operators() {
+        if let Some(minimum) = operator.kubernetes_version.as_ref().filter(|minimum| actual.is_below(minimum))
+        {
+            let message = format!(
+                "{} needs Kubernetes {minimum} or later, and the cluster runs {actual}",
+                operator.describe()
+            );
+            return Err(Refusal::new(RefusalKind::Other, message));
         }
     }
-    match &relations::broken(&members, &removed)[..] {
-        [] => Ok(()),
-        faults => Err(Refusal::new(RefusalKind::Constraints, faults.join("\n"))),
-    }
+    Ok(())
 }
 
 /// Records all of the moves, in order, or none.
 pub(crate) async fn record(
     scheduler: &Arc<Scheduler>,
     resolver: &Resolver<'_>,
-    moves: Vec<Move>,
+    mut moves: Vec<Move>,
     deferred: bool,
-) -> Result<Vec<Receipt>, Setback> {
-    let trees = || moves.iter().filter_map(|each| Some(each.tree()?.0));
-    let kubernetes = if trees().next().is_some() { cluster_version(scheduler).await? } else { None };
+) -> Result<Vec<Receipt>, NotRecorded> {
+    let trees: Vec<_> = moves.iter().filter_map(|each| Some(each.tree()?.0.clone())).collect();
+    let kubernetes = if trees.is_empty() { None } else { cluster_version(scheduler).await? };
     // Two requests that are each harmless could together break a relation.
     let alone = moves.len() > 1
-        || trees().flat_map(|tree| tree.operators()).any(|operator| operator.listing.has_relations());
-    let admissions = scheduler.admissions(moves.first().map_or("", |first| &first.id.namespace));
+        || trees.iter().flat_map(|tree| tree.operators()).any(|it| it.listing.has_relations());
+    let namespace = scheduler.locks.namespace(moves.first().map_or("", |first| &first.id.namespace));
     let _turn = match alone {
-        true => (Some(admissions.write().await), None),
-        false => (None, Some(admissions.read().await)),
+        true => (Some(namespace.write().await), None),
+        false => (None, Some(namespace.read().await)),
     };
-    let _no_gc = scheduler.packages.read().await;
-    let spec = |instance: &Option<Instance>| instance.as_ref().map(|instance| instance.head.spec.clone());
+    let _no_gc = scheduler.locks.packages.read().await;
     for each in moves.iter().skip(1) {
-        if spec(&scheduler.snapshot(&each.id).await?) != spec(&each.before) {
-            return Err(Setback::Overtaken);
+        if !each.expectation().holds_for(scheduler.snapshot(&each.id).await?.as_ref()) {
+            return Err(NotRecorded::Overtaken);
         }
     }
-    rehearse(scheduler, resolver, &moves, kubernetes.as_ref(), None).await?;
-    for tree in trees() {
+    let newcomers = check(scheduler, resolver, &moves, kubernetes.as_ref(), None).await?.newcomers;
+    if let Some(cluster) = &scheduler.settings.cluster {
+        if let [Move { id, before: None, request }] = &mut moves[..]
+            && matches!(request.action, Action::Install { .. })
+        {
+            newcomers::check(&**cluster, newcomers, id, request).await?;
+        }
+        for each in &mut moves {
+            each.inherit_generated_values(&**cluster).await?;
+        }
+    }
+    for tree in &trees {
         scheduler.repository.keep(tree).await?;
     }
     let mut receipts = Vec::new();
-    for Move { id, before, request } in moves {
+    for each in moves {
         // Waiting for a cancel must not start what is queued behind it.
-        let drive_on_wait = deferred && !matches!(request.action, Action::Cancel | Action::Withdraw { .. });
-        match scheduler
-            .admit(&id, Submission { request, checked: Some(spec(&before)), drive: !deferred })
-            .await?
-        {
+        let drive_on_wait =
+            deferred && !matches!(each.request.action, Action::Cancel | Action::Withdraw { .. });
+        let submission = Submission { expects: each.expectation(), request: each.request, drive: !deferred };
+        match scheduler.admit(&each.id, submission).await? {
             Answer::Accepted(accepted) => receipts.push(Receipt::new(scheduler, accepted, drive_on_wait)),
             Answer::Refused(refusal) => return Err(refused(refusal).into()),
-            Answer::Stale => return Err(Setback::Overtaken),
+            Answer::Stale => return Err(NotRecorded::Overtaken),
         }
     }
     Ok(receipts)

@@ -5,32 +5,44 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use phaseline_plans::child;
 use phaseline_plans::instance::{
-    self, Action, Changes, Head, Instance, Order, Origin, Request, Work, admit, check_direction,
+    self, Action, Delta, Entropy, Head, Instance, Obligation, Origin, Permissions, Request, Work, admit,
+    check_direction,
 };
-use phaseline_plans::names::InstanceId;
-use phaseline_plans::operator::TaskSpec;
+use phaseline_plans::names::{InstanceId, ObjectRef};
 use phaseline_plans::problem::Problem;
-use phaseline_plans::render::Renderer;
 use phaseline_plans::spec::Tree;
+use phaseline_plans::wants::{ChildCall, Inputs, Wants, wants};
 
+use super::newcomers::Newcomer;
 use super::resolve::Resolver;
-use crate::error::{Error, Refusal, RefusalKind, refused};
-use crate::scheduler::{Scheduler, heavy};
+use crate::base::error::{Error, Refusal, RefusalKind, refused};
+use crate::base::sync::heavy;
+use crate::objects::predecessor::doubt_as_witness;
+use crate::scheduler::Scheduler;
 
-pub(crate) struct Rehearsal<'a> {
+pub(super) struct Rehearsal<'a> {
     scheduler: &'a Scheduler,
     resolver: &'a Resolver<'a>,
     /// Children as earlier tasks of this rehearsal have left them.
     pub copies: BTreeMap<InstanceId, Instance>,
     /// Each instance and plan that would run, parents first.
     pub plans: Vec<(InstanceId, String)>,
+    /// The instances that would be made.
+    pub newcomers: Vec<Newcomer>,
+}
+
+/// What rendering an instance's plans has found. A path has the names of a plan, a phase and a step.
+#[derive(Default)]
+struct Rendered {
+    problems: Vec<(Vec<String>, Problem)>,
+    calls: Vec<(Vec<String>, InstanceId, Request)>,
+    witnesses: Vec<(u8, ObjectRef)>,
 }
 
 impl<'a> Rehearsal<'a> {
     pub fn new(scheduler: &'a Scheduler, resolver: &'a Resolver<'a>) -> Self {
-        Self { scheduler, resolver, copies: BTreeMap::new(), plans: Vec::new() }
+        Self { scheduler, resolver, copies: BTreeMap::new(), plans: Vec::new(), newcomers: Vec::new() }
     }
 
     pub fn request<'b>(
@@ -41,16 +53,18 @@ impl<'a> Rehearsal<'a> {
     ) -> BoxFuture<'b, Result<(), Error>> {
         async move {
             let now = self.scheduler.now();
-            let admitted = heavy(|| admit(before.as_ref(), id, "", request, now, &mut Changes::default()))
-                .map_err(refused)?;
+            let entropy = Entropy::default();
+            let admitted =
+                heavy(|| admit(before.as_ref(), id, &entropy, request, now, &mut Delta::default()));
+            let admitted = admitted.map_err(refused)?;
+            let sets_out =
+                matches!(request.action, Action::Change { tree: Some(_), .. } | Action::Converge { .. });
             let mut copy = admitted.instance;
             loop {
                 self.copies.insert(id.clone(), copy.clone());
-                let Some(number) = admitted.receipt else { return Ok(()) };
-                self.orders(&copy.head, number).await?;
-                let sets_out =
-                    matches!(request.action, Action::Change { tree: Some(_), .. } | Action::Converge { .. });
-                if !sets_out || !heavy(|| copy.skip_ahead(number)) {
+                let Some(receipt) = admitted.receipt else { return Ok(()) };
+                self.obligations(&copy.head, receipt, before.is_none()).await?;
+                if !sets_out || copy.head.hops().next().is_none() || !heavy(|| copy.skip_ahead()) {
                     return Ok(());
                 }
             }
@@ -59,12 +73,17 @@ impl<'a> Rehearsal<'a> {
     }
 
     /// Renders the plans that a receipt waits for, and plays their calls through on the children.
-    async fn orders(&mut self, head: &Head, receipt: u64) -> Result<(), Error> {
-        let orders = head.queue.iter().filter(|order| order.receipts.contains(&receipt));
-        let plans = orders.clone().filter(|order| matches!(order.work, Work::Plan(_)));
-        self.plans.extend(plans.map(|order| (head.id.clone(), order.work.to_string())));
-        let (mut problems, mut calls) = (Vec::new(), Vec::new());
-        heavy(|| orders.for_each(|order| self.render(head, order, &mut problems, &mut calls)));
+    async fn obligations(&mut self, head: &Head, receipt: u64, is_new: bool) -> Result<(), Error> {
+        let mut rendered = Rendered::default();
+        for obligation in
+            head.obligations.iter().filter(|it| it.is_waiting() && it.requests.contains(&receipt))
+        {
+            if let Work::Plan(plan) = &obligation.work {
+                self.plans.push((head.id.clone(), plan.clone()));
+            }
+            heavy(|| self.render(head, obligation, &mut rendered));
+        }
+        let Rendered { problems, calls, witnesses } = rendered;
         if let Some((path, _)) = problems.first().cloned() {
             let problems = BTreeSet::from_iter(problems.into_iter().map(|(_, problem)| problem));
             let refusal = Refusal::invalid(
@@ -73,20 +92,23 @@ impl<'a> Rehearsal<'a> {
             );
             return Err(Refusal { path, ..refusal }.into());
         }
-        let lineage: Vec<_> = head.lineage.iter().chain([&head.id.name]).cloned().collect();
-        for (path, child, action) in calls {
+        if is_new {
+            self.newcomers.push(Newcomer {
+                id: head.id.clone(),
+                generates_values: head.spec().tree.generates_values(),
+                draws_random_values: head.spec().operator().draws_random_values(),
+                witnesses,
+            });
+        }
+        for (path, child, request) in calls {
             let before = match self.copies.get(&child) {
                 Some(copy) => Some(copy.clone()),
                 None => self.scheduler.snapshot(&child).await?,
             };
             // A plan that is queued or running may yet make the child that is to be triggered.
-            if before.is_none() && matches!(action, Action::Trigger { .. }) {
+            if before.is_none() && matches!(request.action, Action::Trigger { .. }) {
                 continue;
             }
-            let request = Request {
-                origin: Origin::Parent { lineage: lineage.clone(), run: 0, round: 0 },
-                ..Request::by_user(action)
-            };
             self.request(&child, before, &request).await.map_err(|error| match in_child(&child, error) {
                 Error::Refused(refusal) if !refusal.path.is_empty() => Refusal { path, ..refusal }.into(),
                 other => other,
@@ -98,63 +120,57 @@ impl<'a> Rehearsal<'a> {
         Ok(())
     }
 
-    fn render(
-        &self,
-        head: &Head,
-        order: &Order,
-        problems: &mut Vec<(Vec<String>, Problem)>,
-        calls: &mut Vec<(Vec<String>, InstanceId, Action)>,
-    ) {
-        let spec = head.spec_for(order);
+    fn render(&self, head: &Head, obligation: &Obligation, rendered: &mut Rendered) {
+        let spec = head.revision_for(obligation).spec;
         let operator = spec.operator();
-        let Some(plan) = order.work.plan(operator) else { return };
-        let mut faults = Vec::new();
-        if head.create_namespace {
-            faults.extend(Renderer::new(&head.id, &spec, Default::default()).namespace().err());
-        }
-        for slot in plan.slots() {
-            let (task, place) = (&operator[plan[slot].task], plan.place(slot));
+        let Some(plan) = obligation.work.plan(operator) else { return };
+        let inputs =
+            Inputs { id: &head.id, spec: &spec, overrides: &obligation.overrides, now: self.scheduler.now() };
+        let only_moves = obligation.work == Work::MoveChildren;
+        let uses: Vec<_> = if only_moves {
+            let regenerates = obligation.permissions.regenerate;
+            let unreached = spec.tree.unreached_children(&head.id, &head.children, regenerates);
+            unreached.into_iter().map(|child| (child.place, child.task)).collect()
+        } else {
+            operator.uses_in(plan).collect()
+        };
+        let mut namespace_fault = if head.create_namespace { inputs.namespace().err() } else { None };
+        for (place, task) in uses {
             let path = || [place.plan, place.phase, place.step].map(str::to_owned).to_vec();
-            match &task.spec {
-                TaskSpec::Dummy(_)
-                | TaskSpec::Custom { .. }
-                | TaskSpec::Remove(_)
-                | TaskSpec::Follow
-                | TaskSpec::Adopt => {}
-                TaskSpec::Child(spec_of_child) => {
-                    match child::call(&head.id, &spec, place, self.scheduler.now(), task, spec_of_child) {
-                        Ok(None) => {}
-                        Ok(Some(call)) => calls.extend(
-                            call.converge
-                                .into_iter()
-                                .chain(call.trigger)
-                                .map(|a| (path(), call.child.clone(), a)),
-                        ),
-                        Err(problem) => faults.push(problem),
+            let mut faults = Vec::from_iter(namespace_fault.take());
+            match wants(&inputs, place, task) {
+                Ok(Wants::Applied(manifests)) => {
+                    rendered
+                        .witnesses
+                        .extend(manifests.iter().map(|it| (doubt_as_witness(it), ObjectRef::of(it))));
+                }
+                Ok(Wants::Child(ChildCall { child, spec, plan, overrides })) => {
+                    let mut actions =
+                        Vec::from_iter(spec.map(|(tree, values)| Action::Converge { tree, values }));
+                    if !only_moves {
+                        actions.extend(plan.map(|plan| Action::Trigger { plan, values: overrides }));
+                    }
+                    for action in actions {
+                        rendered.calls.push((path(), child.clone(), as_parent(head, obligation, action)));
                     }
                 }
-                _ => faults.extend(
-                    Renderer::new(&head.id, &spec, place)
-                        .at(self.scheduler.now())
-                        .rehearse(task)
-                        .err()
-                        .into_iter()
-                        .flatten(),
-                ),
+                Ok(_) => {}
+                Err(problems) => faults.extend(problems),
             }
-            problems
-                .extend(faults.drain(..).map(|problem| (path(), self.resolver.name_file(operator, problem))));
+            rendered
+                .problems
+                .extend(faults.into_iter().map(|fault| (path(), self.resolver.name_file(operator, fault))));
         }
-        problems.extend(
-            faults.into_iter().map(|problem| (Vec::new(), self.resolver.name_file(operator, problem))),
-        );
+        rendered
+            .problems
+            .extend(namespace_fault.map(|fault| (Vec::new(), self.resolver.name_file(operator, fault))));
     }
 
     /// Checks every child of a new tree, whether or not a plan reaches it now: no two may share a
     /// name, and none may go down in version unasked.
     pub async fn family(&self, root: &InstanceId, tree: &Tree, allow_downgrade: bool) -> Result<(), Error> {
-        let (mut parents, mut open) =
-            (BTreeMap::from([(root.name.clone(), None)]), vec![(root.clone(), tree)]);
+        let mut parents = BTreeMap::from([(root.name.clone(), None)]);
+        let mut open = vec![(root.clone(), tree)];
         while let Some((parent, tree)) = open.pop() {
             let managed =
                 tree.operator.children().filter(|(task, child)| tree.manager(&parent, task, child).is_none());
@@ -182,14 +198,23 @@ impl<'a> Rehearsal<'a> {
                     .snapshot(&id)
                     .await?
                     .filter(|live| live.head.parent() == Some(&parent.name));
-                if let Some(live) = live.filter(|_| !allow_downgrade) {
-                    let direction = check_direction(live.head.spec.operator(), &subtree.operator);
+                if !allow_downgrade && let Some(live) = live {
+                    let direction = check_direction(live.head.spec().operator(), &subtree.operator);
                     direction.map_err(|refusal| in_child(&id, refused(refusal).into()))?;
                 }
                 open.push((id, subtree));
             }
         }
         Ok(())
+    }
+}
+
+fn as_parent(head: &Head, obligation: &Obligation, action: Action) -> Request {
+    let lineage = head.lineage.iter().chain([&head.id.name]).cloned().collect();
+    Request {
+        origin: Origin::Parent { lineage, run: 0, round: 0 },
+        permissions: Permissions { regenerate: obligation.permissions.regenerate, ..Permissions::default() },
+        ..Request::by_user(action)
     }
 }
 

@@ -3,23 +3,22 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use phaseline_plans::compile::{CustomKinds, compile};
-use phaseline_plans::operator::{Child, Operator, Task};
-use phaseline_plans::package::{Location, OPERATOR_FILE, Package};
+use phaseline_plans::compile::CustomKinds;
+use phaseline_plans::operator::{Child, Operator, Task, TaskSpec};
+use phaseline_plans::package::{Location, OPERATOR_FILE};
 use phaseline_plans::problem::Problem;
 use phaseline_plans::spec::{MAX_DEPTH, MAX_PACKAGES, Tree};
 use phaseline_plans::version::StepSize;
 
-use super::options::{Leeway, Options};
-use crate::catalog::{Catalogs, Offer, Origin};
-use crate::error::{Refusal, RefusalKind};
-use crate::scheduler::{Settings, lock};
+use crate::base::catalog::{Candidates, Catalogs, Offer, Origin, ResolveOptions, compiled};
+use crate::base::error::{Refusal, RefusalKind};
+use crate::scheduler::Settings;
 
 /// How the children of one tree are to be found.
 #[derive(Clone, Copy)]
 pub(crate) struct Brief<'a> {
     pub catalogs: &'a [String],
-    pub leeway: Leeway,
+    pub allowed: ResolveOptions,
     /// A child that may stay within this step does.
     pub limit: Option<StepSize>,
 }
@@ -27,53 +26,44 @@ pub(crate) struct Brief<'a> {
 pub(crate) struct Resolver<'a> {
     settings: &'a Settings,
     pub catalogs: Catalogs,
-    /// By digest.
-    compiled: BTreeMap<String, (Arc<Operator>, Location)>,
+    /// The packages that this request has read, by digest, and where each came from.
+    read: BTreeMap<String, (Arc<Operator>, Location)>,
     ancestors: Vec<Arc<Operator>>,
     visited: usize,
 }
 
-pub(crate) fn compiled(
-    package: &Package,
-    location: &Location,
-    kinds: &dyn CustomKinds,
-) -> Result<Operator, Refusal> {
-    compile(package, kinds).map_err(|mut problems| {
-        problems.iter_mut().for_each(|problem| problem.file = location.file(&problem.file));
-        Refusal::invalid("the package does not compile", problems)
-    })
-}
-
 impl<'a> Resolver<'a> {
     pub fn new(settings: &'a Settings) -> Self {
-        let catalogs = Catalogs::new(settings.catalog.clone(), settings.cache.clone());
-        Self { settings, catalogs, compiled: BTreeMap::new(), ancestors: Vec::new(), visited: 0 }
+        let catalogs = Catalogs::new(settings.catalog.clone(), settings.download_folder.clone());
+        Self { settings, catalogs, read: BTreeMap::new(), ancestors: Vec::new(), visited: 0 }
     }
 
     /// Names a problem's file as the user would: by where it was read, if this request read it.
     pub fn name_file(&self, operator: &Operator, mut problem: Problem) -> Problem {
-        problem.file = match self.compiled.get(operator.package.digest()) {
+        problem.file = match self.read.get(operator.package.digest()) {
             Some((_, location)) => location.file(&problem.file),
             None => format!("{}-{}/{}", operator.listing.name, operator.listing.version, problem.file),
         };
         problem
     }
 
-    /// A package that was named by where it is.
-    pub fn given(&mut self, location: Location) -> Result<Offer, Refusal> {
-        Ok(Offer {
-            listing: self.operator(&location)?.listing.clone(),
+    /// A package that was named by where it is, and its digest.
+    pub fn given(&mut self, location: Location) -> Result<(Offer, String), Refusal> {
+        let operator = self.operator(&location)?;
+        let offer = Offer {
+            listing: operator.listing.clone(),
             description: String::new(),
             origin: Origin::Open(location),
-        })
+        };
+        Ok((offer, operator.package.digest().to_owned()))
     }
 
     /// The highest option that can be had. One that is broken is passed over with a warning, unless
     /// nothing else will do.
     pub fn best(
         &mut self,
-        options: &mut Options,
-        choose: impl Fn(&Options) -> Result<usize, Refusal>,
+        options: &mut Candidates,
+        choose: impl Fn(&Candidates) -> Result<usize, Refusal>,
     ) -> Result<usize, Refusal> {
         let mut first_fault = None;
         loop {
@@ -200,7 +190,8 @@ impl<'a> Resolver<'a> {
             _ if !child.is_path() => None,
             Some(parent) => {
                 let missing = |problem: Problem| Refusal::new(RefusalKind::NoPackage, problem.to_string());
-                Some(self.given(parent.join(&child.package).map_err(missing)?)?)
+                let (offer, _) = self.given(parent.join(&child.package).map_err(missing)?)?;
+                Some(offer)
             }
             None => before.and_then(|before| before.children.get(&task.name)).map(Offer::pinned),
         };
@@ -215,16 +206,16 @@ impl<'a> Resolver<'a> {
             .map(|(_, tree)| tree);
 
         // Whether a child may go down is judged later, by the version that it really has.
-        let leeway = Leeway { allow_downgrade: true, ..brief.leeway };
-        let mut options = self.options(brief.catalogs, &name, given, installed, &child.versions, leeway)?;
-        let step = |options: &Options, option: usize| {
+        let allowed = ResolveOptions { allow_downgrade: true, ..brief.allowed };
+        let mut options = self.options(brief.catalogs, &name, given, installed, &child.versions, allowed)?;
+        let step = |options: &Candidates, option: usize| {
             installed?.operator.listing.step_to(&options.offers[option].listing)
         };
         let option = self.best(&mut options, |options| {
-            let modest = options.fitting().find(|option| {
+            let within_limit = options.fitting().find(|option| {
                 brief.limit.is_some() && step(options, *option) <= brief.limit && !options.is_skipped(*option)
             });
-            modest.map_or_else(|| options.choose("", &[]), Ok)
+            within_limit.map_or_else(|| options.choose("", &[]), Ok)
         })?;
         self.walk(brief, &options.hops(option), installed)
     }
@@ -237,30 +228,32 @@ impl<'a> Resolver<'a> {
         given: Option<Offer>,
         installed: Option<&Arc<Tree>>,
         policy: &phaseline_plans::version::Policy,
-        leeway: Leeway,
-    ) -> Result<Options, Refusal> {
+        allowed: ResolveOptions,
+    ) -> Result<Candidates, Refusal> {
         let Some(given) = given else {
             let offers = self.catalogs.versions(catalogs, name)?;
             if offers.is_empty() && installed.is_none() {
                 return Err(self.catalogs.unknown(catalogs, name));
             }
-            let mut options = Options::new(offers.to_vec(), installed, policy, leeway);
+            let mut options = Candidates::new(offers.to_vec(), installed, policy, allowed);
             options.shun_pre_releases(policy);
             return Ok(options);
         };
         // The catalogs are needed only if the way to it leads through other versions.
-        let (from, to) = (installed.map(|tree| &tree.operator.listing), given.listing.clone());
+        let from = installed.map(|tree| &tree.operator.listing);
+        let to = given.listing.clone();
         let is_far = from.is_some_and(|from| {
             (from.has_edges() || to.has_edges()) && from.is_below(&to) && !to.follows(from)
         });
-        let mut offers = if is_far && !leeway.ignore_edges {
+        let mut offers = if is_far && !allowed.ignore_edges {
             self.catalogs.versions(catalogs, name)?.to_vec()
         } else {
             Vec::new()
         };
         offers.retain(|offer| offer.listing.is_below(&to));
         offers.push(given);
-        let mut options = Options::new(offers, installed, policy, Leeway { keep_pinned: false, ..leeway });
+        let mut options =
+            Candidates::new(offers, installed, policy, ResolveOptions { keep_pinned: false, ..allowed });
         options.demand(
             RefusalKind::Constraints,
             format!("the package that was given, {}", to.release()),
@@ -289,21 +282,26 @@ impl<'a> Resolver<'a> {
 
     fn operator(&mut self, location: &Location) -> Result<Arc<Operator>, Refusal> {
         let package = location.load().map_err(Refusal::unreadable)?;
-        if let Some((operator, _)) = self.compiled.get(package.digest()) {
+        if let Some((operator, _)) = self.read.get(package.digest()) {
             return Ok(operator.clone());
         }
-        let known = lock(&self.settings.compiled).get(package.digest()).and_then(std::sync::Weak::upgrade);
-        let operator = match known {
-            Some(operator) => operator,
-            None => {
+        let operator = match self.settings.packages.get(package.digest()) {
+            Some(operator) if self.has_the_kinds_of(&operator) => operator,
+            _ => {
                 let operator = Arc::new(compiled(&package, location, &self.settings.kinds)?);
-                let mut all = lock(&self.settings.compiled);
-                all.retain(|_, operator| operator.strong_count() > 0);
-                all.insert(package.digest().to_owned(), Arc::downgrade(&operator));
+                self.settings.packages.share(&operator);
                 operator
             }
         };
-        self.compiled.insert(package.digest().to_owned(), (operator.clone(), location.clone()));
+        self.read.insert(package.digest().to_owned(), (operator.clone(), location.clone()));
         Ok(operator)
+    }
+
+    /// A package in the cache may come from the store, where another program's task kinds are taken on trust.
+    fn has_the_kinds_of(&self, operator: &Operator) -> bool {
+        operator.tasks().all(|(_, task)| match &task.spec {
+            TaskSpec::Custom { kind, spec } => self.settings.kinds.check(kind, spec) == Some(Ok(())),
+            _ => true,
+        })
     }
 }

@@ -2,44 +2,65 @@
 
 use phaseline_plans::instance::Note;
 use phaseline_plans::names::ObjectRef;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::apply::{prepare, record};
-use super::json::{annotate, annotation, is_terminating, label, set, version};
-use super::labels::INSTANCE;
-use super::{dependencies, kinds, locate, marks, owner};
-use crate::task::{TaskContext, TaskError};
+use super::{Hold, Objects, despite_conflicts, edits, kinds, locate, marks, references, restart};
+use crate::base::cluster::ClusterError;
+use crate::base::json::{annotate, annotation, is_terminating};
 
-/// Tells whether the object that `task` renders as `manifest` is there, and is now ours.
-pub async fn adopt(context: &TaskContext, manifest: Value, task: &str) -> Result<bool, TaskError> {
-    let (cluster, id) = (context.cluster()?, context.instance());
-    let Some(object) = locate::reference(context, &ObjectRef::of(&manifest)).await? else { return Ok(false) };
-    let is_namesake = |live: &Value| {
-        label(live, INSTANCE) == Some(&id.name)
-            && (object.namespace.is_none() || marks::other_owners(live, id).is_empty())
-    };
-    let live = cluster.get(&object).await?;
-    let Some(live) =
-        live.filter(|live| !is_terminating(live) && (marks::is_ours(live, id) || is_namesake(live)))
-    else {
-        return Ok(false);
-    };
-    let manifest = prepare(context, manifest).await?;
-    context.note(Note::Record(record(context, &manifest, task).into_iter().collect())).await?;
-
-    let unowned = match owner::must_outlive(&live) || marks::is_kept(&manifest) {
-        true => owner::removal(context, &live).await?,
-        false => None,
-    };
-    if unowned.is_some() || !marks::is_ours(&live, id) {
-        let mut patch = unowned.unwrap_or(json!({}));
-        set(&mut patch, "/metadata", "resourceVersion", version(&live));
-        // With the hash of today's rendering, a finished Job counts as unchanged.
-        annotate(&mut patch, &marks::key(id), marks::hash(&manifest));
-        if kinds::rolls(&object.key()) && annotation(&live, dependencies::ADOPTED).is_none() {
-            annotate(&mut patch, dependencies::ADOPTED, dependencies::equivalence(context, &live).await?);
-        }
-        context.patch(&object, patch).await.map_err(|error| error.about(&object))?;
+impl Objects<'_> {
+    /// Tells whether the object of this manifest is there, and is now ours. One that is to `outlive`
+    /// the instance loses its owner reference.
+    pub async fn adopt(&self, manifest: &Value, outlive: bool) -> Result<bool, ClusterError> {
+        let object =
+            locate::reference(self.cluster, &self.owner.id.namespace, &ObjectRef::of(manifest)).await?;
+        let Some(object) = object else { return Ok(false) };
+        let adopted = despite_conflicts(|| self.adopt_once(&object, manifest.clone(), outlive)).await;
+        adopted.map_err(|error| error.about(&object))
     }
-    Ok(true)
+
+    async fn adopt_once(
+        &self,
+        object: &ObjectRef,
+        manifest: Value,
+        outlive: bool,
+    ) -> Result<bool, ClusterError> {
+        let Some(live) = self.cluster.get(object).await? else { return Ok(false) };
+        let hold = self.owner.hold(&live);
+        let is_namesake = self.owner.is_in_the_label_of(&live)
+            && (object.namespace.is_none() || self.owner.others(&live).is_empty());
+        if is_terminating(&live) || (hold == Hold::Unmarked && !is_namesake) {
+            return Ok(false);
+        }
+        let prepared = self.prepare(manifest).await?;
+        let mut entry = self.entry(&prepared, &self.journal.inventory());
+        if self.owner.applied_hash(&live).is_some_and(|applied| applied != prepared.hash) {
+            // The earlier instance rendered it from other inputs, which are lost with its store.
+            entry.writer = None;
+        }
+        self.journal.commit(Note::Record(vec![entry])).await?;
+
+        let mut patch = marks::empty_patch(&live);
+        if outlive || references::must_outlive(&live) || marks::is_kept(&prepared.manifest) {
+            self.drop_reference(&mut patch, &live).await?;
+        }
+        if hold != Hold::Ours {
+            // Where nothing says what was applied, today's rendering stands for it, so that a finished
+            // Job counts as unchanged, unless it plainly did something else.
+            let is_other_job =
+                kinds::is_job(&object.key()) && edits::runs_other_programs(&prepared.manifest, &live);
+            let presumed = if is_other_job { "" } else { &prepared.hash };
+            self.owner.mark(&mut patch, self.owner.applied_hash(&live).unwrap_or(presumed));
+        }
+        if hold == Hold::Unmarked
+            && kinds::rolls(&object.key())
+            && annotation(&live, restart::ADOPTED).is_none()
+        {
+            annotate(&mut patch, restart::ADOPTED, self.hash_equivalence(&live).await?);
+        }
+        if patch != marks::empty_patch(&live) {
+            self.cluster.patch(object, &patch).await?;
+        }
+        Ok(true)
+    }
 }

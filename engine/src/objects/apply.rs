@@ -1,117 +1,170 @@
-//! Applies a task's objects: recorded first, then in waves, each of them concurrently.
+//! Applies a set of objects: recorded first, then in waves, each of them concurrently.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
-use phaseline_plans::instance::{Note, Recorded};
-use phaseline_plans::names::{InstanceId, ObjectKey, ObjectRef};
+use phaseline_plans::instance::{Inventory, Note, Recorded, Writer};
+use phaseline_plans::names::{ObjectKey, ObjectRef};
 use serde_json::Value;
 
 use super::kinds::{self, Wave};
-use super::put::put;
-use super::{CALLS_AT_ONCE, claims, dependencies, labels, locate, until_healthy};
-use crate::cluster::{Cluster, Scope};
-use crate::task::{TaskContext, TaskError};
+use super::{Awaited, CALLS_AT_ONCE, Objects, Owner, Repetition, claims, labels, locate, marks, restart};
+use crate::base::cluster::{Cluster, ClusterError, Scope};
 
-/// Gives the live objects whose health the task should wait for.
-pub async fn apply(context: &TaskContext, mut manifests: Vec<Value>) -> Result<Vec<Value>, TaskError> {
-    // Of two manifests for one object, the later stands.
-    let mut keys = BTreeSet::new();
-    manifests.reverse();
-    manifests.retain(|manifest| keys.insert(ObjectKey::of(manifest)));
-    manifests.reverse();
-
-    // The kinds of the others may not exist until these are there.
-    let first = manifests
-        .extract_if(.., |manifest| kinds::wave(&ObjectKey::of(manifest)) == Wave::Foundation)
-        .collect();
-    let mut applied = in_waves(context, first, &context.task().name).await?;
-    if !manifests.is_empty() {
-        until_healthy(context, applied).await?;
-        context.back_to_work().await;
-        applied = in_waves(context, manifests, &context.task().name).await?;
-    }
-    applied.extend(dependencies::restart_consumers(context, &keys).await?);
-    Ok(applied)
+#[derive(Clone, Copy, Default)]
+pub struct ApplyOptions {
+    pub takeover: Takeover,
+    pub repetition: Repetition,
+    /// The objects may have to outlast the instance, so they get no owner reference.
+    pub outlive: bool,
 }
 
-pub(super) async fn in_waves(
-    context: &TaskContext,
-    manifests: Vec<Value>,
-    task: &str,
-) -> Result<Vec<Value>, TaskError> {
-    let (mut waves, mut records) = (BTreeMap::<Wave, Vec<Value>>::new(), Vec::new());
-    for manifest in manifests {
-        let manifest = prepare(context, manifest).await?;
-        records.extend(record(context, &manifest, task));
-        waves.entry(kinds::wave(&ObjectKey::of(&manifest))).or_default().push(manifest);
-    }
-    if !records.is_empty() {
-        context.note(Note::Record(records)).await?;
-    }
-    let mut applied = Vec::new();
-    for manifests in waves.into_values() {
-        let mut seen = listed(context, &manifests).await?;
-        let calls = stream::iter(manifests)
-            .map(|manifest| put(context, seen.remove(&ObjectKey::of(&manifest)), manifest))
-            .buffered(CALLS_AT_ONCE);
-        applied.extend(calls.try_collect::<Vec<_>>().await?);
-    }
-    Ok(applied)
+/// Which objects that are not the owner's may be overwritten.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Takeover {
+    #[default]
+    None,
+    Any,
 }
 
-/// The live objects of each kind of which so many are applied again that one list costs less than
-/// reading each. It only saves reads, so a list that fails is passed over.
-async fn listed(context: &TaskContext, manifests: &[Value]) -> Result<BTreeMap<ObjectKey, Value>, TaskError> {
-    const FEWEST: usize = 8;
-    let (inventory, mut counts, mut seen) =
-        (&context.instance.inventory, BTreeMap::<_, usize>::new(), BTreeMap::new());
-    for object in manifests.iter().map(ObjectRef::of).filter(|object| inventory.get(&object.key()).is_some())
-    {
-        *counts.entry(Scope::of(&object)).or_default() += 1;
+/// A manifest as it is sent, before any bookkeeping goes into it.
+pub(super) struct Prepared {
+    pub manifest: Value,
+    pub hash: String,
+}
+
+impl Prepared {
+    pub async fn new(
+        cluster: &dyn Cluster,
+        owner: &Owner,
+        manifest: Value,
+        warn: impl Fn(String),
+    ) -> Result<Self, ClusterError> {
+        let mut manifest = locate::manifest(cluster, &owner.id.namespace, manifest, warn).await?;
+        labels::tidy(&mut manifest);
+        labels::add(&mut manifest, &owner.operator, &owner.id.name);
+        Ok(Self { hash: marks::hash(&manifest), manifest })
     }
-    // A list gives the objects of the instance's other tasks too, so this one must have a fair share.
-    for (scope, _) in counts.iter().filter(|(_, count)| **count >= FEWEST && **count * 4 >= inventory.size())
-    {
-        let live = context.cluster()?.list(scope, (labels::INSTANCE, &context.instance().name)).await;
-        seen.extend(live.into_iter().flatten().map(|live| (ObjectKey::of(&live), live)));
+}
+
+impl Objects<'_> {
+    /// Gives the objects whose health is still to be waited for.
+    pub async fn apply(
+        &self,
+        mut manifests: Vec<Value>,
+        options: ApplyOptions,
+    ) -> Result<Vec<Awaited>, ClusterError> {
+        // Of two manifests for one object, the later stands.
+        let mut keys = BTreeSet::new();
+        manifests.reverse();
+        manifests.retain(|manifest| keys.insert(ObjectKey::of(manifest)));
+        manifests.reverse();
+
+        // The kinds of the others may not exist until these are there.
+        let first =
+            manifests.extract_if(.., |manifest| kinds::wave(&ObjectKey::of(manifest)) == Wave::Foundation);
+        let mut applied = self.apply_in_waves(first.collect(), options).await?;
+        if !manifests.is_empty() {
+            self.until_healthy(applied).await?;
+            self.journal.resume().await;
+            applied = self.apply_in_waves(manifests, options).await?;
+        }
+        Ok(applied)
     }
-    Ok(seen)
-}
 
-pub(super) async fn prepare(context: &TaskContext, manifest: Value) -> Result<Value, TaskError> {
-    let operator = &context.spec().operator().listing.name;
-    prepare_for(&**context.cluster()?, context.instance(), operator, manifest, |warning| {
-        context.warn(warning)
-    })
-    .await
-}
+    pub(super) async fn prepare(&self, manifest: Value) -> Result<Prepared, ClusterError> {
+        Prepared::new(self.cluster, &self.owner, manifest, |warning| self.warn(warning)).await
+    }
 
-pub(super) async fn prepare_for(
-    cluster: &dyn Cluster,
-    id: &InstanceId,
-    operator: &str,
-    manifest: Value,
-    warn: impl Fn(String),
-) -> Result<Value, TaskError> {
-    let mut manifest = locate::manifest(cluster, &id.namespace, manifest, warn).await?;
-    labels::tidy(&mut manifest);
-    labels::add(&mut manifest, operator, &id.name);
-    Ok(manifest)
-}
+    async fn apply_in_waves(
+        &self,
+        manifests: Vec<Value>,
+        options: ApplyOptions,
+    ) -> Result<Vec<Awaited>, ClusterError> {
+        if manifests.is_empty() {
+            return Ok(Vec::new());
+        }
+        let inventory = self.journal.inventory();
+        let mut waves = BTreeMap::<Wave, (Vec<Prepared>, Vec<Recorded>)>::new();
+        let mut beforehand = Vec::new();
+        for manifest in manifests {
+            let prepared = self.prepare(manifest).await?;
+            let entry = self.entry(&prepared, &inventory);
+            let old = inventory.get(&entry.object.key());
+            let (wave, afterwards) = waves.entry(kinds::wave(&entry.object.key())).or_default();
+            wave.push(prepared);
+            // An object must be in the inventory before it can be in the cluster. But where its
+            // content came from changes only once the write has been acknowledged.
+            let Some(old) = old else {
+                beforehand.push(entry);
+                continue;
+            };
+            let announced = Recorded { writer: old.writer.clone(), ..entry.clone() };
+            if announced != *old {
+                beforehand.push(announced);
+            }
+            if entry.writer != old.writer {
+                afterwards.push(entry);
+            }
+        }
+        if !beforehand.is_empty() {
+            self.journal.commit(Note::Record(beforehand)).await?;
+        }
+        let mut applied = Vec::new();
+        for (wave, afterwards) in waves.into_values() {
+            let mut seen = self.list_where_cheaper(&wave).await;
+            let calls = stream::iter(wave).map(|prepared| {
+                let live = seen.remove(&ObjectKey::of(&prepared.manifest));
+                self.put(prepared, live, options)
+            });
+            applied.extend(calls.buffered(CALLS_AT_ONCE).try_collect::<Vec<_>>().await?);
+            if !afterwards.is_empty() {
+                self.journal.tell(Note::Record(afterwards));
+            }
+        }
+        Ok(applied)
+    }
 
-/// `None` if the inventory says this already.
-pub(super) fn record(context: &TaskContext, manifest: &Value, task: &str) -> Option<Recorded> {
-    let (object, consumed) = (ObjectRef::of(manifest), dependencies::consumed(manifest));
-    let inventory = context.latest().inventory;
-    let old = inventory.get(&object.key());
-    let new = Recorded {
-        object,
-        task: task.to_owned(),
-        sequence: old.map_or(0, |old| old.sequence),
-        leftover: false,
-        consumes: (!consumed.is_empty()).then_some((context.ticket.run, consumed)),
-        claims: claims::prefixes(manifest),
-    };
-    (old != Some(&new)).then_some(new)
+    /// The live objects of each kind of which so many are applied again that one list costs less than
+    /// reading each. It only saves reads, so a list that fails is passed over.
+    async fn list_where_cheaper(&self, wave: &[Prepared]) -> BTreeMap<ObjectKey, Value> {
+        const FEWEST: usize = 8;
+        let inventory = &self.owner.inventory;
+        let mut counts = BTreeMap::<Scope, usize>::new();
+        for object in wave.iter().map(|prepared| ObjectRef::of(&prepared.manifest)) {
+            if inventory.get(&object.key()).is_some() {
+                *counts.entry(Scope::of(&object)).or_default() += 1;
+            }
+        }
+        let mut seen = BTreeMap::new();
+        // A list gives the owner's other objects too, so these must be a fair share of them.
+        for (scope, _) in
+            counts.iter().filter(|(_, count)| **count >= FEWEST && **count * 4 >= inventory.size())
+        {
+            let listed = self.cluster.list(scope, (labels::INSTANCE, &self.owner.id.name)).await;
+            seen.extend(listed.into_iter().flatten().map(|live| (ObjectKey::of(&live), live)));
+        }
+        seen
+    }
+
+    /// What the inventory is to say once the manifest has been applied.
+    pub(super) fn entry(&self, Prepared { manifest, hash }: &Prepared, inventory: &Inventory) -> Recorded {
+        let mut entry = Recorded::new(ObjectRef::of(manifest), self.author.name);
+        let consumed = restart::consumed(manifest);
+        entry.consumes = (!consumed.is_empty()).then_some((self.author.run, consumed));
+        entry.claims = claims::prefixes(manifest);
+        entry.writer =
+            Some(Writer { revision: self.author.revision, run: self.author.run, hash: hash.clone() });
+        if let Some(old) = inventory.get(&entry.object.key()) {
+            entry.sequence = old.sequence;
+            entry.predates_uid = old.predates_uid;
+            // The earlier run's inputs give the same manifest, so applying it again need store nothing.
+            let is_as_good =
+                |writer: &Writer| writer.revision == self.author.revision && writer.hash == *hash;
+            if old.task == entry.task && !old.leftover && old.writer.as_ref().is_some_and(is_as_good) {
+                entry.writer.clone_from(&old.writer);
+            }
+        }
+        entry
+    }
 }

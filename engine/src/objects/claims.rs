@@ -1,76 +1,138 @@
-//! The PersistentVolumeClaims that a StatefulSet makes. No task applies them, so they get their
-//! mark and their place in the inventory only when they, or their StatefulSet, are to be removed.
+//! The PersistentVolumeClaims that a StatefulSet makes. Nobody applies them, so they get their marks
+//! and their place in the inventory only when they, or their StatefulSet, are to be removed.
 
 use std::collections::BTreeSet;
 
 use phaseline_plans::instance::{Note, Recorded};
 use phaseline_plans::names::{ObjectKey, ObjectRef, items};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::json::{name, version};
 use super::labels::INSTANCE;
-use super::remove::Manner;
-use super::{kinds, marks, own};
-use crate::cluster::Scope;
-use crate::task::{TaskContext, TaskError};
+use super::{Hold, Manner, Objects, kinds, marks};
+use crate::base::cluster::{ClusterError, Scope, WATCHED_LABEL};
+use crate::base::json::{is_terminating, label, name};
 
 /// How the names of a StatefulSet's claims begin. An ordinal follows.
 pub fn prefixes(manifest: &Value) -> Vec<String> {
+    if !kinds::is_stateful_set(&ObjectKey::of(manifest)) {
+        return Vec::new();
+    }
     let templates = items(manifest, "/spec/volumeClaimTemplates").iter();
-    let templates = templates.filter(|_| kinds::is_stateful_set(&ObjectKey::of(manifest)));
     templates.map(|template| format!("{}-{}-", name(template), name(manifest))).collect()
 }
 
 fn made(set: &Recorded, claim: &str) -> bool {
-    set.claims
-        .iter()
-        .filter_map(|prefix| claim.strip_prefix(prefix))
-        .any(|ordinal| ordinal.parse::<u32>().is_ok())
+    has_one_of(&set.claims, claim)
 }
 
-/// Takes on the claims that concern these `objects`. A sweep also gets those of the StatefulSets
-/// that go, and loses those of StatefulSets that stay.
-pub async fn account_for(
-    context: &TaskContext,
-    objects: &mut Vec<ObjectRef>,
-    manner: Manner,
-) -> Result<(), TaskError> {
-    let (keys, id): (BTreeSet<_>, _) = (objects.iter().map(ObjectRef::key).collect(), context.instance());
-    let sets = context.instance.inventory.notable().filter(|entry| !entry.claims.is_empty());
-    let (going, staying): (Vec<_>, Vec<_>) = sets.partition(|set| keys.contains(&set.object.key()));
-    if manner != Manner::Task {
-        let in_use = objects.extract_if(.., |object| {
-            kinds::is_claim(&object.key()) && staying.iter().any(|set| made(set, &object.name))
-        });
-        context.tell(Note::Forget(in_use.map(|claim| claim.key()).collect()));
-    }
-    if going.is_empty() && (manner != Manner::Task || !keys.iter().any(kinds::is_claim)) {
-        return Ok(());
-    }
-    let (cluster, mut records) = (context.cluster()?, Vec::new());
-    for claim in cluster
-        .list(&Scope::of(&own(context, "v1", "PersistentVolumeClaim", "")), (INSTANCE, &id.name))
-        .await?
-    {
-        let object = ObjectRef::of(&claim);
-        let named = staying.iter().filter(|_| manner == Manner::Task && keys.contains(&object.key()));
-        let set = going.iter().chain(named).find(|set| made(set, &object.name));
-        if let Some(set) = set.filter(|_| marks::other_owners(&claim, id).is_empty()) {
-            if !marks::is_ours(&claim, id) {
-                let metadata =
-                    json!({"resourceVersion": version(&claim), "annotations": {marks::key(id): ""}});
-                context.patch(&object, json!({"metadata": metadata})).await?;
-            }
-            objects.extend((manner != Manner::Task).then(|| object.clone()));
-            records.push(Recorded {
-                object,
-                task: set.task.clone(),
-                sequence: 0,
-                leftover: true,
-                consumes: None,
-                claims: Vec::new(),
-            });
+fn has_one_of(prefixes: &[String], claim: &str) -> bool {
+    let mut ordinals = prefixes.iter().filter_map(|prefix| claim.strip_prefix(prefix));
+    ordinals.any(|ordinal| ordinal.parse::<u32>().is_ok())
+}
+
+impl Objects<'_> {
+    /// Takes on the claims that concern these `objects`. A sweep also gets those of the StatefulSets
+    /// that go, and loses those of StatefulSets that stay.
+    pub(super) async fn account_for_claims(
+        &self,
+        objects: &mut Vec<ObjectRef>,
+        manner: Manner,
+    ) -> Result<(), ClusterError> {
+        self.give_up_claims_in_foreign_use(objects).await?;
+        let keys: BTreeSet<_> = objects.iter().map(ObjectRef::key).collect();
+        let sets = self.owner.inventory.notable().filter(|entry| !entry.claims.is_empty());
+        let (mut concerned, staying): (Vec<_>, Vec<_>) =
+            sets.partition(|set| keys.contains(&set.object.key()));
+        let going = concerned.clone();
+        let is_in_use =
+            |key: &ObjectKey| kinds::is_claim(key) && staying.iter().any(|set| made(set, &key.name));
+        if manner.is_sweep() {
+            let in_use = objects.extract_if(.., |object| is_in_use(&object.key()));
+            self.journal.tell(Note::Forget(in_use.map(|claim| claim.key()).collect()));
+        } else if keys.iter().any(is_in_use) {
+            concerned.extend(&staying);
         }
+        let concerned = self.without_foreign_sets(concerned).await?;
+        if concerned.is_empty() {
+            return Ok(());
+        }
+        let scope = Scope::new("v1", "PersistentVolumeClaim", Some(&self.owner.id.namespace));
+        let mut records = Vec::new();
+        for claim in self.cluster.list(&scope, (INSTANCE, &self.owner.id.name)).await? {
+            let object = ObjectRef::of(&claim);
+            let Some((set, is_live)) = concerned.iter().find(|(set, _)| made(set, &object.name)) else {
+                continue;
+            };
+            let hold = self.owner.hold(&claim);
+            let is_asked_for = going.contains(set) || keys.contains(&object.key());
+            // An instance that has adopted a StatefulSet has its claims too, whichever store marked them.
+            let is_foreign = hold == Hold::OtherStore && !is_live;
+            if !is_asked_for || is_foreign || !self.owner.others(&claim).is_empty() {
+                continue;
+            }
+            if matches!(hold, Hold::Unmarked | Hold::OtherStore) {
+                let mut patch = marks::empty_patch(&claim);
+                self.owner.mark(&mut patch, "");
+                self.cluster.patch(&object, &patch).await?;
+            }
+            if manner.is_sweep() {
+                objects.push(object.clone());
+            }
+            records.push(Recorded { leftover: true, ..Recorded::new(object, &set.task) });
+        }
+        self.journal.commit(Note::Record(records)).await
     }
-    context.note(Note::Record(records)).await
+
+    /// The claims in the namespace that are labelled for any instance, each with that instance's name.
+    pub async fn labelled_claims(&self) -> Result<Vec<(String, ObjectRef)>, ClusterError> {
+        let scope = Scope::new("v1", "PersistentVolumeClaim", Some(&self.owner.id.namespace));
+        let claims = self.cluster.list(&scope, WATCHED_LABEL).await?;
+        let staying = claims.iter().filter(|claim| !is_terminating(claim));
+        Ok(staying
+            .filter_map(|claim| Some((label(claim, INSTANCE)?.to_owned(), ObjectRef::of(claim))))
+            .collect())
+    }
+
+    /// A claim that has outlasted our StatefulSet may since have been mounted by one of the same name
+    /// that another store has made. It then holds that one's data.
+    async fn give_up_claims_in_foreign_use(&self, objects: &mut Vec<ObjectRef>) -> Result<(), ClusterError> {
+        let is_from_a_set = |object: &ObjectRef| {
+            let entry = self.owner.inventory.get(&object.key());
+            let was_never_applied = entry.is_some_and(|entry| entry.leftover && entry.writer.is_none());
+            let has_ordinal = object.name.ends_with(|last: char| last.is_ascii_digit());
+            kinds::is_claim(&object.key()) && was_never_applied && has_ordinal
+        };
+        if !objects.iter().any(is_from_a_set) {
+            return Ok(());
+        }
+        let scope = Scope::new("apps/v1", "StatefulSet", Some(&self.owner.id.namespace));
+        let sets = self.cluster.list(&scope, (INSTANCE, &self.owner.id.name)).await?;
+        for set in sets.iter().filter(|set| !self.owner.may_change(set)) {
+            let prefixes = prefixes(set);
+            let is_its =
+                |object: &mut ObjectRef| is_from_a_set(object) && has_one_of(&prefixes, &object.name);
+            for claim in objects.extract_if(.., is_its) {
+                let holder = self.owner.describe_holder(set);
+                self.warn(format!("{claim} was left alone: {} uses it, and {holder}", ObjectRef::of(set)));
+                self.journal.tell(Note::Forget(vec![claim.key()]));
+            }
+        }
+        Ok(())
+    }
+
+    /// A claim bears only a label, so it is ours only as far as its StatefulSet is. Each that is
+    /// left comes with whether it is still there.
+    async fn without_foreign_sets<'e>(
+        &self,
+        sets: Vec<&'e Recorded>,
+    ) -> Result<Vec<(&'e Recorded, bool)>, ClusterError> {
+        let mut ours = Vec::new();
+        for set in sets {
+            let live = self.cluster.get(&set.object).await?;
+            if live.as_ref().is_none_or(|live| self.owner.may_change(live)) {
+                ours.push((set, live.is_some()));
+            }
+        }
+        Ok(ours)
+    }
 }

@@ -1,26 +1,23 @@
 //! Follows one object from a state that we know, through the shared watch.
 
-use std::time::Duration;
-
+use phaseline_plans::backoff::Backoff;
 use phaseline_plans::names::ObjectRef;
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
-use super::json::{uid, version};
-use super::watches::{Feed, Topic, Watches};
-use crate::cluster::{ClusterError, ClusterErrorKind, Scope};
-use crate::task::{TaskContext, TaskError};
-
-const FIRST_PAUSE: Duration = Duration::from_millis(250);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+use super::Objects;
+use super::watches::{Feed, Topic};
+use crate::base::cluster::{Cluster, ClusterError, ClusterErrorKind, Scope};
+use crate::base::json::{uid, version};
 
 pub struct Follower<'a> {
-    context: &'a TaskContext,
+    cluster: &'a dyn Cluster,
     pub object: ObjectRef,
     /// The latest state that is known.
     pub live: Value,
     feed: Feed,
-    pause: Duration,
+    /// How often the object has been read because the watch did not show it.
+    reads: u32,
     read_at: Instant,
 }
 
@@ -32,19 +29,15 @@ pub enum Seen {
 }
 
 impl<'a> Follower<'a> {
-    pub fn new(context: &'a TaskContext, live: Value) -> Result<Self, TaskError> {
+    pub fn new(objects: &Objects<'a>, live: Value) -> Self {
         let object = ObjectRef::of(&live);
-        let feed = Watches::follow(
-            &context.scheduler,
-            context.cluster()?,
-            Scope::of(&object),
-            Topic::Name(object.name.clone()),
-        );
-        Ok(Self { context, object, live, feed, pause: FIRST_PAUSE, read_at: Instant::now() + FIRST_PAUSE })
+        let feed = objects.watches.follow(Scope::of(&object), Topic::Name(object.name.clone()));
+        let read_at = Instant::now() + Backoff::default().first;
+        Self { cluster: objects.cluster, object, live, feed, reads: 0, read_at }
     }
 
     /// Waits for news. It is safe to cancel.
-    pub async fn next(&mut self) -> Result<Seen, TaskError> {
+    pub async fn next(&mut self) -> Result<Seen, ClusterError> {
         loop {
             let cached = self.feed.objects().pop().filter(|cached| uid(cached) == uid(&self.live));
             if let Some(last) = self.feed.last_deleted().filter(|last| uid(last) == uid(&self.live)) {
@@ -66,11 +59,13 @@ impl<'a> Follower<'a> {
         }
     }
 
-    async fn read(&mut self) -> Result<Seen, TaskError> {
-        let answer = self.context.cluster()?.get(&self.object).await;
+    async fn read(&mut self) -> Result<Seen, ClusterError> {
+        let answer = self.cluster.get(&self.object).await;
         let asked = answer.as_ref().err().and_then(|error| error.retry_after).unwrap_or_default();
-        self.pause = (self.pause * 2).max(asked).min(LONGEST_PAUSE);
-        self.read_at = Instant::now() + self.pause;
+        self.reads = self.reads.saturating_add(1);
+        let backoff = Backoff::default();
+        let pause = backoff.exact_pause(self.reads.saturating_add(1)).max(asked).min(backoff.longest);
+        self.read_at = Instant::now() + pause;
         match answer {
             Ok(Some(live)) if uid(&live) == uid(&self.live) => {
                 self.live = live;
@@ -78,7 +73,7 @@ impl<'a> Follower<'a> {
             }
             Ok(_) => Ok(Seen::Gone),
             Err(error) if error.kind == ClusterErrorKind::Outage => Ok(Seen::Outage(error)),
-            Err(error) => Err(TaskError::from(error).about(&self.object)),
+            Err(error) => Err(error.about(&self.object)),
         }
     }
 }

@@ -3,8 +3,8 @@
 use phaseline_plans::names::{ObjectKey, items, text};
 use serde_json::Value;
 
-use super::json::{condition, holds, number};
-use super::pods;
+use crate::base::json::{condition, holds, number};
+use crate::base::pods;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Health {

@@ -77,7 +77,12 @@ pub fn is_configuration(key: &ObjectKey) -> bool {
     matches!(parts(key), ("", "ConfigMap" | "Secret"))
 }
 
+/// Whether deleting it deletes other objects: those in a Namespace, or those of a CRD's kind.
+pub fn is_container(key: &ObjectKey) -> bool {
+    wave(key) == Wave::Foundation
+}
+
 /// Whether deleting it takes data with it that no plan can bring back.
 pub fn holds_data(key: &ObjectKey) -> bool {
-    is_claim(key) || wave(key) == Wave::Foundation
+    is_claim(key) || is_container(key)
 }

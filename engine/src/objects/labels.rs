@@ -6,9 +6,9 @@ use phaseline_plans::names::{ObjectKey, items};
 use phaseline_plans::plan::Place;
 use serde_json::Value;
 
-use super::json::{annotate, annotation, items_mut, label, name, set, take};
 use super::kinds;
-use crate::cluster::WATCHED_LABEL;
+use crate::base::cluster::WATCHED_LABEL;
+use crate::base::json::{annotate, annotation, items_mut, label, name, set, take};
 
 pub const INSTANCE: &str = "kudo.dev/instance";
 const OPERATOR: &str = "kudo.dev/operator";
@@ -42,15 +42,13 @@ pub fn add(object: &mut Value, operator: &str, instance: &str) {
         set(object, "/metadata/labels", label, value);
         // A pod must go on matching a selector that gives the label another value.
         let selected = !object["spec"]["selector"]["matchLabels"][label].is_null();
-        if let Some(template) =
-            kinds::pod_template(&key).and_then(|at| object.pointer_mut(at)).filter(|_| !selected)
-        {
+        if !selected && let Some(template) = kinds::pod_template(&key).and_then(|at| object.pointer_mut(at)) {
             set(template, "/metadata/labels", label, value);
         }
         if kinds::is_stateful_set(&key) {
-            items_mut(object, CLAIM_TEMPLATES)
-                .iter_mut()
-                .for_each(|claim| set(claim, "/metadata/labels", label, value));
+            for claim in items_mut(object, CLAIM_TEMPLATES).iter_mut() {
+                set(claim, "/metadata/labels", label, value);
+            }
         }
     }
 }
@@ -66,7 +64,9 @@ pub fn add_place(object: &mut Value, place: Place, unchanged: Option<&Value>) {
 /// The owners of a shared object would otherwise take turns at rewriting these.
 pub fn keep_shared(object: &mut Value, live: &Value) {
     for key in [OPERATOR, INSTANCE] {
-        label(live, key).into_iter().for_each(|value| set(object, "/metadata/labels", key, value));
+        if let Some(value) = label(live, key) {
+            set(object, "/metadata/labels", key, value);
+        }
     }
 }
 

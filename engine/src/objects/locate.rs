@@ -3,10 +3,9 @@
 use phaseline_plans::names::{ObjectRef, text};
 use serde_json::Value;
 
-use super::json::{set, take};
 use super::translate::translate;
-use crate::cluster::Cluster;
-use crate::task::{TaskContext, TaskError};
+use crate::base::cluster::{Cluster, ClusterError, ClusterErrorKind};
+use crate::base::json::{set, take};
 
 /// Gives a manifest a version that the cluster serves, and the instance's namespace if it takes one.
 pub async fn manifest(
@@ -14,19 +13,25 @@ pub async fn manifest(
     own: &str,
     mut object: Value,
     warn: impl Fn(String),
-) -> Result<Value, TaskError> {
+) -> Result<Value, ClusterError> {
     let written = ObjectRef::of(&object);
-    let (old, kind) = (&written.api_version, &written.kind);
+    let old = &written.api_version;
+    let kind = &written.kind;
     let (group, version) = old.split_once('/').unwrap_or(("", old));
     let served = match cluster.kind(group, Some(version), kind).await? {
         Some(served) => served,
         None => {
-            let unknown =
-                || TaskError::may_clear(format!("the cluster has no kind {kind} in {old}")).about(&written);
+            let unknown = || {
+                ClusterError::new(
+                    ClusterErrorKind::MayClear,
+                    format!("the cluster has no kind {kind} in {old}"),
+                )
+                .about(&written)
+            };
             let served = cluster.kind(&written.key().group, None, kind).await?.ok_or_else(unknown)?;
             let new = &served.api_version;
             let untranslatable = |why| {
-                TaskError::fatal(format!("{old} is no longer served, and in {new} {why}")).about(&written)
+                ClusterError::fatal(format!("{old} is no longer served, and in {new} {why}")).about(&written)
             };
             translate(&mut object, new).ok_or_else(unknown)?.map_err(untranslatable)?;
             warn(format!("{written}: {old} is no longer served, so it was applied as {new}"));
@@ -46,10 +51,14 @@ pub async fn manifest(
 }
 
 /// Where the object would be now; `None` if the cluster does not have its kind.
-pub async fn reference(context: &TaskContext, object: &ObjectRef) -> Result<Option<ObjectRef>, TaskError> {
-    let served = context.cluster()?.kind(&object.key().group, None, &object.kind).await?;
+pub async fn reference(
+    cluster: &dyn Cluster,
+    own: &str,
+    object: &ObjectRef,
+) -> Result<Option<ObjectRef>, ClusterError> {
+    let served = cluster.kind(&object.key().group, None, &object.kind).await?;
     Ok(served.map(|served| {
-        let namespace = served.namespaced.then_some(&*context.instance().namespace);
+        let namespace = served.namespaced.then_some(own);
         ObjectRef::new(&served.api_version, &object.kind, namespace, &object.name)
     }))
 }

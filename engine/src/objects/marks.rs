@@ -1,69 +1,191 @@
-//! Ownership: an annotation on the live object for each instance that owns it.
+//! Ownership: annotations on the live object, for each instance that owns it.
 //!
-//! The key is `NAMESPACE.owner.phaseline.dev/INSTANCE`, and the value a hash of what that instance
-//! last applied. Marks are on the cluster, so separate state folders agree about them.
+//! | annotation | value |
+//! |---|---|
+//! | `NAMESPACE.owner.phaseline.dev/INSTANCE` | A hash of what that instance last applied |
+//! | `NAMESPACE.uid.phaseline.dev/INSTANCE` | Its UID, or `released` on what its uninstall has kept |
+//! | `NAMESPACE.store.phaseline.dev/INSTANCE` | How to reach the store that knows that UID |
+//!
+//! None of them goes into any hash or pod template, so writing them restarts nothing.
 
-use phaseline_plans::names::{InstanceId, text};
+use phaseline_plans::instance::Inventory;
+use phaseline_plans::names::{InstanceId, ObjectKey, text};
 use serde_json::{Value, json};
 
-use super::json::{annotation, label, version};
+use super::kinds;
+use crate::base::json::{annotate, annotation, label, version};
 
-pub const DOMAIN: &str = ".owner.phaseline.dev/";
+const HASH_DOMAIN: &str = ".owner.phaseline.dev/";
+const UID_DOMAIN: &str = ".uid.phaseline.dev/";
+const STORE_DOMAIN: &str = ".store.phaseline.dev/";
+const DOMAINS: [&str; 3] = [HASH_DOMAIN, UID_DOMAIN, STORE_DOMAIN];
+const RELEASED: &str = "released";
 /// On a cluster-scoped object that existed before any instance applied it.
 pub const PREEXISTING: &str = "phaseline.dev/preexisting";
 const KEEP: &str = "phaseline.dev/keep";
 
-pub fn key(id: &InstanceId) -> String {
-    format!("{}{DOMAIN}{}", id.namespace, id.name)
+/// An instance, as far as ownership goes.
+#[derive(Clone)]
+pub struct Owner {
+    pub id: InstanceId,
+    pub uid: String,
+    /// The name of its package.
+    pub operator: String,
+    /// How to reach its store.
+    pub store: Option<String>,
+    /// It tells which marks without a UID are this instance's.
+    pub inventory: Inventory,
+}
+
+/// What the marks on an object say to an instance.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hold {
+    Ours,
+    /// An earlier instance of this name has been uninstalled, and left it for the next.
+    Released,
+    /// It belongs to an instance of this name that another store looks after.
+    OtherStore,
+    /// It has no mark with this instance's name.
+    Unmarked,
+}
+
+fn key(id: &InstanceId, domain: &str) -> String {
+    format!("{}{domain}{}", id.namespace, id.name)
+}
+
+pub fn is_mark(annotation: &str) -> bool {
+    DOMAINS.iter().any(|domain| annotation.contains(domain))
 }
 
 pub fn hash(manifest: &Value) -> String {
     phaseline_plans::package::digest([manifest.to_string()])[..32].to_owned()
 }
 
-pub fn is_ours(live: &Value, id: &InstanceId) -> bool {
-    annotation(live, &key(id)).is_some()
-}
-
-pub fn other_owners(live: &Value, id: &InstanceId) -> Vec<InstanceId> {
-    let keys = live["metadata"]["annotations"].as_object().into_iter().flat_map(|map| map.keys());
-    let owners = keys
-        .filter_map(|key| key.split_once(DOMAIN))
-        .map(|(namespace, name)| InstanceId::new(namespace, name));
-    owners.filter(|owner| owner != id).collect()
-}
-
 pub fn is_kept(live: &Value) -> bool {
     annotation(live, KEEP).is_some_and(|value| value != "false")
 }
 
-/// Whose the object is, for a message.
-pub fn describe_owner(live: &Value, id: &InstanceId) -> String {
-    if let Some(owner) = other_owners(live, id).first() {
-        format!("belongs to instance {} in namespace {}", owner.name, owner.namespace)
-    } else if let Some(release) = annotation(live, "meta.helm.sh/release-name") {
-        format!("belongs to the Helm release {release}")
-    } else if let Some(instance) = label(live, super::labels::INSTANCE) {
-        format!("is labelled for the KUDO instance {instance}, and has no owner's mark")
-    } else {
-        match text(live, "/metadata/managedFields/0/manager") {
-            "" => "was not made by Phaseline".into(),
-            manager => format!("was made by {manager}"),
+/// Release 0.1 left its mark as it was on what an uninstall kept. A Secret is never taken for one of
+/// those, since applying it would replace a password that may be in use.
+fn may_have_been_kept(live: &Value) -> bool {
+    kinds::holds_data(&ObjectKey::of(live)) || (is_kept(live) && live["kind"] != "Secret")
+}
+
+impl Owner {
+    pub fn hold(&self, live: &Value) -> Hold {
+        if self.applied_hash(live).is_none() {
+            return Hold::Unmarked;
+        }
+        match annotation(live, &key(&self.id, UID_DOMAIN)) {
+            Some(uid) if uid == self.uid => Hold::Ours,
+            Some(RELEASED) => Hold::Released,
+            Some(_) => Hold::OtherStore,
+            None if self.inventory.get(&ObjectKey::of(live)).is_some_and(|entry| entry.predates_uid) => {
+                Hold::Ours
+            }
+            None if may_have_been_kept(live) => Hold::Released,
+            None => Hold::OtherStore,
         }
     }
-}
 
-/// A patch that takes our mark off, unless the object has changed meanwhile.
-pub fn removal(live: &Value, id: &InstanceId) -> Value {
-    let mut annotations = json!({key(id): null});
-    if other_owners(live, id).is_empty() {
-        annotations[PREEXISTING] = Value::Null;
+    /// Whether the instance may change or delete the object with no further permission.
+    pub fn may_change(&self, live: &Value) -> bool {
+        matches!(self.hold(live), Hold::Ours | Hold::Released)
     }
-    json!({"metadata": {"resourceVersion": version(live), "annotations": annotations}})
+
+    /// Whether the object is labelled with the instance's name, as KUDO labels its objects too.
+    pub fn is_in_the_label_of(&self, live: &Value) -> bool {
+        label(live, super::labels::INSTANCE) == Some(&self.id.name)
+    }
+
+    /// The hash of what an instance of this name last applied.
+    pub fn applied_hash<'a>(&self, live: &'a Value) -> Option<&'a str> {
+        annotation(live, &key(&self.id, HASH_DOMAIN))
+    }
+
+    /// Whether the inventory knows of the write that the object last had from the instance.
+    pub fn has_recorded(&self, live: &Value) -> bool {
+        let writer = self.inventory.get(&ObjectKey::of(live)).and_then(|entry| entry.writer.as_ref());
+        writer.is_some_and(|writer| self.applied_hash(live) == Some(&writer.hash))
+    }
+
+    /// Puts the instance's marks on a manifest or a patch.
+    pub fn mark(&self, object: &mut Value, hash: &str) {
+        annotate(object, &key(&self.id, HASH_DOMAIN), hash);
+        annotate(object, &key(&self.id, UID_DOMAIN), &*self.uid);
+        if let Some(store) = &self.store {
+            annotate(object, &key(&self.id, STORE_DOMAIN), &**store);
+        }
+    }
+
+    /// Has a patch leave the object to the next instance of this name.
+    pub fn release(&self, patch: &mut Value) {
+        annotate(patch, &key(&self.id, UID_DOMAIN), RELEASED);
+        annotate(patch, &key(&self.id, STORE_DOMAIN), Value::Null);
+    }
+
+    /// Has a patch take the instance's marks off.
+    pub fn unmark(&self, patch: &mut Value, live: &Value) {
+        erase(patch, &self.id);
+        if self.others(live).is_empty() {
+            annotate(patch, PREEXISTING, Value::Null);
+        }
+    }
+
+    /// The instances of other names that have marked the object.
+    pub fn others(&self, live: &Value) -> Vec<InstanceId> {
+        let keys = live["metadata"]["annotations"].as_object().into_iter().flat_map(|map| map.keys());
+        let owners = keys.filter_map(|key| key.split_once(HASH_DOMAIN));
+        let owners = owners.map(|(namespace, name)| InstanceId::new(namespace, name));
+        owners.filter(|owner| *owner != self.id).collect()
+    }
+
+    /// Whose the object is, to follow "it" in a message.
+    pub fn describe_holder(&self, live: &Value) -> String {
+        if self.hold(live) == Hold::OtherStore {
+            let store = match annotation(live, &key(&self.id, STORE_DOMAIN)) {
+                Some(store) => format!("whose state is in another store ({store})"),
+                None => "whose state is in another store".to_owned(),
+            };
+            format!(
+                "belongs to another instance {} in namespace {}, {store}",
+                self.id.name, self.id.namespace
+            )
+        } else if let Some(owner) = self.others(live).first() {
+            let store = match annotation(live, &key(owner, STORE_DOMAIN)) {
+                Some(store) if Some(store) != self.store.as_deref() => {
+                    format!(", whose state is in another store ({store})")
+                }
+                _ => String::new(),
+            };
+            format!("belongs to instance {} in namespace {}{store}", owner.name, owner.namespace)
+        } else if let Some(release) = annotation(live, "meta.helm.sh/release-name") {
+            format!("belongs to the Helm release {release}")
+        } else if let Some(instance) = label(live, super::labels::INSTANCE) {
+            format!("is labelled for the KUDO instance {instance}, and has no owner's mark")
+        } else {
+            match text(live, "/metadata/managedFields/0/manager") {
+                "" => "was not made by Phaseline".into(),
+                manager => format!("was made by {manager}"),
+            }
+        }
+    }
+
+    /// The field manager. An object in a namespace has one owner, so whoever takes it over replaces
+    /// all that the last one applied, marks included. The owners of a shared one each keep their fields.
+    pub fn field_manager(&self, namespaced: bool) -> String {
+        if namespaced { "phaseline".into() } else { self.id.to_string() }
+    }
 }
 
-/// The field manager. An object in a namespace has one owner, so whoever takes it over replaces
-/// all that the last one applied, mark included. The owners of a shared one each keep their fields.
-pub fn manager(id: &InstanceId, namespaced: bool) -> String {
-    if namespaced { "phaseline".into() } else { id.to_string() }
+/// Has a patch take off the marks of an instance.
+pub fn erase(patch: &mut Value, id: &InstanceId) {
+    for domain in DOMAINS {
+        annotate(patch, &key(id, domain), Value::Null);
+    }
+}
+
+/// A patch that changes nothing yet, and that fails if the object has changed meanwhile.
+pub fn empty_patch(live: &Value) -> Value {
+    json!({"metadata": {"resourceVersion": version(live)}})
 }

@@ -1,62 +1,161 @@
-//! What tasks do to objects: apply them, wait for them and remove them, on any [`Cluster`].
+//! Applies objects, waits for them and removes them, with ownership, on any [`Cluster`].
 //!
-//! [`Cluster`]: crate::Cluster
+//! It knows no task and no scheduler. [`Objects`] needs a cluster, an [`Owner`], and a [`Journal`] to
+//! which it says what it is about to do. Each verb has a file.
 
 mod adopt;
 mod apply;
 mod claims;
-mod dependencies;
-pub(crate) mod drift;
+pub mod compare;
+mod contents;
+mod edits;
 mod follow;
-pub(crate) mod health;
-pub(crate) mod json;
-mod kinds;
+pub mod generated;
+pub mod health;
+pub mod kinds;
 mod labels;
 mod locate;
 mod marks;
-mod namespace;
 mod once;
-mod owner;
-pub(crate) mod pods;
+pub mod predecessor;
 mod put;
+mod references;
 mod remove;
-pub(crate) mod shown;
+mod restart;
+pub mod shown;
+mod stuck;
 mod translate;
 mod wait;
 mod watches;
 
-use phaseline_plans::names::ObjectRef;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
 
-pub(crate) use self::adopt::adopt;
-pub(crate) use self::apply::apply;
-pub(crate) use self::json::is_terminating;
-pub(crate) use self::kinds::{holds_data, is_job, is_namespace, is_serving};
-pub(crate) use self::namespace::create_namespace;
-pub(crate) use self::once::abandon;
-pub(crate) use self::owner::OwnerOf;
-pub(crate) use self::remove::{Manner, remove};
-pub(crate) use self::wait::until_healthy;
-pub(crate) use self::watches::Watches;
-use crate::task::{TaskContext, TaskError};
+use async_trait::async_trait;
+use phaseline_plans::instance::{Inventory, Note};
+use phaseline_plans::names::{ObjectKey, ObjectRef};
+use phaseline_plans::plan::Place;
+use serde_json::Value;
 
-/// How many calls one task has in flight.
-const CALLS_AT_ONCE: usize = 16;
+pub use self::apply::{ApplyOptions, Takeover};
+pub use self::marks::{Hold, Owner};
+pub use self::once::Repetition;
+pub use self::remove::Manner;
+pub use self::wait::Awaited;
+pub use self::watches::Watches;
+use crate::base::cluster::{Cluster, ClusterError, ClusterErrorKind};
+use crate::base::sync::lock;
+
+/// How many calls one verb has in flight.
+pub const CALLS_AT_ONCE: usize = 16;
+
+/// The objects of one owner.
+pub struct Objects<'a> {
+    pub cluster: &'a dyn Cluster,
+    pub watches: &'a Watches,
+    pub owner: Owner,
+    pub author: Author<'a>,
+    pub journal: &'a dyn Journal,
+    pub coordination: &'a Coordination,
+    /// A preview takes every object to be healthy.
+    pub waits_for_health: bool,
+}
+
+/// Who is writing, as it is recorded in the inventory and on the objects.
+#[derive(Clone, Copy)]
+pub struct Author<'a> {
+    pub revision: u64,
+    pub run: u64,
+    /// How often the run has been resumed.
+    pub round: u32,
+    /// Stays the same over all the runs that try to do one piece of work.
+    pub work: u64,
+    pub place: Place<'a>,
+    /// The name under which objects are entered in the inventory.
+    pub name: &'a str,
+}
+
+/// Where the inventory is kept, and where progress is shown.
+#[async_trait]
+pub trait Journal: Send + Sync {
+    /// The inventory as it was last stored.
+    fn inventory(&self) -> Inventory;
+
+    /// Returns once the note is stored.
+    async fn commit(&self, note: Note) -> Result<(), ClusterError>;
+
+    /// Stores the note no later than the outcome of the work.
+    fn tell(&self, note: Note);
+
+    /// Shows why the work waits.
+    fn waiting(&self, reason: String);
+
+    /// Says that every write has been acknowledged, and that only waiting remains.
+    fn written(&self);
+
+    /// Returns when the work may go on after a wait.
+    async fn resume(&self);
+
+    /// The Kubernetes owner reference that objects are to get, if any.
+    async fn owner_reference(&self) -> Result<Option<Value>, ClusterError>;
+}
+
+/// What concurrent writers of one owner share.
+#[derive(Default)]
+pub struct Coordination {
+    /// Shared while a workload's dependencies are read and it is applied; held alone to rehash it.
+    pub hashes: tokio::sync::RwLock<()>,
+    sent: Mutex<BTreeMap<ObjectKey, Sent>>,
+}
+
+#[derive(Default)]
+struct Sent {
+    /// Writes of one object take turns, so that the last one sent is the last to land.
+    turn: Arc<tokio::sync::Mutex<()>>,
+    /// How many writes have had their turn, one that is under way included.
+    writes: u64,
+}
+
+impl Coordination {
+    /// Notes that a manifest is about to be sent. No other is sent for the object while the guard lives.
+    async fn begin_write(&self, key: &ObjectKey) -> impl Sized + use<> {
+        let turn = lock(&self.sent).entry(key.clone()).or_default().turn.clone();
+        let guard = turn.lock_owned().await;
+        lock(&self.sent).entry(key.clone()).or_default().writes += 1;
+        guard
+    }
+
+    fn writes_begun(&self, key: &ObjectKey) -> u64 {
+        lock(&self.sent).get(key).map_or(0, |sent| sent.writes)
+    }
+
+    fn writes_ended(&self, key: &ObjectKey) -> u64 {
+        let ended = |sent: &Sent| sent.writes.saturating_sub(u64::from(sent.turn.try_lock().is_err()));
+        lock(&self.sent).get(key).map_or(0, ended)
+    }
+}
+
+impl Objects<'_> {
+    /// An object in the owner's namespace.
+    pub fn in_namespace(&self, api_version: &str, kind: &str, name: &str) -> ObjectRef {
+        ObjectRef::new(api_version, kind, Some(&self.owner.id.namespace), name)
+    }
+
+    fn warn(&self, warning: String) {
+        self.journal.tell(Note::Warning(warning));
+    }
+}
 
 /// Repeats a read and the write that rests on it, a few times, before a conflict counts as an outage.
-async fn despite_conflicts<T, F: Future<Output = Result<T, TaskError>>>(
+async fn despite_conflicts<T, F: Future<Output = Result<T, ClusterError>>>(
     mut attempt: impl FnMut() -> F,
-) -> Result<T, TaskError> {
+) -> Result<T, ClusterError> {
     const REPEATS: usize = 5;
     for _ in 0..REPEATS {
         match attempt().await {
-            Err(error) if error.is_conflict => {}
+            Err(error) if error.kind == ClusterErrorKind::Conflict => {}
             outcome => return outcome,
         }
     }
     attempt().await
-}
-
-/// An object in the instance's namespace.
-pub(crate) fn own(context: &TaskContext, api_version: &str, kind: &str, name: &str) -> ObjectRef {
-    ObjectRef::new(api_version, kind, Some(&context.instance().namespace), name)
 }

@@ -1,66 +1,75 @@
-//! Jobs and Pipe pods, which belong to a run: when one is adopted, repeated or abandoned.
+//! Jobs and Pipe pods, which belong to a run: when one is used again, repeated or abandoned.
 
 use phaseline_plans::names::ObjectRef;
-use phaseline_plans::operator::TaskSpec;
 use serde_json::Value;
 
 use super::health::{Health, health};
-use super::json::{annotate, annotation, uid};
-use super::wait::until_gone;
-use super::{kinds, marks};
-use crate::task::{TaskContext, TaskError};
+use super::{Hold, Objects, kinds};
+use crate::base::cluster::ClusterError;
+use crate::base::json::{annotate, annotation, uid};
 
 /// Holds the instance's UID, the run's id and the round that made the object.
 pub const RUN: &str = "phaseline.dev/run";
 
-pub fn runs_once(context: &TaskContext, object: &ObjectRef) -> bool {
-    kinds::is_job(&object.key()) || (object.kind == "Pod" && is_pipe(context))
+/// When a Job, or a Pipe's pod, that is there already and renders the same counts as done.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Repetition {
+    /// Only a Job that this run made counts, in any of its rounds.
+    #[default]
+    EveryRun,
+    /// A Job of an earlier run counts too.
+    Once,
+    /// The object is a Pipe's pod, which counts only in the round that made it. After a retry, what
+    /// it left was evidently of no use.
+    EveryRound,
 }
 
-fn is_pipe(context: &TaskContext) -> bool {
-    matches!(context.task().spec, TaskSpec::Pipe(_))
-}
-
-fn prefix(context: &TaskContext) -> String {
-    format!("{}/{}/", context.instance.head.uid, context.ticket.run)
-}
-
-pub fn stamp(context: &TaskContext, manifest: &mut Value) {
-    annotate(manifest, RUN, format!("{}{}", prefix(context), context.ticket.round));
-}
-
-/// The round in which this run made the object, if it did.
-fn round(context: &TaskContext, live: &Value) -> Option<u32> {
-    annotation(live, RUN)?.strip_prefix(&prefix(context))?.parse().ok()
-}
-
-/// Whether the live object must give way to a new one, rather than be adopted.
-pub fn must_repeat(context: &TaskContext, live: &Value, unchanged: bool) -> bool {
-    let failed = matches!(health(live), Health::Failed(_));
-    match round(context, live) {
-        _ if !unchanged => true,
-        Some(round) if round == context.ticket.round => false,
-        // The user asked for a retry. What a Pipe's pod left was evidently of no use.
-        Some(_) => failed || is_pipe(context),
-        None => failed || is_pipe(context) || context.entry.order.repeats(),
+impl Repetition {
+    pub(super) fn covers(self, object: &ObjectRef) -> bool {
+        kinds::is_job(&object.key()) || (self == Self::EveryRound && object.kind == "Pod")
     }
 }
 
-/// Deletes those of the objects that this run made and that still work, and waits for their pods.
-pub async fn abandon(
-    context: &TaskContext,
-    objects: impl Iterator<Item = ObjectRef>,
-) -> Result<(), TaskError> {
-    let mut going = Vec::new();
-    for object in objects {
-        let live = context.cluster()?.get(&object).await?;
-        let live =
-            live.filter(|live| marks::is_ours(live, context.instance()) && round(context, live).is_some());
-        if let Some(live) = live.filter(|live| is_pipe(context) || matches!(health(live), Health::Waiting(_)))
-        {
-            context.delete(&object, uid(&live), None).await?;
-            going.push(live);
+impl Objects<'_> {
+    pub(super) fn stamp_run(&self, manifest: &mut Value) {
+        annotate(manifest, RUN, format!("{}/{}/{}", self.owner.uid, self.author.run, self.author.round));
+    }
+
+    /// The run and the round in which this instance made the object, if it did.
+    pub(super) fn made_in(&self, live: &Value) -> Option<(u64, u32)> {
+        let stamp = annotation(live, RUN)?.strip_prefix(&self.owner.uid)?.strip_prefix('/')?;
+        let (run, round) = stamp.split_once('/')?;
+        Some((run.parse().ok()?, round.parse().ok()?))
+    }
+
+    /// Whether a live object that renders the same counts as this run's, or must give way to a new one.
+    pub(super) fn may_reuse(&self, live: &Value, repetition: Repetition) -> bool {
+        let made_in = self.made_in(live);
+        if made_in == Some((self.author.run, self.author.round)) {
+            return true;
+        }
+        let has_failed = matches!(health(live), Health::Failed(_));
+        match repetition {
+            _ if has_failed => false,
+            Repetition::EveryRun => made_in.is_some_and(|(run, _)| run == self.author.run),
+            Repetition::Once => true,
+            Repetition::EveryRound => false,
         }
     }
-    until_gone(context, going).await
+
+    /// Deletes those of the objects that this run made and that still work, and waits for their pods.
+    pub async fn abandon(&self, objects: Vec<ObjectRef>, repetition: Repetition) -> Result<(), ClusterError> {
+        let mut going = Vec::new();
+        for object in objects {
+            let Some(live) = self.cluster.get(&object).await? else { continue };
+            let is_this_runs = self.made_in(&live).is_some_and(|(run, _)| run == self.author.run);
+            let is_working =
+                repetition == Repetition::EveryRound || matches!(health(&live), Health::Waiting(_));
+            if self.owner.hold(&live) == Hold::Ours && is_this_runs && is_working {
+                self.cluster.delete(&object, uid(&live), None).await?;
+                going.push(live);
+            }
+        }
+        self.until_gone(going).await
+    }
 }

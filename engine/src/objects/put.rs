@@ -1,128 +1,198 @@
 //! Applies one object, if it is ours to apply and is not as it should be.
 
 use phaseline_plans::instance::Note;
-use phaseline_plans::names::{InstanceId, ObjectRef};
+use phaseline_plans::names::ObjectRef;
 use serde_json::Value;
 
-use super::json::{annotate, annotation, contains, is_terminating, uid};
-use super::wait::until_gone;
-use super::{dependencies, despite_conflicts, kinds, labels, marks, once, owner};
-use crate::task::{TaskContext, TaskError};
-
-/// `seen` is the live object, if it has just been read.
-pub async fn put(context: &TaskContext, seen: Option<Value>, manifest: Value) -> Result<Value, TaskError> {
-    let object = ObjectRef::of(&manifest);
-    let hash = marks::hash(&manifest);
-    let put = Put { context, object: &object, manifest, hash };
-    put.until_settled(seen).await.map_err(|error| error.about(&object))
-}
+use super::apply::Prepared;
+use super::{
+    ApplyOptions, Awaited, Hold, Objects, Owner, Takeover, despite_conflicts, edits, kinds, labels, marks,
+    restart,
+};
+use crate::base::cluster::ClusterError;
+use crate::base::json::{annotate, annotation, contains, is_terminating, set, uid};
 
 struct Put<'a> {
-    context: &'a TaskContext,
+    objects: &'a Objects<'a>,
     object: &'a ObjectRef,
-    manifest: Value,
-    /// Of the manifest, before any bookkeeping goes into it.
-    hash: String,
+    prepared: &'a Prepared,
+    options: ApplyOptions,
+}
+
+impl Objects<'_> {
+    /// `seen` is the live object, if it has just been read.
+    pub(super) async fn put(
+        &self,
+        mut prepared: Prepared,
+        seen: Option<Value>,
+        options: ApplyOptions,
+    ) -> Result<Awaited, ClusterError> {
+        let object = ObjectRef::of(&prepared.manifest);
+        let key = object.key();
+        // Nobody waits for the health of a ConfigMap or a Secret, so the order of their writes need not be known.
+        let _turn = match kinds::is_configuration(&key) {
+            true => None,
+            false => Some(self.coordination.begin_write(&key).await),
+        };
+        let put = Put { objects: self, object: &object, prepared: &prepared, options };
+        let live = put.until_settled(seen).await.map_err(|error| error.about(&object))?;
+        let spec = prepared.manifest.get_mut("spec").map(Value::take).unwrap_or_default();
+        Ok(Awaited { live, spec, writes: self.coordination.writes_begun(&key) })
+    }
 }
 
 impl Put<'_> {
-    async fn until_settled(&self, seen: Option<Value>) -> Result<Value, TaskError> {
+    async fn until_settled(&self, seen: Option<Value>) -> Result<Value, ClusterError> {
         // Whatever is to be changed or deleted is looked at afresh.
-        let mut seen =
-            seen.filter(|live| self.is_unchanged(live) && !once::runs_once(self.context, self.object));
+        let mut seen = seen.filter(|live| self.is_unchanged(live) && !self.runs_once());
         // What is new to the inventory is most likely new to the cluster, and creating it cannot
         // touch an object that is there after all. That saves a read for each object of an install.
-        let mut look = self.context.instance.inventory.get(&self.object.key()).is_some();
-        despite_conflicts(|| self.once(seen.take(), std::mem::replace(&mut look, true))).await
+        let mut look = self.objects.owner.inventory.get(&self.object.key()).is_some();
+        despite_conflicts(|| self.attempt(seen.take(), std::mem::replace(&mut look, true))).await
     }
 
-    async fn once(&self, seen: Option<Value>, look: bool) -> Result<Value, TaskError> {
+    async fn attempt(&self, seen: Option<Value>, look: bool) -> Result<Value, ClusterError> {
+        let objects = self.objects;
         let live = match seen {
-            None if look => self.context.cluster()?.get(self.object).await?,
+            None if look => objects.cluster.get(self.object).await?,
             seen => seen,
         };
-        match live {
-            Some(live) if !self.make_way(&live).await? => self.write(Some(live)).await,
-            _ => self.write(None).await,
+        let Some(live) = live else { return self.write(None).await };
+        if !is_terminating(&live) {
+            self.check_ownership(&live)?;
+            if !self.runs_once() {
+                return self.write(Some(live)).await;
+            }
+            if self.is_unchanged(&live) && objects.may_reuse(&live, self.options.repetition) {
+                return self.reuse(live).await;
+            }
+            objects.cluster.delete(self.object, uid(&live), None).await?;
         }
+        objects.until_gone(vec![live]).await?;
+        self.write(None).await
     }
 
-    /// Refuses what is not ours, and waits out what must go first. Tells whether it has gone.
-    async fn make_way(&self, live: &Value) -> Result<bool, TaskError> {
-        let (context, id) = (self.context, self.context.instance());
-        if !is_terminating(live) {
-            if self.object.namespace.is_some()
-                && !marks::is_ours(live, id)
-                && !context.instance.head.take_ownership
-            {
-                context.tell(Note::Forget(vec![self.object.key()]));
-                let owner = marks::describe_owner(live, id);
-                return Err(TaskError::fatal(format!(
-                    "it exists and {owner}; --take-ownership takes it over"
-                )));
-            }
-            if !(once::runs_once(context, self.object)
-                && once::must_repeat(context, live, self.is_unchanged(live)))
-            {
-                return Ok(false);
-            }
-            context.delete(self.object, uid(live), None).await?;
-        }
-        until_gone(context, vec![live.clone()]).await?;
-        Ok(true)
+    fn runs_once(&self) -> bool {
+        self.options.repetition.covers(self.object)
     }
 
     fn is_unchanged(&self, live: &Value) -> bool {
-        annotation(live, &marks::key(self.context.instance())) == Some(&self.hash)
+        self.objects.owner.applied_hash(live) == Some(&self.prepared.hash)
     }
 
-    async fn write(&self, live: Option<Value>) -> Result<Value, TaskError> {
-        let (context, id, key) = (self.context, self.context.instance(), self.object.key());
-        let mut manifest = self.manifest.clone();
-        if once::runs_once(context, self.object) {
-            match live {
-                Some(adopted) => return Ok(adopted),
-                None => once::stamp(context, &mut manifest),
+    /// An object in a namespace has one owner. One without may be shared, by those who agree on it.
+    fn check_ownership(&self, live: &Value) -> Result<(), ClusterError> {
+        let owner = &self.objects.owner;
+        let hold = owner.hold(live);
+        let is_shared = !owner.others(live).is_empty();
+        let objection = match (hold, self.object.namespace.is_some()) {
+            _ if self.options.takeover == Takeover::Any => return Ok(()),
+            (Hold::OtherStore, _) | (Hold::Unmarked, true) => {
+                format!("it exists and {}", owner.describe_holder(live))
+            }
+            (Hold::Ours | Hold::Released, true) => return Ok(()),
+            (Hold::Ours | Hold::Released, false) if !is_shared => return Ok(()),
+            (_, false) => match edits::contradiction(&self.prepared.manifest, live) {
+                Some(field) => {
+                    format!("it {}, and has another value for {field}", owner.describe_holder(live))
+                }
+                None => return Ok(()),
+            },
+        };
+        // An object that an earlier run applied stays in the inventory, so that drift goes on reporting it.
+        if !owner.may_change(live) && self.is_new_in_this_run() {
+            self.objects.journal.tell(Note::Forget(vec![self.object.key()]));
+        }
+        Err(ClusterError::fatal(format!("{objection}; --take-ownership takes it over")))
+    }
+
+    fn is_new_in_this_run(&self) -> bool {
+        let inventory = self.objects.journal.inventory();
+        let writer = inventory.get(&self.object.key()).and_then(|entry| entry.writer.as_ref());
+        writer.is_some_and(|writer| writer.run == self.objects.author.run)
+    }
+
+    /// Lets a Job that is there stand for this run's.
+    async fn reuse(&self, live: Value) -> Result<Value, ClusterError> {
+        let objects = self.objects;
+        let run = objects.made_in(&live).map(|(run, _)| run);
+        if run != Some(objects.author.run) {
+            objects.journal.tell(Note::Reused(run));
+        }
+        if objects.owner.hold(&live) == Hold::Ours {
+            return Ok(live);
+        }
+        let mut patch = marks::empty_patch(&live);
+        objects.owner.mark(&mut patch, &self.prepared.hash);
+        objects.cluster.patch(self.object, &patch).await
+    }
+
+    async fn write(&self, live: Option<Value>) -> Result<Value, ClusterError> {
+        let objects = self.objects;
+        let mut manifest = self.prepared.manifest.clone();
+        if self.runs_once() {
+            objects.stamp_run(&mut manifest);
+        }
+        objects.owner.mark(&mut manifest, &self.prepared.hash);
+        if !self.options.outlive {
+            objects.add_reference(&mut manifest, live.as_ref()).await?;
+        }
+        let is_shared = live.as_ref().is_some_and(|live| respect(&objects.owner, live, &mut manifest));
+        let unchanged = live.as_ref().filter(|live| self.is_unchanged(live));
+        let keeps_its_place = if is_shared { live.as_ref() } else { unchanged };
+        labels::add_place(&mut manifest, objects.author.place, keeps_its_place);
+
+        // While the guard is held, the hash stays right or is corrected just afterwards.
+        let mut _steady = None;
+        if kinds::rolls(&self.object.key()) {
+            _steady = Some(objects.coordination.hashes.read().await);
+            if let Some(hash) = objects.due_hash(&manifest, live.as_ref()).await? {
+                set(&mut manifest, "/spec/template/metadata/annotations", restart::HASH, hash);
             }
         }
-        annotate(&mut manifest, &marks::key(id), &*self.hash);
-        owner::add(context, &mut manifest, live.as_ref()).await?;
-        let is_shared = live.as_ref().is_some_and(|live| respect(id, live, &mut manifest));
-        let unchanged = live.as_ref().filter(|live| self.is_unchanged(live));
-        labels::add_place(&mut manifest, context.place(), unchanged.or(live.as_ref().filter(|_| is_shared)));
-
-        let _steady = match kinds::rolls(&key) {
-            true => Some(dependencies::add_hash(context, &mut manifest, live.as_ref()).await?),
-            false => None,
-        };
         if let Some(live) = unchanged.filter(|live| contains(live, &manifest)) {
-            return Ok(live.clone());
+            return self.evict_other_owners(live.clone()).await;
         }
-        let manager = marks::manager(id, self.object.namespace.is_some());
-        let applied =
-            context.apply(manifest, manager, live.as_ref().map(|live| uid(live).to_owned())).await?;
+        let manager = objects.owner.field_manager(self.object.namespace.is_some());
+        let applied = objects.cluster.apply(&manifest, &manager, live.as_ref().map(uid)).await?;
         for path in applied.dropped {
-            context.warn(format!(
+            objects.warn(format!(
                 "{}: the cluster does not know the field {path}, so it was left out",
                 self.object
             ));
         }
-        Ok(applied.object)
+        self.evict_other_owners(applied.object).await
+    }
+
+    /// Applying drops the marks that the last owner applied, but not those that it had patched on.
+    async fn evict_other_owners(&self, live: Value) -> Result<Value, ClusterError> {
+        if self.object.namespace.is_none() || self.options.takeover != Takeover::Any {
+            return Ok(live);
+        }
+        let others = self.objects.owner.others(&live);
+        if others.is_empty() {
+            return Ok(live);
+        }
+        let mut patch = marks::empty_patch(&live);
+        for other in &others {
+            marks::erase(&mut patch, other);
+        }
+        self.objects.cluster.patch(self.object, &patch).await
     }
 }
 
 /// Carries over what must stay as it is on the live object. Tells whether others own it too.
-pub(super) fn respect(id: &InstanceId, live: &Value, manifest: &mut Value) -> bool {
+pub(super) fn respect(owner: &Owner, live: &Value, manifest: &mut Value) -> bool {
     if ObjectRef::of(live).namespace.is_some() {
         labels::keep_claim_templates(manifest, live);
         return false;
     }
-
-    let is_shared = !marks::other_owners(live, id).is_empty();
+    let is_shared = !owner.others(live).is_empty();
     if is_shared {
         labels::keep_shared(manifest, live);
     }
-    if annotation(live, marks::PREEXISTING).is_some() || !(is_shared || marks::is_ours(live, id)) {
+    let was_there_first = !is_shared && owner.hold(live) == Hold::Unmarked;
+    if was_there_first || annotation(live, marks::PREEXISTING).is_some() {
         annotate(manifest, marks::PREEXISTING, "true");
     }
     is_shared

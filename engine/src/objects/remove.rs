@@ -1,5 +1,5 @@
 //! Deletes objects, in the reverse of the order in which they are applied. Every deletion of an
-//! instance's objects goes through here, and so checks the owner's mark.
+//! instance's objects goes through here, and so checks the owner's marks.
 
 use std::collections::BTreeMap;
 
@@ -8,18 +8,50 @@ use phaseline_plans::instance::Note;
 use phaseline_plans::names::{ObjectKey, ObjectRef};
 use serde_json::Value;
 
-use super::json::{annotation, is_terminating, uid, version};
 use super::kinds::{self, Wave};
-use super::wait::until_gone;
-use super::{CALLS_AT_ONCE, claims, despite_conflicts, locate, marks, owner};
-use crate::task::{TaskContext, TaskError};
+use super::{CALLS_AT_ONCE, Hold, Objects, despite_conflicts, locate, marks};
+use crate::base::cluster::ClusterError;
+use crate::base::json::{annotation, is_terminating, uid, version};
 
+/// Why objects are removed, which decides what is spared. In every manner, a Namespace or a CRD is
+/// spared if it holds what is not ours.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Manner {
-    /// The package names the objects, so none is spared.
-    Task,
-    /// An uninstall or a prune, which spares what holds data unless it purges.
-    Sweep { purge: bool },
+    /// The package names them. Only a Namespace or a CRD can be spared by the annotation `keep`.
+    Delete,
+    /// A switch is off. Whatever is annotated `keep` is spared.
+    SwitchOff,
+    /// Unless it purges, it spares what holds data and what is annotated `keep`.
+    Prune { purge: bool },
+    /// It spares the same, and leaves that to the next instance of the same name.
+    Uninstall { purge: bool },
+    /// An uninstall leaves all of these to the next instance of the same name.
+    Bequeath,
+    /// An uninstall takes off its marks, and deletes nothing.
+    Unmark,
+}
+
+impl Manner {
+    /// Whether the engine has chosen the objects, rather than the package.
+    pub(super) fn is_sweep(self) -> bool {
+        !matches!(self, Self::Delete | Self::SwitchOff)
+    }
+
+    fn purges(self) -> bool {
+        matches!(self, Self::Prune { purge: true } | Self::Uninstall { purge: true })
+    }
+
+    fn spares(self, live: &Value) -> bool {
+        let key = ObjectKey::of(live);
+        match self {
+            Self::Delete => kinds::is_container(&key) && marks::is_kept(live),
+            Self::SwitchOff => marks::is_kept(live),
+            Self::Prune { purge } | Self::Uninstall { purge } => {
+                !purge && (kinds::holds_data(&key) || marks::is_kept(live))
+            }
+            Self::Bequeath | Self::Unmark => true,
+        }
+    }
 }
 
 enum Fate {
@@ -29,90 +61,130 @@ enum Fate {
     Kept,
 }
 
-pub async fn remove(
-    context: &TaskContext,
-    mut objects: Vec<ObjectRef>,
-    manner: Manner,
-) -> Result<(), TaskError> {
-    claims::account_for(context, &mut objects, manner).await?;
-    let mut waves = BTreeMap::<Wave, BTreeMap<ObjectKey, ObjectRef>>::new();
-    for object in objects {
-        waves.entry(kinds::wave(&object.key())).or_default().insert(object.key(), object);
-    }
-    while let Some((_, wave)) = waves.pop_last() {
-        context.back_to_work().await;
-        let calls = stream::iter(wave.into_values()).map(|object| async move {
-            let fate = release(context, &object, manner).await.map_err(|error| error.about(&object))?;
-            Ok::<_, TaskError>((object, fate))
-        });
-        let (mut done, mut going, mut kept) = (Vec::new(), Vec::new(), Vec::new());
-        for (object, fate) in calls.buffered(CALLS_AT_ONCE).try_collect::<Vec<_>>().await? {
-            match fate {
-                Fate::Kept => kept.push(object),
-                Fate::Absent => done.push(object.key()),
-                Fate::Going(live) => {
-                    done.push(object.key());
-                    going.push(live);
+impl Objects<'_> {
+    pub async fn remove(&self, mut objects: Vec<ObjectRef>, manner: Manner) -> Result<(), ClusterError> {
+        if manner != Manner::Unmark {
+            self.account_for_claims(&mut objects, manner).await?;
+        }
+        let mut waves = BTreeMap::<Wave, BTreeMap<ObjectKey, ObjectRef>>::new();
+        for object in objects {
+            waves.entry(kinds::wave(&object.key())).or_default().insert(object.key(), object);
+        }
+        while let Some((_, wave)) = waves.pop_last() {
+            self.journal.resume().await;
+            let calls = stream::iter(wave.into_values()).map(|object| async move {
+                let fate = self.remove_one(&object, manner).await.map_err(|error| error.about(&object))?;
+                Ok::<_, ClusterError>((object, fate))
+            });
+            let mut done = Vec::new();
+            let mut going = Vec::new();
+            let mut kept = Vec::new();
+            for (object, fate) in calls.buffered(CALLS_AT_ONCE).try_collect::<Vec<_>>().await? {
+                match fate {
+                    Fate::Kept => kept.push(object),
+                    Fate::Absent => done.push(object.key()),
+                    Fate::Going(live) => {
+                        done.push(object.key());
+                        going.push(live);
+                    }
                 }
             }
-        }
-        let removed: Vec<_> = going.iter().map(ObjectRef::of).collect();
-        if manner == Manner::Task {
-            // The step's next task may apply these again, and its record must be the later one.
-            context.tell(Note::Forget(done));
-            if waves.is_empty() {
-                context.written();
+            if manner.is_sweep() {
+                let removed: Vec<_> = going.iter().map(ObjectRef::of).collect();
+                self.until_gone(going).await?;
+                for object in removed {
+                    self.journal.tell(Note::Removed(object));
+                }
+                self.journal.tell(Note::Forget(done));
+                self.journal.tell(Note::Kept(kept));
+            } else {
+                // Whatever comes next may apply these again, and its record must be the later one.
+                self.journal.tell(Note::Forget(done));
+                if waves.is_empty() {
+                    self.journal.written();
+                }
+                self.until_gone(going).await?;
             }
-            until_gone(context, going).await?;
-        } else {
-            until_gone(context, going).await?;
-            removed.into_iter().for_each(|object| context.tell(Note::Removed(object)));
-            context.tell(Note::Forget(done));
-            context.tell(Note::Kept(kept));
+        }
+        Ok(())
+    }
+
+    async fn remove_one(&self, object: &ObjectRef, manner: Manner) -> Result<Fate, ClusterError> {
+        let Some(object) = locate::reference(self.cluster, &self.owner.id.namespace, object).await? else {
+            return Ok(Fate::Absent);
+        };
+        match despite_conflicts(|| self.remove_once(&object, manner)).await {
+            Err(error) if manner == Manner::Unmark && !error.is_transient() => {
+                self.warn(format!("{object} keeps its marks: {error}"));
+                Ok(Fate::Absent)
+            }
+            fate => fate,
         }
     }
-    Ok(())
-}
 
-async fn release(context: &TaskContext, object: &ObjectRef, manner: Manner) -> Result<Fate, TaskError> {
-    match locate::reference(context, object).await? {
-        Some(object) => despite_conflicts(|| release_once(context, &object, manner)).await,
-        None => Ok(Fate::Absent),
-    }
-}
-
-async fn release_once(context: &TaskContext, object: &ObjectRef, manner: Manner) -> Result<Fate, TaskError> {
-    let id = context.instance();
-    let Some(live) = context.cluster()?.get(object).await? else { return Ok(Fate::Absent) };
-    let spared = manner == Manner::Sweep { purge: false }
-        && (kinds::holds_data(&object.key()) || marks::is_kept(&live));
-    if !marks::is_ours(&live, id) {
-        context.warn(format!("{object} was left alone: it {}", marks::describe_owner(&live, id)));
-        Ok(Fate::Absent)
-    } else if is_terminating(&live) {
-        Ok(Fate::Going(live))
-    } else if let Some(why) = reason_to_stay(&live, context) {
-        context.patch(object, marks::removal(&live, id)).await?;
-        context.warn(format!("{object} stays: {why}"));
-        Ok(Fate::Absent)
-    } else if spared {
-        // It keeps its mark, so that an instance of this name can take it up again.
-        if let Some(patch) = owner::removal(context, &live).await? {
-            context.patch(object, patch).await?;
+    async fn remove_once(&self, object: &ObjectRef, manner: Manner) -> Result<Fate, ClusterError> {
+        let Some(live) = self.cluster.get(object).await? else { return Ok(Fate::Absent) };
+        if !self.owner.may_change(&live) {
+            self.warn(format!("{object} was left alone: it {}", self.owner.describe_holder(&live)));
+            return Ok(Fate::Absent);
         }
-        Ok(Fate::Kept)
-    } else {
+        if manner == Manner::Unmark {
+            return self.unmark(object, &live).await;
+        }
+        if is_terminating(&live) {
+            return Ok(Fate::Going(live));
+        }
+        if let Some(why) = self.reason_to_leave_to_others(&live) {
+            let fate = self.unmark(object, &live).await?;
+            self.warn(format!("{object} stays: {why}"));
+            return Ok(fate);
+        }
+        if manner.spares(&live) {
+            if !manner.is_sweep() {
+                self.warn(format!("{object} stays: it is annotated to be kept"));
+            }
+            return self.spare(object, &live, manner).await;
+        }
+        if kinds::is_container(&object.key())
+            && let Some(why) = self.reason_to_keep(&live, manner.purges()).await?
+        {
+            self.warn(format!("{object} stays: {why}"));
+            return self.spare(object, &live, manner).await;
+        }
         // Another owner may be about to mark a shared object.
         let unchanged = object.namespace.is_none().then(|| version(&live));
-        context.delete(object, uid(&live), unchanged).await?;
+        self.cluster.delete(object, uid(&live), unchanged).await?;
         Ok(Fate::Going(live))
     }
-}
 
-fn reason_to_stay(live: &Value, context: &TaskContext) -> Option<String> {
-    if marks::other_owners(live, context.instance()).is_empty() {
-        annotation(live, marks::PREEXISTING).map(|_| "it was there before this instance".into())
-    } else {
-        Some(format!("it also {}", marks::describe_owner(live, context.instance())))
+    fn reason_to_leave_to_others(&self, live: &Value) -> Option<String> {
+        if self.owner.others(live).is_empty() {
+            annotation(live, marks::PREEXISTING).map(|_| "it was there before this instance".into())
+        } else {
+            Some(format!("it also {}", self.owner.describe_holder(live)))
+        }
+    }
+
+    async fn unmark(&self, object: &ObjectRef, live: &Value) -> Result<Fate, ClusterError> {
+        let mut patch = marks::empty_patch(live);
+        self.owner.unmark(&mut patch, live);
+        self.drop_reference(&mut patch, live).await?;
+        self.cluster.patch(object, &patch).await?;
+        Ok(Fate::Absent)
+    }
+
+    /// The object keeps the instance's name, so that an instance of this name can take it up again.
+    async fn spare(&self, object: &ObjectRef, live: &Value, manner: Manner) -> Result<Fate, ClusterError> {
+        let mut patch = marks::empty_patch(live);
+        self.drop_reference(&mut patch, live).await?;
+        if matches!(manner, Manner::Uninstall { .. } | Manner::Bequeath)
+            && self.owner.hold(live) == Hold::Ours
+        {
+            self.owner.release(&mut patch);
+        }
+        if patch != marks::empty_patch(live) {
+            self.cluster.patch(object, &patch).await?;
+        }
+        Ok(Fate::Kept)
     }
 }

@@ -3,8 +3,8 @@
 use phaseline_plans::names::{ObjectKey, text};
 use serde_json::Value;
 
-use super::json::take;
-use super::{dependencies, kinds, labels, marks, once};
+use super::{kinds, labels, marks, once, restart};
+use crate::base::json::take;
 
 pub fn pair(mut pair: [Option<Value>; 2]) -> [Option<Value>; 2] {
     pair.iter_mut().flatten().for_each(drop_bookkeeping);
@@ -13,15 +13,24 @@ pub fn pair(mut pair: [Option<Value>; 2]) -> [Option<Value>; 2] {
         pair.iter_mut().enumerate().filter_map(|(side, object)| Some((side, object.as_mut()?)))
     {
         let is_secret = object["apiVersion"] == "v1" && object["kind"] == "Secret";
-        for field in ["data", "stringData"].into_iter().filter(|_| is_secret) {
+        if !is_secret {
+            continue;
+        }
+        for field in ["data", "stringData"] {
             match object.get_mut(field) {
-                Some(Value::Object(entries)) => entries.iter_mut().for_each(|(key, value)| {
-                    let has_changed = plain[1 - side][field].get(key).is_some_and(|other| other != value);
-                    *value =
-                        if has_changed { ["(hidden, before)", "(hidden, after)"][side] } else { "(hidden)" }
-                            .into();
-                }),
-                other => other.into_iter().for_each(|value| *value = "(hidden)".into()),
+                Some(Value::Object(entries)) => {
+                    for (key, value) in entries {
+                        let has_changed = plain[1 - side][field].get(key).is_some_and(|other| other != value);
+                        *value = if has_changed {
+                            ["(hidden, before)", "(hidden, after)"][side]
+                        } else {
+                            "(hidden)"
+                        }
+                        .into();
+                    }
+                }
+                Some(other) => *other = "(hidden)".into(),
+                None => {}
             }
         }
     }
@@ -30,17 +39,18 @@ pub fn pair(mut pair: [Option<Value>; 2]) -> [Option<Value>; 2] {
 
 fn drop_bookkeeping(object: &mut Value) {
     // kubectl's annotation holds the whole object once more, a Secret's data included.
-    const OTHERS: [&str; 4] = [
+    const OTHERS: [&str; 5] = [
         once::RUN,
         marks::PREEXISTING,
-        dependencies::ADOPTED,
+        restart::ADOPTED,
+        restart::RESTARTED_FOR,
         "kubectl.kubernetes.io/last-applied-configuration",
     ];
     labels::tidy(object);
     take(object, "/metadata", "ownerReferences");
     if let Some(Value::Object(annotations)) = object.pointer_mut("/metadata/annotations") {
         annotations.retain(|key, _| {
-            !key.contains(marks::DOMAIN) && !labels::PLACE.contains(&&**key) && !OTHERS.contains(&&**key)
+            !marks::is_mark(key) && !labels::PLACE.contains(&&**key) && !OTHERS.contains(&&**key)
         });
         if annotations.is_empty() {
             take(object, "/metadata", "annotations");

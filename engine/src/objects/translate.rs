@@ -3,11 +3,12 @@
 use phaseline_plans::names::{ObjectKey, items, text};
 use serde_json::{Value, json};
 
-use super::json::{annotate, annotation, items_mut, map_at, set, take};
+use crate::base::json::{annotate, annotation, items_mut, map_at, set, take};
 
 /// `None` if there is no rule for this pair of versions; an error if the meaning cannot be kept.
 pub fn translate(object: &mut Value, to: &str) -> Option<Result<(), &'static str>> {
-    let (from, key) = (text(object, "/apiVersion").to_owned(), ObjectKey::of(object));
+    let from = text(object, "/apiVersion").to_owned();
+    let key = ObjectKey::of(object);
     if !from.contains("beta") && !from.contains("alpha") {
         return None;
     }
@@ -80,7 +81,9 @@ fn ingress(object: &mut Value) {
     }
     for path in items_mut(object, "/spec/rules").iter_mut().flat_map(|rule| items_mut(rule, "/http/paths")) {
         default(path, "", "pathType", "ImplementationSpecific");
-        path.get_mut("backend").into_iter().for_each(backend);
+        if let Some(old) = path.get_mut("backend") {
+            backend(old);
+        }
     }
 }
 
@@ -99,9 +102,13 @@ fn metric(metric: &mut Value) {
     for source in
         metric.as_object_mut().into_iter().flat_map(|map| map.values_mut()).filter(|v| v.is_object())
     {
-        take(source, "", "target").into_iter().for_each(|object| set(source, "", "describedObject", object));
+        if let Some(object) = take(source, "", "target") {
+            set(source, "", "describedObject", object);
+        }
         for (old, new) in [("metricName", "name"), ("selector", "selector"), ("metricSelector", "selector")] {
-            take(source, "", old).into_iter().for_each(|value| set(source, "/metric", new, value));
+            if let Some(value) = take(source, "", old) {
+                set(source, "/metric", new, value);
+            }
         }
         for (old, kind, new) in [
             ("targetValue", "Value", "value"),
@@ -109,17 +116,17 @@ fn metric(metric: &mut Value) {
             ("targetAverageValue", "AverageValue", "averageValue"),
             ("averageValue", "AverageValue", "averageValue"),
         ] {
-            take(source, "", old)
-                .into_iter()
-                .for_each(|value| set(source, "", "target", json!({"type": kind, new: value})));
+            if let Some(value) = take(source, "", old) {
+                set(source, "", "target", json!({"type": kind, new: value}));
+            }
         }
     }
 }
 
 /// What was said once for the whole definition is now said for each version.
 fn definition(object: &mut Value) {
-    if let Some(only) =
-        take(object, "/spec", "version").filter(|_| items(object, "/spec/versions").is_empty())
+    if let Some(only) = take(object, "/spec", "version")
+        && items(object, "/spec/versions").is_empty()
     {
         set(object, "/spec", "versions", json!([{"name": only, "served": true, "storage": true}]));
     }
@@ -131,22 +138,24 @@ fn definition(object: &mut Value) {
         ("additionalPrinterColumns", "additionalPrinterColumns"),
     ] {
         if let Some(shared) = take(object, "/spec", old) {
-            items_mut(object, "/spec/versions")
-                .iter_mut()
-                .for_each(|version| default(version, "", new, shared.clone()));
+            for version in items_mut(object, "/spec/versions").iter_mut() {
+                default(version, "", new, shared.clone());
+            }
         }
     }
     for version in items_mut(object, "/spec/versions") {
         for column in items_mut(version, "/additionalPrinterColumns") {
-            take(column, "", "JSONPath").into_iter().for_each(|path| set(column, "", "jsonPath", path));
+            if let Some(path) = take(column, "", "JSONPath") {
+                set(column, "", "jsonPath", path);
+            }
         }
         default(version, "/schema/openAPIV3Schema", "type", "object");
-        if let Some(root) = version.pointer_mut("/schema/openAPIV3Schema").filter(|_| preserves) {
+        if preserves && let Some(root) = version.pointer_mut("/schema/openAPIV3Schema") {
             keep_unknown_fields(root);
             // A structural schema may say nothing about metadata but that it is an object.
-            root.pointer_mut("/properties/metadata")
-                .into_iter()
-                .for_each(|metadata| *metadata = json!({"type": "object"}));
+            if let Some(metadata) = root.pointer_mut("/properties/metadata") {
+                *metadata = json!({"type": "object"});
+            }
         }
     }
     if let Some(client) = take(object, "/spec/conversion", "webhookClientConfig") {

@@ -8,17 +8,22 @@ use std::time::Duration;
 use futures::StreamExt;
 use serde_json::Value;
 
-use super::json::{label, name};
 use super::labels::INSTANCE;
-use crate::cluster::{Cluster, Scope, WatchEvent};
-use crate::scheduler::signal::{Listener, Signal};
-use crate::scheduler::{Scheduler, lock};
+use crate::base::cluster::{Cluster, Scope, WatchEvent};
+use crate::base::json::{label, name};
+use crate::base::sync::signal::{Listener, Signal};
+use crate::base::sync::{Spawner, lock};
 
 /// A watch that nobody has needed for this long is closed.
 const LINGER: Duration = Duration::from_secs(30);
 
-#[derive(Default)]
-pub struct Watches(Mutex<BTreeMap<Scope, Arc<Mutex<Cache>>>>);
+type Caches = Arc<Mutex<BTreeMap<Scope, Arc<Mutex<Cache>>>>>;
+
+pub struct Watches {
+    cluster: Arc<dyn Cluster>,
+    spawner: Spawner,
+    caches: Caches,
+}
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Topic {
@@ -50,16 +55,20 @@ pub struct Feed {
 }
 
 impl Watches {
-    pub fn follow(
-        scheduler: &Arc<Scheduler>,
-        cluster: &Arc<dyn Cluster>,
-        scope: Scope,
-        topic: Topic,
-    ) -> Feed {
-        let mut caches = lock(&scheduler.watches.0);
+    pub fn new(cluster: Arc<dyn Cluster>, spawner: Spawner) -> Self {
+        Self { cluster, spawner, caches: Caches::default() }
+    }
+
+    pub fn follow(&self, scope: Scope, topic: Topic) -> Feed {
+        let mut caches = lock(&self.caches);
         let cache = caches.entry(scope).or_insert_with_key(|scope| {
             let cache = Arc::default();
-            scheduler.spawn(pump(scheduler.clone(), cluster.clone(), scope.clone(), Arc::clone(&cache)));
+            self.spawner.spawn(pump(
+                self.caches.clone(),
+                self.cluster.clone(),
+                scope.clone(),
+                Arc::clone(&cache),
+            ));
             cache
         });
         let mut locked = lock(cache);
@@ -69,14 +78,15 @@ impl Watches {
     }
 }
 
-async fn pump(scheduler: Arc<Scheduler>, cluster: Arc<dyn Cluster>, scope: Scope, cache: Arc<Mutex<Cache>>) {
+async fn pump(caches: Caches, cluster: Arc<dyn Cluster>, scope: Scope, cache: Arc<Mutex<Cache>>) {
     let mut events = cluster.watch(&scope).chain(futures::stream::pending());
     let mut checks = tokio::time::interval_at(tokio::time::Instant::now() + LINGER, LINGER);
     loop {
         tokio::select! {
             biased;
             _ = checks.tick() => {
-                let (mut caches, mut cache) = (lock(&scheduler.watches.0), lock(&cache));
+                let mut caches = lock(&caches);
+                let mut cache = lock(&cache);
                 if !std::mem::take(&mut cache.was_used) && cache.topics.is_empty() {
                     caches.remove(&scope);
                     return;
@@ -95,11 +105,15 @@ impl Cache {
             WatchEvent::Deleted(object) => {
                 self.remove(name(&object));
                 let object = Arc::new(object);
-                self.topics_of(&object).for_each(|topic| topic.set(Some(object.clone())));
+                for topic in self.topics_of(&object) {
+                    topic.set(Some(object.clone()));
+                }
             }
             WatchEvent::Listed(objects) => {
                 (self.objects, self.by_instance) = Default::default();
-                objects.into_iter().for_each(|object| self.insert(object));
+                for object in objects {
+                    self.insert(object);
+                }
                 self.wake_all();
             }
             WatchEvent::Failed(error) => tracing::debug!(%error, "a watch is broken"),
@@ -134,7 +148,9 @@ impl Cache {
     }
 
     fn wake_all(&self) {
-        self.topics.values().for_each(|audience| audience.signal.wake());
+        for audience in self.topics.values() {
+            audience.signal.wake();
+        }
     }
 }
 

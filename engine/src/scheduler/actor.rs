@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::join_all;
-use phaseline_plans::instance::{Changes, Instance, Life, admit};
+use phaseline_plans::instance::{Delta, Instance, Life, admit};
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::plan::SlotIx;
 use phaseline_plans::run::{Effect, Event, Report, RunState};
@@ -16,13 +16,19 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 use tracing::Instrument;
 
+use super::actors::Address;
 use super::attempt::Attempt;
-use super::signal::Signal;
-use super::{Accepted, Address, Answer, Lane, Message, Scheduler, Submission, View, heavy, lock};
-use crate::error::Error;
-use crate::notice::Notice;
-use crate::status::Timestamp;
-use crate::task::{TaskContext, TaskError};
+use super::host::{ActorLine, FamilyLine};
+use super::message::{Accepted, Message};
+use super::view::View;
+use super::workers::Lane;
+use super::{Answer, Scheduler, Submission};
+use crate::base::error::Error;
+use crate::base::notice::Notice;
+use crate::base::status::Timestamp;
+use crate::base::sync::heavy;
+use crate::base::sync::signal::Signal;
+use crate::kinds::{Assignment, Shared, TaskContext, TaskError};
 
 /// Keeps one instance's flood of messages from delaying its own commits without end.
 const MAX_BATCH: usize = 4096;
@@ -31,25 +37,26 @@ const MAX_BATCH: usize = 4096;
 type Reply = Box<dyn FnOnce(Result<(), &Error>) + Send>;
 
 pub(super) fn spawn(scheduler: &Arc<Scheduler>, id: &InstanceId) -> Address {
-    let ((mailbox, inbox), published) = (mpsc::unbounded_channel(), Signal::new(Ok(None)));
+    let (mailbox, inbox) = mpsc::unbounded_channel();
+    let published = Signal::new(Ok(None));
     let address = Address { mailbox, view: View(published.listen()) };
     let actor = Actor {
         scheduler: scheduler.clone(),
         id: id.clone(),
         address: address.clone(),
-        lane: Arc::new(Lane::new(scheduler)),
+        lane: Arc::new(scheduler.workers.lane()),
+        shared: Arc::default(),
         inbox,
         published,
         instance: None,
         driving: false,
         catching_up: true,
-
         attempts: BTreeMap::new(),
         alarms: BTreeMap::new(),
         alarms_set: 0,
     };
     let span = tracing::info_span!(parent: None, "instance", namespace = id.namespace, name = id.name);
-    scheduler.spawn(actor.live().instrument(span));
+    scheduler.spawner.spawn(actor.live().instrument(span));
     address
 }
 
@@ -58,6 +65,7 @@ struct Actor {
     id: InstanceId,
     address: Address,
     lane: Arc<Lane>,
+    shared: Arc<Shared>,
     inbox: mpsc::UnboundedReceiver<Message>,
     published: Signal<Result<Option<Instance>, Error>>,
     instance: Option<Instance>,
@@ -65,7 +73,6 @@ struct Actor {
     driving: bool,
     /// The effects are to be derived from the state, rather than taken from the last events.
     catching_up: bool,
-
     attempts: BTreeMap<SlotIx, Attempt>,
     alarms: BTreeMap<(Instant, u64), Event>,
     alarms_set: u64,
@@ -78,7 +85,7 @@ impl Actor {
         tracing::error!(%error, "the instance has stopped");
         self.attempts.clear();
         self.published.set(Err(error.clone()));
-        lock(&self.scheduler.actors).remove(&self.id);
+        self.scheduler.actors.lock().remove(&self.id);
 
         while let Ok(message) = self.inbox.try_recv() {
             match message {
@@ -102,7 +109,7 @@ impl Actor {
             };
             self.turn(first).await?;
             if self.is_idle() {
-                let mut actors = lock(&self.scheduler.actors);
+                let mut actors = self.scheduler.actors.lock();
                 if self.inbox.is_empty() {
                     actors.remove(&self.id);
                     return Ok(());
@@ -112,22 +119,28 @@ impl Actor {
     }
 
     async fn load(&mut self) -> Result<(), Error> {
-        self.instance =
-            self.scheduler.repository.load(&self.id).await.map_err(|error| self.alarming(error))?;
+        self.instance = self
+            .scheduler
+            .repository
+            .load_to_change(&self.id)
+            .await
+            .map_err(|error| self.report_store_error(error))?;
         Ok(())
     }
 
     /// One instance's size is no failure of the store.
-    fn alarming(&self, error: StoreError) -> Error {
+    fn report_store_error(&self, error: StoreError) -> Error {
         if !matches!(error, StoreError::TooLarge(_)) {
-            self.scheduler.store_failure.send_replace(Some(error.clone()));
+            self.scheduler.broadcasts.store_failure.send_replace(Some(error.clone()));
         }
         error.into()
     }
 
     fn is_idle(&self) -> bool {
         let stopping = |instance: &Instance| {
-            instance.current().is_some_and(|entry| matches!(entry.run.header().state, RunState::Stopping(_)))
+            instance
+                .current()
+                .is_some_and(|record| matches!(record.run.header().state, RunState::Stopping(_)))
         };
         !self
             .instance
@@ -136,57 +149,73 @@ impl Actor {
     }
 
     async fn turn(&mut self, first: Option<Message>) -> Result<(), Error> {
-        let (mut changes, mut replies, mut next) = (Changes::default(), Vec::new(), first);
-        let (mut had_request, mut drives_anyway) = (false, self.driving);
+        let mut delta = Delta::default();
+        let mut replies = Vec::new();
+        let mut next = first;
+        let mut had_request = false;
+        let mut drives_anyway = self.driving;
         for taken in 1.. {
             let Some(message) = next else { break };
             had_request |= matches!(message, Message::Admit(..));
             drives_anyway |= matches!(message, Message::Drive(_));
-            replies.extend(self.apply(message, &mut changes));
-            self.advance(&mut changes);
+            replies.extend(self.apply(message, &mut delta));
+            self.advance(&mut delta);
             // Whatever follows an uninstall is about another instance, and needs its own commit.
             next = if taken < MAX_BATCH && !self.is_gone() { self.inbox.try_recv().ok() } else { None };
         }
 
-        let committed = self.commit(&mut changes).await;
+        let committed = self.commit(&mut delta).await;
         let outcome = match &committed {
             Err(Error::Store(StoreError::TooLarge(why))) => {
-                (changes, self.driving) = (Changes::default(), drives_anyway);
-                self.fall_back((!had_request).then_some(why), &mut changes).await
+                delta = Delta::default();
+                self.driving = drives_anyway;
+                self.fall_back((!had_request).then_some(why), &mut delta).await
             }
             other => other.clone(),
         };
-        replies.into_iter().for_each(|reply| reply(committed.as_ref().copied()));
+        for reply in replies {
+            reply(committed.as_ref().copied());
+        }
         outcome?;
-        self.act(changes.effects);
+        self.act(delta.effects);
         if self.is_gone() {
             self.instance = None;
         }
         Ok(())
     }
 
-    fn advance(&mut self, changes: &mut Changes) {
-        let (now, limit) = (self.scheduler.now(), self.scheduler.settings.history_limit);
-        self.instance.iter_mut().for_each(|instance| instance.advance(self.driving, limit, now, changes));
+    fn advance(&mut self, delta: &mut Delta) {
+        if let Some(instance) = &mut self.instance {
+            instance.advance(
+                self.driving,
+                self.scheduler.settings.history_limit,
+                self.scheduler.now(),
+                delta,
+            );
+        }
     }
 
-    async fn commit(&mut self, changes: &mut Changes) -> Result<(), Error> {
-        if let Some(instance) = &self.instance {
-            self.scheduler.repository.save(instance, changes).await.map_err(|error| self.alarming(error))?;
-            self.publish(changes);
+    async fn commit(&mut self, delta: &mut Delta) -> Result<(), Error> {
+        let Some(instance) = &mut self.instance else { return Ok(()) };
+        if delta.recheck_leftovers {
+            heavy(|| instance.mark_leftovers(delta));
         }
+        let saved = self.scheduler.repository.save(instance, delta).await;
+        saved.map_err(|error| self.report_store_error(error))?;
+        self.publish(delta);
         Ok(())
     }
 
     /// Goes back to what is stored, after a turn that was too large for the store. A request is
     /// merely refused; but tasks would do the same again, so they fail with the `cause`.
-    async fn fall_back(&mut self, cause: Option<&String>, changes: &mut Changes) -> Result<(), Error> {
+    async fn fall_back(&mut self, cause: Option<&String>, delta: &mut Delta) -> Result<(), Error> {
         join_all(std::mem::take(&mut self.attempts).into_values().map(Attempt::end)).await;
         self.forget_reports();
         self.catching_up = true;
         self.load().await?;
         if let Some(cause) = cause {
-            let effects = self.instance.as_ref().and_then(Instance::current).map(|entry| entry.run.effects());
+            let effects =
+                self.instance.as_ref().and_then(Instance::current).map(|record| record.run.effects());
             let running = effects.into_iter().flatten().find_map(|effect| match effect {
                 Effect::Run(ticket) => Some(ticket),
                 Effect::Stop { .. } | Effect::Alarm { .. } => None,
@@ -194,29 +223,33 @@ impl Actor {
             let ticket = running.ok_or_else(|| StoreError::TooLarge(cause.clone()))?;
             self.apply(
                 Message::Event(Event::Task(ticket, Report::Failed(TaskError::fatal(cause).failure))),
-                changes,
+                delta,
             );
         }
-        self.advance(changes);
-        self.commit(changes).await
+        self.advance(delta);
+        self.commit(delta).await
     }
 
-    /// They could count on notes that were lost. The lock keeps the other messages in their order.
+    /// Drops the reports that wait in the mailbox. A task may have reported that it is done after a note
+    /// that the failed commit has lost, and would complete with its objects unrecorded. The lock keeps the
+    /// other messages in their order.
     fn forget_reports(&mut self) {
-        let _senders = lock(&self.scheduler.actors);
+        let _senders = self.scheduler.actors.lock();
         let waiting: Vec<_> = std::iter::from_fn(|| self.inbox.try_recv().ok()).collect();
         let others = waiting.into_iter().filter(|it| !matches!(it, Message::Event(_) | Message::Note(..)));
-        others.for_each(|message| _ = self.address.mailbox.send(message));
+        for message in others {
+            _ = self.address.mailbox.send(message);
+        }
     }
 
     fn is_gone(&self) -> bool {
         self.instance.as_ref().is_some_and(|instance| instance.head.life == Life::Gone)
     }
 
-    fn apply(&mut self, message: Message, changes: &mut Changes) -> Option<Reply> {
+    fn apply(&mut self, message: Message, delta: &mut Delta) -> Option<Reply> {
         match message {
             Message::Admit(submission, reply) => {
-                let answer = self.admit(*submission, changes);
+                let answer = self.admit(*submission, delta);
                 Some(Box::new(|committed| _ = reply.send(committed.map(|()| answer).map_err(Error::clone))))
             }
             Message::Drive(reply) => {
@@ -229,29 +262,30 @@ impl Actor {
                 Some(Box::new(|_| _ = reply.send(view)))
             }
             Message::Event(event) => {
-                self.instance.as_mut()?.feed(event, self.scheduler.now(), changes);
+                self.instance.as_mut()?.feed(event, self.scheduler.now(), delta);
                 None
             }
             Message::Note(ticket, note, reply) => {
-                let counts = self.instance.as_mut()?.note(ticket, note, changes);
-                let reply = reply.filter(|_| counts)?;
+                if !self.instance.as_mut()?.note(ticket, note, delta) {
+                    return None;
+                }
+                let reply = reply?;
                 Some(Box::new(|committed| _ = committed.map(|()| reply.send(()))))
             }
         }
     }
 
-    fn admit(&mut self, Submission { request, checked, drive }: Submission, changes: &mut Changes) -> Answer {
-        if checked.is_some_and(|checked| {
-            checked.as_ref() != self.instance.as_ref().map(|instance| &instance.head.spec)
-        }) {
+    fn admit(&mut self, Submission { request, expects, drive }: Submission, delta: &mut Delta) -> Answer {
+        if !expects.holds_for(self.instance.as_ref()) {
             return Answer::Stale;
         }
-        let (entropy, now) = (self.scheduler.entropy(&self.id), self.scheduler.now());
-        let admitted =
-            match heavy(|| admit(self.instance.as_ref(), &self.id, &entropy, &request, now, changes)) {
-                Ok(admitted) => admitted,
-                Err(refusal) => return Answer::Refused(refusal),
-            };
+        let entropy = self.scheduler.settings.clock.entropy(&self.id);
+        let now = self.scheduler.now();
+        let admitted = match heavy(|| admit(self.instance.as_ref(), &self.id, &entropy, &request, now, delta))
+        {
+            Ok(admitted) => admitted,
+            Err(refusal) => return Answer::Refused(refusal),
+        };
         let accepted = Accepted::new(
             self.instance.insert(admitted.instance),
             admitted.receipt,
@@ -269,24 +303,28 @@ impl Actor {
     }
 
     /// Notices go out first, so that whoever sees a request end has been told all that led to it.
-    fn publish(&mut self, changes: &mut Changes) {
+    fn publish(&mut self, delta: &mut Delta) {
         let Some(instance) = &self.instance else { return };
-        let (at, is_news) =
-            (Timestamp::of(self.scheduler.now()), changes.head || !changes.notices.is_empty());
-        let is_heard = self.scheduler.notices.receiver_count() > 0 || tracing::enabled!(tracing::Level::INFO);
-        for notice in changes.notices.drain(..).filter(|_| is_heard) {
+        let at = Timestamp::of(self.scheduler.now());
+        let is_news = delta.head || !delta.notices.is_empty();
+        let is_heard =
+            self.scheduler.broadcasts.notices.receiver_count() > 0 || tracing::enabled!(tracing::Level::INFO);
+        if !is_heard {
+            delta.notices.clear();
+        }
+        for notice in delta.notices.drain(..) {
             let notice = Notice::new(at, &instance.head, notice);
             tracing::info!(run = notice.run, "{notice}");
-            _ = self.scheduler.notices.send(Arc::new(notice));
+            _ = self.scheduler.broadcasts.notices.send(Arc::new(notice));
         }
         self.published.set(Ok(Some(instance.clone())));
         if is_news {
-            self.scheduler.listeners.tell(&self.id);
+            self.scheduler.broadcasts.changes.tell(&self.id);
         }
     }
 
     fn act(&mut self, mut effects: Vec<Effect>) {
-        let Some((instance, entry)) =
+        let Some((instance, record)) =
             self.instance.as_ref().and_then(|instance| Some((instance, instance.current()?)))
         else {
             self.attempts.clear();
@@ -295,21 +333,32 @@ impl Actor {
         };
         if std::mem::take(&mut self.catching_up) {
             self.alarms.clear();
-            effects = entry.run.effects();
+            effects = record.run.effects();
         }
-        let context =
-            |ticket| TaskContext::new(&self.scheduler, &self.address, &self.lane, instance, entry, ticket);
+        let context = |ticket, writes| {
+            TaskContext::new(
+                Assignment { instance: instance.clone(), record: record.clone(), ticket },
+                self.scheduler.toolbox.clone(),
+                self.shared.clone(),
+                ActorLine::new(self.address.clone(), self.lane.clone(), ticket),
+                FamilyLine(self.scheduler.clone()),
+                writes,
+            )
+        };
         // Later messages of the same batch may have overtaken an effect, so each is checked.
         for effect in effects {
             match effect {
                 Effect::Run(ticket) | Effect::Stop { ticket, .. }
                     if self.attempts.get(&ticket.slot).is_some_and(|a| a.ticket == ticket) => {}
-                Effect::Run(ticket) if self.driving && entry.run.is_running(ticket) => {
-                    self.attempts.insert(ticket.slot, Attempt::run(context(ticket)));
+                Effect::Run(ticket) if self.driving && record.run.is_running(ticket) => {
+                    self.attempts.insert(ticket.slot, Attempt::run(|writes| context(ticket, writes)));
                 }
                 Effect::Stop { ticket, patience } => {
                     let earlier = self.attempts.remove(&ticket.slot);
-                    self.attempts.insert(ticket.slot, Attempt::stop(context(ticket), earlier, patience));
+                    self.attempts.insert(
+                        ticket.slot,
+                        Attempt::stop(|writes| context(ticket, writes), earlier, patience),
+                    );
                 }
                 Effect::Alarm { at, within, event } if self.driving => {
                     let delay = at.since(self.scheduler.now()).min(within);

@@ -5,15 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use phaseline_plans::plan::Limits;
-use phaseline_plans::run::retry::{Class, Failure, backoff};
+use phaseline_plans::backoff::Backoff;
+use phaseline_plans::run::retry::Failure;
 use phaseline_plans::run::{Report, Ticket};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use tracing::{Instrument, Span, info_span};
 
-use crate::objects;
-use crate::task::{self, TaskContext, TaskError, Verb};
+use crate::kinds::{self, Method, TaskContext, TaskError};
 
 /// A shorter wait for a worker is not worth a commit.
 const QUIET_WAIT: Duration = Duration::from_secs(1);
@@ -29,32 +28,28 @@ pub(super) struct Attempt {
 }
 
 impl Attempt {
-    pub fn run(context: TaskContext) -> Self {
-        Self::spawn(context, |context| async move {
-            let mut worker = std::pin::pin!(context.lane.worker());
-            let worker = match timeout(QUIET_WAIT, &mut worker).await {
-                Ok(worker) => worker,
-                Err(_) => {
-                    context.waiting("waiting for a free worker");
-                    worker.await
-                }
-            };
-            context.work_as(worker);
+    /// `context` makes the context, given the tracker of the attempt's writes.
+    pub fn run(context: impl FnOnce(TaskTracker) -> TaskContext) -> Self {
+        let writes = TaskTracker::new();
+        Self::spawn(context(writes.clone()), writes.clone(), |context| async move {
+            let mut worker = context.supervisor.acquire_worker();
+            if timeout(QUIET_WAIT, &mut worker).await.is_err() {
+                context.waiting("waiting for a free worker");
+                worker.await;
+            }
             let work = async {
-                objects::create_namespace(&context).await?;
-                task::dispatch(&context, Verb::Run).await
+                kinds::set_up(&context).await?;
+                kinds::dispatch(&context, Method::Run).await
             };
             let start = tokio::time::Instant::now();
             let outcome = guarded(work).await;
             let is_fresh = start.elapsed() > LONG_ATTEMPT;
             // When one write fails, others may be on their way, and nothing later may overtake them.
-            context.writes.close();
-            context.writes.wait().await;
-            context.report(match outcome {
+            writes.close();
+            writes.wait().await;
+            context.supervisor.report(match outcome {
                 Ok(()) => Report::Done,
-                Err(error) if context.scheduler.settings.previews => {
-                    Report::Failed(TaskError::fatal(error).failure)
-                }
+                Err(error) if context.toolbox.previews => Report::Failed(TaskError::fatal(error).failure),
                 Err(error) => Report::Failed(Failure { is_fresh, ..error.failure }),
             });
         })
@@ -69,10 +64,14 @@ impl Attempt {
     }
 
     /// Ends the `earlier` attempt, and cleans up after it.
-    pub fn stop(mut context: TaskContext, earlier: Option<Self>, patience: Option<Duration>) -> Self {
-        // Whoever ends this one in turn must wait for those writes too.
-        earlier.iter().for_each(|earlier| context.writes = earlier.writes.clone());
-        Self::spawn(context, move |context| async move {
+    pub fn stop(
+        context: impl FnOnce(TaskTracker) -> TaskContext,
+        earlier: Option<Self>,
+        patience: Option<Duration>,
+    ) -> Self {
+        // Whoever ends this one in turn must wait for the earlier one's writes too.
+        let writes = earlier.as_ref().map(|earlier| earlier.writes.clone()).unwrap_or_default();
+        Self::spawn(context(writes.clone()), writes, move |context| async move {
             let work = async {
                 if let Some(earlier) = earlier {
                     earlier.end().await;
@@ -82,21 +81,20 @@ impl Attempt {
             if timeout(patience.unwrap_or(Duration::MAX), work).await.is_err() {
                 tracing::warn!("gave up cleaning up after the task");
             }
-            context.report(Report::Stopped);
+            context.supervisor.report(Report::Stopped);
         })
     }
 
     fn spawn<F: Future<Output = ()> + Send + 'static>(
         context: TaskContext,
+        writes: TaskTracker,
         work: impl FnOnce(Arc<TaskContext>) -> F,
     ) -> Self {
-        let (ticket, writes, scheduler, span) =
-            (context.ticket, context.writes.clone(), context.scheduler.clone(), span(&context));
-        Self {
-            ticket,
-            writes,
-            handle: AbortOnDropHandle::new(scheduler.spawn(work(Arc::new(context)).instrument(span))),
-        }
+        let ticket = context.assignment.ticket;
+        let spawner = context.toolbox.spawner.clone();
+        let span = span(&context);
+        let handle = AbortOnDropHandle::new(spawner.spawn(work(Arc::new(context)).instrument(span)));
+        Self { ticket, writes, handle }
     }
 }
 
@@ -104,13 +102,11 @@ impl Attempt {
 /// Only an outage is worth outlasting: nothing else about a clean-up gets better by waiting.
 async fn clean_up(context: &TaskContext) {
     for attempt in 1.. {
-        match guarded(task::dispatch(context, Verb::Stop)).await {
-            Err(TaskError { failure, .. })
-                if failure.class == Class::Outage && !context.scheduler.settings.previews =>
-            {
-                context.waiting(format!("stopping: {}", failure.cause));
-                let pause = backoff(&Limits::default(), attempt, context.instance.head.seed());
-                sleep(pause.max(failure.retry_after.unwrap_or_default())).await;
+        match guarded(kinds::dispatch(context, Method::Stop)).await {
+            Err(error) if error.is_outage() && !context.toolbox.previews => {
+                context.waiting(format!("stopping: {error}"));
+                let pause = Backoff::default().pause(attempt, context.assignment.instance.head.jitter_seed());
+                sleep(pause.max(error.failure.retry_after.unwrap_or_default())).await;
             }
             Err(error) => return tracing::warn!(%error, "could not clean up after the task"),
             Ok(()) => return,
@@ -126,9 +122,9 @@ async fn guarded(work: impl Future<Output = Result<(), TaskError>>) -> Result<()
 
 /// Called within the instance's span.
 fn span(context: &TaskContext) -> Span {
-    let place = context.place();
-    let plan = info_span!("plan", name = place.plan, run = context.ticket.run);
+    let place = context.assignment.place();
+    let plan = info_span!("plan", name = place.plan, run = context.assignment.ticket.run);
     let phase = info_span!(parent: &plan, "phase", name = place.phase);
     let step = info_span!(parent: &phase, "step", name = place.step);
-    info_span!(parent: &step, "task", name = context.task().name, attempt = context.ticket.attempt)
+    info_span!(parent: &step, "task", name = context.assignment.task().name, attempt = context.assignment.ticket.attempt)
 }

@@ -2,44 +2,46 @@
 
 use std::sync::Arc;
 
-use tokio::sync::{Mutex, OwnedSemaphorePermit, RwLock, Semaphore};
+use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 
-use super::Scheduler;
-
-pub(super) fn pool(size: usize) -> Arc<Semaphore> {
-    Arc::new(Semaphore::new(bounded(size) as usize))
+/// The places at which an engine's tasks work.
+pub(super) struct Workers {
+    all: Arc<Semaphore>,
+    in_all: u32,
+    per_instance: u32,
 }
 
-pub(super) fn bounded(size: usize) -> u32 {
-    size.clamp(1, 1 << 24) as u32
-}
-
-/// What the attempts of one instance share.
-pub(crate) struct Lane {
+/// One instance's way to those places.
+pub(super) struct Lane {
     own: Arc<Semaphore>,
     all: Arc<Semaphore>,
     /// Lets one of the instance's tasks at a time into the engine's first-come queue, so that
     /// instances take turns however many tasks each has ready.
     turnstile: Mutex<()>,
-    /// Shared while a workload's dependencies are read and it is applied; held alone to rehash it.
-    pub dependencies: RwLock<()>,
-    pub namespace: Mutex<()>,
 }
 
 /// The right to work. It is given back when dropped.
-pub(crate) struct Worker(#[expect(dead_code, reason = "held for its drop")] [OwnedSemaphorePermit; 2]);
+pub(super) struct Worker(#[expect(dead_code, reason = "held for its drop")] [OwnedSemaphorePermit; 2]);
 
-impl Lane {
-    pub(super) fn new(scheduler: &Scheduler) -> Self {
-        Self {
-            own: pool(scheduler.settings.max_tasks_per_instance),
-            all: scheduler.workers.clone(),
-            turnstile: Mutex::default(),
-            dependencies: RwLock::default(),
-            namespace: Mutex::default(),
-        }
+impl Workers {
+    pub fn new(in_all: usize, per_instance: usize) -> Self {
+        let bounded = |size: usize| size.clamp(1, 1 << 24) as u32;
+        let in_all = bounded(in_all);
+        Self { all: Arc::new(Semaphore::new(in_all as usize)), in_all, per_instance: bounded(per_instance) }
     }
 
+    pub fn lane(&self) -> Lane {
+        let own = Arc::new(Semaphore::new(self.per_instance as usize));
+        Lane { own, all: self.all.clone(), turnstile: Mutex::default() }
+    }
+
+    /// No task works while the result is kept.
+    pub async fn take_all(&self) -> Option<OwnedSemaphorePermit> {
+        self.all.clone().acquire_many_owned(self.in_all).await.ok()
+    }
+}
+
+impl Lane {
     pub async fn worker(&self) -> Option<Worker> {
         let own = self.own.clone().acquire_owned().await.ok()?;
         let _turn = self.turnstile.lock().await;

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use super::script::Outcome;
 use super::world::{Key, World, key, key_of};
-use crate::cluster::Scope;
-use crate::objects::json::{label, name, number, set, uid};
-use crate::objects::pods::{self, REVISION, TEMPLATE_HASH, is_ready};
+use crate::base::cluster::Scope;
+use crate::base::json::{label, name, number, set, uid};
+use crate::base::pods::{self, REVISION, TEMPLATE_HASH, is_ready};
 
 fn beside(object: &Value, api_version: &str, kind: &str, name: &str) -> ObjectRef {
     ObjectRef::new(api_version, kind, Some(text(object, "/metadata/namespace")), name)
@@ -59,7 +59,9 @@ impl World {
             }
             _ => self.pods_of(gone).iter().map(key_of).collect(),
         };
-        going.iter().for_each(|key| self.remove(key));
+        for key in going.iter() {
+            self.remove(key);
+        }
     }
 
     pub(super) fn start_pod(&mut self, key: &Key, its_uid: &str) {
@@ -146,7 +148,8 @@ impl World {
 
     /// Starts all new pods, and removes the old ones when those are ready.
     fn roll_at_once(&mut self, workload: &Value) -> Value {
-        let (replicas, revision) = (number(workload, "/spec/replicas").unwrap_or(1), revision(workload));
+        let replicas = number(workload, "/spec/replicas").unwrap_or(1);
+        let revision = revision(workload);
         let wanted: Vec<_> =
             (0..replicas).map(|index| self.pod(workload, &format!("{revision}-{index}"))).collect();
         let done = wanted.iter().all(is_ready);
@@ -171,7 +174,9 @@ impl World {
         }
         if wanted.iter().all(is_ready) {
             let surplus = self.pods_of(workload).into_iter().filter(|pod| !wanted.contains(pod));
-            surplus.for_each(|pod| self.remove(&key_of(&pod)));
+            for pod in surplus {
+                self.remove(&key_of(&pod));
+            }
             let rolls = |ordinal| {
                 ordinal as i64 >= pods::partition(workload)
                     && workload["spec"]["updateStrategy"]["type"] != "OnDelete"

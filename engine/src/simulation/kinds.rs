@@ -3,7 +3,7 @@
 use phaseline_plans::names::{items, text};
 
 use super::world::World;
-use crate::cluster::Served;
+use crate::base::cluster::Served;
 
 /// Each version, with its namespaced kinds and then its cluster-scoped ones. Preferred versions come first.
 const BUILT_IN: [(&str, &str, &str); 18] = [
@@ -57,4 +57,24 @@ pub fn served(world: &World, group: &str, version: Option<&str>, kind: &str) -> 
             served.api_version.split_once('/').unwrap_or(("", &served.api_version));
         its_group == group && version.is_none_or(|version| version == its_version)
     })
+}
+
+/// The API version and the name of each kind that lives in namespaces.
+pub fn namespaced(world: &World) -> Vec<(String, String)> {
+    let mut kinds: Vec<(String, String)> = Vec::new();
+    for (api_version, namespaced, _) in BUILT_IN {
+        for kind in namespaced.split_whitespace() {
+            if kinds.iter().all(|(_, known)| known != kind) {
+                kinds.push((api_version.to_string(), kind.to_owned()));
+            }
+        }
+    }
+    for definition in world.definitions() {
+        let kind = text(definition, "/spec/names/kind");
+        let served = served(world, text(definition, "/spec/group"), None, kind);
+        kinds.extend(
+            served.filter(|served| served.namespaced).map(|served| (served.api_version, kind.to_owned())),
+        );
+    }
+    kinds
 }

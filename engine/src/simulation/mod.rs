@@ -19,13 +19,13 @@ use phaseline_plans::names::ObjectRef;
 use phaseline_store::{Store, StoreError, Table};
 use serde_json::Value;
 
+use self::script::ApiVerb;
 pub use self::script::Script;
-use self::script::Verb;
 use self::world::World;
-use crate::cluster::{Applied, Cluster, ClusterError, ClusterErrorKind, Scope, Served, WatchEvent};
-use crate::objects::json::{label, uid};
-use crate::objects::pods;
-use crate::scheduler::lock;
+use crate::base::cluster::{Applied, Cluster, ClusterError, ClusterErrorKind, Scope, Served, WatchEvent};
+use crate::base::json::{label, uid};
+use crate::base::pods;
+use crate::base::sync::lock;
 
 /// The owner of the simulation's records in a store.
 const OWNER: &str = "cluster";
@@ -63,7 +63,7 @@ impl SimulatedCluster {
 
     async fn call<T>(
         &self,
-        verb: Verb,
+        verb: ApiVerb,
         (kind, name): (&str, &str),
         act: impl FnOnce(&mut World) -> Result<T, ClusterError>,
     ) -> Result<T, ClusterError> {
@@ -138,14 +138,22 @@ impl Cluster for SimulatedCluster {
     }
 
     async fn get(&self, object: &ObjectRef) -> Result<Option<Value>, ClusterError> {
-        self.call(Verb::Get, subject(object), |world| Ok(world.get(&world::key(object)).cloned())).await
+        self.call(ApiVerb::Get, subject(object), |world| Ok(world.get(&world::key(object)).cloned())).await
     }
 
     async fn list(&self, scope: &Scope, (key, value): (&str, &str)) -> Result<Vec<Value>, ClusterError> {
         let list = |world: &mut World| {
             Ok(world.within(scope, "").filter(|object| label(object, key) == Some(value)).cloned().collect())
         };
-        self.call(Verb::Get, (&scope.kind, ""), list).await
+        self.call(ApiVerb::Get, (&scope.kind, ""), list).await
+    }
+
+    async fn list_all(&self, scope: &Scope) -> Result<Vec<Value>, ClusterError> {
+        self.call(ApiVerb::Get, (&scope.kind, ""), |world| Ok(world.all_of(scope))).await
+    }
+
+    async fn namespaced_kinds(&self) -> Result<Vec<(String, String)>, ClusterError> {
+        Ok(kinds::namespaced(&lock(&self.0.world)))
     }
 
     async fn apply(
@@ -155,7 +163,7 @@ impl Cluster for SimulatedCluster {
         replacing: Option<&str>,
     ) -> Result<Applied, ClusterError> {
         let applied = self
-            .call(Verb::Apply, subject(&ObjectRef::of(object)), |world| {
+            .call(ApiVerb::Apply, subject(&ObjectRef::of(object)), |world| {
                 world.apply(object, manager, replacing)
             })
             .await?;
@@ -173,11 +181,11 @@ impl Cluster for SimulatedCluster {
     }
 
     async fn patch(&self, object: &ObjectRef, patch: &Value) -> Result<Value, ClusterError> {
-        self.call(Verb::Patch, subject(object), |world| world.patch(object, patch)).await
+        self.call(ApiVerb::Patch, subject(object), |world| world.patch(object, patch)).await
     }
 
     async fn delete(&self, object: &ObjectRef, uid: &str, version: Option<&str>) -> Result<(), ClusterError> {
-        self.call(Verb::Delete, subject(object), |world| world.delete(object, uid, version)).await
+        self.call(ApiVerb::Delete, subject(object), |world| world.delete(object, uid, version)).await
     }
 
     fn watch(&self, scope: &Scope) -> BoxStream<'static, WatchEvent> {
@@ -203,6 +211,6 @@ impl Cluster for SimulatedCluster {
                     )
                 }),
         };
-        self.call(Verb::Exec, subject(pod), read).await
+        self.call(ApiVerb::Exec, subject(pod), read).await
     }
 }

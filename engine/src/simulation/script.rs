@@ -8,8 +8,8 @@ use phaseline_plans::yaml;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
-use crate::cluster::{ClusterError, ClusterErrorKind};
-use crate::objects::json;
+use crate::base::cluster::{ClusterError, ClusterErrorKind};
+use crate::base::json;
 
 const POD_START: Duration = Duration::from_millis(500);
 
@@ -38,7 +38,7 @@ pub struct Script {
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Verb {
+pub(super) enum ApiVerb {
     Get,
     Apply,
     Patch,
@@ -49,7 +49,7 @@ pub(super) enum Verb {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub(super) struct Fault {
-    verb: Option<Verb>,
+    verb: Option<ApiVerb>,
     kind: Option<String>,
     name: Option<String>,
     times: Option<u32>,
@@ -124,7 +124,7 @@ impl Script {
             .map_err(|error| Problem::new(file, error.location().map(|at| at.line()), error.to_string()))
     }
 
-    pub(super) fn fault(&mut self, verb: Verb, kind: &str, name: &str) -> Option<Fault> {
+    pub(super) fn fault(&mut self, verb: ApiVerb, kind: &str, name: &str) -> Option<Fault> {
         let fits = |wanted: &Option<String>, actual| wanted.as_deref().is_none_or(|wanted| wanted == actual);
         let mut open = self.requests.iter_mut().filter(|fault| fault.times != Some(0));
         let fault = open.find(|fault| {

@@ -3,7 +3,7 @@
 use phaseline_plans::names::{ObjectKey, items, text};
 use serde_json::Value;
 
-use crate::objects::json::{contains, number};
+use crate::base::json::{contains, number};
 
 const MAX_PODS: i64 = 1000;
 
@@ -41,7 +41,8 @@ pub fn validate(new: &Value, old: Option<&Value>) -> Result<(), String> {
     {
         return Err(format!("{}.containers: a container with a name and an image is required", field(pod)));
     }
-    let (spec, replicas) = (&new["spec"], number(new, "/spec/replicas"));
+    let spec = &new["spec"];
+    let replicas = number(new, "/spec/replicas");
     if key.group == "apps"
         && (spec["selector"].is_null()
             || !contains(&spec["template"]["metadata"]["labels"], &spec["selector"]["matchLabels"]))

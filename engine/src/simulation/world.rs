@@ -11,8 +11,8 @@ use serde_json::Value;
 
 use super::script::{Outcome, Script};
 use super::{kinds, validate};
-use crate::cluster::{ClusterError, ClusterErrorKind, Scope, WATCHED_LABEL, WatchEvent};
-use crate::objects::json::{is_terminating, label, number, set, uid, version};
+use crate::base::cluster::{ClusterError, ClusterErrorKind, Scope, WATCHED_LABEL, WatchEvent};
+use crate::base::json::{is_terminating, label, number, set, uid, version};
 
 /// The namespace, empty for a cluster-scoped object, and the rest.
 pub type Key = (String, ObjectKey);
@@ -120,6 +120,17 @@ impl World {
         objects.map(|(_, stored)| &stored.object)
     }
 
+    /// The objects of a scope, or those of its kind in every namespace if it names none.
+    pub fn all_of(&self, scope: &Scope) -> Vec<Value> {
+        if scope.namespace.is_some() {
+            return self.within(scope, "").cloned().collect();
+        }
+        let (_, wanted) = first_key(scope, "");
+        let of_kind =
+            self.objects.iter().filter(|((_, key), _)| key.group == wanted.group && key.kind == wanted.kind);
+        of_kind.map(|(_, stored)| stored.object.clone()).collect()
+    }
+
     pub fn definitions(&self) -> impl Iterator<Item = &Value> {
         self.within(
             &Scope::of(&ObjectRef::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", None, "")),
@@ -158,7 +169,8 @@ impl World {
         replacing: Option<&str>,
     ) -> Result<(Value, BTreeMap<String, Value>), ClusterError> {
         let object = ObjectRef::of(manifest);
-        let (key, version) = (key(&object), object.api_version.rsplit('/').next());
+        let key = key(&object);
+        let version = object.api_version.rsplit('/').next();
         if kinds::served(self, &key.1.group, version, &object.kind).is_none() {
             let message = format!("the cluster has no kind {} in {}", object.kind, object.api_version);
             return Err(ClusterError::new(ClusterErrorKind::MayClear, message));
@@ -255,7 +267,9 @@ impl World {
 
     fn announce(&mut self, key: Key, object: &Value, event: fn(Value) -> WatchEvent) {
         let scope = (key.0.clone(), ObjectKey { name: String::new(), ..key.1.clone() });
-        if let Some(watchers) = self.watchers.get_mut(&scope).filter(|_| is_watched(object)) {
+        if is_watched(object)
+            && let Some(watchers) = self.watchers.get_mut(&scope)
+        {
             watchers.retain(|watcher| watcher.unbounded_send(event(object.clone())).is_ok());
         }
         self.changed.insert(key);

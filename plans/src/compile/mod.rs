@@ -56,7 +56,8 @@ pub(crate) fn compile_what_is_sound(
     package: &Package,
     kinds: &dyn CustomKinds,
 ) -> (Option<Operator>, Vec<Problem>) {
-    let (mut manifest, mut params) = (Reader::new(OPERATOR_FILE), Reader::new(PARAMS_FILE));
+    let mut manifest = Reader::new(OPERATOR_FILE);
+    let mut params = Reader::new(PARAMS_FILE);
     let mut templates = Templates::parse(package);
     let declared = params.document(package).map(|root| parameters::read(&mut params, &root));
     let operator = manifest.document(package).and_then(|root| {
@@ -90,6 +91,7 @@ fn assemble(
     let (uninstall, prune) = plans::removals(&mut tasks.compiled);
     let follow = plans::of_one_task("wait", TaskSpec::Follow, &mut tasks.compiled);
     let adopt = plans::of_one_task("adopt", TaskSpec::Adopt, &mut tasks.compiled);
+    let move_children = plans::of_one_task("children", TaskSpec::MoveChildren, &mut tasks.compiled);
     let parameters = parameters::link(params, declared?, &plans, &tasks.compiled);
 
     Some(Operator {
@@ -103,6 +105,7 @@ fn assemble(
         prune,
         follow,
         adopt,
+        move_children,
         tasks: tasks.compiled,
         templates: std::mem::take(&mut templates.parsed),
     })
@@ -117,7 +120,9 @@ struct Templates {
 
 impl Templates {
     fn parse(package: &Package) -> Self {
-        let (mut parsed, mut by_name, mut code) = (Vec::new(), BTreeMap::new(), 0);
+        let mut parsed = Vec::new();
+        let mut by_name = BTreeMap::new();
+        let mut code = 0;
         for (path, source) in package.files() {
             let Some(name) = path.strip_prefix(TEMPLATES) else { continue };
             let outcome = Template::parse_beside(source, &mut code).map(|template| {

@@ -5,12 +5,14 @@ use std::sync::Arc;
 
 use super::reader::Reader;
 use super::tasks::Tasks;
-use crate::operator::{DEPLOY, Removal, Task, TaskIx, TaskSpec};
+use crate::operator::{DEPLOY, Removal, Task, TaskSpec};
+use crate::plan::TaskIx;
 use crate::plan::{Limits, Plan, Strategy};
 use crate::yaml::{Content, Node};
 
 pub(super) fn read(reader: &mut Reader, root: &Node, tasks: &Tasks) -> BTreeMap<String, Arc<Plan>> {
-    let (mut plans, mut seen) = (BTreeMap::new(), BTreeMap::new());
+    let mut plans = BTreeMap::new();
+    let mut seen = BTreeMap::new();
     let node = reader.map(root, "plans");
     if let Some(Node { content: Content::Map(entries), .. }) = node {
         for entry in entries {
@@ -66,9 +68,9 @@ fn limits(reader: &mut Reader, step: &Node) -> Limits {
         }
         count
     });
-    limits.backoff = reader.duration(retry, "backoff").unwrap_or(limits.backoff);
-    limits.max_backoff =
-        reader.duration(retry, "maxBackoff").unwrap_or(limits.max_backoff.max(limits.backoff));
+    let backoff = &mut limits.backoff;
+    backoff.first = reader.duration(retry, "backoff").unwrap_or(backoff.first);
+    backoff.longest = reader.duration(retry, "maxBackoff").unwrap_or(backoff.longest.max(backoff.first));
     limits
 }
 

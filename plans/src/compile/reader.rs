@@ -80,7 +80,8 @@ impl Reader {
 
     /// The maps of a list that each have a `name` of their own.
     pub fn named<'a>(&mut self, parent: &'a Node, key: &str, what: &str) -> Vec<(&'a str, &'a Node)> {
-        let (mut seen, mut named) = (BTreeMap::new(), Vec::new());
+        let mut seen = BTreeMap::new();
+        let mut named = Vec::new();
         for item in self.list(parent, key) {
             let what_item = format!("a {what}");
             if self.is_map(item, &what_item)

@@ -8,10 +8,9 @@ use super::parameters::Declared;
 use super::reader::Reader;
 use super::{CustomKinds, Templates};
 use crate::names::check_label;
-use crate::operator::{
-    Child, Dummy, ParameterIx, Pipe, PipeOutput, Resources, Task, TaskIx, TaskSpec, Toggle,
-};
+use crate::operator::{Child, Dummy, ParameterIx, Pipe, PipeOutput, Resources, Task, TaskSpec, Toggle};
 use crate::pipe::name_part;
+use crate::plan::TaskIx;
 use crate::version::{Policy, Range};
 use crate::yaml::{Content, Node};
 

@@ -1,25 +1,20 @@
-//! What an instance has put in the cluster, and which of that it no longer wants.
-
-use std::collections::BTreeSet;
-use std::sync::Arc;
+//! What an instance has put in the cluster.
 
 use rpds::RedBlackTreeMapSync;
 
-use super::{Changes, Instance, News};
 use crate::names::{ObjectKey, ObjectRef};
-use crate::operator::TaskSpec;
-use crate::render::Renderer;
-use crate::run::{Part, Ticket};
 use crate::spec::Settings;
-
-const MAX_WARNINGS: usize = 100;
 
 /// An object that was applied, or was about to be.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Recorded {
     pub object: ObjectRef,
-    /// Empty for the namespace of `--create-namespace`, which no task renders.
+    /// Empty for what the engine makes by itself: the namespace, and the Secret of generated values.
     pub task: String,
+    /// `None` for a StatefulSet's claim, and for what was last applied by release 0.1.
+    pub writer: Option<Writer>,
+    /// Release 0.1 applied it, so its mark counts as ours even without a UID.
+    pub predates_uid: bool,
     /// Its place in the order of first application.
     pub sequence: u64,
     /// No task renders it any more.
@@ -30,6 +25,27 @@ pub struct Recorded {
     pub claims: Vec<String>,
 }
 
+/// Where an object's content came from. With the inputs of the run, it can be rendered again.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Writer {
+    pub revision: u64,
+    pub run: u64,
+    /// Of the manifest that was applied.
+    pub hash: String,
+}
+
+/// What an output of a Pipe was made from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PipeRecord {
+    /// The run that made it; `None` if it was taken over from an earlier instance.
+    pub run: Option<u64>,
+    /// The id of the seed that the instance had then. Regenerating changes the seed.
+    pub seed: String,
+    pub settings: Settings,
+    /// It is false while the Pipe's outputs are being written, since they may not belong together yet.
+    pub is_whole: bool,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Inventory {
     entries: RedBlackTreeMapSync<ObjectKey, Recorded>,
@@ -38,14 +54,34 @@ pub struct Inventory {
     next_sequence: u64,
 }
 
+impl Recorded {
+    /// An entry that says no more than whose object it is.
+    pub fn new(object: ObjectRef, task: &str) -> Self {
+        Self {
+            object,
+            task: task.to_owned(),
+            writer: None,
+            predates_uid: false,
+            sequence: 0,
+            leftover: false,
+            consumes: None,
+            claims: Vec::new(),
+        }
+    }
+}
+
 impl Inventory {
     pub fn get(&self, key: &ObjectKey) -> Option<&Recorded> {
         self.entries.get(key)
     }
 
+    pub fn entries(&self) -> impl Iterator<Item = &Recorded> {
+        self.entries.values()
+    }
+
     /// In the order of first application.
     pub fn in_order(&self) -> Vec<&Recorded> {
-        let mut entries: Vec<_> = self.entries.values().collect();
+        let mut entries: Vec<_> = self.entries().collect();
         entries.sort_by_key(|entry| entry.sequence);
         entries
     }
@@ -54,14 +90,29 @@ impl Inventory {
         self.entries.size()
     }
 
-    /// Those that are left over, consume anything or have claims, in the same order.
+    /// Those that are left over, consume anything or have claims, in the order of first application.
     pub fn notable(&self) -> impl Iterator<Item = &Recorded> {
         self.notable.values().filter_map(|key| self.get(key))
     }
 
-    fn remove(&mut self, key: &ObjectKey) -> bool {
-        self.entries.get(key).into_iter().for_each(|entry| _ = self.notable.remove_mut(&entry.sequence));
+    /// Tells whether the entry was there.
+    pub(super) fn remove(&mut self, key: &ObjectKey) -> bool {
+        if let Some(entry) = self.entries.get(key) {
+            self.notable.remove_mut(&entry.sequence);
+        }
         self.entries.remove_mut(key)
+    }
+
+    /// Adds or replaces an entry, which keeps its place, and tells whether that changed anything.
+    pub(super) fn record(&mut self, mut entry: Recorded) -> bool {
+        let old = self.get(&entry.object.key());
+        entry.sequence = old.map_or(self.next_sequence, |old| old.sequence);
+        entry.predates_uid = old.is_some_and(|old| old.predates_uid);
+        let is_news = old != Some(&entry);
+        if is_news {
+            self.insert(entry);
+        }
+        is_news
     }
 
     fn insert(&mut self, entry: Recorded) {
@@ -77,129 +128,9 @@ impl Inventory {
 impl FromIterator<Recorded> for Inventory {
     fn from_iter<I: IntoIterator<Item = Recorded>>(entries: I) -> Self {
         let mut inventory = Self::default();
-        entries.into_iter().for_each(|entry| inventory.insert(entry));
+        for entry in entries {
+            inventory.insert(entry);
+        }
         inventory
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct PipeRecord {
-    pub run: u64,
-    pub settings: Settings,
-}
-
-/// Something that a running task needs on disk, beside its own state.
-#[derive(Clone, Debug)]
-pub enum Note {
-    /// These are about to be applied. Their `sequence` is given here.
-    Record(Vec<Recorded>),
-    /// These are gone, or not ours.
-    Forget(Vec<ObjectKey>),
-    /// This task's outputs were made from this. `None` while they are being replaced.
-    Pipe(String, Option<PipeRecord>),
-    ChildAdded(String),
-    ChildRemoved(String),
-    NamespaceCreated,
-    Warning(String),
-    Removed(ObjectRef),
-    Kept(Vec<ObjectRef>),
-}
-
-impl Instance {
-    /// Takes a note from an attempt, and tells whether that attempt still counts.
-    pub fn note(&mut self, ticket: Ticket, note: Note, changes: &mut Changes) -> bool {
-        let Some(entry) = self.shelf.last_mut().filter(|entry| entry.run.is_running(ticket)) else {
-            return false;
-        };
-        let part = Part::Task(ticket.slot);
-        match note {
-            Note::Record(entries) => entries.into_iter().for_each(|entry| self.record(entry, changes)),
-            Note::Forget(keys) => {
-                changes.objects.extend(keys.into_iter().filter(|key| self.inventory.remove(key)))
-            }
-            Note::Pipe(task, record) => {
-                match record {
-                    Some(record) => self.pipes.insert_mut(task.clone(), record),
-                    None => drop(self.pipes.remove_mut(&task)),
-                }
-                changes.pipes.insert(task);
-            }
-            Note::ChildAdded(name) if self.head.children.contains(&name) => {}
-            Note::ChildAdded(name) => self.head_mut(changes).children.push(name),
-            Note::ChildRemoved(name) => self.head_mut(changes).children.retain(|child| *child != name),
-            Note::NamespaceCreated => self.head_mut(changes).create_namespace = false,
-            Note::Warning(text) if entry.warnings.contains(&text) || entry.warnings.len() >= MAX_WARNINGS => {
-            }
-            Note::Warning(text) => {
-                Arc::make_mut(&mut entry.warnings).push(text.clone());
-                changes.parts.insert((ticket.run, Part::Plan));
-                changes.notices.push(entry.notice(part, News::Warning(text)));
-            }
-            Note::Removed(object) => changes.notices.push(entry.notice(part, News::Removed(object))),
-            Note::Kept(objects) if objects.is_empty() => {}
-            Note::Kept(objects) => {
-                let order = entry.order.clone();
-                for receipt in
-                    self.head_mut(changes).receipts.iter_mut().filter(|r| order.receipts.contains(&r.number))
-                {
-                    receipt.kept.extend(objects.iter().cloned());
-                    receipt.kept.sort();
-                    receipt.kept.dedup();
-                }
-            }
-        }
-        true
-    }
-
-    fn record(&mut self, mut entry: Recorded, changes: &mut Changes) {
-        let key = entry.object.key();
-        let old = self.inventory.get(&key);
-        entry.sequence = old.map_or(self.inventory.next_sequence, |old| old.sequence);
-        if old != Some(&entry) {
-            self.inventory.insert(entry);
-            changes.objects.insert(key);
-        }
-    }
-
-    /// The objects that no task of any plan renders under the instance's spec. Those of a task
-    /// that does not render at all are given the benefit of the doubt.
-    pub fn leftovers(&self) -> BTreeSet<ObjectKey> {
-        let (spec, mut unwanted) = (&self.head.spec, self.inventory.entries.clone());
-        let mut doubtful = BTreeSet::from([""]);
-        for plan in spec.operator().plans.values().filter(|_| !self.inventory.entries.is_empty()) {
-            for slot in plan.slots() {
-                let task = &spec.operator()[plan[slot].task];
-                if !matches!(task.spec, TaskSpec::Apply(_) | TaskSpec::Toggle(_) | TaskSpec::Pipe(_)) {
-                    continue;
-                }
-                match Renderer::new(&self.head.id, spec, plan.place(slot)).rehearse(task) {
-                    Ok(keys) => keys.iter().for_each(|key| _ = unwanted.remove_mut(key)),
-                    Err(_) => _ = doubtful.insert(&task.name),
-                }
-            }
-        }
-        unwanted
-            .iter()
-            .filter(|(_, entry)| !doubtful.contains(&*entry.task))
-            .map(|(key, _)| key.clone())
-            .collect()
-    }
-
-    pub(super) fn mark_leftovers(&mut self, changes: &mut Changes) {
-        let (leftovers, entries) = (self.leftovers(), self.inventory.entries.clone());
-        for (key, entry) in &entries {
-            self.record(Recorded { leftover: leftovers.contains(key), ..entry.clone() }, changes);
-        }
-    }
-
-    /// The children that the spec has dropped or disabled.
-    pub fn dropped_children(&self) -> Vec<String> {
-        let spec = &self.head.spec;
-        let wanted = spec.operator().children().filter(|(task, child)| {
-            spec.enables(child) != Ok(false) && spec.tree.manager(&self.head.id, task, child).is_none()
-        });
-        let wanted: Vec<_> =
-            wanted.filter_map(|(task, child)| Some(spec.tree.child(&self.head.id, task, child)?.0)).collect();
-        self.head.children.iter().filter(|name| !wanted.contains(name)).cloned().collect()
     }
 }

@@ -1,29 +1,58 @@
-//! An instance: its spec, the plans that it owes, its runs, and what it has put in the cluster.
+//! An instance, as one state machine.
 //!
-//! [`admit`] decides what a request owes, and `schedule` takes orders from the queue through
-//! their runs. Both only change this state and describe the change in [`Changes`].
+//! It has a desired [`Revision`], and one list of [`Obligation`]s, which is all that it still has to do.
+//! Its [`State`] follows from that list alone.
+//!
+//! | module | job |
+//! |---|---|
+//! | `obligation` | One obligation, and its transition table |
+//! | `state` | What waits for what, and whether the instance has converged |
+//! | `admit` | Checks a request, and hands it to one of the next four |
+//! | `change`, `hops`, `control`, `removal` | What each kind of request does to the list, through `agenda` |
+//! | `runs` | Takes obligations through their runs |
+//! | `receipt`, `goal` | How a request has ended, and whether that is what it asked for |
+//! | `revision` | Revisions and run inputs, and how long they are kept |
+//! | `inventory`, `leftovers`, `note` | What the instance has put in the cluster |
+//!
+//! Everything here only changes the state, and describes the change in a [`Delta`].
 
 mod admit;
+mod agenda;
+mod change;
+mod control;
+mod delta;
+mod goal;
+mod hops;
 mod inventory;
-mod queue;
+mod leftovers;
+mod note;
+mod obligation;
+mod receipt;
+mod removal;
 mod request;
-mod schedule;
-mod walk;
+mod revision;
+mod runs;
+mod state;
 
-use std::collections::{BTreeSet, VecDeque};
-use std::fmt;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use rpds::RedBlackTreeMapSync;
-use serde::{Deserialize, Serialize};
 
-pub use self::admit::{Admitted, admit, check_direction};
-pub use self::inventory::{Inventory, Note, PipeRecord, Recorded};
-pub use self::request::{Action, Origin, Refusal, Request};
-use crate::names::{InstanceId, ObjectKey, ObjectRef};
-use crate::operator::{DEPLOY, UPDATE, UPGRADE};
-use crate::params::Values;
-use crate::run::{Effect, Part, Run, Status};
+pub use self::admit::{Admitted, Entropy, admit, check_direction};
+pub use self::delta::{Delta, News, Notice};
+pub use self::goal::{Extent, Goal};
+pub use self::inventory::{Inventory, PipeRecord, Recorded, Writer};
+pub use self::note::Note;
+pub use self::obligation::{
+    Cause, Hop, Leader, Obligation, ObligationEvent, Permissions, Progress, Role, Shortfall, Standing, Work,
+};
+pub use self::receipt::{Outcome, Purpose, Receipt, approval_fingerprint};
+pub use self::request::{Action, Adoption, Origin, Refusal, Request};
+pub use self::revision::{KEPT_REVISIONS, Revision, RevisionSpec, RevisionState, RunInputs};
+pub use self::runs::RunRecord;
+pub use self::state::State;
+use crate::names::{InstanceId, ObjectKey};
 use crate::spec::Spec;
 use crate::version::Policy;
 
@@ -31,45 +60,52 @@ use crate::version::Policy;
 #[derive(Clone, Debug)]
 pub struct Instance {
     pub head: Arc<Head>,
-    /// The current or latest run, last. Before it are the one or two that may yet be resumed or
-    /// shown again; older runs are in the history alone.
-    pub shelf: Vec<Entry>,
+    /// The working or latest run is last. Before it are those that an obligation may resume, and the
+    /// one to show again after housekeeping. Older runs are in the history alone.
+    pub recent_runs: Vec<RunRecord>,
     pub inventory: Inventory,
-    /// For each Pipe task by name, what its outputs were made from.
-    pub pipes: RedBlackTreeMapSync<String, PipeRecord>,
+    /// The inputs of each run that an inventory entry names.
+    pub inputs: Arc<BTreeMap<u64, RunInputs>>,
+    /// For each output of a Pipe, what it was made from.
+    pub pipes: RedBlackTreeMapSync<ObjectKey, PipeRecord>,
 }
 
 /// The part of an instance that changes with requests, and not with every task.
 #[derive(Clone, Debug)]
 pub struct Head {
     pub id: InstanceId,
-    /// Tells this instance from an earlier one of the same name.
+    /// Tells this instance from any other of the same name, in this store or in another.
     pub uid: String,
+    /// Rises with every admitted request. A decision that was made at a lower one must be made again.
+    pub generation: u64,
     /// The names of its ancestors, from the root down to its parent.
     pub lineage: Vec<String>,
     /// In the order in which they were first made.
     pub children: Vec<String>,
-    pub spec: Arc<Spec>,
-    /// The hops of an upgrade that are still to come.
-    pub walk: Vec<Arc<Spec>>,
+    /// The desired revision.
+    pub revision: Arc<Revision>,
+    /// The last revision whose plans have all completed.
+    pub converged_revision: Option<u64>,
+    /// The earlier revisions that are stored, oldest first.
+    pub earlier_revisions: Vec<u64>,
+    /// All that is still to be done, in the order in which it gets its turn.
+    pub obligations: Vec<Obligation>,
+    pub receipts: Vec<Receipt>,
     pub catalogs: Vec<String>,
     pub policy: Policy,
     /// What the last check for upgrades found. Nothing here depends on it, so only the engine reads it.
-    pub outlook: Option<Arc<serde_json::Value>>,
+    pub upgrade_check: Option<Arc<serde_json::Value>>,
     pub life: Life,
-    pub debt: Option<Debt>,
-    /// What changes have called for and no run has yet completed, in order.
-    pub unmet: Vec<Work>,
-    pub queue: Vec<Order>,
-    pub receipts: Vec<Receipt>,
+    pub next_obligation: u64,
     pub next_receipt: u64,
     pub next_run: u64,
     /// The runs in the history, oldest first.
     pub archived: VecDeque<u64>,
     /// The namespace has yet to be created.
     pub create_namespace: bool,
-    /// Holds until the changes that were asked for with it are complete.
-    pub take_ownership: bool,
+    /// It has taken up an earlier instance's generated values, and has not converged since. So it may
+    /// not have come across the data that needs them.
+    pub is_inheriting: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,211 +116,58 @@ pub enum Life {
     Gone,
 }
 
-/// A plan that must complete before any other change can be carried out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Debt {
-    FirstDeploy,
-    Upgrade,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Work {
-    Plan(String),
-    Prune(Sweep),
-    Uninstall(Sweep),
-    /// Wait until this other instance has been upgraded, and then take the first hop.
-    Follow(String),
-    /// Take on what is there already, in place of the first `deploy`.
-    Adopt,
-}
-
-/// How to remove things, here and in the children.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Sweep {
-    /// Remove what is normally kept, too.
-    pub purge: bool,
-    pub skip_cleanup: bool,
-}
-
-impl fmt::Display for Work {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Plan(name) => name,
-            Self::Prune(_) => "prune",
-            Self::Uninstall(_) => "uninstall",
-            Self::Follow(_) => "wait",
-            Self::Adopt => "adopt",
-        })
-    }
-}
-
-/// The kind of request that a run was started for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-#[non_exhaustive]
-pub enum Cause {
-    /// The instance was installed.
-    Install,
-    /// Values changed.
-    Update,
-    /// The version changed.
-    Upgrade,
-    /// The plan was asked for by name.
-    Trigger,
-    /// The instance is being removed.
-    Uninstall,
-}
-
-/// Work that waits for its turn, or that a run is doing.
-#[derive(Clone, Debug)]
-pub struct Order {
-    pub work: Work,
-    pub cause: Cause,
-    /// The requests that wait for it.
-    pub receipts: Vec<u64>,
-    /// A change called for it. It may have been asked for by name as well.
-    pub for_change: bool,
-    pub by_name: bool,
-    /// It pays the debt.
-    pub settles: bool,
-    /// Values for this run alone.
-    pub overrides: Values,
-    /// Set if an upgrade came after it was asked for by name: it runs first, on the old version.
-    pub pinned: Option<Arc<Spec>>,
-}
-
-impl Order {
-    /// Whether the run repeats Jobs and Pipes that earlier runs finished.
-    pub fn repeats(&self) -> bool {
-        self.by_name
-            && !matches!(&self.work, Work::Plan(plan) if [DEPLOY, UPDATE, UPGRADE].contains(&&**plan))
-    }
-}
-
-/// A run, and the order that it carries out.
-#[derive(Clone, Debug)]
-pub struct Entry {
-    pub order: Arc<Order>,
-    pub run: Run,
-    pub warnings: Arc<Vec<String>>,
-}
-
-/// The record of an admitted request, by which it is waited for and recognised when repeated.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Receipt {
-    pub number: u64,
-    pub key: Option<String>,
-    /// The parent's run and round, if a parent asked.
-    pub parent_run: Option<(u64, u32)>,
-    /// What the request called for, by name.
-    pub plans: Vec<String>,
-    /// The run and round that the request told to stop.
-    pub stops: Option<(u64, u32)>,
-    pub setback: Option<Setback>,
-    /// What an uninstall or a prune left in place.
-    pub kept: Vec<ObjectRef>,
-}
-
-/// Why a request did not get what it asked for.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Setback {
-    /// `cause` begins with the path to the task that failed.
-    Failed { plan: String, cause: String },
-    /// The plan was cancelled, or dropped from the queue.
-    Cancelled { plan: String },
-    /// The request is recorded, and cannot go on until this earlier plan completes.
-    Held { plan: String },
-}
-
-/// What a batch of requests and events did: what to store, and then what to do and to tell.
-#[derive(Debug, Default)]
-pub struct Changes {
-    pub head: bool,
-    pub parts: BTreeSet<(u64, Part)>,
-    pub objects: BTreeSet<ObjectKey>,
-    pub pipes: BTreeSet<String>,
-    /// Runs that have left the shelf.
-    pub retired: Vec<Entry>,
-    /// Runs that have left the history.
-    pub forgotten: Vec<u64>,
-    pub effects: Vec<Effect>,
-    pub notices: Vec<Notice>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Notice {
-    pub run: u64,
-    /// The plan, and then as many of phase, step and task as apply.
-    pub path: Vec<String>,
-    pub news: News,
-}
-
-#[derive(Clone, Debug)]
-pub enum News {
-    Transition(Status, Option<String>),
-    Warning(String),
-    Removed(ObjectRef),
-}
-
 impl Head {
     pub fn parent(&self) -> Option<&str> {
         self.lineage.last().map(String::as_str)
     }
 
+    /// The packages and values of the desired revision.
+    pub fn spec(&self) -> &Arc<Spec> {
+        &self.revision.spec
+    }
+
+    /// The specs of the hops that an upgrade has yet to take, in order.
+    pub fn hops(&self) -> impl Iterator<Item = &Arc<Spec>> {
+        self.obligations.iter().filter_map(|obligation| match &obligation.work {
+            Work::Hop(hop) => Some(&hop.spec),
+            _ => None,
+        })
+    }
+
     /// The spec that it has once its upgrade is over.
     pub fn destination(&self) -> &Arc<Spec> {
-        self.walk.last().unwrap_or(&self.spec)
+        self.hops().last().unwrap_or(self.spec())
     }
 
-    /// Whether an install or an upgrade has yet to complete.
-    pub fn is_moving(&self) -> bool {
-        self.debt.is_some() || !self.walk.is_empty()
-    }
-
-    /// The plan that pays the debt, in the version that the instance now has.
-    pub fn owed(&self) -> Option<Work> {
-        let plan = match self.debt? {
-            Debt::FirstDeploy => DEPLOY,
-            Debt::Upgrade => self.spec.operator().first_plan_of(&[UPGRADE, UPDATE]),
-        };
-        Some(Work::Plan(plan.to_owned()))
-    }
-
-    /// What a run of the order would start with, were its turn now.
-    pub fn spec_for(&self, order: &Order) -> Arc<Spec> {
-        let spec = order.pinned.as_ref().unwrap_or(&self.spec);
-        if order.overrides.is_empty() { spec.clone() } else { Arc::new(spec.with(&order.overrides)) }
+    /// What a run for the obligation would start with, were its turn now.
+    pub fn revision_for(&self, obligation: &Obligation) -> RevisionSpec {
+        obligation.pinned.clone().unwrap_or_else(|| self.revision.numbered_spec())
     }
 
     /// Spreads this instance's retries apart from those of others.
-    pub fn seed(&self) -> u64 {
+    pub fn jitter_seed(&self) -> u64 {
         u64::from_str_radix(&crate::package::digest([self.id.to_string()])[..16], 16).unwrap_or(0)
     }
 }
 
 impl Instance {
-    /// The run that has not finished, if there is one.
-    pub fn current(&self) -> Option<&Entry> {
-        self.shelf.last().filter(|entry| entry.run.ending().is_none())
+    /// The run that is working, if there is one.
+    pub fn current(&self) -> Option<&RunRecord> {
+        self.recent_runs.last().filter(|record| record.run.ending().is_none())
     }
 
-    /// Every package that the instance, or a run that may go on, still needs.
+    /// Every package that the desired revision, an obligation or a recent run needs.
     pub fn digests(&self) -> BTreeSet<String> {
-        let queued = self.head.queue.iter().filter_map(|order| order.pinned.as_ref());
-        let specs = [&self.head.spec]
-            .into_iter()
-            .chain(&self.head.walk)
-            .chain(queued)
-            .chain(self.shelf.iter().map(|entry| &entry.run.spec));
-        specs
-            .flat_map(|spec| spec.tree.operators())
-            .map(|operator| operator.package.digest().to_owned())
-            .collect()
+        let pinned = self.head.obligations.iter().filter_map(|obligation| obligation.pinned.as_ref());
+        let of_runs = self.recent_runs.iter().map(|record| &record.revision);
+        let specs = pinned.chain(of_runs).map(|revision| &revision.spec);
+        let specs = specs.chain([self.head.spec()]).chain(self.head.hops());
+        let operators = specs.flat_map(|spec| spec.tree.operators());
+        operators.map(|operator| operator.package.digest().to_owned()).collect()
     }
 
-    fn head_mut(&mut self, changes: &mut Changes) -> &mut Head {
-        changes.head = true;
+    fn head_mut(&mut self, delta: &mut Delta) -> &mut Head {
+        delta.head = true;
         Arc::make_mut(&mut self.head)
     }
 }

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use super::Sweep;
+use super::{Leader, Permissions};
 use crate::names::InstanceId;
 use crate::params::{ValueError, Values};
-use crate::spec::{Edit, Tree};
+use crate::spec::{Edit, Generated, Tree};
+use crate::template::Seed;
 use crate::version::PolicyEdit;
 
 #[derive(Clone, Debug)]
@@ -14,22 +15,40 @@ pub struct Request {
     pub origin: Origin,
     /// A request that repeats a key gets the first one's receipt, and does nothing more.
     pub key: Option<String>,
+    /// A digest of the request's content. Repeating a key with another one is refused.
+    pub fingerprint: Option<String>,
+    /// Who asks, for the revision's record.
+    pub by: Option<String>,
     /// Cancel the running plan first.
     pub force: bool,
-    pub take_ownership: bool,
-    /// A new instance takes on what is there, and runs no `deploy`.
-    pub adopt: bool,
+    pub permissions: Permissions,
+    pub adoption: Adoption,
+    /// What an earlier instance of this name has left in the cluster, for this one to go on with.
+    pub inherited: Option<Generated>,
+    /// The seed to regenerate with. A parent names it, so that asking again replaces nothing twice.
+    pub new_seed: Option<Seed>,
 }
 
 #[derive(Clone, Debug)]
 pub enum Origin {
     User,
+    /// A check for upgrades, within the instance's policy.
+    Check,
     /// `lineage` ends with the parent. A repeated request from a later round tries again.
     Parent {
         lineage: Vec<String>,
         run: u64,
         round: u32,
     },
+}
+
+/// Whether a new instance takes on what is in the cluster under its name.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Adoption {
+    #[default]
+    No,
+    InsteadOfDeploy,
+    BeforeDeploy,
 }
 
 #[derive(Clone, Debug)]
@@ -47,26 +66,32 @@ pub enum Action {
         edit: Edit,
         catalogs: Vec<String>,
         allow_downgrade: bool,
-        prune: Option<Sweep>,
+        prune: bool,
         policy: PolicyEdit,
         /// The instance whose upgrade must complete before this one begins.
-        after: Option<String>,
+        after: Option<Leader>,
     },
+    /// Change nothing, and wait for the instance to converge on what it is heading for.
+    Await,
     /// Be this, whatever that takes: how a parent speaks to its child.
     Converge {
         tree: Arc<Tree>,
         values: Values,
+    },
+    SetPolicy {
+        catalogs: Vec<String>,
+        policy: PolicyEdit,
     },
     Trigger {
         plan: String,
         values: Values,
     },
     /// Keep what a check for upgrades has found.
-    Advise(Option<Arc<serde_json::Value>>),
+    RecordCheck(Option<Arc<serde_json::Value>>),
     Cancel,
     Retry,
-    Prune(Sweep),
-    Uninstall(Sweep),
+    Prune,
+    Uninstall,
     /// Stop what was asked for under keys that start with this.
     Withdraw {
         prefix: String,
@@ -75,7 +100,18 @@ pub enum Action {
 
 impl Request {
     pub fn by_user(action: Action) -> Self {
-        Self { action, origin: Origin::User, key: None, force: false, take_ownership: false, adopt: false }
+        Self {
+            action,
+            origin: Origin::User,
+            key: None,
+            fingerprint: None,
+            by: None,
+            force: false,
+            permissions: Permissions::default(),
+            adoption: Adoption::No,
+            inherited: None,
+            new_seed: None,
+        }
     }
 }
 
@@ -108,4 +144,6 @@ pub enum Refusal {
     NothingToRetry(String),
     #[error("the run of instance {0} is still stopping")]
     Stopping(String),
+    #[error("the key {0:?} was used before, for a request with other content")]
+    KeyReused(String),
 }

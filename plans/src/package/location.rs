@@ -55,7 +55,8 @@ impl Location {
         folders.sort_by_key(Vec::len);
         match &folders[..] {
             [first, second, ..] if first.len() == second.len() => {
-                let (first, second) = (first.join("/"), second.join("/"));
+                let first = first.join("/");
+                let second = second.join("/");
                 Err(Problem::new(name, None, format!("holds several packages: {first} and {second}")))
             }
             _ => {
@@ -99,7 +100,8 @@ impl Location {
         let Self::Folder(folder) = self else {
             return Ok(self.load()?.file(OPERATOR_FILE).unwrap_or("").to_owned());
         };
-        let (name, mut bytes) = (self.file(OPERATOR_FILE), Vec::new());
+        let name = self.file(OPERATOR_FILE);
+        let mut bytes = Vec::new();
         let read = File::open(folder.join(OPERATOR_FILE))
             .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
         self.within_limits(1, read.map_err(|error| unreadable(&name, &error))? as u64)?;
@@ -135,7 +137,8 @@ impl Location {
         let root = folder.canonicalize().map_err(|error| unreadable(&self.file(""), &error))?;
         let tops = [OPERATOR_FILE, PARAMS_FILE, TEMPLATES].map(|top| root.join(top));
         let walks = tops.iter().filter(|top| top.exists()).map(walkdir::WalkDir::new);
-        let (mut files, mut bytes) = (Files::new(), 0);
+        let mut files = Files::new();
+        let mut bytes = 0;
         for entry in walks.flatten() {
             let entry = entry.map_err(|error| unreadable(&self.file(TEMPLATES), &error.into()))?;
             let path = entry.path().strip_prefix(&root).unwrap_or(entry.path()).to_string_lossy();

@@ -68,7 +68,8 @@ impl Advance<'_> {
         if !self.run.owns(ticket) {
             return;
         }
-        let (slot, step) = (ticket.slot, self.plan[ticket.slot].step);
+        let slot = ticket.slot;
+        let step = self.plan[ticket.slot].step;
         if matches!(report, Report::Written) && self.run.is_running(ticket) {
             return self.open_task(self.plan.slots_after(slot));
         }
@@ -88,7 +89,8 @@ impl Advance<'_> {
 
     /// Finishes the step if it has no open task, and lets the levels above go on.
     fn climb(&mut self, step: StepIx) {
-        let (phase, going) = (self.plan[step].phase, self.run.header.state == RunState::Active);
+        let phase = self.plan[step].phase;
+        let going = self.run.header.state == RunState::Active;
         if !self.close_step(step) {
             return;
         }
@@ -236,7 +238,8 @@ impl Advance<'_> {
     fn set_task(&mut self, slot: SlotIx, state: TaskState) {
         let step = self.plan[slot].step;
         let old = std::mem::replace(&mut self.run.tasks[slot.0], state);
-        let (was, attempts) = (self.run.status(Part::Step(step)), self.run.steps[step.0].attempts());
+        let was = self.run.status(Part::Step(step));
+        let attempts = self.run.steps[step.0].attempts();
         self.run.steps[step.0].count(&old, &self.run.tasks[slot.0]);
 
         if let Step::Active { attempts: made, retried_at, .. } = &mut self.run.steps[step.0]
@@ -255,7 +258,9 @@ impl Advance<'_> {
             }
             _ => new.message().map(str::to_owned),
         };
-        self.output.effects.extend(self.run.task_effect(slot).filter(|_| entered));
+        if entered {
+            self.output.effects.extend(self.run.task_effect(slot));
+        }
         self.note(Part::Task(slot), message);
         // A step whose last task has just finished is about to be closed, and is shown then.
         if self.run.status(Part::Step(step)) != was && self.run.tasks[slot.0].is_open() {

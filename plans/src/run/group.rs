@@ -134,7 +134,9 @@ impl Step {
     }
 
     pub(super) fn recounted<'a>(mut self, tasks: impl Iterator<Item = &'a TaskState>) -> Self {
-        tasks.for_each(|task| self.count(&TaskState::Pending, task));
+        for task in tasks {
+            self.count(&TaskState::Pending, task);
+        }
         self
     }
 

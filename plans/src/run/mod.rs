@@ -277,8 +277,8 @@ impl Run {
             },
             Part::Phase(_) => None,
             Part::Step(step) => {
-                let (status, tasks) =
-                    (self.steps[step.0].status(), self.plan[step].slots().map(|slot| &self.tasks[slot.0]));
+                let status = self.steps[step.0].status();
+                let tasks = self.plan[step].slots().map(|slot| &self.tasks[slot.0]);
                 let alike = tasks.clone().filter(|task| task.status() == status).find_map(TaskState::message);
                 alike.or_else(|| tasks.clone().find_map(TaskState::message)).map(str::to_owned)
             }
@@ -324,7 +324,7 @@ impl Run {
             TaskState::Running { attempt, .. } => Some(Effect::Run(self.ticket(slot, *attempt))),
             TaskState::Retrying { attempt, wake_at, .. } => Some(Effect::Alarm {
                 at: *wake_at,
-                within: self.plan[self.plan[slot].step].limits.max_backoff.max(retry::MAX_RETRY_AFTER),
+                within: self.plan[self.plan[slot].step].limits.backoff.longest.max(retry::MAX_RETRY_AFTER),
                 event: Event::Task(self.ticket(slot, *attempt), Report::Woken),
             }),
             TaskState::Stopping { .. } => {

@@ -26,14 +26,14 @@ pub enum TaskState {
     Running {
         attempt: u32,
         reason: Option<String>,
-        doubt_since: Option<Time>,
+        first_failed_at: Option<Time>,
     },
     /// `attempt` is the one that failed.
     Retrying {
         attempt: u32,
         cause: String,
         wake_at: Time,
-        doubt_since: Option<Time>,
+        first_failed_at: Option<Time>,
     },
     /// With a `cause` if the task is at fault itself.
     Stopping {
@@ -48,7 +48,7 @@ pub enum TaskState {
 }
 
 impl TaskState {
-    pub(super) const STARTED: Self = Self::Running { attempt: 1, reason: None, doubt_since: None };
+    pub(super) const STARTED: Self = Self::Running { attempt: 1, reason: None, first_failed_at: None };
 
     /// The state after a report from the given attempt; `None` if it changes nothing.
     pub(super) fn on(
@@ -60,22 +60,22 @@ impl TaskState {
         now: Time,
     ) -> Option<Self> {
         let next = match *self {
-            Self::Running { attempt, doubt_since, .. } if attempt == from => match report {
-                Report::Waiting(reason) => Self::Running { attempt, reason: Some(reason), doubt_since },
+            Self::Running { attempt, first_failed_at, .. } if attempt == from => match report {
+                Report::Waiting(reason) => Self::Running { attempt, reason: Some(reason), first_failed_at },
                 Report::Done => Self::Complete,
                 Report::Failed(failure) => {
-                    match retry::judge(&failure, attempt, doubt_since, limits, seed, now) {
-                        Verdict::Retry { wake_at, doubt_since } => {
-                            Self::Retrying { attempt, cause: failure.cause, wake_at, doubt_since }
+                    match retry::judge(&failure, attempt, first_failed_at, limits, seed, now) {
+                        Verdict::Retry { wake_at, first_failed_at } => {
+                            Self::Retrying { attempt, cause: failure.cause, wake_at, first_failed_at }
                         }
                         Verdict::GiveUp(cause) => Self::Failed { cause },
                     }
                 }
                 Report::Written | Report::Woken | Report::Stopped => return None,
             },
-            Self::Retrying { attempt, doubt_since, .. } if attempt == from => match report {
+            Self::Retrying { attempt, first_failed_at, .. } if attempt == from => match report {
                 Report::Woken => {
-                    Self::Running { attempt: attempt.saturating_add(1), reason: None, doubt_since }
+                    Self::Running { attempt: attempt.saturating_add(1), reason: None, first_failed_at }
                 }
                 Report::Written | Report::Waiting(_) | Report::Done | Report::Failed(_) | Report::Stopped => {
                     return None;

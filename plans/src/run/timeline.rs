@@ -34,8 +34,8 @@ impl Run {
         let last_phase =
             self.plan.steps().max_by_key(|step| lateness(*step)).map(|step| self.plan[step].phase);
         let of_phase = |phase: PhaseIx| {
-            let (own, is_critical) =
-                (&self.plan[phase], self.plan.strategy == Strategy::Serial || Some(phase) == last_phase);
+            let own = &self.plan[phase];
+            let is_critical = self.plan.strategy == Strategy::Serial || Some(phase) == last_phase;
             let last = own.steps().max_by_key(|step| lateness(*step));
             own.steps().filter_map(span).map(move |(step, started_at, retried_at, finished_at)| {
                 let is_critical = is_critical && (own.strategy == Strategy::Serial || Some(step) == last);

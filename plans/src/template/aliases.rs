@@ -29,7 +29,8 @@ pub(super) fn forget() {
 /// Gives every name of `old` this content.
 pub(super) fn replace(old: &Arc<Map>, content: Map) -> Value {
     ALIASES.with_borrow_mut(|aliases| {
-        let (new, at) = (Arc::new(content), Arc::as_ptr(old));
+        let new = Arc::new(content);
+        let at = Arc::as_ptr(old);
         let first = aliases.versions.entry(at).or_insert_with(|| (old.clone(), at)).1;
         aliases.versions.insert(Arc::as_ptr(&new), (new.clone(), first));
         aliases.latest.insert(first, new.clone());
@@ -56,7 +57,8 @@ fn newer(value: &Value, depth: usize) -> Result<Option<Value>, String> {
         Value::Map(map) => {
             let successor =
                 ALIASES.with_borrow(|it| it.latest.get(&it.versions.get(&Arc::as_ptr(map))?.1).cloned());
-            let (current, mut changed) = (successor.unwrap_or_else(|| map.clone()), Map::new());
+            let current = successor.unwrap_or_else(|| map.clone());
+            let mut changed = Map::new();
             for (key, item) in &*current {
                 changed.extend(newer(item, depth + 1)?.map(|new| (key.clone(), new)));
             }

@@ -23,6 +23,8 @@ pub struct Mentions {
     pub pipes: BTreeMap<String, usize>,
     /// It takes `.Params` as a whole, and so may read any.
     pub all_params: bool,
+    /// It calls a random function.
+    pub randomness: bool,
 }
 
 pub(super) struct Findings<'a> {
@@ -66,13 +68,17 @@ impl<'a> Findings<'a> {
                     Some((meter::AT_ACTION, action.pos))
                 }
                 Node::Template(call) => {
-                    call.pipe.iter_mut().for_each(|pipe| self.pipe(pipe));
+                    if let Some(pipe) = &mut call.pipe {
+                        self.pipe(pipe);
+                    }
                     Some((meter::AT_ACTION, call.pos))
                 }
                 Node::If(block) | Node::Range(block) | Node::With(block) => {
                     self.pipe(&mut block.pipe);
                     self.list(&mut block.body);
-                    block.else_body.iter_mut().for_each(|body| self.list(body));
+                    if let Some(body) = &mut block.else_body {
+                        self.list(body);
+                    }
                     Some((meter::AT_ACTION, block.pos))
                 }
                 Node::List(inner) => {
@@ -91,7 +97,9 @@ impl<'a> Findings<'a> {
 
     fn pipe(&mut self, pipe: &mut PipeNode) {
         for mut command in std::mem::take(&mut pipe.commands) {
-            command.args.iter_mut().enumerate().for_each(|(place, arg)| self.expression(arg, place == 0));
+            for (place, arg) in command.args.iter_mut().enumerate() {
+                self.expression(arg, place == 0);
+            }
             let pos = command.pos;
             if let Some(site) = command.args.first().and_then(|function| self.site(function)) {
                 command.args.insert(1, site);
@@ -120,7 +128,11 @@ impl<'a> Findings<'a> {
     fn site(&mut self, function: &Expr) -> Option<Expr> {
         const LEAD_BYTES: usize = 200;
         let Expr::Identifier(pos, name) = function else { return None };
-        let before = self.source.get(..pos.offset).filter(|_| functions::is_random(name))?;
+        if !functions::is_random(name) {
+            return None;
+        }
+        let before = self.source.get(..pos.offset)?;
+        self.mentions.randomness = true;
         let lead = before[before.ceil_char_boundary(before.len().saturating_sub(LEAD_BYTES))..]
             .rsplit('\n')
             .next()?;
@@ -162,7 +174,8 @@ impl<'a> Findings<'a> {
                 self.errors.push(LineError::new(pos.line, format!("there is no function {name:?}{help}")));
             }
             Expr::Identifier(pos, name) if !is_called => {
-                let (pos, name) = (*pos, name.clone());
+                let pos = *pos;
+                let name = name.clone();
                 if let Some(site) = self.site(expression) {
                     *expression = Expr::Pipe(pos, call(pos, &name, site));
                 }

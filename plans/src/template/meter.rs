@@ -38,7 +38,8 @@ pub(super) fn too_many_steps() -> String {
 }
 
 pub(super) fn step(line: Option<&Value>, in_text: bool) -> Result<Value, String> {
-    let (meter, line) = (METER.get(), line.and_then(Value::as_int).unwrap_or(1) as usize);
+    let meter = METER.get();
+    let line = line.and_then(Value::as_int).unwrap_or(1) as usize;
     METER.set(Meter { line, in_text, steps: meter.steps + 1, ..meter });
     if meter.steps < MAX_STEPS { Ok(Value::String("".into())) } else { Err(too_many_steps()) }
 }

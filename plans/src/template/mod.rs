@@ -1,20 +1,20 @@
 //! Go templates, with KUDO's functions and with limits on what one rendering may cost.
 
 mod aliases;
+mod context;
 mod functions;
 mod instrument;
 mod meter;
-mod occasion;
 
 use std::fmt;
 use std::sync::LazyLock;
 
+pub use context::{RenderContext, Seed};
 pub use functions::from_json;
 use gotmpl::parse::{DefineNode, ListNode, Node, Parser};
 use gotmpl::{MissingKey, TemplateError, Value};
 pub use instrument::Mentions;
 pub use meter::Rendered;
-pub use occasion::{Occasion, Seed};
 use regex::Regex;
 
 use crate::problem::LineError;
@@ -75,10 +75,10 @@ impl Template {
         })
     }
 
-    pub fn render(&self, data: &Value, occasion: Occasion) -> Result<Rendered, LineError> {
+    pub fn render(&self, data: &Value, context: RenderContext) -> Result<Rendered, LineError> {
         stacker::maybe_grow(STACK_BYTES, STACK_BYTES, || {
             let mut output = meter::Output::start();
-            occasion::begin(occasion);
+            context::begin(context);
             let outcome = self.parsed.execute_template_fmt(&mut output, ROOT, data);
             aliases::forget();
             match outcome {
@@ -192,7 +192,7 @@ mod tests {
     fn render(source: &str) -> Result<String, String> {
         let parsed = Template::parse(source).map_err(|errors| errors[0].to_string())?;
         let data = from_json(&serde_json::json!({"A": "1"}));
-        parsed.render(&data, Occasion::default()).map(|out| out.text).map_err(|error| error.to_string())
+        parsed.render(&data, RenderContext::default()).map(|out| out.text).map_err(|error| error.to_string())
     }
 
     #[test]
@@ -251,7 +251,7 @@ mod tests {
     #[test]
     fn rendered_lines_lead_back_to_the_template() {
         let parsed = Template::parse("{{ range until 3 }}\nx\n{{- end }}\nlast\n").unwrap();
-        let rendered = parsed.render(&Value::Nil, Occasion::default()).unwrap();
+        let rendered = parsed.render(&Value::Nil, RenderContext::default()).unwrap();
         assert_eq!(rendered.text, "\nx\nx\nx\nlast\n");
         assert_eq!([2, 4, 5].map(|line| rendered.source_line(line)), [2, 2, 4]);
     }

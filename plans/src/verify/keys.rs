@@ -27,7 +27,10 @@ fn walk(file: &str, node: &Node, schema: &Value, found: &mut Findings) {
     let entries = match &node.content {
         Content::Scalar { .. } => return,
         Content::List(members) => {
-            return members.iter().for_each(|member| walk(file, member, &schema["items"], found));
+            for member in members {
+                walk(file, member, &schema["items"], found);
+            }
+            return;
         }
         Content::Map(entries) => entries,
     };

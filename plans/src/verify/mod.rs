@@ -65,8 +65,9 @@ impl<'a> Survey<'a> {
 
     /// Checks what was [read](Self::read). `values` are for the root.
     pub fn examine(&mut self, tree: &Arc<Tree>, values: &Values) {
-        let (mut open, mut seen, is_sound) =
-            (vec![(tree, values.clone())], BTreeSet::new(), self.findings.errors.is_empty());
+        let mut open = vec![(tree, values.clone())];
+        let mut seen = BTreeSet::new();
+        let is_sound = self.findings.errors.is_empty();
         while let Some((tree, values)) = open.pop() {
             if seen.insert(tree.operator.package.digest()) {
                 let mut found = Findings::default();
@@ -111,7 +112,8 @@ impl<'a> Survey<'a> {
 
     fn descend(&mut self, operator: Arc<Operator>, location: &Location) -> Arc<Tree> {
         self.ancestors.push(operator.clone());
-        let (mut tree, mut found) = (Tree::leaf(operator.clone()), Findings::default());
+        let mut tree = Tree::leaf(operator.clone());
+        let mut found = Findings::default();
         for (task, child) in operator.children() {
             match self.child(location, task, child, &mut found) {
                 Ok(subtree) => tree.children.extend(subtree.map(|subtree| (task.name.clone(), subtree))),

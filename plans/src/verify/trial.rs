@@ -12,6 +12,7 @@ use crate::problem::Problem;
 use crate::render::Renderer;
 use crate::spec::{Edit, Spec, Tree};
 use crate::template::NO_SUCH_KEY;
+use crate::wants::{Inputs, wants};
 
 fn made_up(parameter: &Parameter) -> String {
     let of_type = if parameter.kind == Type::Boolean { "true" } else { "1" };
@@ -19,7 +20,8 @@ fn made_up(parameter: &Parameter) -> String {
 }
 
 pub(super) fn check(tree: &Arc<Tree>, mut values: Values, found: &mut Findings) {
-    let (operator, id) = (&*tree.operator, InstanceId::new("default", "it"));
+    let operator = &*tree.operator;
+    let id = InstanceId::new("default", "it");
     let guessed: Vec<_> = operator
         .parameters
         .iter()
@@ -34,17 +36,21 @@ pub(super) fn check(tree: &Arc<Tree>, mut values: Values, found: &mut Findings) 
                 .extend(errors.iter().map(|error| Problem::new(PARAMS_FILE, None, error.to_string())));
         }
     };
+    let inputs = Inputs::new(&id, &spec, spec.seed.born);
     let mut faults = Vec::from_iter(Renderer::new(&id, &spec, Default::default()).namespace().err());
     for plan in operator.plans.values() {
         let mut seen = BTreeSet::new();
         for slot in plan.slots().filter(|slot| seen.insert(plan[*slot].task)) {
-            let (task, renderer) = (&operator[plan[slot].task], Renderer::new(&id, &spec, plan.place(slot)));
-            faults.extend(renderer.rehearse(task).err().into_iter().flatten());
+            let task = &operator[plan[slot].task];
+            let renderer = Renderer::new(&id, &spec, plan.place(slot));
             match &task.spec {
                 TaskSpec::Child(child) => {
                     faults.extend(check_values(tree, &renderer, task, child, found).err())
                 }
-                _ => check_versions(tree, &renderer, task, found),
+                _ => {
+                    faults.extend(wants(&inputs, plan.place(slot), task).err().into_iter().flatten());
+                    check_versions(tree, &renderer, task, found)
+                }
             }
         }
     }
@@ -56,12 +62,13 @@ pub(super) fn check(tree: &Arc<Tree>, mut values: Values, found: &mut Findings) 
             .map(|file| &file.template.mentions.params);
         let guess = guessed.iter().find(|it| mentions.is_some_and(|names| names.contains_key(&it.name)));
         let is_known = |other: &Problem| (&other.file, other.line) == (&fault.file, fault.line);
-        match guess.filter(|_| !fault.message.starts_with(NO_SUCH_KEY)) {
-            _ if fault.message.starts_with(NO_SUCH_KEY) && found.errors.iter().any(is_known) => false,
-            Some(guess) => found
+        let lacks_key = fault.message.starts_with(NO_SUCH_KEY);
+        match guess {
+            _ if lacks_key && found.errors.iter().any(is_known) => false,
+            Some(guess) if !lacks_key => found
                 .warnings
                 .insert(fault.help(format!("{0} was given a made-up value; try -p {0}=VALUE", guess.name))),
-            None => found.errors.insert(fault),
+            _ => found.errors.insert(fault),
         };
     }
 }
@@ -84,11 +91,12 @@ fn check_values(
     child: &Child,
     found: &mut Findings,
 ) -> Result<(), Problem> {
-    let (set, parent) = (renderer.values(child.parameter_file)?, InstanceId::new("default", "it"));
-    let Some(own) = tree.children.get(&task.name).filter(|_| tree.manager(&parent, task, child).is_none())
-    else {
+    let set = renderer.values(child.parameter_file)?;
+    let parent = InstanceId::new("default", "it");
+    if tree.manager(&parent, task, child).is_some() {
         return Ok(());
-    };
+    }
+    let Some(own) = tree.children.get(&task.name) else { return Ok(()) };
     let file = child.parameter_file.map(|template| &*tree.operator[template].path);
     for error in
         Spec::next(&parent, None, own.clone(), &Edit { set, ..Edit::default() }).err().unwrap_or_default()

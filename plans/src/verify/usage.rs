@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Findings;
-use crate::names::InstanceId;
-use crate::operator::{Operator, TaskSpec, TemplateIx, UPDATE, UPGRADE};
+use crate::operator::{Operator, TaskSpec, TemplateIx};
 use crate::package::{OPERATOR_FILE, PARAMS_FILE, TEMPLATES};
 use crate::problem::{Problem, suggest};
 use crate::spec::Tree;
@@ -76,36 +75,6 @@ pub(super) fn check_unused(tree: &Tree, found: &mut Findings) {
             parameter.line,
             format!("nothing reads the parameter {}", parameter.name),
             None,
-        );
-    }
-    check_reach(tree, found);
-}
-
-/// Such a child would stay at its old version when its parent is upgraded.
-fn check_reach(tree: &Tree, found: &mut Findings) {
-    let (operator, parent) = (&*tree.operator, InstanceId::new("", "PARENT"));
-    let Some(plan) = operator.plans.get(operator.first_plan_of(&[UPGRADE, UPDATE])) else { return };
-    let run: BTreeSet<_> = plan.slots().map(|slot| &operator[plan[slot].task].name).collect();
-    let managers =
-        || operator.children().filter(|(task, child)| tree.manager(&parent, task, child).is_none());
-    let name = |task, child| {
-        tree.child(&parent, task, child)
-            .map_or_else(|| child.instance_name.clone().unwrap_or(child.package.clone()), |(name, _)| name)
-    };
-    let mut reached: BTreeSet<_> = managers()
-        .filter(|(task, _)| run.contains(&task.name))
-        .map(|(task, child)| name(task, child))
-        .collect();
-    for (task, child) in managers().filter(|(task, child)| reached.insert(name(task, child))) {
-        let message = format!(
-            "an upgrade runs the plan {}, which never reaches the child {}",
-            plan.name, child.package
-        );
-        found.warn(
-            OPERATOR_FILE,
-            task.line,
-            message,
-            Some(format!("add the task {:?} to that plan", task.name)),
         );
     }
 }

@@ -12,7 +12,7 @@ mod step;
 use std::fmt;
 
 pub use self::listing::{Declarations, Listing, Relation};
-pub use self::policy::{Constraint, Policy, PolicyEdit};
+pub use self::policy::{Constraint, PartEdit, Policy, PolicyEdit};
 pub use self::range::Range;
 pub use self::route::Routes;
 pub use self::solve::{Clash, Party, solve};
@@ -68,8 +68,11 @@ fn parse(text: &str) -> Option<semver::Version> {
     let text = text.strip_prefix('v').unwrap_or(text);
     let (core, suffix) = text.split_at(text.find(['-', '+']).unwrap_or(text.len()));
     let numbers = core.split('.').map(|part| part.parse::<u64>().ok()).collect::<Option<Vec<_>>>()?;
+    if numbers.len() > 3 {
+        return None;
+    }
     let [major, minor, patch] = std::array::from_fn(|index| numbers.get(index).copied().unwrap_or(0));
-    format!("{major}.{minor}.{patch}{suffix}").parse().ok().filter(|_| numbers.len() <= 3)
+    format!("{major}.{minor}.{patch}{suffix}").parse().ok()
 }
 
 #[cfg(test)]

@@ -13,13 +13,31 @@ pub struct Policy {
     pub auto_upgrade: Option<StepSize>,
 }
 
-/// Each part that is given replaces the policy's.
 #[derive(Clone, Debug, Default)]
 pub struct PolicyEdit {
-    pub version: Option<Option<Range>>,
-    pub app_version: Option<Option<Range>>,
-    pub channel: Option<Option<String>>,
-    pub auto_upgrade: Option<Option<StepSize>>,
+    pub version: PartEdit<Range>,
+    pub app_version: PartEdit<Range>,
+    pub channel: PartEdit<String>,
+    pub auto_upgrade: PartEdit<StepSize>,
+}
+
+/// What a request does to one part of a policy.
+#[derive(Clone, Copy, Debug, Default)]
+pub enum PartEdit<T> {
+    #[default]
+    Keep,
+    Clear,
+    Set(T),
+}
+
+impl<T: Clone> PartEdit<T> {
+    fn applied_to(&self, old: &Option<T>) -> Option<T> {
+        match self {
+            Self::Keep => old.clone(),
+            Self::Clear => None,
+            Self::Set(new) => Some(new.clone()),
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -31,20 +49,17 @@ pub enum Constraint<'a> {
 
 impl Policy {
     pub fn edited(&self, edit: &PolicyEdit) -> Self {
-        let (old, new) = (self.clone(), edit.clone());
         Self {
-            version: new.version.unwrap_or(old.version),
-            app_version: new.app_version.unwrap_or(old.app_version),
-            channel: new.channel.unwrap_or(old.channel),
-            auto_upgrade: new.auto_upgrade.unwrap_or(old.auto_upgrade),
+            version: edit.version.applied_to(&self.version),
+            app_version: edit.app_version.applied_to(&self.app_version),
+            channel: edit.channel.applied_to(&self.channel),
+            auto_upgrade: edit.auto_upgrade.applied_to(&self.auto_upgrade),
         }
     }
 
     pub fn constraints(&self) -> impl Iterator<Item = Constraint<'_>> {
-        let (version, app) = (
-            self.version.as_ref().map(Constraint::Version),
-            self.app_version.as_ref().map(Constraint::AppVersion),
-        );
+        let version = self.version.as_ref().map(Constraint::Version);
+        let app = self.app_version.as_ref().map(Constraint::AppVersion);
         [version, app, self.channel.as_deref().map(Constraint::Channel)].into_iter().flatten()
     }
 

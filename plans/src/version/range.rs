@@ -53,7 +53,7 @@ struct Comparison {
 
 impl Range {
     pub fn parse(text: &str) -> Result<Self, String> {
-        let groups = text.split("||").map(group).collect::<Option<_>>().filter(|_| text.len() <= MAX_BYTES);
+        let groups = if text.len() <= MAX_BYTES { text.split("||").map(group).collect() } else { None };
         let shown: String = text.chars().take(100).collect();
         let groups = groups.ok_or_else(|| {
             format!("{shown:?} is not a version range, such as 1.2.3, ^1.2 or \">=1.2 <2\"")
@@ -110,8 +110,8 @@ impl Comparison {
     fn parse(operator: Operator, word: &str) -> Option<Self> {
         let word = word.strip_prefix('v').unwrap_or(word);
         let (core, suffix) = word.split_at(word.find(['-', '+']).unwrap_or(word.len()));
-        let (parts, is_wild) =
-            (core.split('.').collect::<Vec<_>>(), |part: &str| matches!(part, "x" | "X" | "*"));
+        let parts = core.split('.').collect::<Vec<_>>();
+        let is_wild = |part: &str| matches!(part, "x" | "X" | "*");
         let given = parts.iter().take_while(|part| !is_wild(part)).count();
         let zeroed: Vec<_> = parts
             .iter()

@@ -3,9 +3,17 @@
 use super::Listing;
 
 pub struct Routes {
-    /// For each version that can be reached: the one before it, unless that is the installed one.
-    before: Vec<Option<Option<usize>>>,
+    ways: Vec<Way>,
     skipped: Vec<bool>,
+}
+
+/// How a version is reached.
+#[derive(Clone, Copy, PartialEq)]
+enum Way {
+    Unreachable,
+    FromInstalled,
+    /// From the offer with this index.
+    From(usize),
 }
 
 impl Routes {
@@ -17,30 +25,30 @@ impl Routes {
             offers.iter().filter(|offer| !offer.declares.skips.is_empty() && passable(offer)).collect();
         let skipped: Vec<_> =
             offers.iter().map(|offer| skippers.iter().any(|other| other.skips(offer))).collect();
-        let mut before = vec![None; offers.len()];
+        let mut ways = vec![Way::Unreachable; offers.len()];
         // The versions that a route may go on from, with its skipped versions and its hops so far.
         let mut stones: Vec<(usize, (usize, usize))> = Vec::new();
         for (index, offer) in offers.iter().enumerate().filter(|(_, offer)| !offer.is_below(installed)) {
             let way = match !has_edges || offer.follows(installed) {
-                true => Some((None, (0, 0))),
+                true => Some((Way::FromInstalled, (0, 0))),
                 false => stones
                     .iter()
                     .rev()
                     .filter(|(stone, _)| offer.follows(offers[*stone]))
                     .min_by_key(|(_, cost)| *cost)
-                    .map(|(stone, cost)| (Some(*stone), *cost)),
+                    .map(|(stone, cost)| (Way::From(*stone), *cost)),
             };
-            let Some((stone, (skips, hops))) = way else { continue };
-            before[index] = Some(stone);
+            let Some((way, (skips, hops))) = way else { continue };
+            ways[index] = way;
             if has_edges && !offer.is(installed) && passable(offer) {
                 stones.push((index, (skips + usize::from(skipped[index]), hops + 1)));
             }
         }
-        Self { before, skipped }
+        Self { ways, skipped }
     }
 
     pub fn reaches(&self, offer: usize) -> bool {
-        self.before[offer].is_some()
+        self.ways[offer] != Way::Unreachable
     }
 
     /// Whether another version tells instances to pass this one by.
@@ -50,8 +58,11 @@ impl Routes {
 
     /// The hops, the last being `offer` itself. Where no route leads, that is the only one.
     pub fn to(&self, offer: usize) -> Vec<usize> {
-        let mut hops: Vec<_> =
-            std::iter::successors(Some(offer), |hop| self.before[*hop].flatten()).collect();
+        let before = |hop: &usize| match self.ways[*hop] {
+            Way::From(earlier) => Some(earlier),
+            Way::FromInstalled | Way::Unreachable => None,
+        };
+        let mut hops: Vec<_> = std::iter::successors(Some(offer), before).collect();
         hops.reverse();
         hops
     }

@@ -127,7 +127,9 @@ impl DependencyProvider for Provider<'_> {
 }
 
 fn explain(parties: &[Party], derivation: &DerivationTree<Node, Ranges<usize>, String>) -> Clash {
-    let (mut clash, mut open, mut seen) = (Clash::default(), vec![derivation], BTreeSet::new());
+    let mut clash = Clash::default();
+    let mut open = vec![derivation];
+    let mut seen = BTreeSet::new();
     while let Some(cause) = open.pop() {
         match cause {
             DerivationTree::Derived(derived) if derived.shared_id.is_none_or(|id| seen.insert(id)) => {
@@ -142,7 +144,8 @@ fn explain(parties: &[Party], derivation: &DerivationTree<Node, Ranges<usize>, S
                 Node::Party(other),
                 _,
             )) => {
-                let (own, other) = (&parties[*own], &parties[*other]);
+                let own = &parties[*own];
+                let other = &parties[*other];
                 let listing = (0..own.options.len())
                     .rfind(|option| options.contains(option))
                     .map(|option| own.options[option]);

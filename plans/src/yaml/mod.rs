@@ -28,11 +28,11 @@ pub enum Content {
     },
     List(Vec<Node>),
     /// In file order, repeated keys included.
-    Map(Vec<Entry>),
+    Map(Vec<MapEntry>),
 }
 
 #[derive(Clone, Debug)]
-pub struct Entry {
+pub struct MapEntry {
     /// The key as written, so that a parameter may be called `on` or `N`.
     pub key: String,
     /// The key as Kubernetes sees it, where that differs.

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use libyaml_safer::{Event, EventData, Parser, ScalarStyle};
 use serde_json::Value;
 
-use super::{Content, Entry, Node, scalar};
+use super::{Content, MapEntry, Node, scalar};
 use crate::problem::LineError;
 
 const MAX_DEPTH: usize = 128;
@@ -127,7 +127,7 @@ impl Reader<'_> {
         }
     }
 
-    fn entries(&mut self, depth: usize) -> Result<Vec<Entry>, LineError> {
+    fn entries(&mut self, depth: usize) -> Result<Vec<MapEntry>, LineError> {
         let mut entries = Vec::new();
         while let Some(Node { line, content }) = self.member(depth)? {
             let Content::Scalar { text: key, value: resolved } = content else {
@@ -138,7 +138,7 @@ impl Reader<'_> {
                 merge(&mut entries, value)?;
             } else {
                 let resolved = (!resolved.is_string()).then(|| resolved.to_string());
-                entries.push(Entry { key, resolved, line, value });
+                entries.push(MapEntry { key, resolved, line, value });
             }
         }
         Ok(entries)
@@ -157,7 +157,7 @@ fn drop_added_newline(scalar: &mut String, input: &str) {
 }
 
 /// Expands a `<<` key. Later entries win, so the maps of a list go in last to first.
-fn merge(entries: &mut Vec<Entry>, source: Node) -> Result<(), LineError> {
+fn merge(entries: &mut Vec<MapEntry>, source: Node) -> Result<(), LineError> {
     match source.content {
         Content::Map(more) => entries.extend(more),
         Content::List(maps) => maps.into_iter().rev().try_for_each(|map| merge(entries, map))?,

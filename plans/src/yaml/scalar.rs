@@ -32,7 +32,10 @@ fn integer(text: &str) -> Option<Value> {
         .into_iter()
         .find_map(|(prefix, radix)| Some((radix, unsigned.strip_prefix(prefix)?)))
         .unwrap_or((10, unsigned));
-    let size = u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?;
+    if digits.starts_with('+') {
+        return None;
+    }
+    let size = u64::from_str_radix(digits, radix).ok()?;
     if text.starts_with('-') { 0i64.checked_sub_unsigned(size).map(Value::from) } else { Some(size.into()) }
 }
 

@@ -53,7 +53,8 @@ async fn install_shop(s: &mut Scenario) {
 async fn new_required_parameter(s: &mut Scenario) {
     install_shop(s).await;
     let upgrade = |more| Request::upgrade(s.id("shop"), Some(shop("0.0.2", "small", more).into()));
-    let (without, with) = (upgrade(""), upgrade("REGION: north"));
+    let without = upgrade("");
+    let with = upgrade("REGION: north");
     s.run("db 0.0.2 requires REGION, and the parent does not give it", without).await;
     s.run("the parent gives it: the child runs upgrade only", with).await;
 

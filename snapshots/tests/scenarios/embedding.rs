@@ -27,7 +27,8 @@ impl TaskKind for Call {
 
 #[tokio::test(start_paused = true)]
 async fn a_custom_kind_is_checked_retried_and_contained() {
-    let (mut s, call) = (Scenario::simulated().await, Call::default());
+    let mut s = Scenario::simulated().await;
+    let call = Call::default();
     let keys = call.0.clone();
     s.configure(move |builder| builder.task_kind("Call", call.clone())).await;
     let package = |spec| draft("app", "1.0.0").task("call", "Call", spec).plan("deploy", "call");

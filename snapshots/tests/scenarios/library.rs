@@ -79,7 +79,8 @@ async fn filters_and_pages_give_each_instance_once_and_changes_merge() {
             .await;
     }
     let names = async |filter: Filter| {
-        let (mut filter, mut names) = (filter.limit(1), Vec::new());
+        let mut filter = filter.limit(1);
+        let mut names = Vec::new();
         loop {
             let page = engine.list(&filter).await.unwrap();
             names.extend(page.items.into_iter().map(|status| status.instance));
@@ -107,7 +108,8 @@ impl TaskKind for Slow {
 
 #[tokio::test(start_paused = true)]
 async fn draining_finishes_the_task_at_work_and_the_next_engine_does_the_rest() {
-    let (store, id) = (MemoryStore::new(), InstanceId::new("n", "a"));
+    let store = MemoryStore::new();
+    let id = InstanceId::new("n", "a");
     let start = async || Engine::builder(store.clone()).task_kind("Slow", Slow).start().await.unwrap();
     let package =
         draft("app", "1.0.0").task("one", "Slow", "").task("two", "Slow", "").plan("deploy", "one two");
@@ -161,8 +163,8 @@ async fn an_engine_with_no_state_adopts_what_is_there() {
 
 #[tokio::test(start_paused = true)]
 async fn a_plan_that_is_called_uninstall_is_no_uninstall() {
-    let (engine, id) =
-        (Engine::builder(MemoryStore::new()).start().await.unwrap(), InstanceId::new("n", "a"));
+    let engine = Engine::builder(MemoryStore::new()).start().await.unwrap();
+    let id = InstanceId::new("n", "a");
     let package = app("1.0.0").task("wait", "Dummy", "").plan("uninstall", "wait");
     engine.submit(Request::install(id.clone(), package)).await.unwrap().wait().await.unwrap();
     let trigger = engine.submit(Request::trigger(id.clone(), "uninstall").deferred(true)).await.unwrap();
@@ -186,7 +188,8 @@ impl TaskKind for FailsOnce {
 #[tokio::test(start_paused = true)]
 async fn a_retry_waits_for_what_was_held_behind_the_failed_run() {
     let builder = Engine::builder(MemoryStore::new()).task_kind("FailsOnce", FailsOnce::default());
-    let (engine, id) = (builder.start().await.unwrap(), InstanceId::new("n", "a"));
+    let engine = builder.start().await.unwrap();
+    let id = InstanceId::new("n", "a");
     let package = app("1.0.0").task("flaky", "FailsOnce", "").plan("cleanup", "flaky");
     engine.submit(Request::install(id.clone(), package)).await.unwrap().wait().await.unwrap();
     engine.submit(Request::uninstall(id.clone())).await.unwrap().wait().await.unwrap_err();

@@ -9,10 +9,12 @@ mod embedding;
 mod errors;
 mod library;
 mod objects;
+mod obligations;
 mod outgrowing;
 mod stories;
 mod strategies;
 mod table;
+mod truth;
 mod versions;
 
 #[track_caller]

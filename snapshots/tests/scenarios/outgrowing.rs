@@ -76,7 +76,8 @@ async fn a_run_that_grows_too_large_fails_with_the_cause() {
 
 #[tokio::test(start_paused = true)]
 async fn a_request_that_is_too_large_starts_nothing() {
-    let (engine, id) = (Engine::builder(Tight::default()).start().await.unwrap(), InstanceId::new("n", "a"));
+    let engine = Engine::builder(Tight::default()).start().await.unwrap();
+    let id = InstanceId::new("n", "a");
     let package = draft("app", "1.0.0").param("NOTE", "default: a").plan("deploy", "nothing");
     engine.submit(Request::install(id.clone(), package).deferred(true)).await.unwrap();
     engine.submit(Request::update(id.clone()).set("NOTE", TOO_MUCH)).await.unwrap_err();

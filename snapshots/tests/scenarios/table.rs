@@ -18,8 +18,9 @@ pub fn tree(package: Draft) -> Arc<Tree> {
 }
 
 fn events(run: &Run) -> Vec<(&'static str, Event)> {
-    let (slot, step, round) =
-        (run.plan.slots().next().unwrap(), run.plan.steps().next().unwrap(), run.header().round);
+    let slot = run.plan.slots().next().unwrap();
+    let step = run.plan.steps().next().unwrap();
+    let round = run.header().round;
     let attempt = match run.task_state(slot) {
         TaskState::Running { attempt, .. } | TaskState::Retrying { attempt, .. } => *attempt,
         TaskState::Stopping { .. } => STOPPING,
@@ -67,8 +68,8 @@ fn describe(run: &Run) -> String {
         TaskState::Stopping { reason: Some(_), .. } => "Stopping(waits)".into(),
         state => variant(format!("{state:?}")),
     };
-    let (phase, step) =
-        (Part::Phase(run.plan.phases().next().unwrap()), Part::Step(run.plan.steps().next().unwrap()));
+    let phase = Part::Phase(run.plan.phases().next().unwrap());
+    let step = Part::Step(run.plan.steps().next().unwrap());
     format!("{plan} / {} / {} / {task}", run.status(phase), run.status(step))
 }
 

@@ -15,7 +15,9 @@ fn release(name: &str, version: &str, declares: &str) -> Draft {
 }
 
 fn offer(s: &Scenario, name: &str, releases: &[(&str, &str)]) {
-    releases.iter().for_each(|(version, declares)| s.offer(release(name, version, declares).build()));
+    for (version, declares) in releases.iter() {
+        s.offer(release(name, version, declares).build());
+    }
 }
 
 fn install(s: &Scenario, instance: &str, package: &str) -> Request {
@@ -27,8 +29,8 @@ fn upgrade(s: &Scenario, instance: &str) -> Request {
 }
 
 async fn note_why(s: &Scenario, instance: &str) {
-    let (why, proposals) =
-        (s.engine().explain(&s.id(instance)).await.unwrap(), s.engine().proposals(None).await.unwrap());
+    let why = s.engine().explain(&s.id(instance)).await.unwrap();
+    let proposals = s.engine().proposals(None).await.unwrap();
     let reasons =
         proposals.iter().fold(why.reasons.join(" | "), |text, proposal| text.replace(&proposal.id, "ID"));
     s.note(format!("why {}, and not {}: {reasons}", why.installed, why.newest.unwrap()));

@@ -4,12 +4,20 @@
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt};
 use phaseline::ObjectRef;
-use phaseline::cluster::{Applied, Cluster, ClusterError, ClusterErrorKind, Scope, Served, WatchEvent};
+use phaseline::cluster::{
+    Applied, Cluster, ClusterError, ClusterErrorKind, Scope, Served, WATCHED_LABEL, WatchEvent,
+};
 use serde_json::Value;
 
+use crate::model::Write;
+use crate::parts;
 use crate::world::Process;
 
 type Answer<T> = Result<T, ClusterError>;
+
+fn is_refusal<T>(answer: &Answer<T>) -> bool {
+    answer.as_ref().is_err_and(|error| error.kind != ClusterErrorKind::Outage)
+}
 
 impl Process {
     async fn call<T>(&self, call: impl Future<Output = Answer<T>>) -> Answer<T> {
@@ -30,6 +38,44 @@ impl Process {
             false => answer,
         }
     }
+
+    async fn call_about<T>(&self, object: &ObjectRef, call: impl Future<Output = Answer<T>>) -> Answer<T> {
+        let answer = self.call(call).await;
+        if is_refusal(&answer) {
+            self.world.state().model.refused.insert(object.clone());
+        }
+        answer
+    }
+
+    async fn call_for_contents<T>(&self, call: impl Future<Output = Answer<T>>) -> Answer<T> {
+        let answer = self.call(call).await;
+        self.world.state().model.was_refused_a_list |= is_refusal(&answer);
+        answer
+    }
+
+    /// Makes a call that changes the cluster, and shows the model what it has done.
+    async fn write<T>(
+        &self,
+        object: &ObjectRef,
+        write: Write<'_>,
+        call: impl Future<Output = Answer<T>>,
+    ) -> Answer<T> {
+        self.call_about(object, async {
+            let world = &self.world;
+            let before = world.cluster.get(object).await?;
+            let answer = call.await?;
+            match write {
+                Write::Apply(manifest) => {
+                    world.log(format_args!("applied {object} {}", parts::content(manifest)))
+                }
+                Write::Patch(patch) => world.log(format_args!("patched {object} {patch}")),
+                Write::Delete => world.log(format_args!("deleted {object}")),
+            }
+            world.check(|model| model.engine_wrote(object, write, before));
+            Ok(answer)
+        })
+        .await
+    }
 }
 
 #[async_trait]
@@ -43,33 +89,39 @@ impl Cluster for Process {
     }
 
     async fn get(&self, object: &ObjectRef) -> Answer<Option<Value>> {
-        self.call(self.world.cluster.get(object)).await
+        self.call_about(object, self.world.cluster.get(object)).await
     }
 
     async fn list(&self, scope: &Scope, label: (&str, &str)) -> Answer<Vec<Value>> {
-        self.call(self.world.cluster.list(scope, label)).await
+        let list = self.world.cluster.list(scope, label);
+        if label == WATCHED_LABEL { self.call_for_contents(list).await } else { self.call(list).await }
+    }
+
+    async fn namespaced_kinds(&self) -> Answer<Vec<(String, String)>> {
+        self.call_for_contents(self.world.cluster.namespaced_kinds()).await
+    }
+
+    /// A Namespace is searched by one call for each kind, so only a few of those calls may go wrong.
+    async fn list_all(&self, scope: &Scope) -> Answer<Vec<Value>> {
+        let list = self.world.cluster.list_all(scope);
+        if matches!(&*scope.kind, "ConfigMap" | "Widget") {
+            self.call_for_contents(list).await
+        } else {
+            list.await
+        }
     }
 
     async fn apply(&self, object: &Value, manager: &str, replacing: Option<&str>) -> Answer<Applied> {
-        self.call(async {
-            let applied = self.world.cluster.apply(object, manager, replacing).await?;
-            self.world.log(format_args!("applied {} {}", ObjectRef::of(object), object["data"]));
-            self.world.check(|model| model.applied(object, replacing.is_none()));
-            Ok(applied)
-        })
-        .await
+        let apply = self.world.cluster.apply(object, manager, replacing);
+        self.write(&ObjectRef::of(object), Write::Apply(object), apply).await
     }
 
     async fn patch(&self, object: &ObjectRef, patch: &Value) -> Answer<Value> {
-        self.call(self.world.cluster.patch(object, patch)).await
+        self.write(object, Write::Patch(patch), self.world.cluster.patch(object, patch)).await
     }
 
     async fn delete(&self, object: &ObjectRef, uid: &str, version: Option<&str>) -> Answer<()> {
-        self.call(async {
-            self.world.log(format_args!("deleting {object}"));
-            self.world.cluster.delete(object, uid, version).await
-        })
-        .await
+        self.write(object, Write::Delete, self.world.cluster.delete(object, uid, version)).await
     }
 
     fn watch(&self, scope: &Scope) -> BoxStream<'static, WatchEvent> {

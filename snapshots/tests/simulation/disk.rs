@@ -10,7 +10,7 @@ impl Store for Process {
     async fn commit(&self, commit: Commit) -> Result<(), StoreError> {
         self.world.dawdle(7).await;
         self.may_crash("crashes before a commit").await;
-        self.world.store.commit(commit.clone()).await?;
+        self.store.commit(commit.clone()).await?;
         self.world.count("commits");
         self.world.check(|model| model.commit(&commit));
         self.world.dawdle(7).await;
@@ -20,13 +20,13 @@ impl Store for Process {
 
     async fn read(&self, owner: &str, tables: &[Table]) -> Result<Vec<Record>, StoreError> {
         self.lives().await;
-        let records = self.world.store.read(owner, tables).await;
+        let records = self.store.read(owner, tables).await;
         self.world.dawdle(4).await;
         records
     }
 
     async fn owners(&self, table: Table, from: &str, limit: usize) -> Result<Vec<String>, StoreError> {
         self.lives().await;
-        self.world.store.owners(table, from, limit).await
+        self.store.owners(table, from, limit).await
     }
 }

@@ -2,6 +2,7 @@
 //! scheduler on virtual time, with the guarantees checked by a model that shares no code with it.
 //!
 //! `SEEDS=0..100000` chooses the seeds. A single one, as in `SEEDS=7`, also prints all that happens.
+//! A batch stops once ten seeds have failed, or as many as `FAILURES` says.
 
 mod cluster;
 mod disk;
@@ -9,26 +10,33 @@ mod driver;
 mod ledger;
 mod model;
 mod packages;
+mod parts;
 mod probe;
 mod requests;
+mod stranger;
+mod tally;
 mod world;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Mutex;
+use std::time::Instant;
 
+use tally::Tally;
 use world::Account;
 
 /// With this much, no rendering needs a stack of its own.
 const STACK_BYTES: usize = 128 << 20;
+/// In a batch of this size, everything that is counted must come up.
+const LARGE_BATCH: usize = 5000;
 
-fn simulate(seed: u64) -> Account {
+fn simulate(seed: u64, keeps_log: bool) -> Account {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
-    runtime.unwrap().block_on(driver::play(seed))
+    runtime.unwrap().block_on(driver::play(seed, keeps_log))
 }
 
 fn seeds() -> Range<u64> {
-    let text = std::env::var("SEEDS").unwrap_or("0..150".into());
+    let text = std::env::var("SEEDS").unwrap_or("0..200".into());
     match text.split_once("..") {
         Some((from, to)) => from.parse().unwrap()..to.parse().unwrap(),
         None => text.parse().map(|seed| seed..seed + 1).unwrap(),
@@ -37,46 +45,54 @@ fn seeds() -> Range<u64> {
 
 #[test]
 fn the_guarantees_hold() {
-    let (open, counts, failures) =
-        (Mutex::new(seeds()), Mutex::new(BTreeMap::new()), Mutex::new(BTreeMap::new()));
-    let next = || open.lock().unwrap().next().filter(|_| failures.lock().unwrap().len() < 10);
+    let size = seeds().count();
+    let most_failures = std::env::var("FAILURES").map_or(10, |count| count.parse().unwrap());
+    let open = Mutex::new(seeds());
+    let tally = Mutex::new(Tally::default());
+    let failures = Mutex::new(BTreeMap::new());
+    let next =
+        || if failures.lock().unwrap().len() < most_failures { open.lock().unwrap().next() } else { None };
     let work = || {
         while let Some(seed) = next() {
-            let account = simulate(seed);
-            if seeds().count() == 1 {
-                println!("{}", account.log.join("\n"));
+            let Ok(account) = std::panic::catch_unwind(|| simulate(seed, size == 1)) else {
+                failures.lock().unwrap().insert(seed, "the simulation panicked".to_owned());
+                continue;
+            };
+            for line in account.log.iter() {
+                println!("{line}");
             }
-            for (what, count) in account.counts {
-                *counts.lock().unwrap().entry(what).or_insert(0) += count;
-            }
-            failures.lock().unwrap().extend(account.violations.into_iter().next().map(|first| (seed, first)));
+            tally.lock().unwrap().add(account.tally);
+            failures.lock().unwrap().extend(account.violation.map(|violation| (seed, violation)));
         }
     };
+    let start = Instant::now();
     std::thread::scope(|scope| {
-        (0..std::thread::available_parallelism().map_or(1, usize::from)).for_each(|_| {
-            drop(std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work).unwrap())
-        });
+        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
+            std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work).unwrap();
+        }
     });
-    println!("{:#?}", counts.into_inner().unwrap());
+
+    let tally = tally.into_inner().unwrap();
+    if size > 1 {
+        println!("{tally}in {:.1?}", start.elapsed());
+    }
     let failures = failures.into_inner().unwrap();
-    let told: String = failures.iter().map(|(seed, first)| format!("\nSEEDS={seed}: {first}")).collect();
-    assert!(failures.is_empty(), "{told}");
+    let told: Vec<_> =
+        failures.iter().map(|(seed, violation)| format!("SEEDS={seed}: {violation}")).collect();
+    assert!(failures.is_empty(), "\n{}", told.join("\n"));
+    if size >= LARGE_BATCH {
+        assert_eq!(tally.gaps(), [""; 0], "these never came up, or are not listed");
+    }
 }
 
 #[test]
 fn a_seed_replays_exactly() {
     for seed in 0..10 {
-        let (first, again) = (simulate(seed).log, simulate(seed).log);
-        assert!(first.len() > 20);
-        assert_eq!(first.iter().zip(&again).find(|(a, b)| a != b), None, "seed {seed}");
-    }
-}
-
-#[test]
-fn seeds_that_reach_rare_turns_of_a_prune_hold() {
-    // The spec drops a child between two attempts; a child's cleanup is resumed by a new request;
-    // a change releases a prune that was held.
-    for seed in [54006, 58820, 64236, 66183, 78905, 93852, 95625, 18248, 80562, 86369] {
-        assert_eq!(simulate(seed).violations, [""; 0], "seed {seed}");
+        let first = simulate(seed, true);
+        let again = simulate(seed, true);
+        assert!(first.log.len() > 20);
+        assert_eq!(first.log.iter().zip(&again.log).find(|(a, b)| a != b), None, "seed {seed}");
+        // A batch keeps no log, and must take the same course.
+        assert_eq!(simulate(seed, false).tally.to_string(), first.tally.to_string(), "seed {seed}");
     }
 }

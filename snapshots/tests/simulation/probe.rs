@@ -9,7 +9,9 @@ impl TaskKind for Process {
     type Spec = Value;
 
     async fn run(&self, _: &Value, context: &TaskContext) -> Result<(), TaskError> {
-        let (world, owner, key) = (&self.world, context.instance().to_string(), context.idempotency_key());
+        let world = &self.world;
+        let owner = context.instance().to_string();
+        let key = context.idempotency_key();
         self.lives().await;
         world.count("probes");
         world.log(format_args!("probe {owner} {}", context.path().join("/")));

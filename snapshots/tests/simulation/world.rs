@@ -1,6 +1,6 @@
 //! What outlasts every crash: the dice, the disk, the cluster, the clock, and the model.
 
-use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
@@ -10,27 +10,31 @@ use phaseline::simulation::SimulatedCluster;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use crate::model::Model;
+use crate::model::{Model, Verdict};
+use crate::tally::Tally;
 
-#[derive(Default)]
+/// What came of one seed.
 pub struct Account {
     pub log: Vec<String>,
-    pub violations: Vec<String>,
-    pub counts: BTreeMap<&'static str, u64>,
+    /// The first, since others may only follow from it.
+    pub violation: Option<String>,
+    pub tally: Tally,
 }
 
 pub struct World {
-    pub store: MemoryStore,
     pub cluster: SimulatedCluster,
     pub crashed: Notify,
+    pub violated: Notify,
     origin: Instant,
+    keeps_log: bool,
     state: Mutex<State>,
 }
 
 pub struct State {
     pub dice: Rng,
     pub model: Model,
-    pub account: Account,
+    log: Vec<String>,
+    violation: Option<String>,
     /// Of a thousand, how often each kind of fault strikes where it can. It is zero once faults stop.
     pub odds: Odds,
     /// The number of the process that is alive, or is the next to start.
@@ -45,6 +49,8 @@ pub struct Odds {
     pub transient: u32,
     pub fatal: u32,
     pub slow: u32,
+    /// That a stranger, or a second store, interferes between two requests.
+    pub foreign: u32,
 }
 
 /// One life of the engine, as its disk, its cluster and its tasks know it.
@@ -52,24 +58,27 @@ pub struct Odds {
 pub struct Process {
     pub world: Arc<World>,
     pub number: u32,
+    pub store: MemoryStore,
 }
 
 impl World {
-    pub fn new(mut dice: Rng, model: Model) -> Arc<Self> {
+    pub fn new(mut dice: Rng, cluster: SimulatedCluster, model: Model, keeps_log: bool) -> Arc<Self> {
         // A fault that is absent from some seeds lets the others reach further.
         let mut one_of = |odds: [u32; 3]| odds[dice.usize(..3)];
         let odds = Odds {
-            crash: one_of([0, 15, 60]),
+            crash: one_of([0, 10, 40]),
             transient: one_of([0, 50, 200]),
-            fatal: one_of([0, 10, 50]),
+            fatal: one_of([0, 20, 80]),
             slow: one_of([0, 100, 500]),
+            foreign: one_of([0, 100, 300]),
         };
-        let state = State { dice, model, account: Account::default(), odds, process: 0, epoch: 1 << 40 };
+        let state = State { dice, model, log: Vec::new(), violation: None, odds, process: 0, epoch: 1 << 40 };
         Arc::new(Self {
-            store: MemoryStore::new(),
-            cluster: SimulatedCluster::new(),
+            cluster,
             crashed: Notify::new(),
+            violated: Notify::new(),
             origin: Instant::now(),
+            keeps_log,
             state: Mutex::new(state),
         })
     }
@@ -78,36 +87,64 @@ impl World {
         self.state.lock().unwrap()
     }
 
+    pub fn close(&self) -> Account {
+        let mut state = self.state();
+        let tally = std::mem::take(&mut state.model.tally);
+        Account { log: std::mem::take(&mut state.log), violation: state.violation.clone(), tally }
+    }
+
     pub fn now(&self) -> SystemTime {
         SystemTime::UNIX_EPOCH + Duration::from_millis(self.state().epoch) + self.origin.elapsed()
     }
 
-    pub fn log(&self, line: impl std::fmt::Display) {
-        self.state().account.log.push(format!("{:10.3} {line}", self.origin.elapsed().as_secs_f64()));
+    pub fn log(&self, line: impl Display) {
+        if self.keeps_log {
+            self.state().log.push(format!("{:10.3} {line}", self.origin.elapsed().as_secs_f64()));
+        }
     }
 
     pub fn count(&self, what: &'static str) {
-        *self.state().account.counts.entry(what).or_default() += 1;
+        self.state().model.tally.count(what);
     }
 
-    /// Lets the model see something, and notes what it objects to.
-    pub fn check(&self, see: impl FnOnce(&mut Model) -> Result<(), String>) {
-        let verdict = see(&mut self.state().model);
-        verdict.unwrap_or_else(|violation| self.violate(violation));
+    /// Lets the model see something, and notes what it objects to. After an objection its picture
+    /// of the world is incomplete, so it sees no more.
+    pub fn check(&self, see: impl FnOnce(&mut Model) -> Verdict) {
+        let mut state = self.state();
+        if state.violation.is_none()
+            && let Err(violation) = see(&mut state.model)
+        {
+            drop(state);
+            self.violate(violation);
+        }
     }
 
     pub fn violate(&self, violation: String) {
         self.log(format_args!("!! {violation}"));
-        self.state().account.violations.push(violation);
+        self.state().violation.get_or_insert(violation);
+        self.violated.notify_one();
     }
 
     pub fn below(&self, bound: u64) -> u64 {
         self.state().dice.u64(..bound)
     }
 
+    pub fn one_in(&self, count: u64) -> bool {
+        self.below(count) == 0
+    }
+
+    pub fn pick<'a, T>(&self, choices: &'a [T]) -> Option<&'a T> {
+        self.state().dice.choice(choices)
+    }
+
+    pub fn happens(&self, odds: fn(Odds) -> u32) -> bool {
+        let mut state = self.state();
+        let odds = odds(state.odds);
+        odds > 0 && state.dice.u32(..1000) < odds
+    }
+
     pub fn strikes(&self, fault: &'static str, odds: fn(Odds) -> u32) -> bool {
-        let odds = odds(self.state().odds);
-        let strikes = self.below(1000) < odds.into();
+        let strikes = self.happens(odds);
         if strikes {
             self.count(fault);
             self.log(format_args!("** {fault}"));
@@ -117,8 +154,7 @@ impl World {
 
     /// Takes no time, or some: short times as often as long ones, up to 2^`bits` ms.
     pub async fn dawdle(&self, bits: u64) {
-        let odds = self.state().odds.slow;
-        if self.below(1000) < odds.into() {
+        if self.happens(|odds| odds.slow) {
             tokio::time::sleep(self.duration(bits)).await;
         }
     }

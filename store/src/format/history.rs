@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use phaseline_plans::instance::{Cause, Entry};
+use phaseline_plans::instance::{Cause, RunRecord};
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::operator::TaskSpec;
 use phaseline_plans::plan::SlotIx;
@@ -23,6 +23,9 @@ pub struct HistoryRow {
     pub plan: String,
     pub status: Status,
     pub cause: Cause,
+    /// Format 1 had no revisions.
+    #[serde(default)]
+    pub revision: Option<u64>,
     pub message: Option<String>,
     pub operator_version: String,
     pub app_version: Option<String>,
@@ -48,13 +51,16 @@ pub struct SpanRow {
 }
 
 impl HistoryRow {
-    pub fn of(id: &InstanceId, Entry { order, run, .. }: &Entry) -> Self {
-        let (header, operator) = (run.header(), run.spec.operator());
+    pub fn of(id: &InstanceId, record: &RunRecord) -> Self {
+        let run = &record.run;
+        let header = run.header();
+        let operator = run.spec.operator();
         Self {
             id: header.id,
             plan: run.plan.name.clone(),
             status: run.status(Part::Plan),
-            cause: order.cause,
+            cause: record.cause,
+            revision: Some(record.revision.number),
             message: run.message(Part::Plan),
             operator_version: operator.listing.version.to_string(),
             app_version: operator.listing.app_version.as_ref().map(ToString::to_string),

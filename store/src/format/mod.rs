@@ -1,4 +1,4 @@
-//! Format 1 of the stored state: JSON records, apart from the types that the machines use.
+//! Format 2 of the stored state: JSON records, apart from the types that the machines use.
 //!
 //! What a release has written must open in every later one. So a field may be added, with a
 //! default; anything else needs a new [`VERSION`] and a migration. Times are milliseconds since
@@ -7,35 +7,53 @@
 mod head;
 mod history;
 mod objects;
+mod obligation;
+mod receipt;
+mod revision;
 mod run;
+pub(crate) mod v1;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use phaseline_plans::names::ObjectKey;
 use phaseline_plans::operator::Operator;
 use phaseline_plans::params::Values;
-use phaseline_plans::spec::{Spec, Tree};
+use phaseline_plans::spec::{Settings, Spec, Tree};
 use phaseline_plans::template::Seed;
 use phaseline_plans::time::Time;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use self::head::HeadRow;
 pub use self::history::{HistoryRow, SpanRow};
 pub use self::objects::{ObjectRow, PipeRow};
+pub use self::revision::{InputsRow, RevisionRow, SummaryRow};
 pub use self::run::{RunRow, StepRow, TaskRow};
-use crate::store::StoreError;
+use crate::store::{Record, StoreError, Table};
 
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// Compiled packages by digest: all that the rows being decoded refer to.
 pub type Operators = BTreeMap<String, Arc<Operator>>;
 
 #[derive(Serialize, Deserialize)]
 pub struct PackageRow {
+    /// Format 1 had only KUDO's, and did not name it.
+    #[serde(default)]
+    pub dialect: Dialect,
     pub files: BTreeMap<String, String>,
 }
 
-#[derive(Serialize, Deserialize)]
+/// The rules by which a stored package is compiled, so that it keeps the meaning that it was stored with.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Dialect {
+    #[default]
+    Kudo,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct TreeRow {
     digest: String,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -44,14 +62,34 @@ struct TreeRow {
     via: Vec<TreeRow>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct SpecRow {
     tree: TreeRow,
     values: Values,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pipes: BTreeMap<String, String>,
-    /// What random functions draw from, and when the instance was installed.
+    /// What random functions draw from, and when that was made.
     seed: (String, u64),
+    #[serde(default, rename = "seedGeneration", skip_serializing_if = "is_default")]
+    seed_generation: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    carried: SettingsRow,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+struct SettingsRow {
+    set: Values,
+    effective: Values,
+}
+
+impl SettingsRow {
+    fn of(settings: &Settings) -> Self {
+        Self { set: settings.set.clone(), effective: settings.effective.clone() }
+    }
+
+    fn decode(self) -> Settings {
+        Settings { set: self.set, effective: self.effective }
+    }
 }
 
 impl TreeRow {
@@ -83,16 +121,19 @@ impl SpecRow {
             values: spec.values.clone(),
             pipes: spec.pipes.clone(),
             seed: (spec.seed.secret.clone(), spec.seed.born.0),
+            seed_generation: spec.seed.generation,
+            carried: SettingsRow::of(&spec.carried),
         }
     }
 
     fn decode(self, operators: &Operators) -> Result<Arc<Spec>, StoreError> {
-        let seed = Seed { secret: self.seed.0, born: Time(self.seed.1) };
+        let seed = Seed { secret: self.seed.0, born: Time(self.seed.1), generation: self.seed_generation };
         Ok(Arc::new(Spec {
             tree: self.tree.decode(operators)?,
             values: self.values,
             pipes: self.pipes,
             seed,
+            carried: self.carried.decode(),
         }))
     }
 }
@@ -103,4 +144,40 @@ pub(crate) fn missing_package(digest: &str) -> StoreError {
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
+}
+
+pub(crate) fn object_item(key: &ObjectKey) -> String {
+    format!("{}/{}/{}", key.group, key.kind, key.name)
+}
+
+/// Padded, so that the order of items is that of the numbers.
+pub(crate) fn numbered(number: u64) -> String {
+    format!("{number:012}")
+}
+
+pub(crate) fn part_item(run: u64, index: usize) -> String {
+    format!("{run}/{index}")
+}
+
+pub(crate) fn encode(row: impl Serialize) -> Option<Vec<u8>> {
+    Some(serde_json::to_vec(&row).expect("rows are plain data with string keys"))
+}
+
+/// serde's message could quote a parameter's value, so only its position is passed on.
+pub(crate) fn decode<T: DeserializeOwned>(owner: &str, record: &Record) -> Result<T, StoreError> {
+    serde_json::from_slice(&record.value).map_err(|error| {
+        let table = record.table.name();
+        let item = &record.item;
+        let at = error.column();
+        StoreError::Damaged(format!("the {table} record {item:?} of {owner} cannot be read at byte {at}"))
+    })
+}
+
+pub(crate) fn rows<'a, T: DeserializeOwned>(
+    owner: &str,
+    records: &'a [Record],
+    table: Table,
+) -> Result<BTreeMap<&'a str, T>, StoreError> {
+    let of_table = records.iter().filter(|record| record.table == table);
+    of_table.map(|record| Ok((record.item.as_str(), decode(owner, record)?))).collect()
 }

@@ -1,15 +1,13 @@
 //! The `object` and `pipe` records.
 
-use phaseline_plans::instance::{PipeRecord, Recorded};
+use phaseline_plans::instance::{PipeRecord, Recorded, Writer};
 use phaseline_plans::names::{ObjectKey, ObjectRef};
-use phaseline_plans::params::Values;
-use phaseline_plans::spec::Settings;
 use serde::{Deserialize, Serialize};
 
-use super::is_default;
+use super::{SettingsRow, is_default};
 
 /// API version, kind, namespace and name.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct RefRow(String, String, Option<String>, String);
 
 impl RefRow {
@@ -23,9 +21,15 @@ impl RefRow {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct ObjectRow {
     object: RefRow,
     task: String,
+    /// The revision, the run, and the hash of the manifest.
+    #[serde(default, skip_serializing_if = "is_default")]
+    writer: Option<(u64, u64, String)>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) predates_uid: bool,
     sequence: u64,
     #[serde(default, skip_serializing_if = "is_default")]
     leftover: bool,
@@ -38,37 +42,52 @@ pub struct ObjectRow {
 
 impl ObjectRow {
     pub fn of(entry: &Recorded) -> Self {
-        let Recorded { object, task, sequence, leftover, consumes, claims } = entry.clone();
+        let Recorded { object, task, writer, predates_uid, sequence, leftover, consumes, claims } =
+            entry.clone();
         let consumes =
             consumes.map(|(run, keys)| (run, keys.into_iter().map(|key| (key.kind, key.name)).collect()));
-        Self { object: RefRow::of(&object), task, sequence, leftover, consumes, claims }
+        let writer = writer.map(|writer| (writer.revision, writer.run, writer.hash));
+        Self { object: RefRow::of(&object), task, writer, predates_uid, sequence, leftover, consumes, claims }
     }
 
     pub fn decode(self) -> Recorded {
-        let Self { object, task, sequence, leftover, consumes, claims } = self;
+        let Self { object, task, writer, predates_uid, sequence, leftover, consumes, claims } = self;
         let key = |(kind, name): &(String, String)| ObjectKey::new("v1", kind, name);
         let consumes = consumes.map(|(run, names)| (run, names.iter().map(key).collect()));
-        Recorded { object: object.decode(), task, sequence, leftover, consumes, claims }
+        let writer = writer.map(|(revision, run, hash)| Writer { revision, run, hash });
+        Recorded { object: object.decode(), task, writer, predates_uid, sequence, leftover, consumes, claims }
     }
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct PipeRow {
-    run: u64,
-    set: Values,
-    effective: Values,
+    /// The kind and name of the output.
+    pub(super) output: (String, String),
+    pub(super) run: Option<u64>,
+    pub(super) seed: String,
+    pub(super) settings: SettingsRow,
+    pub(super) whole: bool,
 }
 
 impl PipeRow {
-    pub fn of(record: &PipeRecord) -> Self {
+    pub fn of(output: &ObjectKey, record: &PipeRecord) -> Self {
         Self {
+            output: (output.kind.clone(), output.name.clone()),
             run: record.run,
-            set: record.settings.set.clone(),
-            effective: record.settings.effective.clone(),
+            seed: record.seed.clone(),
+            settings: SettingsRow::of(&record.settings),
+            whole: record.is_whole,
         }
     }
 
-    pub fn decode(self) -> PipeRecord {
-        PipeRecord { run: self.run, settings: Settings { set: self.set, effective: self.effective } }
+    pub fn decode(self) -> (ObjectKey, PipeRecord) {
+        let (kind, name) = self.output;
+        let record = PipeRecord {
+            run: self.run,
+            seed: self.seed,
+            settings: self.settings.decode(),
+            is_whole: self.whole,
+        };
+        (ObjectKey::new("v1", &kind, &name), record)
     }
 }

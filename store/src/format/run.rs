@@ -1,8 +1,10 @@
 //! The `run`, `step` and `task` records.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use phaseline_plans::instance::Entry;
+use phaseline_plans::instance::{Cause, RevisionSpec, RunRecord};
+use phaseline_plans::params::Values;
 use phaseline_plans::plan::{SlotIx, StepIx};
 use phaseline_plans::run::group::{Outcome, Step};
 use phaseline_plans::run::task::TaskState;
@@ -10,34 +12,47 @@ use phaseline_plans::run::{Ending, Header, Run, RunState};
 use phaseline_plans::time::Time;
 use serde::{Deserialize, Serialize};
 
-use super::head::OrderRow;
-use super::{Operators, SpecRow};
+use super::obligation::{PermissionsRow, WorkRow};
+use super::{Operators, SpecRow, is_default};
 use crate::store::StoreError;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RunRow {
-    id: u64,
-    round: u32,
-    state: StateRow,
-    started_at: u64,
-    order: OrderRow,
-    spec: SpecRow,
-    warnings: Vec<String>,
+    pub(super) id: u64,
+    pub(super) round: u32,
+    pub(super) state: StateRow,
+    pub(super) started_at: u64,
+    pub(super) obligation: u64,
+    pub(super) work: WorkRow,
+    pub(super) cause: Cause,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) by_name: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) permissions: PermissionsRow,
+    pub(super) revision: u64,
+    /// That of the revision, without the overrides.
+    pub(super) spec: SpecRow,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) overrides: Values,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) warnings: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) reused: BTreeMap<usize, Option<u64>>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-enum StateRow {
+pub(super) enum StateRow {
     Pending,
     Active,
     Stopping(EndingRow),
     Finished { ending: EndingRow, at: u64 },
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-enum EndingRow {
+pub(super) enum EndingRow {
     Complete,
     Failed(String),
     Cancelled,
@@ -68,17 +83,33 @@ enum OutcomeRow {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum TaskRow {
-    Running { attempt: u32, reason: Option<String>, doubt_since: Option<u64> },
-    Retrying { attempt: u32, cause: String, wake_at: u64, doubt_since: Option<u64> },
-    Stopping { cause: Option<String>, reason: Option<String> },
+    Running {
+        attempt: u32,
+        reason: Option<String>,
+        #[serde(alias = "doubtSince")]
+        first_failed_at: Option<u64>,
+    },
+    Retrying {
+        attempt: u32,
+        cause: String,
+        wake_at: u64,
+        #[serde(alias = "doubtSince")]
+        first_failed_at: Option<u64>,
+    },
+    Stopping {
+        cause: Option<String>,
+        reason: Option<String>,
+    },
     Complete,
-    Failed { cause: String },
+    Failed {
+        cause: String,
+    },
     Cancelled,
 }
 
 impl RunRow {
-    pub fn of(entry: &Entry) -> Self {
-        let Header { id, round, state, started_at } = entry.run.header().clone();
+    pub fn of(record: &RunRecord) -> Self {
+        let Header { id, round, state, started_at } = record.run.header().clone();
         let ending = |ending| match ending {
             Ending::Complete => EndingRow::Complete,
             Ending::Failed(cause) => EndingRow::Failed(cause),
@@ -91,15 +122,28 @@ impl RunRow {
             RunState::Stopping(how) => StateRow::Stopping(ending(how)),
             RunState::Finished { ending: how, at } => StateRow::Finished { ending: ending(how), at: at.0 },
         };
-        let (order, spec) = (OrderRow::of(&entry.order), SpecRow::of(&entry.run.spec));
-        Self { id, round, state, started_at: started_at.0, order, spec, warnings: entry.warnings.to_vec() }
+        Self {
+            id,
+            round,
+            state,
+            started_at: started_at.0,
+            obligation: record.obligation,
+            work: WorkRow::of(&record.work),
+            cause: record.cause,
+            by_name: record.by_name,
+            permissions: PermissionsRow::of(record.permissions),
+            revision: record.revision.number,
+            spec: SpecRow::of(&record.revision.spec),
+            overrides: Values::clone(&record.overrides),
+            warnings: record.warnings.to_vec(),
+            reused: BTreeMap::clone(&record.reused),
+        }
     }
 
     pub fn id(&self) -> u64 {
         self.id
     }
 
-    /// An order's pinned spec is its run's too.
     pub fn digests(&self) -> Vec<&str> {
         self.spec.tree.digests()
     }
@@ -110,7 +154,7 @@ impl RunRow {
         seed: u64,
         mut step: impl FnMut(StepIx) -> Option<StepRow>,
         mut task: impl FnMut(SlotIx) -> Option<TaskRow>,
-    ) -> Result<Entry, StoreError> {
+    ) -> Result<RunRecord, StoreError> {
         let ending = |ending| match ending {
             EndingRow::Complete => Ending::Complete,
             EndingRow::Failed(cause) => Ending::Failed(cause),
@@ -126,13 +170,24 @@ impl RunRow {
             }
         };
         let header = Header { id: self.id, round: self.round, state, started_at: Time(self.started_at) };
-        let (order, spec) = (self.order.decode(operators)?, self.spec.decode(operators)?);
-        let plan = order.work.plan(spec.operator()).cloned();
-        let plan =
-            plan.ok_or_else(|| StoreError::Damaged(format!("run {} has no plan {}", self.id, order.work)))?;
-        let (step, task) = (|ix| step(ix).map(StepRow::decode), |ix| task(ix).map(TaskRow::decode));
-        let run = Run::restore(header, spec, plan, seed, step, task);
-        Ok(Entry { order: Arc::new(order), run, warnings: Arc::new(self.warnings) })
+        let work = self.work.decode(operators)?;
+        let revision = RevisionSpec { number: self.revision, spec: self.spec.decode(operators)? };
+        let plan = work.plan(revision.spec.operator()).cloned();
+        let plan = plan.ok_or_else(|| StoreError::Damaged(format!("run {} has no plan {work}", self.id)))?;
+        let step = |ix| step(ix).map(StepRow::decode);
+        let task = |ix| task(ix).map(TaskRow::decode);
+        Ok(RunRecord {
+            run: Run::restore(header, revision.with(&self.overrides), plan, seed, step, task),
+            obligation: self.obligation,
+            work,
+            cause: self.cause,
+            by_name: self.by_name,
+            permissions: self.permissions.decode(),
+            revision,
+            overrides: Arc::new(self.overrides),
+            warnings: Arc::new(self.warnings),
+            reused: Arc::new(self.reused),
+        })
     }
 }
 
@@ -163,8 +218,9 @@ impl StepRow {
     }
 
     fn decode(self) -> Step {
-        let (started_at, attempts, retried_at) =
-            (Time(self.started_at), self.attempts, self.retried_at.map(Time));
+        let started_at = Time(self.started_at);
+        let attempts = self.attempts;
+        let retried_at = self.retried_at.map(Time);
         let Some((outcome, at)) = self.finished else {
             return Step::active(started_at, attempts, retried_at);
         };
@@ -181,14 +237,14 @@ impl TaskRow {
     pub fn of(task: &TaskState) -> Option<Self> {
         Some(match task.clone() {
             TaskState::Pending => return None,
-            TaskState::Running { attempt, reason, doubt_since } => {
-                Self::Running { attempt, reason, doubt_since: doubt_since.map(|time| time.0) }
+            TaskState::Running { attempt, reason, first_failed_at } => {
+                Self::Running { attempt, reason, first_failed_at: first_failed_at.map(|time| time.0) }
             }
-            TaskState::Retrying { attempt, cause, wake_at, doubt_since } => Self::Retrying {
+            TaskState::Retrying { attempt, cause, wake_at, first_failed_at } => Self::Retrying {
                 attempt,
                 cause,
                 wake_at: wake_at.0,
-                doubt_since: doubt_since.map(|time| time.0),
+                first_failed_at: first_failed_at.map(|time| time.0),
             },
             TaskState::Stopping { cause, reason } => Self::Stopping { cause, reason },
             TaskState::Complete => Self::Complete,
@@ -199,14 +255,14 @@ impl TaskRow {
 
     fn decode(self) -> TaskState {
         match self {
-            Self::Running { attempt, reason, doubt_since } => {
-                TaskState::Running { attempt, reason, doubt_since: doubt_since.map(Time) }
+            Self::Running { attempt, reason, first_failed_at } => {
+                TaskState::Running { attempt, reason, first_failed_at: first_failed_at.map(Time) }
             }
-            Self::Retrying { attempt, cause, wake_at, doubt_since } => TaskState::Retrying {
+            Self::Retrying { attempt, cause, wake_at, first_failed_at } => TaskState::Retrying {
                 attempt,
                 cause,
                 wake_at: Time(wake_at),
-                doubt_since: doubt_since.map(Time),
+                first_failed_at: first_failed_at.map(Time),
             },
             Self::Stopping { cause, reason } => TaskState::Stopping { cause, reason },
             Self::Complete => TaskState::Complete,

@@ -19,7 +19,8 @@ pub struct Disk {
 
 impl Disk {
     pub fn new(folder: &Path) -> io::Result<Self> {
-        let (log, blobs) = (File::open(folder.join("db"))?, folder.join("blobs"));
+        let log = File::open(folder.join("db"))?;
+        let blobs = folder.join("blobs");
         Ok(Self { log, blobs, synced: BTreeSet::new(), settled_at: None })
     }
 

@@ -8,22 +8,22 @@ use super::unavailable;
 use crate::format::VERSION;
 use crate::store::StoreError;
 
-/// Tells whether the folder is marked with our format. The mark is a plain file, so that a newer
+/// The format that the folder is marked with, if any. The mark is a plain file, so that a newer
 /// store is refused before sled has touched it.
-pub fn check_format(folder: &Path) -> Result<bool, StoreError> {
+pub fn check_format(folder: &Path) -> Result<Option<u32>, StoreError> {
     match fs::read_to_string(folder.join("format")) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         Err(error) => Err(unavailable(error)),
         Ok(text) => match text.trim().parse() {
-            Ok(VERSION) if folder.join("db").exists() => Ok(true),
-            Ok(VERSION) => Err(StoreError::Damaged("its `db` file is missing".into())),
+            Ok(known @ 1..=VERSION) if folder.join("db").exists() => Ok(Some(known)),
+            Ok(1..=VERSION) => Err(StoreError::Damaged("its `db` file is missing".into())),
             Ok(other) => Err(StoreError::NewerFormat(other)),
             Err(_) => Err(StoreError::Damaged("its `format` file does not hold a number".into())),
         },
     }
 }
 
-/// Marks a new store, and makes its files themselves durable.
+/// Marks a store with the current format, and makes its files themselves durable.
 pub fn mark_format(folder: &Path) -> io::Result<()> {
     let mut draft = File::create(folder.join("format.new"))?;
     writeln!(draft, "{VERSION}")?;

@@ -7,7 +7,7 @@ mod records;
 mod witness;
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -18,6 +18,7 @@ use tokio::sync::oneshot;
 use self::journal::Journal;
 use self::marks::{check_format, mark_format, remove_drafts};
 use self::records::Records;
+use crate::format::VERSION;
 use crate::store::{Commit, Record, Store, StoreError, Table};
 
 /// sled counts pages as they are on disk. In memory they take about three times as much.
@@ -30,6 +31,7 @@ type Job = (Commit, oneshot::Sender<Result<(), StoreError>>);
 /// Keeps state in a folder. Only one process can have it open.
 pub struct SledStore {
     records: Arc<Records>,
+    folder: PathBuf,
     writer: Option<(mpsc::Sender<Job>, JoinHandle<()>)>,
 }
 
@@ -42,7 +44,7 @@ impl SledStore {
         std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
         builder.recursive(true).create(folder).map_err(unavailable)?;
 
-        let is_new = !check_format(folder)?;
+        let format = check_format(folder)?;
         let config = sled::Config::new().path(folder).cache_capacity(CACHE_BYTES).flush_every_ms(None);
         let started = Instant::now();
         let db = loop {
@@ -56,14 +58,19 @@ impl SledStore {
                 result => break result.map_err(from_sled)?,
             }
         };
-        if is_new {
+        // From here on an earlier release must keep out, since any instance may get the current format.
+        if format != Some(VERSION) {
             mark_format(folder).map_err(unavailable)?;
         }
         let journal = unpanicking(|| Journal::open(folder, db))?;
         let (records, (jobs, queue)) = (journal.records.clone(), mpsc::channel());
         let thread = thread::Builder::new().name("phaseline-store".into());
         let thread = thread.spawn(move || write_all(journal, &queue)).map_err(unavailable)?;
-        Ok(Self { records, writer: Some((jobs, thread)) })
+        Ok(Self {
+            records,
+            folder: std::path::absolute(folder).map_err(unavailable)?,
+            writer: Some((jobs, thread)),
+        })
     }
 }
 
@@ -72,13 +79,13 @@ fn write_all(mut journal: Journal, queue: &mpsc::Receiver<Job>) {
     let mut health = Ok(());
     while let Ok(first) = queue.recv() {
         let (commits, waiting): (Vec<_>, Vec<_>) = [first].into_iter().chain(queue.try_iter()).unzip();
-        health = health.and_then(|()| {
-            unpanicking(|| {
-                commits.iter().try_for_each(|commit| journal.write(commit)).and_then(|()| journal.sync())
-            })
-        });
-        waiting.into_iter().for_each(|reply| _ = reply.send(health.clone()));
-        health.iter().for_each(|()| journal.attest());
+        health = health.and_then(|()| unpanicking(|| journal.write(&commits).and_then(|()| journal.sync())));
+        for reply in waiting {
+            _ = reply.send(health.clone());
+        }
+        if health.is_ok() {
+            journal.attest();
+        }
     }
 }
 
@@ -98,6 +105,10 @@ impl Store for SledStore {
 
     async fn owners(&self, table: Table, from: &str, limit: usize) -> Result<Vec<String>, StoreError> {
         unpanicking(|| self.records.owners(table, from, limit))
+    }
+
+    fn location(&self) -> Option<String> {
+        Some(format!("the folder {}", self.folder.display()))
     }
 }
 

@@ -22,6 +22,10 @@ pub fn key(owner: &str, item: &str) -> String {
     [owner, "\0", item].concat()
 }
 
+fn owner_of<'a>((_, key, _): &'a Change) -> &'a str {
+    key.split_once('\0').map_or(key, |(owner, _)| owner)
+}
+
 impl Records {
     pub fn open(db: &sled::Db) -> Result<Self, StoreError> {
         let trees = Table::ALL.iter().map(|table| Ok((table.name(), db.open_tree(table.name())?)));
@@ -41,18 +45,23 @@ impl Records {
         self.tree(table)?.get(key).map_err(from_sled)
     }
 
-    pub fn change(&self, owner: &str, changes: &[Change]) -> Result<(), StoreError> {
-        let _alone = self.lock(owner).write().unwrap_or_else(PoisonError::into_inner);
-        for (table, key, value) in changes {
-            let tree = self.tree(table)?;
-            value.map_or_else(|| tree.remove(key), |value| tree.insert(key, value)).map_err(from_sled)?;
+    /// The changes of one owner must stand together. A read then sees all of them or none.
+    pub fn change(&self, changes: &[Change]) -> Result<(), StoreError> {
+        for of_one_owner in changes.chunk_by(|one, next| owner_of(one) == owner_of(next)) {
+            let owner = owner_of(&of_one_owner[0]);
+            let _alone = self.lock(owner).write().unwrap_or_else(PoisonError::into_inner);
+            for (table, key, value) in of_one_owner {
+                let tree = self.tree(table)?;
+                value.map_or_else(|| tree.remove(key), |value| tree.insert(key, value)).map_err(from_sled)?;
+            }
         }
         Ok(())
     }
 
     pub fn read(&self, owner: &str, tables: &[Table]) -> Result<Vec<Record>, StoreError> {
         let _shared = self.lock(owner).read().unwrap_or_else(PoisonError::into_inner);
-        let (prefix, mut records) = (key(owner, ""), Vec::new());
+        let prefix = key(owner, "");
+        let mut records = Vec::new();
         for &table in tables {
             for pair in self.tree(table.name())?.scan_prefix(&prefix) {
                 let (key, value) = pair.map_err(from_sled)?;
@@ -67,7 +76,9 @@ impl Records {
     }
 
     pub fn owners(&self, table: Table, from: &str, limit: usize) -> Result<Vec<String>, StoreError> {
-        let (tree, mut start, mut owners) = (self.tree(table.name())?, from.to_owned(), Vec::new());
+        let tree = self.tree(table.name())?;
+        let mut start = from.to_owned();
+        let mut owners = Vec::new();
         while owners.len() < limit
             && let Some(key) = tree.range(start.as_str()..).keys().next()
         {

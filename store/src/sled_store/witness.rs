@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::records::Records;
 use super::unavailable;
-use crate::StoreError;
+use crate::store::StoreError;
 
 /// A store up to this size is summed whenever it is opened after a write.
 const SMALL: u64 = 1 << 20;
@@ -32,7 +32,9 @@ impl Tally {
     pub fn replace(&mut self, table: &str, key: &[u8], old: Option<&[u8]>, new: Option<&[u8]>) {
         let measure = |value: &[u8]| {
             let mut crc = crc32fast::Hasher::new();
-            [table.as_bytes(), key, value].iter().for_each(|part| crc.update(part));
+            for part in [table.as_bytes(), key, value].iter() {
+                crc.update(part);
+            }
             ((key.len() + value.len()) as u64, u64::from(crc.finalize()))
         };
         let [(old_bytes, old_sum), (new_bytes, new_sum)] = [old, new].map(|it| it.map_or((0, 0), measure));
@@ -58,7 +60,8 @@ impl Witness {
         let file = options.open(folder.join("witness")).map_err(unavailable)?;
         let text = io::read_to_string(&file).unwrap_or_default();
         let mut numbers = text.split_whitespace().map(|number| number.parse().unwrap_or(0));
-        let (seen, summed_at) = (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0));
+        let seen = numbers.next().unwrap_or(0);
+        let summed_at = numbers.next().unwrap_or(0);
         if seen > tally.commits {
             return Err(StoreError::Damaged(format!(
                 "it has {} of the {seen} writes that were made to it",

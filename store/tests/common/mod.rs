@@ -4,7 +4,9 @@ use super::{Commit, Record, Store, Table};
 
 pub fn commit(owner: &str, writes: &[(Table, &str, Option<&str>)]) -> Commit {
     let mut commit = Commit::new(owner);
-    writes.iter().for_each(|&(table, item, value)| commit.write(table, item, value.map(Into::into)));
+    for &(table, item, value) in writes.iter() {
+        commit.write(table, item, value.map(Into::into));
+    }
     commit
 }
 

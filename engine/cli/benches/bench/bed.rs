@@ -73,11 +73,9 @@ pub fn sources(templates: &[String]) -> Outcome<(TempDir, String, String)> {
     let write = |path: &Path, text: String| {
         fs::create_dir_all(path.parent().unwrap_or(path)).and_then(|()| fs::write(path, text))
     };
-    let (package, chart, names) = (
-        folder.path().join("package"),
-        folder.path().join("chart"),
-        (0..templates.len()).map(|n| format!("t{n}.yaml")),
-    );
+    let package = folder.path().join("package");
+    let chart = folder.path().join("chart");
+    let names = (0..templates.len()).map(|n| format!("t{n}.yaml"));
     for (name, text) in names.clone().zip(templates) {
         write(&package.join("templates").join(&name), text.replace("NAME", "{{ .Name }}"))?;
         write(&chart.join("templates").join(&name), text.replace("NAME", "{{ .Release.Name }}"))?;

@@ -39,7 +39,9 @@ pub async fn against_helm() -> Outcome {
     let (mut bed, (_folder, package, chart)) = (Bed::open().await?, sources(&[objects.concat()])?);
     let [floor, figures @ ..]: [f64; 17] = medians(async |_| {
         let floor = bare(&mut bed, &objects).await?;
-        let (state, ours, theirs) = (on_disk()?, bed.namespace().await?, bed.namespace().await?);
+        let state = on_disk()?;
+        let ours = bed.namespace().await?;
+        let theirs = bed.namespace().await?;
         let state = state.path().to_string_lossy();
         let options = ["--instance", "it", "-n", &ours, "--state", &state];
         let all = [
@@ -85,7 +87,8 @@ pub async fn reaction() -> Outcome {
     let (mut bed, (_folder, package, _)) =
         (Bed::open().await?, sources(&Vec::from_iter((0..STEPS).map(pod)))?);
     let [from_arrival, from_answer] = medians(async |_| {
-        let (state, namespace) = (on_disk()?, bed.namespace().await?);
+        let state = on_disk()?;
+        let namespace = bed.namespace().await?;
         cost(
             PHASELINE,
             &[

@@ -17,10 +17,12 @@ fn megabytes(path: &Path) -> std::io::Result<f64> {
 }
 
 pub async fn run() -> Outcome {
-    let (state, idle) = (on_disk()?, steps::package(3));
+    let state = on_disk()?;
+    let idle = steps::package(3);
     let package =
         Package::from_files(idle.files().chain([("params.yaml", "parameters: [{name: V, default: x}]")]));
-    let (engine, mut sizes) = (Engine::builder(SledStore::open(&state)?).start().await?, Vec::new());
+    let engine = Engine::builder(SledStore::open(&state)?).start().await?;
+    let mut sizes = Vec::new();
     steps::install(&engine, &package, 0..100).await?;
     for round in 1..=1000 {
         let update = async |n| {
@@ -30,9 +32,9 @@ pub async fn run() -> Outcome {
         sizes.push(megabytes(state.path())?);
     }
     let peaks: Vec<_> = sizes.chunks(200).map(|sizes| sizes.iter().copied().fold(0.0, f64::max)).collect();
-    peaks.iter().zip(1..).for_each(|(peak, fifth)| {
+    for (peak, fifth) in peaks.iter().zip(1..) {
         show(&format!("the peak on disk, up to update {}0,000", 2 * fifth), *peak, "MB")
-    });
+    }
     at_most("the last fifth against the third", peaks[4] / peaks[2], "times", 1.2);
     Ok(())
 }

@@ -54,7 +54,8 @@ async fn bare(client: kube::Client, namespace: &str) -> Outcome {
     };
     try_join_all(names().map(install)).await?;
     let deployments = watcher(Api::<Deployment>::namespaced(client, namespace), watcher::Config::default());
-    let (mut deployments, mut ready) = (deployments.applied_objects().boxed(), BTreeSet::new());
+    let mut deployments = deployments.applied_objects().boxed();
+    let mut ready = BTreeSet::new();
     while ready.len() < INSTANCES
         && let Some(it) = deployments.try_next().await?
     {

@@ -11,18 +11,20 @@ use crate::process::{PHASELINE, megabytes, peer};
 mod oversized;
 
 pub async fn run() -> Outcome {
-    let (folder, mut slowest, mut largest) = (on_disk()?, 0.0, 0.0);
+    let folder = on_disk()?;
+    let mut slowest = 0.0;
+    let mut largest = 0.0;
     for (arguments, refusal) in oversized::write(folder.path()) {
         let [took, peak] = medians(async |_| {
-            let (mut command, start) = (Command::new(peer("time")?), Instant::now());
+            let mut command = Command::new(peer("time")?);
+            let start = Instant::now();
             command.args(["-f", "%M", PHASELINE, "--simulate", "--state", "state", "install"]);
             let told =
                 String::from_utf8(command.args(arguments.split(' ')).current_dir(&folder).output()?.stderr)?;
-            let peak = told
-                .lines()
-                .last()
-                .filter(|_| told.contains(refusal))
-                .ok_or(format!("{arguments}: {told}"))?;
+            if !told.contains(refusal) {
+                return Err(format!("{arguments}: {told}").into());
+            }
+            let peak = told.lines().last().unwrap_or_default();
             Ok([start.elapsed().as_secs_f64(), megabytes(peak)?])
         })
         .await?;

@@ -27,7 +27,8 @@ pub fn output(command: &mut Command) -> Outcome<String> {
 
 /// The seconds and the peak MB of a whole process.
 pub fn cost(program: impl AsRef<OsStr>, arguments: &[&str]) -> Outcome<[f64; 2]> {
-    let (report, start) = (tempfile::NamedTempFile::new()?, Instant::now());
+    let report = tempfile::NamedTempFile::new()?;
+    let start = Instant::now();
     output(
         Command::new(peer("time")?).args(["-f", "%M", "-o"]).arg(report.path()).arg(program).args(arguments),
     )?;
@@ -54,7 +55,8 @@ pub fn at_rest(pid: u32) -> Outcome<[f64; 2]> {
             break;
         }
     }
-    let (busy, status) = (ticks_in(2)? / 2.0, std::fs::read_to_string(format!("/proc/{pid}/status"))?);
+    let busy = ticks_in(2)? / 2.0;
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
     let resident = status.split_whitespace().skip_while(|word| *word != "VmRSS:").nth(1).ok_or("no VmRSS")?;
     Ok([megabytes(resident)?, busy])
 }

@@ -36,7 +36,8 @@ fn once_serving(command: &mut Command) -> Outcome<[f64; 2]> {
 /// The seconds of sled's own open, of all that follows it up to a status, and of the whole command.
 async fn start(state: &Path) -> Outcome<[f64; 3]> {
     let before = Instant::now();
-    let (store, open) = (SledStore::open(state.join("db"))?, before.elapsed().as_secs_f64());
+    let store = SledStore::open(state.join("db"))?;
+    let open = before.elapsed().as_secs_f64();
     let rest = seconds(async { Engine::builder(store).start().await?.status(&steps::id(7)).await }).await?;
     let arguments = ["plan", "status", "--instance", "i7", "--simulate", "--state", &state.to_string_lossy()];
     Ok([open, rest, cost(PHASELINE, &arguments)?[0]])
@@ -45,16 +46,20 @@ async fn start(state: &Path) -> Outcome<[f64; 3]> {
 pub async fn run() -> Outcome {
     let [engine, engine_cpu, serve, serve_cpu, open, small, large, small_command, large_command] =
         medians(async |_| {
-            let (few, many) = (on_disk()?, on_disk()?);
+            let few = on_disk()?;
+            let many = on_disk()?;
             let fill = |state: &Path, count| {
                 once_serving(Command::new(std::env::current_exe()?).arg(FILL).arg(state).arg(count))
             };
-            let (_, engine) = (fill(few.path(), "10")?, fill(many.path(), "100000")?);
+            let _ = fill(few.path(), "10")?;
+            let engine = fill(many.path(), "100000")?;
             let serve = |state: &Path| {
                 once_serving(Command::new(PHASELINE).args(["serve", "--simulate", "--state"]).arg(state))
             };
-            let (_, serve) = (serve(few.path())?, serve(many.path())?);
-            let (small, large) = (start(few.path()).await?, start(many.path()).await?);
+            let _ = serve(few.path())?;
+            let serve = serve(many.path())?;
+            let small = start(few.path()).await?;
+            let large = start(many.path()).await?;
             Ok([engine[0], engine[1], serve[0], serve[1], large[0], small[1], large[1], small[2], large[2]])
         })
         .await?;

@@ -13,7 +13,8 @@ use crate::steps::{id, install, package};
 
 /// So many have finished, and as many are running.
 const EACH: usize = 1000;
-const LIVE: [Table; 6] = [Table::Instance, Table::Run, Table::Step, Table::Task, Table::Object, Table::Pipe];
+const LIVE: [Table; 7] =
+    [Table::Instance, Table::Run, Table::Step, Table::Task, Table::Object, Table::Inputs, Table::Pipe];
 
 /// The seconds that 0.1 ms of computing takes, which are more if the thread loses its core.
 fn spin() -> f64 {
@@ -25,12 +26,14 @@ fn spin() -> f64 {
 pub async fn run() -> Outcome {
     let [running, finished, floor, spinning, running_median, finished_median] = medians(async |_| {
         let state = on_disk()?;
-        let (store, long) = (Arc::new(SledStore::open(&state)?), package(50));
+        let store = Arc::new(SledStore::open(&state)?);
+        let long = package(50);
         let engine = Engine::builder(store.clone()).start().await?;
         install(&engine, &package(10), 0..EACH).await?;
         let busy = (EACH..2 * EACH).map(|number| engine.submit(Request::install(id(number), long.clone())));
         let load = tokio::spawn(try_join_all(try_join_all(busy).await?.into_iter().map(Receipt::wait)));
-        let (any, mut samples) = (|first| id(first + fastrand::usize(..EACH)), [const { Vec::new() }; 4]);
+        let any = |first| id(first + fastrand::usize(..EACH));
+        let mut samples = [const { Vec::new() }; 4];
         let mut note = |series: usize, seconds: f64| {
             samples[series].push(seconds * 1e3);
             std::thread::sleep(Duration::from_millis(1));

@@ -27,7 +27,8 @@ pub fn id(number: usize) -> InstanceId {
 /// Installs and waits, a thousand at a time.
 pub async fn install(engine: &Engine, package: &Package, numbers: std::ops::Range<usize>) -> Outcome {
     let each = |number| {
-        let (engine, request) = (engine.clone(), Request::install(id(number), package.clone()));
+        let engine = engine.clone();
+        let request = Request::install(id(number), package.clone());
         tokio::spawn(async move { engine.submit(request).await?.wait().await })
     };
     stream::iter(numbers)
@@ -40,7 +41,8 @@ pub async fn install(engine: &Engine, package: &Package, numbers: std::ops::Rang
 
 /// Seconds for each step, from the first request to the last completion.
 async fn per_step(instances: usize, steps: usize) -> Outcome<f64> {
-    let (state, package) = (on_disk()?, package(steps));
+    let state = on_disk()?;
+    let package = package(steps);
     let engine = Engine::builder(SledStore::open(&state)?).start().await?;
     let took = seconds(install(&engine, &package, 0..instances)).await?;
     engine.shutdown().await;
@@ -51,7 +53,8 @@ async fn per_step(instances: usize, steps: usize) -> Outcome<f64> {
 fn per_bare_commit(commits: usize, in_batch: bool) -> Outcome<f64> {
     let state = on_disk()?;
     let db = sled::Config::new().path(&state).flush_every_ms(None).open()?;
-    let (file, start) = (std::fs::File::open(state.path().join("db"))?, Instant::now());
+    let file = std::fs::File::open(state.path().join("db"))?;
+    let start = Instant::now();
     for number in 0..commits {
         if in_batch {
             let mut batch = sled::Batch::default();
@@ -81,7 +84,8 @@ pub async fn serial() -> Outcome {
 pub async fn against_dbos() -> Outcome {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/bench/dbos_steps.py");
     let [ours, theirs] = medians(async |_| {
-        let (state, mut python) = (on_disk()?, Command::new(process::peer("python")?));
+        let state = on_disk()?;
+        let mut python = Command::new(process::peer("python")?);
         let took = process::output(python.args([script, "1000", "10"]).env("TMPDIR", state.path()))?;
         Ok([1.0 / per_step(1000, 10).await?, 10_000.0 / took.trim().parse::<f64>()?])
     })

@@ -12,15 +12,16 @@ const PLANS: &str = "tasks: [{name: t, kind: Dummy, spec: {done: true}}]
 plans: {deploy: {phases: [{name: p, steps: [{name: s, tasks: [t]}]}]}}";
 
 pub async fn run() -> Outcome {
-    let (source, site) = (tempfile::tempdir()?, tempfile::tempdir()?);
+    let source = tempfile::tempdir()?;
+    let site = tempfile::tempdir()?;
     for (package, minor) in (0..100).flat_map(|package| (0..100).map(move |minor| (package, minor))) {
         let manifest = format!("name: p{package}\noperatorVersion: 1.{minor}.0\nchannels: [stable]\n{PLANS}");
         fs::write(source.path().join("operator.yaml"), manifest)?;
         let tarball = catalog::pack(source.path())?;
         fs::write(site.path().join(tarball.file_name), tarball.bytes)?;
     }
-    let (index, catalogs) =
-        (catalog::index(site.path(), None)?.yaml, [site.path().join("index.yaml").display().to_string()]);
+    let index = catalog::index(site.path(), None)?.yaml;
+    let catalogs = [site.path().join("index.yaml").display().to_string()];
     let [read, first, again] = medians(async |_| {
         let state = crate::measure::on_disk()?;
         let engine = Engine::builder(SledStore::open(state.path())?).start().await?;

@@ -1,5 +1,7 @@
 //! The commands about the controller.
 
+use std::time::Duration;
+
 use clap::{Args, Subcommand};
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +28,9 @@ pub enum Controller {
     Run {
         #[command(flatten)]
         share: Share,
+        /// How often to check for upgrades, beginning at once; 0s never does
+        #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = humantime::parse_duration)]
+        check_interval: Duration,
         #[command(flatten)]
         listen: Listen,
     },

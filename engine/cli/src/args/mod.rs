@@ -45,8 +45,8 @@ impl Top {
     }
 }
 
-const EXIT_STATUS: &str = "Exit status: 0 done; 1 a plan failed or was cancelled; 2 refused, and nothing \
-    changed; 3 the wait timed out; 130 interrupted.";
+const EXIT_STATUS: &str = "Exit status: 0 done; 1 a plan failed, was cancelled or stands failed; 2 refused, \
+    and nothing changed; 3 the wait timed out; 130 interrupted.";
 
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]

@@ -23,6 +23,12 @@ pub enum Command {
         /// Create the namespace if it is missing
         #[arg(long)]
         create_namespace: bool,
+        /// Take over an instance that is in the cluster and not in this store, with its generated values
+        #[arg(long)]
+        adopt: bool,
+        /// Adopt it even if its generated values cannot be found, and make new ones
+        #[arg(long, requires = "adopt")]
+        regenerate: bool,
         /// Take over objects that exist and are not this instance's
         #[arg(long)]
         take_ownership: bool,
@@ -39,6 +45,9 @@ pub enum Command {
     Update {
         #[command(flatten)]
         change: Change,
+        /// Make new random values and Pipe outputs, such as passwords, and run deploy
+        #[arg(long)]
+        regenerate: bool,
     },
     /// Move an instance to another version of its package
     Upgrade {
@@ -62,6 +71,9 @@ pub enum Command {
         /// Even if another instance's package requires this one
         #[arg(long)]
         force: bool,
+        /// Forget the instance, and leave its objects in the cluster
+        #[arg(long, conflicts_with = "purge")]
+        keep_objects: bool,
         #[command(flatten)]
         sweep: Sweep,
         #[command(flatten)]
@@ -72,7 +84,7 @@ pub enum Command {
     /// Show, start, stop and resume plans
     #[command(subcommand)]
     Plan(Plan),
-    /// List instances, or an instance's values or objects
+    /// List instances, or an instance's revisions, values or objects
     #[command(subcommand)]
     Get(Get),
     /// Say which versions an instance accepts, and how far it moves without asking
@@ -96,7 +108,7 @@ pub enum Command {
     },
     /// `controller run`.
     #[command(skip)]
-    Control { share: Share, listen: Listen },
+    Control { share: Share, check_interval: Duration, listen: Listen },
     /// Remove stored packages that no instance needs any more
     Gc,
     /// Write the whole state, values included, to a file
@@ -115,7 +127,7 @@ pub enum Command {
 
 #[derive(Subcommand, Clone, Serialize, Deserialize)]
 pub enum Plan {
-    /// Show an instance's plans, and where the latest run stands
+    /// Show an instance's state and plans, and where the latest run stands
     Status(Of),
     /// List an instance's runs, oldest first
     History {
@@ -152,13 +164,13 @@ pub enum Plan {
     Cancel {
         #[command(flatten)]
         of: Of,
-        /// Also drop the plan and the hops that an upgrade still owes
+        /// Also abandon an upgrade's plan and its hops, so that what waits behind them runs
         #[arg(long)]
         force: bool,
         #[command(flatten)]
         wait: Wait,
     },
-    /// Resume a failed or cancelled run at its unfinished tasks
+    /// Resume what failed or was cancelled, at its unfinished tasks
     Retry {
         #[command(flatten)]
         of: Of,
@@ -179,16 +191,28 @@ pub enum Get {
         #[arg(short = 'A', long)]
         all_namespaces: bool,
     },
+    /// List an instance's revisions, oldest first: its versions, and which values changed
+    #[command(alias = "revision")]
+    Revisions(Of),
     /// Print the value in force for each parameter, in a form that -P reads
     #[command(alias = "parameters")]
-    Params(Of),
+    Params {
+        #[command(flatten)]
+        of: Of,
+        /// Print the values of this revision [default: the latest]
+        #[arg(long, value_name = "NUMBER")]
+        revision: Option<u64>,
+    },
     /// List the objects that an instance has applied
     Objects {
         #[command(flatten)]
         of: Of,
-        /// Show only those that somebody else has edited or deleted
+        /// Show only those that somebody else has edited or deleted, in the children too
         #[arg(long)]
         drift: bool,
+        /// Exit with 1 if anything has drifted, or if that is unknown
+        #[arg(long, requires = "drift")]
+        exit_code: bool,
     },
 }
 
@@ -230,8 +254,12 @@ impl Command {
     pub fn acts(&self) -> bool {
         !matches!(
             self,
-            Self::Get(Get::Instances { .. } | Get::Params(_) | Get::Objects { drift: false, .. })
-                | Self::Export { .. }
+            Self::Get(
+                Get::Instances { .. }
+                    | Get::Revisions(_)
+                    | Get::Params { .. }
+                    | Get::Objects { drift: false, .. }
+            ) | Self::Export { .. }
                 | Self::Gc
                 | Self::Policy(_)
                 | Self::Plan(Plan::Status(_) | Plan::History { .. })
@@ -245,11 +273,22 @@ impl Command {
             || matches!(self, Self::Gc | Self::Policy(_))
     }
 
+    /// Whether it is at home in a store that holds nothing. For any other command, such a store
+    /// most likely means a mistyped `--state`.
+    pub fn starts_afresh(&self) -> bool {
+        matches!(self, Self::Install { .. } | Self::Import { .. }) || self.serves()
+    }
+
+    /// Whether it makes the state folder, if that is missing.
+    pub fn creates_store(&self) -> bool {
+        self.writes() && (self.starts_afresh() || matches!(self, Self::Resume { .. }))
+    }
+
     pub fn is_dry_run(&self) -> bool {
         match self {
             Self::Install { dry, .. }
             | Self::Uninstall { dry, .. }
-            | Self::Update { change: Change { dry, .. } }
+            | Self::Update { change: Change { dry, .. }, .. }
             | Self::Upgrade { change: Change { dry, .. }, .. }
             | Self::Plan(Plan::Trigger { dry, .. })
             | Self::Upgrades(Upgrades::Approve { dry, .. }) => dry.dry_run,
@@ -284,7 +323,7 @@ impl Command {
             Self::Install { wait, .. }
             | Self::Uninstall { wait, .. }
             | Self::Upgrades(Upgrades::Check { wait } | Upgrades::Approve { wait, .. })
-            | Self::Update { change: Change { wait, .. } }
+            | Self::Update { change: Change { wait, .. }, .. }
             | Self::Upgrade { change: Change { wait, .. }, .. }
             | Self::Plan(Plan::Trigger { wait, .. } | Plan::Cancel { wait, .. } | Plan::Retry { wait, .. }) => {
                 Some(wait)

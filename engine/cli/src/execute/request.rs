@@ -7,8 +7,17 @@ use phaseline_plans::package::is_url;
 
 use crate::args::{AutoUpgrade, Change, Command, Of, Plan, Policy, Sweep, Upgrades, Values, Versions};
 use crate::failure::Failure;
+use crate::wire::Call;
 
-pub fn of(command: &Command, namespace: &str) -> Result<Request, Failure> {
+pub fn of(call: &Call) -> Result<Request, Failure> {
+    let request = of_command(&call.command, &call.namespace)?;
+    Ok(match &call.user {
+        Some(user) => request.by(user),
+        None => request,
+    })
+}
+
+fn of_command(command: &Command, namespace: &str) -> Result<Request, Failure> {
     let id = |of: &Of| InstanceId::new(namespace, &of.instance);
     Ok(match command {
         Command::Install {
@@ -16,6 +25,8 @@ pub fn of(command: &Command, namespace: &str) -> Result<Request, Failure> {
             instance,
             starting_version,
             create_namespace,
+            adopt,
+            regenerate,
             take_ownership,
             values,
             versions,
@@ -29,17 +40,22 @@ pub fn of(command: &Command, namespace: &str) -> Result<Request, Failure> {
             let request = starting_version.iter().fold(request, Request::starting_version);
             with_versions(with_values(request, values), versions)
                 .create_namespace(*create_namespace)
+                .adopt(*adopt)
+                .redeploy(*adopt)
+                .regenerate(*regenerate)
                 .take_ownership(*take_ownership)
         }
-        Command::Update { change } => with_change(Request::update(id(&change.of)), change),
+        Command::Update { change, regenerate } => {
+            with_change(Request::update(id(&change.of)), change).regenerate(*regenerate)
+        }
         Command::Upgrade { package, change, allow_downgrade, ignore_edges, versions } => {
             let request = Request::upgrade(id(&change.of), package.as_deref().map(source));
             with_versions(with_change(request, change), versions)
                 .allow_downgrade(*allow_downgrade)
                 .ignore_edges(*ignore_edges)
         }
-        Command::Uninstall { of, force, sweep, .. } => {
-            with_sweep(Request::uninstall(id(of)), sweep).force(*force)
+        Command::Uninstall { of, force, keep_objects, sweep, .. } => {
+            with_sweep(Request::uninstall(id(of)), sweep).force(*force).keep_objects(*keep_objects)
         }
         Command::Plan(Plan::Trigger { of, name, force, take_ownership, values, .. }) => {
             with_values(Request::trigger(id(of), name), values).force(*force).take_ownership(*take_ownership)

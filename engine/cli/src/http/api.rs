@@ -79,7 +79,8 @@ async fn transitions(
     interest: Asked<Interest>,
 ) -> Result<impl IntoResponse, Fault> {
     let next = async |(mut notices, interest): (Notices, Interest)| {
-        let (missed, notice) = (notices.missed(), notices.next().await?);
+        let missed = notices.missed();
+        let notice = notices.next().await?;
         let gap = (notices.missed() > missed)
             .then(|| Event::default().event("missed").json_data(notices.missed() - missed));
         let news = interest.covers(&notice).then(|| Event::default().event("transition").json_data(notice));

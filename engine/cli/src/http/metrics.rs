@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
-use phaseline::{Filter, News, Status};
+use phaseline::{Engine, Error, Filter, News, Status};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
@@ -65,30 +65,55 @@ pub(super) async fn count(Server { mut engine, metrics }: Server) -> Option<()> 
     }
 }
 
-pub(super) async fn scrape(State(server): State<Server>) -> Result<impl IntoResponse, Fault> {
-    let (engine, instances) = (server.engine().ok(), Family::<Labels, Gauge>::default());
-    let mut filter = Some(Filter::new().limit(1000));
-    while let Some((engine, asked)) = engine.as_ref().zip(filter.take()) {
-        let page = engine.list(&asked).await?;
-        for instance in page.items {
-            let status = instance.run.map_or(Status::NeverRun, |run| run.status).to_string();
-            let labels = vec![
-                ("namespace", instance.namespace),
-                ("operator", label(&instance.operator)),
-                ("status", status),
-            ];
-            instances.get_or_create(&labels).inc();
+/// The instances, counted in one pass that holds a page of them at a time.
+#[derive(Default)]
+struct Census {
+    by_status: Family<Labels, Gauge>,
+    by_state: Family<Labels, Gauge>,
+}
+
+impl Census {
+    async fn take(engine: &Engine) -> Result<Self, Error> {
+        let census = Self::default();
+        let state_label = |state: phaseline::State| vec![("state", state.to_string())];
+        // An alert on `FAILED` needs a series that is there while it is 0.
+        for state in [phaseline::State::Converged, phaseline::State::Failed, phaseline::State::InProgress] {
+            census.by_state.get_or_create(&state_label(state)).set(0);
         }
-        filter = page.next.map(|next| asked.after(next));
+        let mut filter = Filter::new().limit(1000);
+        loop {
+            let page = engine.list(&filter).await?;
+            for instance in page.items {
+                let status = instance.run.map_or(Status::NeverRun, |run| run.status);
+                let labels = vec![
+                    ("namespace", instance.namespace),
+                    ("operator", label(&instance.operator)),
+                    ("status", status.to_string()),
+                ];
+                census.by_status.get_or_create(&labels).inc();
+                census.by_state.get_or_create(&state_label(instance.state)).inc();
+            }
+            let Some(next) = page.next else { return Ok(census) };
+            filter = filter.after(next);
+        }
     }
-    let (mut registry, metrics, mut text) =
-        (Registry::with_prefix("phaseline"), &server.metrics, String::new());
+}
+
+pub(super) async fn scrape(State(server): State<Server>) -> Result<impl IntoResponse, Fault> {
+    let engine = server.engine().ok();
+    let census = match &engine {
+        Some(engine) => Census::take(engine).await?,
+        None => Census::default(),
+    };
+    let metrics = &server.metrics;
+    let mut registry = Registry::with_prefix("phaseline");
     registry.register(
         "leader",
         "Whether this process holds the state",
         ConstGauge::new(i64::from(engine.is_some())),
     );
-    registry.register("instances", "Instances, by the status of their latest run", instances);
+    registry.register("instances", "Instances, by the status of their latest run", census.by_status);
+    registry.register("instances_by_state", "Instances, by whether they have converged", census.by_state);
     registry.register("runs", "Runs that have ended in this process", metrics.runs.clone());
     registry.register_with_unit(
         "run_duration",
@@ -102,6 +127,7 @@ pub(super) async fn scrape(State(server): State<Server>) -> Result<impl IntoResp
         metrics.transitions.clone(),
     );
     registry.register("task_retries", "Attempts that failed and were put off", metrics.retries.clone());
+    let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &registry)
         .map_err(|error| Fault(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
     Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))

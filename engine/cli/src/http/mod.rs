@@ -51,8 +51,8 @@ pub async fn start(
 ) -> Result<SocketAddr, Failure> {
     let unusable = |error| Failure::refused(format!("--listen {address}: {error}"));
     let listener = TcpListener::bind(address).await.map_err(unusable)?;
-    let (address, server) =
-        (listener.local_addr().map_err(unusable)?, Server { engine, metrics: Arc::default() });
+    let address = listener.local_addr().map_err(unusable)?;
+    let server = Server { engine, metrics: Arc::default() };
     tokio::spawn(metrics::count(server.clone()));
     // A replica that stands by is ready: otherwise no rollout of the Deployment would ever end.
     let role = async |State(server): State<Server>| {

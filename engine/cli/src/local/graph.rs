@@ -49,7 +49,9 @@ pub fn of(tree: &Tree, wanted: &[String]) -> Result<Graph, Failure> {
         plans.values().filter(|plan| wanted.is_empty() || wanted.contains(&plan.name)).collect();
     shown.sort_by_key(|plan| plan.name != DEPLOY);
     let mut graph = Graph { title: tree.operator.describe(), ..Graph::default() };
-    shown.into_iter().for_each(|plan| graph.plan(tree, plan));
+    for plan in shown {
+        graph.plan(tree, plan);
+    }
     Ok(graph)
 }
 
@@ -63,7 +65,11 @@ fn describe(operator: &Operator, task: &Task) -> String {
         TaskSpec::Pipe(_) => "pipe",
         TaskSpec::Child(_) => "child",
         TaskSpec::Custom { kind, .. } => kind,
-        TaskSpec::Dummy(_) | TaskSpec::Remove(_) | TaskSpec::Follow | TaskSpec::Adopt => "dummy",
+        TaskSpec::Dummy(_)
+        | TaskSpec::Remove(_)
+        | TaskSpec::Follow
+        | TaskSpec::Adopt
+        | TaskSpec::MoveChildren => "dummy",
     };
     format!("{kind} {}", task.name)
 }
@@ -86,7 +92,8 @@ impl Graph {
         let start = self.node(Shape::Plan, [plan.name.clone()].into_iter().chain(cause).collect());
         let mut before_phase = vec![start];
         for phase in plan.phases().map(|phase| &plan[phase]).filter(|phase| phase.steps().next().is_some()) {
-            let (mut before_step, mut steps) = (before_phase.clone(), Vec::new());
+            let mut before_step = before_phase.clone();
+            let mut steps = Vec::new();
             for step in phase.steps().map(|step| &plan[step]) {
                 let tasks = || step.slots().map(|slot| &operator[plan[slot].task]);
                 let limit = step
@@ -130,10 +137,9 @@ impl Graph {
             );
             self.children.insert(path.clone(), node);
             if let Some((_, own)) = found {
-                own.operator
-                    .children()
-                    .filter(|(_, it)| !it.only_triggers())
-                    .for_each(|(task, it)| self.call(node, &path, own, task, it));
+                for (task, it) in own.operator.children().filter(|(_, it)| !it.only_triggers()) {
+                    self.call(node, &path, own, task, it);
+                }
             }
         }
         let condition =

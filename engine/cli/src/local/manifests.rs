@@ -41,7 +41,8 @@ pub fn all(global: &Global, image: &str, replicas: u16, share: &Share) -> Vec<Va
 /// A package may hold any kind, RBAC included, so wherever the controller works it may do anything.
 fn rights(name: &str, own: &str, watched: &[String]) -> Vec<Value> {
     const GROUP: &str = "rbac.authorization.k8s.io";
-    let (api_version, role) = (format!("{GROUP}/v1"), format!("{name}.{own}"));
+    let api_version = format!("{GROUP}/v1");
+    let role = format!("{name}.{own}");
     let binding = |kind: &str, metadata: Value| {
         json!({
             "apiVersion": api_version, "kind": kind, "metadata": metadata,

@@ -1,5 +1,6 @@
 //! Carries out the commands that need neither state nor a cluster.
 
+mod files;
 mod graph;
 pub mod manifests;
 mod notation;
@@ -10,12 +11,11 @@ mod scaffold;
 mod scenarios;
 mod survey;
 
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use phaseline_plans::schema;
 
+use self::files::{write, write_as};
 use crate::args::{Catalog, Global, Local, Package, SchemaOf, help};
 use crate::failure::Failure;
 use crate::output::Printer;
@@ -85,25 +85,4 @@ pub fn save(answer: Answer, file: &Path) -> Result<Answer, Failure> {
         }
         other => Ok(other),
     }
-}
-
-fn write(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
-    write_as(path, bytes, 0o666)
-}
-
-/// A reader sees the old file or the new one, and never a part. A device or a link is written through.
-fn write_as(path: &Path, bytes: &[u8], mode: u32) -> Result<(), Failure> {
-    let write = || {
-        if path.symlink_metadata().is_ok_and(|it| !it.is_file()) {
-            return std::fs::write(path, bytes);
-        }
-        let folder = path.parent().unwrap_or(path);
-        std::fs::create_dir_all(folder)?;
-        let mut file =
-            tempfile::Builder::new().permissions(PermissionsExt::from_mode(mode)).tempfile_in(folder)?;
-        file.write_all(bytes)?;
-        file.as_file().sync_all()?;
-        file.persist(path).map(drop).map_err(std::io::Error::from)
-    };
-    write().map_err(|error| Failure::refused(format!("{} cannot be written: {error}", path.display())))
 }

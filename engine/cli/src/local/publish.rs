@@ -26,17 +26,23 @@ pub fn create(package: &Path, destination: &Path, overwrite: bool) -> Result<Ans
 }
 
 pub fn index(folder: &Path, url: Option<&str>, printer: &Printer) -> Result<Answer, Failure> {
-    let (index, path) = (catalog::index(folder, url)?, folder.join("index.yaml"));
-    index.warnings.iter().for_each(|warning| printer.warn(warning));
+    let index = catalog::index(folder, url)?;
+    let path = folder.join("index.yaml");
+    for warning in &index.warnings {
+        printer.warn(warning);
+    }
     write(&path, index.yaml.as_bytes())?;
-    let (path, versions) = (path.display().to_string(), index.versions);
+    let path = path.display().to_string();
+    let versions = index.versions;
     let text = format!("{} lists {}\n", clean(&path), count(versions, "version"));
     Ok(Answer::Local { text, data: json!({"path": path, "versions": versions}) })
 }
 
 pub fn search(text: &str, catalogs: &[String], printer: &Printer) -> Result<Answer, Failure> {
     let found = catalog::search(catalogs, text)?;
-    found.warnings.iter().for_each(|warning| printer.warn(warning));
+    for warning in &found.warnings {
+        printer.warn(warning);
+    }
     let rows = found.entries.iter().cloned().map(|entry| {
         let summary =
             console::truncate_str(entry.description.lines().next().unwrap_or(""), 80, "…").into_owned();

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use phaseline::offline;
 use phaseline_plans::operator::{Operator, Task, TaskSpec};
 use phaseline_plans::package::{OPERATOR_FILE, PARAMS_FILE, TEMPLATES};
 use phaseline_plans::params::{Mutability, Parameter};
@@ -10,19 +11,21 @@ use phaseline_plans::spec::Tree;
 use phaseline_plans::yaml::{self, Content, Node};
 use serde_json::{Value, json};
 
-use super::render::{Wanted, spec};
+use super::render::{Wanted, explain};
 use crate::failure::Failure;
 use crate::wire::Answer;
 
 pub fn all(tree: &Arc<Tree>, wanted: Wanted) -> Result<Answer, Failure> {
-    let (id, mut resources, mut open) = (wanted.id(tree), BTreeMap::new(), vec![&**tree]);
+    let id = wanted.id(tree);
+    let mut resources = BTreeMap::new();
+    let mut open = vec![&**tree];
     let resource = |kind: &str, name: &str, spec: Value| {
         let metadata = compact(json!({"name": name, "namespace": wanted.namespace}));
         json!({"apiVersion": "kudo.dev/v1beta1", "kind": kind, "metadata": metadata, "spec": compact(spec)})
     };
     while let Some(tree) = open.pop() {
-        let (manifest, name) =
-            (file(&tree.operator, OPERATOR_FILE), object_name(&tree.operator.listing.name));
+        let manifest = file(&tree.operator, OPERATOR_FILE);
+        let name = object_name(&tree.operator.listing.name);
         let about =
             fields(&manifest, &["description", "kudoVersion", "kubernetesVersion", "maintainers", "url"]);
         resources.entry(("Operator", name.clone())).or_insert_with(|| resource("Operator", &name, about));
@@ -33,7 +36,7 @@ pub fn all(tree: &Arc<Tree>, wanted: Wanted) -> Result<Answer, Failure> {
         );
         open.extend(tree.children.values().map(|child| &**child));
     }
-    let values = spec(&id, tree, wanted.values.clone())?.values.clone();
+    let values = offline::new_spec(&id, tree, wanted.values.clone()).map_err(explain)?.values;
     let instance = json!({"operatorVersion": {"name": version_name(&tree.operator)}, "parameters": Some(values).filter(|it| !it.is_empty())});
     Ok(Answer::Manifests(resources.into_values().chain([resource("Instance", &id.name, instance)]).collect()))
 }
@@ -61,7 +64,9 @@ fn members<'a>(node: &'a Node, key: &str) -> &'a [Node] {
 }
 
 fn compact(mut map: Value) -> Value {
-    map.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    if let Some(fields) = map.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+    }
     map
 }
 
@@ -86,7 +91,8 @@ fn as_written(key: &str, node: &Node) -> Value {
 }
 
 fn version(tree: &Tree, manifest: &Node) -> Value {
-    let (operator, declared) = (&*tree.operator, file(&tree.operator, PARAMS_FILE));
+    let operator = &*tree.operator;
+    let declared = file(&tree.operator, PARAMS_FILE);
     let task = |(node, (_, task)): (&Node, (_, &Task))| {
         let mut written = as_written("", node);
         match (&task.spec, tree.children.get(&task.name)) {
@@ -95,11 +101,9 @@ fn version(tree: &Tree, manifest: &Node) -> Value {
             (_, Some(child)) => {
                 let listing = &child.operator.listing;
                 let pinned = json!({"package": listing.name, "operatorVersion": listing.version.as_str(), "appVersion": listing.app_version.as_ref().map(|app| app.as_str())});
-                compact(pinned)
-                    .as_object()
-                    .into_iter()
-                    .flatten()
-                    .for_each(|(key, value)| written["spec"][key] = value.clone());
+                for (key, value) in compact(pinned).as_object().into_iter().flatten() {
+                    written["spec"][key] = value.clone();
+                }
             }
             _ => {}
         }

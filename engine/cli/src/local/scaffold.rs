@@ -39,7 +39,8 @@ pub fn new(folder: &Path) -> Result<Answer, Failure> {
     }
     files.iter().try_for_each(|(path, text)| write(path, text.as_bytes()))?;
     scenarios::test(folder, vec![folder.join("tests/lifecycle.yaml")], &[], true)?;
-    let (path, program) = (folder.display().to_string(), help::program());
+    let path = folder.display().to_string();
+    let program = help::program();
     let word = clean(&quote(&path));
     let text = format!(
         "Made {word}. Next:\n  {program} package verify {word}\n  {program} package test {word}\n  {program} install {word} --dry-run\n"

@@ -65,7 +65,9 @@ pub fn test(
     if !problems.is_empty() {
         return Err(Failure { problems, ..Failure::refused("a scenario cannot be read") });
     }
-    let (mut text, mut results, mut failed) = (String::new(), Vec::new(), 0);
+    let mut text = String::new();
+    let mut results = Vec::new();
+    let mut failed = 0;
     for (file, story) in files.iter().zip(stories.into_iter().flatten()) {
         let actual = transcript(&story, &package)?;
         // The harness marks so a wait that never ended. Nobody can expect that.

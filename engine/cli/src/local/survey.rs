@@ -35,7 +35,8 @@ fn read<T>(
     subject: &Subject,
     then: impl FnOnce(Survey, Option<Arc<Tree>>) -> Result<T, Failure>,
 ) -> Result<T, Failure> {
-    let (mut lookup, package) = (catalog::lookup(subject.catalogs.clone()), subject.package.clone());
+    let mut lookup = catalog::lookup(subject.catalogs.clone());
+    let package = subject.package.clone();
     let location = if is_url(&package) {
         Ok(catalog::download(&package)?)
     } else if is_path(&package) || subject.catalogs.is_empty() {
@@ -71,16 +72,14 @@ pub fn with_tree(
     printer: &Printer,
     then: impl FnOnce(&Survey, &Arc<Tree>) -> Result<Answer, Failure>,
 ) -> Result<Answer, Failure> {
-    read(subject, |survey, tree| match tree.filter(|_| survey.findings.errors.is_empty()) {
-        Some(tree) => {
-            survey
-                .findings
-                .warnings
-                .iter()
-                .for_each(|warning| printer.warn(&problems::relative(&warning.to_string())));
+    read(subject, |survey, tree| match tree {
+        Some(tree) if survey.findings.errors.is_empty() => {
+            for warning in &survey.findings.warnings {
+                printer.warn(&problems::relative(&warning.to_string()));
+            }
             then(&survey, &tree)
         }
-        None => Err(Failure {
+        _ => Err(Failure {
             problems: Vec::from_iter(survey.findings.errors),
             ..Failure::refused("the package does not compile")
         }),
@@ -89,7 +88,9 @@ pub fn with_tree(
 
 pub fn verify(subject: &Subject, values: &Values) -> Result<Answer, Failure> {
     let findings = read(subject, |mut survey, tree| {
-        tree.iter().for_each(|tree| survey.examine(tree, values));
+        if let Some(tree) = &tree {
+            survey.examine(tree, values);
+        }
         Ok(survey.findings)
     })?;
     let [warnings, errors]: [Vec<Problem>; 2] = [findings.warnings, findings.errors].map(Vec::from_iter);

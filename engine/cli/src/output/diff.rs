@@ -10,8 +10,8 @@ use similar::{ChangeTag, TextDiff};
 use super::text::clean;
 
 pub fn of_texts(old: &str, new: &str) -> String {
-    let (diff, mut text) =
-        (TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(old, new), String::new());
+    let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(old, new);
+    let mut text = String::new();
     for (index, hunk) in diff.grouped_ops(3).iter().enumerate() {
         text.extend((index > 0).then(|| format!("{}\n", style("  ...").dim())));
         for change in hunk.iter().flat_map(|operation| diff.iter_changes(operation)) {

@@ -49,8 +49,10 @@ pub fn line(line: &str) {
 }
 
 pub fn notice(notice: &Notice) {
-    let (namespace, instance, run, path) =
-        (&notice.instance.namespace, &notice.instance.name, notice.run, notice.path.join("/"));
+    let namespace = &notice.instance.namespace;
+    let instance = &notice.instance.name;
+    let run = notice.run;
+    let path = notice.path.join("/");
     match &notice.news {
         News::Warning(text) => tracing::warn!(namespace, instance, run, path, "{text}"),
         News::Transition { status, .. } => {

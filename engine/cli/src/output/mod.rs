@@ -14,13 +14,14 @@ use std::io::{IsTerminal, Write};
 
 use console::{Term, style};
 use indicatif::{ProgressBar, ProgressStyle};
-use phaseline::{News, Notice};
+use phaseline::status::StatusTree;
+use phaseline::{News, Notice, State, Status};
 
 use self::text::{clean, quote};
 use self::tree::Painter;
 use crate::args::{Format, Global, LogFormat, SYSTEM_NAMESPACE, StoreKind};
-use crate::failure::{Failure, PROGRAM};
-use crate::wire::{Answer, Ending, Report, Runner, Tree};
+use crate::failure::{Exit, Failure, PROGRAM};
+use crate::wire::{Answer, Ending, Report, Runner};
 
 pub struct Printer {
     format: Format,
@@ -108,7 +109,7 @@ impl Printer {
         }
     }
 
-    pub fn draw(&mut self, trees: &[Tree]) {
+    pub fn draw(&mut self, trees: &[StatusTree]) {
         let (rows, columns) = Term::stderr().size();
         let lines = Painter::STDERR.progress(trees, usize::from(rows).saturating_sub(1));
         let lines: Vec<_> = lines
@@ -124,87 +125,102 @@ impl Printer {
 
     /// Prints the result, and gives the exit status.
     pub fn finish(mut self, outcome: Result<Answer, Failure>) -> u8 {
-        let reports = match &outcome {
-            Ok(Answer::Request(report)) => std::slice::from_ref(report),
-            Ok(Answer::Resumed(reports) | Answer::Checked(reports, _)) => reports,
+        let live = self.live.take();
+        if let Some(live) = &live {
+            live.finish_and_clear();
+        }
+        let answer = match outcome {
+            Ok(answer) => answer,
+            Err(failure) => {
+                if let Some(live) = live {
+                    self.say(live.message());
+                }
+                return self.fail(&failure);
+            }
+        };
+        let reports = match &answer {
+            Answer::Request(report) => std::slice::from_ref(report),
+            Answer::Resumed(reports) | Answer::Checked(reports, _) => reports,
             _ => &[],
         };
-        match self.live.take() {
-            Some(live) if outcome.is_err() => {
-                live.finish_and_clear();
-                self.say(live.message());
-            }
-            Some(live) => {
-                live.finish_and_clear();
-                let ran = reports
-                    .iter()
-                    .filter(|report| !matches!(&report.ending, Ending::Complete(plans) if plans.is_empty()));
-                let trees = ran.filter_map(|report| report.tree.as_ref());
-                trees.for_each(|tree| {
-                    self.say(Painter::STDERR.progress(std::slice::from_ref(tree), usize::MAX).join("\n"))
-                });
-            }
-            None => {}
+        if live.is_some() {
+            self.draw_for_good(reports);
         }
-        if let Ok(Answer::Preview(preview)) = &outcome {
-            preview.warnings.iter().for_each(|warning| self.warn(warning));
+        if let Err(failure) = self.print(&answer) {
+            return self.fail(&failure);
         }
-        if let Ok(answer) = &outcome {
-            let text = results::render(answer, self.format, if self.simulated { " (simulated)" } else { "" });
-            match std::io::stdout().write_all(text.as_bytes()) {
-                Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
-                    return self.fail(&Failure::new(
-                        crate::failure::Exit::Failed,
-                        format!("the result cannot be written: {error}"),
-                    ));
-                }
-                _ => {}
-            }
-        }
-        if let Ok(
-            Answer::Checked(_, proposals) | Answer::Proposals(proposals) | Answer::Policy(_, proposals),
-        ) = &outcome
-        {
-            upgrades::next_step(proposals).iter().for_each(|help| self.help(help));
-        }
-        let statuses: Vec<_> = reports
-            .iter()
-            .map(|report| self.conclude(report))
-            .chain(outcome.as_ref().err().map(|failure| self.fail(failure)))
-            .collect();
-        let verdict = match &outcome {
-            Ok(Answer::Verdict { exit, .. }) => exit.map(|exit| exit as u8),
-            Ok(Answer::Preview(preview)) => {
-                preview.failure.as_ref().map(|_| crate::failure::Exit::Failed as u8)
-            }
-            _ => None,
-        };
-        statuses.into_iter().chain(verdict).max().unwrap_or(0)
+        let statuses: Vec<_> = reports.iter().map(|report| self.conclude(report)).collect();
+        statuses.into_iter().chain(verdict(&answer).map(|exit| exit as u8)).max().unwrap_or(0)
     }
 
-    fn conclude(&self, report: &Report) -> u8 {
-        let name = &report.instance.name;
-        match (&report.ending, report.tree.as_ref()) {
-            (Ending::Failed(failure), _) => return self.fail(failure),
-            (Ending::Recorded(_, runner), _) => self.help(&what_goes_on(*runner)),
-            (_, Some(tree)) => {
-                tree::notes(tree).iter().for_each(|note| self.say(note));
-                if tree::has_leftovers(tree) && tree.status.parent.is_none() {
-                    self.help(&format!(
-                        "{PROGRAM} update --prune --instance {name}` removes what is left over"
-                    ));
-                }
-                match tree.status.run.as_ref().map(|run| run.status) {
-                    Some(phaseline::Status::Pending) => self.help(&what_goes_on(Runner::Nobody)),
-                    Some(phaseline::Status::FatalError | phaseline::Status::Cancelled) => {
-                        self.help(&format!("the latest run did not complete, and {PROGRAM} plan retry --instance {name}` resumes it"));
-                    }
-                    _ => {}
-                }
+    /// Leaves the tree of each request that ran a plan on the terminal, whatever its height.
+    fn draw_for_good(&self, reports: &[Report]) {
+        for report in reports {
+            let ran_nothing = matches!(&report.ending, Ending::Complete(plans) if plans.is_empty());
+            if !ran_nothing && let Some(tree) = &report.tree {
+                self.say(Painter::STDERR.progress(std::slice::from_ref(tree), usize::MAX).join("\n"));
             }
+        }
+    }
+
+    fn print(&self, answer: &Answer) -> Result<(), Failure> {
+        if let Answer::Preview(preview) = answer {
+            for warning in &preview.warnings {
+                self.warn(warning);
+            }
+        }
+        let text = results::render(answer, self.format, if self.simulated { " (simulated)" } else { "" });
+        if let Err(error) = std::io::stdout().write_all(text.as_bytes())
+            && error.kind() != std::io::ErrorKind::BrokenPipe
+        {
+            return Err(Failure::new(Exit::Failed, format!("the result cannot be written: {error}")));
+        }
+        if let Answer::Checked(_, proposals) | Answer::Proposals(proposals) | Answer::Policy(_, proposals) =
+            answer
+            && let Some(help) = upgrades::next_step(proposals)
+        {
+            self.help(&help);
+        }
+        Ok(())
+    }
+
+    /// Says what is still to be done for the instance, and gives the request's exit status.
+    fn conclude(&self, report: &Report) -> u8 {
+        match (&report.ending, &report.tree) {
+            (Ending::Failed { failure, .. }, _) => return self.fail(failure),
+            (Ending::Recorded(_, runner), tree) => {
+                if let Some(tree) = tree {
+                    for failure in tree::failures(&tree.status) {
+                        self.say(failure);
+                    }
+                }
+                self.help(&what_goes_on(*runner));
+            }
+            (_, Some(tree)) => self.advise(tree),
             (_, None) => {}
         }
         0
+    }
+
+    fn advise(&self, tree: &StatusTree) {
+        let status = &tree.status;
+        let name = &status.instance;
+        for note in tree::notes(tree) {
+            self.say(note);
+        }
+        if tree::has_leftovers(tree) && status.parent.is_none() {
+            self.help(&format!("{PROGRAM} update --prune --instance {name}` removes what is left over"));
+        }
+        let retry = format!("{PROGRAM} plan retry --instance {name}`");
+        let latest = status.run.as_ref().map(|run| run.status);
+        if latest == Some(Status::Pending) {
+            self.help(&what_goes_on(Runner::Nobody));
+        }
+        if status.state == State::Failed {
+            self.help(&format!("{name} is FAILED, and {retry} resumes what did not complete"));
+        } else if matches!(latest, Some(Status::FatalError | Status::Cancelled)) {
+            self.help(&format!("the latest run did not complete, and {retry} resumes it"));
+        }
     }
 
     fn help(&self, help: &str) {
@@ -220,10 +236,22 @@ impl Printer {
                 clean(&problems::relative(line))
             ));
         }
-        problems::lines(&failure.problems, "  ", console::Style::for_stderr)
-            .iter()
-            .for_each(|line| self.say(line));
-        failure.help.iter().for_each(|help| self.help(help));
+        for line in problems::lines(&failure.problems, "  ", console::Style::for_stderr) {
+            self.say(line);
+        }
+        if let Some(help) = &failure.help {
+            self.help(help);
+        }
         failure.exit as u8
+    }
+}
+
+/// The exit status of an answer that is a finding, if it is not 0.
+fn verdict(answer: &Answer) -> Option<Exit> {
+    match answer {
+        Answer::Verdict { exit, .. } => *exit,
+        Answer::Preview(preview) if preview.failure.is_some() => Some(Exit::Failed),
+        Answer::Drift { drifts, exit_code: true } if !drifts.is_empty() => Some(Exit::Failed),
+        _ => None,
     }
 }

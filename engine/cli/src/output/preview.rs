@@ -43,9 +43,18 @@ pub fn preview(preview: &Preview) -> String {
     diffs.chain(summary).chain([format!("{idle}This was a dry run, and nothing has changed.\n")]).collect()
 }
 
+/// An object that cannot be compared is listed as `unknown`, with the reason.
 pub fn drift(drifts: &[Drift]) -> String {
-    let each = |drift: &Drift| {
-        heading(format!("{}: {}", drift.object, drift.drift)) + &diff::of_objects(&drift.applied, &drift.live)
-    };
-    if drifts.is_empty() { "Nothing has drifted.\n".into() } else { drifts.iter().map(each).collect() }
+    if drifts.is_empty() {
+        return "Nothing has drifted.\n".into();
+    }
+    let mut text = String::new();
+    for drift in drifts {
+        text += &heading(format!("{}: {}: {}", drift.instance, drift.object, drift.drift));
+        if let Some(reason) = &drift.reason {
+            text += &format!("  {}\n", clean(reason));
+        }
+        text += &diff::of_objects(&drift.applied, &drift.live);
+    }
+    text
 }

@@ -2,7 +2,8 @@
 
 use std::time::SystemTime;
 
-use phaseline::status::{InstanceStatus, RunSummary};
+use phaseline::status::{InstanceStatus, Revision, RunSummary};
+use phaseline::{Cause, State, Status};
 use serde_json::{Value, json};
 
 use super::text::{clean, duration, table};
@@ -23,12 +24,27 @@ pub fn render(answer: &Answer, format: Format, label: &str) -> String {
         (Format::Yaml, _) | (_, Answer::Params(_)) => super::text::yaml(&data(answer)),
         (_, Answer::Status(tree)) => Painter::STDOUT.status(tree),
         (_, Answer::Instances(instances)) => table(
-            ["NAMESPACE", "NAME", "OPERATOR", "VERSION", "APP", "PARENT", "PLAN", "STATUS"],
+            [
+                "NAMESPACE",
+                "NAME",
+                "OPERATOR",
+                "VERSION",
+                "APP",
+                "PARENT",
+                "PLAN",
+                "STATUS",
+                "STATE",
+                "REVISION",
+            ],
             instances.iter().map(instance_row),
         ),
         (_, Answer::History(runs)) => table(
             ["RUN", "PLAN", "STATUS", "CAUSE", "VERSION", "STARTED (UTC)", "TOOK", "MESSAGE"],
             runs.iter().map(run_row),
+        ),
+        (_, Answer::Revisions(revisions)) => table(
+            ["REVISION", "STATE", "VERSION", "APP", "CAUSE", "BY", "CREATED (UTC)", "CHANGED"],
+            revisions.iter().map(revision_row),
         ),
         (_, Answer::Objects(objects)) => table(
             ["APIVERSION", "KIND", "NAMESPACE", "NAME"],
@@ -54,7 +70,7 @@ pub fn render(answer: &Answer, format: Format, label: &str) -> String {
         (_, Answer::Explanation(explanation)) => upgrades::explanation(explanation),
         (_, Answer::Local { text, .. } | Answer::Verdict { text, .. }) => text.clone(),
         (_, Answer::Preview(foreseen)) => preview::preview(foreseen),
-        (_, Answer::Drift(drifts)) => preview::drift(drifts),
+        (_, Answer::Drift { drifts, .. }) => preview::drift(drifts),
         (_, Answer::Chart(chart)) => timeline::draw(chart),
         (_, Answer::Request(report)) => summary(report, label),
         (_, Answer::Resumed(reports)) if reports.is_empty() => {
@@ -75,6 +91,7 @@ fn data(answer: &Answer) -> Value {
         Answer::Status(tree) => json!(tree.status),
         Answer::Instances(instances) => json!(instances),
         Answer::History(runs) => json!(runs),
+        Answer::Revisions(revisions) => json!(revisions),
         Answer::Params(values) => json!(values),
         Answer::Objects(objects) => json!(objects),
         Answer::Collected(packages) => json!({"removed": packages}),
@@ -92,7 +109,7 @@ fn data(answer: &Answer) -> Value {
         Answer::Explanation(explanation) => json!(explanation),
         Answer::Local { data, .. } | Answer::Verdict { data, .. } => data.clone(),
         Answer::Preview(preview) => json!(preview),
-        Answer::Drift(drifts) => json!(drifts),
+        Answer::Drift { drifts, .. } => json!(drifts),
         Answer::Chart(chart) => json!(chart.timeline),
         Answer::Manifests(objects) => json!({"apiVersion": "v1", "kind": "List", "items": objects}),
         Answer::Nothing | Answer::Verbatim(_) => Value::Null,
@@ -103,19 +120,32 @@ fn dash(text: &Option<String>) -> String {
     text.clone().unwrap_or("-".into())
 }
 
-fn instance_row(status: &InstanceStatus) -> [String; 8] {
-    let InstanceStatus { namespace, instance, operator, operator_version, app_version, parent, run, .. } =
-        status.clone();
-    let (plan, status) = run.map(|run| (run.plan, run.status.to_string())).unzip();
+fn instance_row(status: &InstanceStatus) -> [String; 10] {
+    let run = status.run.as_ref();
     [
-        namespace,
-        instance,
-        operator,
-        operator_version,
-        dash(&app_version),
-        dash(&parent),
-        dash(&plan),
-        dash(&status),
+        status.namespace.clone(),
+        status.instance.clone(),
+        status.operator.clone(),
+        status.operator_version.clone(),
+        dash(&status.app_version),
+        dash(&status.parent),
+        dash(&run.map(|run| run.plan.clone())),
+        dash(&run.map(|run| run.status.to_string())),
+        status.state.to_string(),
+        status.revision.to_string(),
+    ]
+}
+
+fn revision_row(revision: &Revision) -> [String; 8] {
+    [
+        revision.revision.to_string(),
+        revision.state.to_string(),
+        revision.operator_version.clone(),
+        dash(&revision.app_version),
+        revision.cause.to_string(),
+        dash(&revision.by),
+        time(revision.created_at),
+        if revision.changed.is_empty() { "-".into() } else { revision.changed.join(", ") },
     ]
 }
 
@@ -137,29 +167,43 @@ fn run_row(run: &RunSummary) -> [String; 8] {
 }
 
 fn summary(report: &Report, label: &str) -> String {
-    let run = report.tree.as_ref().and_then(|tree| tree.status.run.as_ref());
-    let what = match (&report.ending, run) {
-        (Ending::Failed(_), Some(run)) => format!("{} {}", run.plan, run.status),
-        (Ending::Recorded(plans, _), _) if plans.is_empty() => "the request is recorded".into(),
-        (Ending::Recorded(plans, _), _) => format!("recorded {}", plans.join(", then ")),
-        _ if report.tree.is_none() => "uninstalled".into(),
-        (Ending::Stopped(true), _) => "the plan has stopped".into(),
-        (Ending::Stopped(false), _) => "no plan was running".into(),
-        (Ending::Complete(plans), _) if plans.is_empty() => "nothing to change, so no plan ran".into(),
-        (Ending::Complete(_), Some(run)) if report.upgraded => {
-            format!(
-                "{} COMPLETE, now at {}",
-                run.plan,
-                report.tree.as_ref().map_or("", |tree| &tree.status.operator_version)
-            )
-        }
-        (Ending::Complete(plans), _) => format!("{} COMPLETE", plans.join(", ")),
-        (Ending::Failed(_), None) => "no plan ran".into(),
-    };
     let kept = report.kept.iter().map(|object| format!("Kept {object}"));
-    [format!("{}: {what}{label}", report.instance.name)]
+    [format!("{}: {}{label}", report.instance.name, headline(report))]
         .into_iter()
         .chain(kept)
         .map(|line| clean(&line) + "\n")
         .collect()
+}
+
+/// It never speaks of the latest run for its own sake, since that may be somebody else's backup.
+fn headline(report: &Report) -> String {
+    let status = report.tree.as_ref().map(|tree| &tree.status);
+    match (&report.ending, status) {
+        (Ending::Recorded(plans, _), _) if plans.is_empty() => "the request is recorded".into(),
+        (Ending::Recorded(plans, _), _) => format!("recorded {}", plans.join(", then ")),
+        (_, None) => "uninstalled".into(),
+        (Ending::Failed { plan: Some((plan, how)), .. }, _) => format!("{plan} {how}"),
+        (Ending::Failed { .. }, Some(status)) => match status.failures.first() {
+            Some(failure) => format!("{} {}", failure.plan, failure.status),
+            None => "the request was not seen to complete".into(),
+        },
+        (Ending::Converged, Some(status)) => format!("converged at revision {}", status.revision),
+        (Ending::Stopped(true), _) => "the plan has stopped".into(),
+        (Ending::Stopped(false), Some(status)) if status.state == State::Failed && status.owed.is_none() => {
+            "no plan was running, and none waits behind what stands failed".into()
+        }
+        (Ending::Stopped(false), _) => "no plan was running".into(),
+        (Ending::Complete(plans), _) if plans.is_empty() => "nothing to change, so no plan ran".into(),
+        (Ending::Complete(plans), Some(status)) if report.upgraded => {
+            // An upgrade through several hops has run a plan for each, and the last one stands for all.
+            let last = match &status.run {
+                Some(run) if run.status == Status::Complete && run.cause != Cause::Trigger => {
+                    run.plan.clone()
+                }
+                _ => plans.join(", "),
+            };
+            format!("{last} COMPLETE, now at {}", status.operator_version)
+        }
+        (Ending::Complete(plans), _) => format!("{} COMPLETE", plans.join(", ")),
+    }
 }

@@ -30,7 +30,8 @@ fn rows<'a>(chart: &'a Chart, lead: &str, is_critical: bool, all: &mut Vec<Row<'
 }
 
 pub fn draw(chart: &Chart) -> String {
-    let (run, mut all) = (&chart.timeline.run, Vec::new());
+    let run = &chart.timeline.run;
+    let mut all = Vec::new();
     rows(chart, "", true, &mut all);
     let since = |at: Option<Timestamp>| {
         at.map_or_else(SystemTime::now, SystemTime::from)

@@ -1,11 +1,12 @@
-//! KUDO's status tree, with wait reasons, attempts and children added.
+//! KUDO's status tree, with the state, wait reasons, attempts and children added.
 
 use console::{Color, Style};
-use phaseline::Status;
-use phaseline::status::{PhaseStatus, RunStatus, StepStatus, Timestamp};
+use phaseline::status::{
+    InstanceStatus, PhaseStatus, PlanOutline, RunStatus, StatusTree, StepStatus, Timestamp,
+};
+use phaseline::{State, Status};
 
 use super::text::clean;
-use crate::wire::Tree;
 
 struct Node {
     label: String,
@@ -27,13 +28,14 @@ impl Painter {
     pub const STDOUT: Self = Self(Style::for_stdout);
     pub const STDERR: Self = Self(Style::for_stderr);
 
-    pub fn status(self, tree: &Tree) -> String {
+    pub fn status(self, tree: &StatusTree) -> String {
         let status = &tree.status;
         let mut lines = vec![
             format!("Plan(s) for {:?} in namespace {:?}:", status.instance, status.namespace),
             ".".into(),
         ];
         branches(&[self.instance(tree, true)], "", false, &mut lines);
+        lines.push(self.state(status));
         lines.extend(notes(tree));
         lines.extend(
             status
@@ -45,8 +47,23 @@ impl Painter {
         lines.join("\n") + "\n"
     }
 
+    fn state(self, status: &InstanceStatus) -> String {
+        let style = match status.state {
+            State::Converged => Style::new().fg(Color::Green),
+            State::Failed => Style::new().fg(Color::Red).bold(),
+            _ => Style::new().fg(Color::Cyan),
+        };
+        let line = format!("State: {}, revision {}", self.0(style).apply_to(status.state), status.revision);
+        match status.converged_revision {
+            Some(converged) if converged != status.revision => {
+                format!("{line} (revision {converged} converged last)")
+            }
+            _ => line,
+        }
+    }
+
     /// The latest runs alone, in at most `room` lines.
-    pub fn progress(self, trees: &[Tree], room: usize) -> Vec<String> {
+    pub fn progress(self, trees: &[StatusTree], room: usize) -> Vec<String> {
         let draw = |tight| {
             let mut lines = Vec::new();
             for node in trees.iter().map(|tree| self.instance(tree, false)) {
@@ -63,8 +80,9 @@ impl Painter {
             .collect()
     }
 
-    fn instance(self, tree: &Tree, all_plans: bool) -> Node {
-        let (status, run) = (&tree.status, tree.status.run.as_ref());
+    fn instance(self, tree: &StatusTree, all_plans: bool) -> Node {
+        let status = &tree.status;
+        let run = status.run.as_ref();
         let version =
             [&status.operator].into_iter().chain(&status.app_version).chain([&status.operator_version]);
         let version = version.map(String::as_str).collect::<Vec<_>>().join("-");
@@ -75,18 +93,7 @@ impl Painter {
         ));
 
         let idle = tree.plans.iter().filter(|plan| all_plans && run.is_none_or(|run| run.plan != plan.name));
-        let idle = idle.map(|plan| {
-            (
-                &plan.name,
-                self.group(
-                    "Plan",
-                    &plan.name,
-                    &plan.strategy,
-                    Status::NeverRun,
-                    self.phases(&plan.phases, tree),
-                ),
-            )
-        });
+        let idle = idle.map(|plan| (&plan.name, self.idle_plan(plan, tree)));
         let mut plans: Vec<_> = idle.chain(run.map(|run| (&run.plan, self.run(run, tree)))).collect();
         plans.sort_by_key(|(name, _)| *name);
         let steps = || run.iter().flat_map(|run| &run.phases).flat_map(|phase| &phase.steps);
@@ -102,14 +109,28 @@ impl Painter {
         Node { label, children, is_quiet: is_quiet(tree) }
     }
 
-    fn run(self, run: &RunStatus, tree: &Tree) -> Node {
+    /// A plan other than the latest run's. One that stands failed must not look as if it never ran.
+    fn idle_plan(self, plan: &PlanOutline, tree: &StatusTree) -> Node {
+        match tree.status.failures.iter().find(|failure| failure.plan == plan.name) {
+            Some(failure) => self.group("Plan", &plan.name, &plan.strategy, failure.status, Vec::new()),
+            None => self.group(
+                "Plan",
+                &plan.name,
+                &plan.strategy,
+                Status::NeverRun,
+                self.phases(&plan.phases, tree),
+            ),
+        }
+    }
+
+    fn run(self, run: &RunStatus, tree: &StatusTree) -> Node {
         let mut node =
             self.group("Plan", &run.plan, &run.strategy, run.status, self.phases(&run.phases, tree));
         node.label += &format!(", last updated {}", time(run.updated_at));
         node
     }
 
-    fn phases(self, phases: &[PhaseStatus], tree: &Tree) -> Vec<Node> {
+    fn phases(self, phases: &[PhaseStatus], tree: &StatusTree) -> Vec<Node> {
         let steps = |phase: &PhaseStatus| phase.steps.iter().map(|step| self.step(step, tree)).collect();
         phases
             .iter()
@@ -125,10 +146,15 @@ impl Painter {
         }
     }
 
-    fn step(self, step: &StepStatus, tree: &Tree) -> Node {
+    fn step(self, step: &StepStatus, tree: &StatusTree) -> Node {
         let mut label = format!("Step {} {}", clean(&step.name), self.badge(step.status));
-        label.extend(step.message.iter().map(|message| format!(" ({})", clean(message))));
-        label.extend((step.attempts > 1).then(|| format!(", {} attempts", step.attempts)));
+        let remarks = remarks(step);
+        if !remarks.is_empty() {
+            label += &format!(" ({})", clean(&remarks.join("; ")));
+        }
+        if step.attempts > 1 {
+            label += &format!(", {} attempts", step.attempts);
+        }
         let children = tree
             .children
             .iter()
@@ -150,15 +176,29 @@ impl Painter {
     }
 }
 
+/// The step's own message, and what its completed tasks say, such as `reused from run 3`.
+fn remarks(step: &StepStatus) -> Vec<String> {
+    let mut remarks = Vec::from_iter(step.message.clone());
+    for task in step.tasks.iter().filter(|task| task.status == Status::Complete) {
+        match &task.message {
+            Some(message) if step.message.as_ref() == Some(message) => {}
+            Some(message) if step.tasks.len() == 1 => remarks.push(message.clone()),
+            Some(message) => remarks.push(format!("{}: {message}", task.name)),
+            None => {}
+        }
+    }
+    remarks
+}
+
 fn rests(status: Status) -> bool {
     matches!(status, Status::NeverRun | Status::Pending | Status::Complete)
 }
 
-fn is_quiet(tree: &Tree) -> bool {
+fn is_quiet(tree: &StatusTree) -> bool {
     tree.status.run.as_ref().is_none_or(|run| rests(run.status))
 }
 
-fn waits_for(step: &StepStatus, child: &Tree) -> bool {
+fn waits_for(step: &StepStatus, child: &StatusTree) -> bool {
     let started = step.tasks.iter().filter(|task| !matches!(task.status, Status::NeverRun | Status::Pending));
     started.filter_map(|task| task.child.as_ref()).any(|name| *name == child.status.instance)
 }
@@ -173,25 +213,34 @@ fn branches(nodes: &[Node], indent: &str, tight: bool, lines: &mut Vec<String>) 
     }
 }
 
-pub fn has_leftovers(tree: &Tree) -> bool {
+pub fn has_leftovers(tree: &StatusTree) -> bool {
     !tree.status.leftover_objects.is_empty()
         || !tree.status.leftover_children.is_empty()
         || tree.children.iter().any(has_leftovers)
 }
 
+/// A line for each plan that stands failed, whatever has run since.
+pub fn failures(status: &InstanceStatus) -> impl Iterator<Item = String> {
+    status.failures.iter().map(|failure| {
+        let cause = failure.message.as_ref().map_or(String::new(), |message| format!(" ({message})"));
+        clean(&format!("Failed in {}: plan {} {}{cause}", status.instance, failure.plan, failure.status))
+    })
+}
+
 /// What the tree of plans does not show, for every instance in it.
-pub fn notes(tree: &Tree) -> Vec<String> {
+pub fn notes(tree: &StatusTree) -> Vec<String> {
     let status = &tree.status;
     let leftovers = status
         .leftover_objects
         .iter()
         .map(ToString::to_string)
         .chain(status.leftover_children.iter().map(|name| format!("child {name}")));
-    let is_paying = status.run.as_ref().is_some_and(|run| {
-        Some(&run.plan) == status.owed.as_ref() && matches!(run.status, Status::Pending | Status::InProgress)
-    });
+    let is_running = |plan: &String| {
+        let run = status.run.as_ref();
+        run.is_some_and(|run| run.plan == *plan && matches!(run.status, Status::Pending | Status::InProgress))
+    };
     let lists = [
-        ("Owed", status.owed.iter().filter(|_| !is_paying).cloned().collect()),
+        ("Owed", status.owed.iter().filter(|plan| !is_running(plan)).cloned().collect()),
         ("Versions to come", status.pending_versions.clone()),
         ("Queued", status.queued.clone()),
         ("Left over", leftovers.collect()),
@@ -200,5 +249,5 @@ pub fn notes(tree: &Tree) -> Vec<String> {
         .into_iter()
         .filter(|(_, items)| !items.is_empty())
         .map(|(what, items)| clean(&format!("{what} in {}: {}", status.instance, items.join(", "))));
-    own.chain(tree.children.iter().flat_map(notes)).collect()
+    failures(status).chain(own).chain(tree.children.iter().flat_map(notes)).collect()
 }

@@ -44,7 +44,8 @@ fn change(change: &Change) -> Vec<String> {
     let release = |version: &str, app: &Option<String>| {
         app.as_ref().map_or(version.into(), |app| format!("{version} (app {app})"))
     };
-    let (from, to) = (release(&change.from, &change.from_app), release(&change.to, &change.to_app));
+    let from = release(&change.from, &change.from_app);
+    let to = release(&change.to, &change.to_app);
     let mut lines =
         vec![format!("  {}: {} {from} -> {to}, {}", change.instance, change.operator, change.size)];
     lines.extend((change.hops.len() > 1).then(|| format!("    Hops: {}", change.hops.join(" -> "))));

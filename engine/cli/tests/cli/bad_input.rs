@@ -16,7 +16,9 @@ const TEMPLATE: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {{ .
 #[test]
 fn each_refusal_names_its_cause() {
     let user = User::simulating();
-    let (mut report, long) = (String::new(), "x".repeat(52));
+    user.ok("install examples/storefront/cache -n other");
+    let mut report = String::new();
+    let long = "x".repeat(52);
     for (name, operator, template) in [
         ("unclosed", OPERATOR.into(), format!("{TEMPLATE}{{{{ if .Name }}}}\n")),
         ("unknown-task", OPERATOR.replace("[app]", "[ap]").replace("Apply", "Aply"), TEMPLATE.into()),
@@ -47,7 +49,8 @@ fn each_refusal_names_its_cause() {
         report += &format!("$ phaseline {line}\n{}\n\n", told.join("\n"));
     }
     insta::assert_snapshot!("refusals", report);
-    assert_eq!((user.json("get instances -A"), user.json("gc")), (json!([]), json!({"removed": []})));
+    assert_eq!(user.json("get instances"), json!([]));
+    assert_eq!(user.json("gc"), json!({"removed": []}));
 }
 
 #[test]

@@ -18,9 +18,11 @@ struct Server {
 
 impl Server {
     fn of(folder: PathBuf) -> Self {
-        let (runtime, asked) = (tokio::runtime::Runtime::new().unwrap(), Arc::<Mutex<Vec<_>>>::default());
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        let asked = Arc::<Mutex<Vec<_>>>::default();
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
-        let (url, log) = (format!("http://{}", listener.local_addr().unwrap()), asked.clone());
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let log = asked.clone();
         let answer = async move |uri: Uri| {
             log.lock().unwrap().push(uri.path().to_owned());
             match uri.path() {
@@ -68,7 +70,8 @@ fn an_instance_follows_a_server_as_far_as_its_policy_allows() {
     publish(&user, "17.0.0", "");
     let checked = user.json("upgrades check");
     assert_eq!(checked["upgraded"][0]["operatorVersion"], "16.2.0");
-    let (listed, id) = (user.json("upgrades list"), checked["proposals"][0]["id"].as_str().unwrap());
+    let listed = user.json("upgrades list");
+    let id = checked["proposals"][0]["id"].as_str().unwrap();
     let change = &listed[0]["changes"][0];
     assert_eq!(
         [&change["instance"], &change["from"], &change["to"], &change["size"]],

@@ -15,7 +15,8 @@ pub fn administrator() -> User {
     user.kubectl(&format!("create namespace {}", user.namespace()));
     let mut kubeconfig = KUBECONFIG.lock().unwrap();
     let kubeconfig = kubeconfig.get_or_insert_with(|| {
-        let (mut anywhere, manifests) = (User::on_the_bed(), User::new().ok("controller manifests"));
+        let mut anywhere = User::on_the_bed();
+        let manifests = User::new().ok("controller manifests");
         anywhere.options.truncate(2);
         anywhere.apply(&manifests);
         anywhere
@@ -158,7 +159,7 @@ fn order_refusals_triggers_and_health_all_show_on_the_instance() {
     for (name, template) in [("renders-badly", "{{ .Params.NONE }}"), ("parses-badly", "{{ if }}")] {
         user.apply(&version(name, template));
         patch(&user, json!({"parameters": null, "operatorVersion": {"name": name}}));
-        comes_to(&user, "deploy FATAL_ERROR ResourcesReady");
+        comes_to(&user, "deploy FATAL_ERROR Refused");
         assert_eq!(field(&user, "it", ".status.planStatus.deploy.phases[0].steps[0].status"), "FATAL_ERROR");
     }
     patch(&user, json!({"operatorVersion": {"name": "good"}, "planExecution": {"planName": "again"}}));
@@ -166,7 +167,7 @@ fn order_refusals_triggers_and_health_all_show_on_the_instance() {
     assert_eq!((field(&user, "it", ".spec.planExecution"), accepted()), Default::default());
 
     patch(&user, json!({"planExecution": {"planName": "hang"}}));
-    comes_to(&user, "hang IN_PROGRESS PlanInProgress");
+    comes_to(&user, "hang IN_PROGRESS ResourcesReady");
     patch(&user, json!({"planExecution": {"planName": ""}}));
     comes_to(&user, "hang CANCELLED ResourcesReady");
     user.kubectl("delete pod app");
@@ -181,13 +182,15 @@ fn order_refusals_triggers_and_health_all_show_on_the_instance() {
 #[test]
 #[ignore = "needs the corpus and the test bed"]
 fn what_kudo_deployed_is_adopted_and_keeps_its_pipe_output() {
-    let (user, cowsay) = (administrator(), format!("{}/cowsay", corpus().display()));
+    let user = administrator();
+    let cowsay = format!("{}/cowsay", corpus().display());
     // What KUDO leaves: labelled objects without our marks, and a status that says COMPLETE.
     user.ok(&format!("install {cowsay} --instance it --state elsewhere"));
-    user.kubectl(&format!(
-        "annotate configmaps,deployments --all {}.owner.phaseline.dev/it-",
-        user.namespace()
-    ));
+    for mark in ["owner", "uid", "store"] {
+        let key = format!("{}.{mark}.phaseline.dev/it", user.namespace());
+        user.kubectl(&format!("annotate configmaps,deployments --all {key}-"));
+    }
+    user.kubectl("delete secret it.phaseline-generated");
     let output = user.kubectl("get configmaps -o name");
     user.kubectl(&format!(r#"patch {} -p {{"data":{{"index.html":"original"}}}}"#, output.trim()));
     apply_package(&user, &cowsay);
@@ -221,5 +224,194 @@ fn replicas_with_different_selectors_both_lead_and_keep_to_their_share() {
     ));
     comes_to(&user, "deploy COMPLETE ResourcesReady");
     assert!(!blue.signal("TERM").exits(0).err.contains("deploy"));
+    delete(&user);
+}
+
+/// `PIN` goes into a Secret with a random password, by the plan `configure`, which fails if it is `bad`.
+/// `NOTE` has a plan of its own.
+fn vault(name: &str, with_child: bool) -> String {
+    let plan =
+        |tasks: &[&str]| json!({"phases": [{"name": "main", "steps": [{"name": "only", "tasks": tasks}]}]});
+    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: '{{ .Name }}'}, \
+        stringData: {password: '{{ randAlphaNum 16 }}', pin: '{{ .Params.PIN }}'}}";
+    let job = "{apiVersion: batch/v1, kind: Job, metadata: {name: '{{ .Name }}-check'}, spec: {backoffLimit: 0, \
+        template: {spec: {restartPolicy: Never, containers: [{name: c, \
+        image: '{{ if eq .Params.PIN `bad` }}fail{{ else }}check{{ end }}'}]}}}}";
+    let mut tasks = vec![
+        json!({"name": "secret", "kind": "Apply", "spec": {"resources": ["secret.yaml"]}}),
+        json!({"name": "check", "kind": "Apply", "spec": {"resources": ["job.yaml"]}}),
+        json!({"name": "nothing", "kind": "Dummy", "spec": {"done": true}}),
+    ];
+    let mut deploy = vec!["secret"];
+    if with_child {
+        tasks.push(json!({"name": "child", "kind": "KudoOperator", "spec": {"package": "inner", "instanceName": "inner"}}));
+        deploy.push("child");
+    }
+    let spec = json!({
+        "operator": {"name": name},
+        "version": "1.0.0",
+        "parameters": [
+            {"name": "PIN", "default": "1", "trigger": "configure"},
+            {"name": "NOTE", "default": "a", "trigger": "note"},
+        ],
+        "templates": {"secret.yaml": secret, "job.yaml": job},
+        "tasks": tasks,
+        "plans": {
+            "deploy": plan(&deploy),
+            "configure": plan(&["secret", "check"]),
+            "note": plan(&["nothing"]),
+            "backup": plan(&["nothing"]),
+        },
+    });
+    json!({"apiVersion": "kudo.dev/v1beta1", "kind": "OperatorVersion", "metadata": {"name": name}, "spec": spec}).to_string()
+}
+
+/// The state, the two revisions, and the conditions that are true.
+fn standing(user: &User) -> String {
+    let path = r#".status.state}/{.status.revision}/{.status.convergedRevision}/{.status.conditions[?(@.status=="True")].type"#;
+    field(user, "it", path)
+}
+
+#[test]
+#[ignore = "needs the test bed"]
+fn neither_a_backup_nor_another_update_hides_a_failed_update() {
+    let user = administrator();
+    let _controller = controller(&user, "--state state").until("Serving");
+    user.apply(&format!("{}\n---\n{INSTANCE}", vault("good", false)));
+    comes_to(&user, "deploy COMPLETE ResourcesReady");
+    assert_eq!(standing(&user), "CONVERGED/1/1/Ready Accepted");
+
+    patch(&user, json!({"parameters": {"PIN": "bad"}}));
+    comes_to(&user, "configure FATAL_ERROR PlanInFatalError");
+    patch(&user, json!({"planExecution": {"planName": "backup"}}));
+    comes_to(&user, "backup COMPLETE PlanInFatalError");
+    assert_eq!(standing(&user), "FAILED/2/1/Accepted Stalled");
+    patch(&user, json!({"parameters": {"NOTE": "b"}}));
+    comes_to(&user, "note COMPLETE PlanInFatalError");
+    assert_eq!(standing(&user), "FAILED/3/1/Accepted Stalled");
+    assert!(field(&user, "it", ".status.conditions[0].message").starts_with("plan configure failed"));
+
+    patch(&user, json!({"parameters": {"PIN": "2"}}));
+    comes_to(&user, "configure COMPLETE ResourcesReady");
+    assert_eq!(standing(&user), "CONVERGED/4/4/Ready Accepted");
+    assert_eq!(user.json("get revisions --instance it --state state")[3]["by"], "controller");
+    delete(&user);
+}
+
+#[test]
+#[ignore = "needs the test bed"]
+fn a_spec_that_is_not_in_force_is_not_ready() {
+    let user = administrator();
+    let _controller = controller(&user, "").until("Serving");
+    user.apply(&format!("{}\n---\n{INSTANCE}", version("good", POD)));
+    comes_to(&user, "deploy COMPLETE ResourcesReady");
+
+    patch(&user, json!({"operatorVersion": {"name": "missing"}}));
+    comes_to(&user, "deploy COMPLETE OperatorVersionMissing");
+    assert_eq!(standing(&user), "CONVERGED/1/1/");
+    patch(&user, json!({"operatorVersion": {"name": "good"}, "parameters": {"SIZE": "many"}}));
+    comes_to(&user, "deploy COMPLETE Refused");
+    assert_eq!(standing(&user), "CONVERGED/1/1/Stalled");
+    patch(&user, json!({"parameters": null}));
+    comes_to(&user, "deploy COMPLETE ResourcesReady");
+    delete(&user);
+}
+
+/// Gives the Instance to another share, and waits until that has taken it and its child.
+fn move_to(user: &User, team: &str, spec: Value) {
+    let uids = || ["it", "inner"].map(|name| field(user, name, ".status.instanceUid"));
+    let before = uids();
+    let change = json!({"metadata": {"labels": {"team": team}}, "spec": spec});
+    user.kubectl(&format!("patch instance it --type=merge -p {change}"));
+    eventually(|| uids().iter().zip(&before).all(|(now, before)| now != before), true);
+}
+
+#[test]
+#[ignore = "needs the test bed"]
+fn a_move_between_shares_keeps_passwords_and_hides_no_unfinished_work() {
+    let user = administrator();
+    let _red = controller(&user, "--store cluster -l team=red").until("Serving");
+    let _blue = controller(&user, "--store cluster -l team=blue").until("Serving");
+    let metadata = "name: it, labels: {team: red}, annotations: {phaseline.dev/regenerate: 'true'}";
+    let instance = INSTANCE.replace("name: it", metadata);
+    user.apply(&[vault("inner", false), vault("good", true), instance].join("\n---\n"));
+    comes_to(&user, "deploy COMPLETE ResourcesReady");
+    user.kubectl("wait instance/inner --for=condition=Ready --timeout=2m");
+    let passwords = || user.kubectl("get secrets it inner -o jsonpath={.items[*].data.password}");
+    let original = passwords();
+    assert_eq!(original.split(' ').count(), 2);
+
+    // An adoption leaves no run to show.
+    move_to(&user, "blue", json!({}));
+    comes_to(&user, "null null ResourcesReady");
+    patch(&user, json!({"planExecution": {"planName": "deploy"}}));
+    comes_to(&user, "deploy COMPLETE ResourcesReady");
+    assert_eq!(passwords(), original);
+
+    // Red still has a record of it, and the edit comes with the move.
+    move_to(&user, "red", json!({"parameters": {"PIN": "2"}}));
+    comes_to(&user, "deploy COMPLETE ResourcesReady");
+    assert_eq!(user.kubectl("get secret it -o jsonpath={.data.pin}"), "Mg==");
+
+    patch(&user, json!({"parameters": {"PIN": "bad"}}));
+    comes_to(&user, "configure FATAL_ERROR PlanInFatalError");
+    move_to(&user, "blue", json!({}));
+    comes_to(&user, "configure FATAL_ERROR PlanInFatalError");
+    patch(&user, json!({"parameters": {"PIN": "3"}}));
+    comes_to(&user, "configure COMPLETE ResourcesReady");
+    assert_eq!(passwords(), original);
+    delete(&user);
+}
+
+#[test]
+#[ignore = "needs the test bed"]
+fn an_instance_takes_over_what_the_command_installed_only_if_it_asks() {
+    let user = administrator();
+    user.write("app/operator.yaml", "{name: app, operatorVersion: 1.0.0, tasks: [{name: t, kind: Apply, \
+        spec: {resources: [a.yaml]}}], plans: {deploy: {phases: [{name: p, steps: [{name: s, tasks: [t]}]}]}}}");
+    user.write("app/params.yaml", "parameters: []");
+    user.write(
+        "app/templates/a.yaml",
+        "{apiVersion: v1, kind: Secret, metadata: {name: it}, \
+        stringData: {password: '{{ randAlphaNum 16 }}'}}",
+    );
+    user.ok("install ./app --instance it --state elsewhere");
+    let password = || user.kubectl("get secret it -o jsonpath={.data.password}");
+    let original = password();
+
+    let _controller = controller(&user, "").until("Serving");
+    apply_package(&user, "./app");
+    comes_to(&user, "null null Refused");
+    assert!(field(&user, "it", ".status.conditions[0].message").contains("elsewhere"));
+    user.kubectl("annotate instance it phaseline.dev/adopt=true");
+    comes_to(&user, "deploy COMPLETE ResourcesReady");
+    assert_eq!(password(), original);
+    delete(&user);
+}
+
+#[test]
+#[ignore = "needs the test bed"]
+fn checks_upgrade_what_the_command_installed_and_leave_an_instance_to_its_spec() {
+    let user = administrator();
+    let publish = |version: &str| {
+        let operator = format!("{{name: app, operatorVersion: {version}, plans: {{deploy: {{}}}}}}");
+        user.write(&format!("catalog/{version}/operator.yaml"), operator);
+        user.write(&format!("catalog/{version}/params.yaml"), "parameters: []");
+    };
+    let status = |name: &str| user.json(&format!("plan status --instance {name} --state state"));
+    publish("1.0.0");
+    let _controller = controller(&user, "--state state --check-interval 1s").until("Serving");
+    apply_package(&user, "./catalog/1.0.0");
+    comes_to(&user, "deploy COMPLETE ResourcesReady");
+    let policy = "--catalog catalog --auto-upgrade minor --state state";
+    user.ok(&format!("install app --instance free {policy}"));
+    user.ok(&format!("policy set --instance it {policy}"));
+    eventually(|| status("it")["policy"]["autoUpgrade"].clone(), Value::Null);
+
+    publish("1.1.0");
+    eventually(|| status("free")["operatorVersion"].clone(), "1.1.0");
+    eventually(|| user.json("upgrades list --state state")[0]["changes"][0]["instance"].clone(), "it");
+    assert_eq!(status("it")["operatorVersion"], "1.0.0");
+    assert_eq!(standing(&user), "CONVERGED/1/1/Ready Accepted");
     delete(&user);
 }

@@ -54,7 +54,7 @@ fn cowsays_pipe_holds_the_pods_file() {
 
 #[test]
 #[ignore = "needs the test bed"]
-fn the_examples_are_valid_kubernetes_and_leave_only_their_claims() {
+fn the_examples_are_valid_kubernetes_and_leave_only_their_claims_and_passwords() {
     let user = User::on_the_bed();
     for line in [
         "install examples/storefront --instance shop --create-namespace",
@@ -69,5 +69,14 @@ fn the_examples_are_valid_kubernetes_and_leave_only_their_claims() {
     let left = user
         .kubectl("get all,configmaps,secrets,pvc -l heritage=kudo -o name")
         .replace("persistentvolumeclaim/", "");
-    assert_eq!(left, "data-l-db-0\ndata-shop-ledger-db-0\nshop-ledger-backups\n");
+    let kept = [
+        "secret/l.deploy.prepare.password.password.password",
+        "secret/l.phaseline-generated",
+        "secret/shop-ledger.phaseline-generated",
+        "secret/shopledger.deploy.prepare.password.password.password",
+        "data-l-db-0",
+        "data-shop-ledger-db-0",
+        "shop-ledger-backups",
+    ];
+    assert_eq!(Vec::from_iter(left.lines()), kept);
 }

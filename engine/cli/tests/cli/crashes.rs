@@ -49,7 +49,9 @@ fn survive_kills(user: &User, rounds: u32) {
     user.ok("install ./top --instance top --create-namespace --history-limit 10000");
     let start = Instant::now();
     user.ok("plan trigger --instance top --name backup");
-    let (takes, mut dice, mut complete) = (start.elapsed(), fastrand::Rng::with_seed(1), BTreeSet::new());
+    let takes = start.elapsed();
+    let mut dice = fastrand::Rng::with_seed(1);
+    let mut complete = BTreeSet::new();
     let mut check_progress = |log: &str| {
         for line in log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()) {
             let part = format!("{} {} {}", line["instance"], line["run"], line["path"]);
@@ -58,7 +60,10 @@ fn survive_kills(user: &User, rounds: u32) {
         }
     };
 
-    let (mut hits, mut kills, mut value, mut runs) = (0, 0, "0".to_owned(), 2);
+    let mut hits = 0;
+    let mut kills = 0;
+    let mut value = "0".to_owned();
+    let mut runs = 2;
     for request in 1.. {
         let is_update = dice.bool();
         let mut line = if is_update {
@@ -66,7 +71,8 @@ fn survive_kills(user: &User, rounds: u32) {
         } else {
             "plan trigger --instance top --name backup".into()
         };
-        let (mut is_acknowledged, mut is_hit) = (false, false);
+        let mut is_acknowledged = false;
+        let mut is_hit = false;
         // The request is killed, and perhaps those who resume it.
         for _ in 0..dice.u8(1..4) {
             let command = user.start(&format!("{line} --log-format json"));
@@ -131,6 +137,10 @@ fn outlive_a_holder_that_gets(signal: &str) {
     let holder = holder.until("first/before COMPLETE");
     std::thread::sleep(Duration::from_millis(10));
     holder.signal(signal).ends();
-    guests.into_iter().for_each(|guest| drop(guest.exits(0)));
-    (0..20).for_each(|number| assert_eq!(user.history(&format!("t{number}-left-leaf")), ["deploy COMPLETE"]));
+    for guest in guests {
+        drop(guest.exits(0));
+    }
+    for number in 0..20 {
+        assert_eq!(user.history(&format!("t{number}-left-leaf")), ["deploy COMPLETE"]);
+    }
 }

@@ -11,7 +11,9 @@ fn example(name: &str) -> Command {
 #[test]
 fn the_minimal_one_deploys_once_however_often_it_is_run() {
     let user = User::new();
-    (0..2).for_each(|_| assert_eq!(user.spawn(&mut example("minimal")).exits(0).out, "deploy COMPLETE\n"));
+    for _ in 0..2 {
+        assert_eq!(user.spawn(&mut example("minimal")).exits(0).out, "deploy COMPLETE\n");
+    }
 }
 
 #[test]
@@ -30,7 +32,7 @@ fn the_controller_installs_scales_and_removes_a_ledger() {
     let _running =
         user.spawn(example("controller").env("KUBECONFIG", bed().join("kubeconfig"))).until("watching");
     user.kubectl("wait crd/ledgers.example.phaseline.dev --for=condition=Established");
-    for (replicas, summary) in [(1, "deploy COMPLETE"), (3, "scale COMPLETE")] {
+    for (replicas, summary) in [(1, "revision 1 CONVERGED"), (3, "revision 2 CONVERGED")] {
         user.apply(&format!("{{apiVersion: example.phaseline.dev/v1, kind: Ledger, metadata: {{name: l}}, spec: {{replicas: {replicas}}}}}"));
         eventually(|| user.kubectl("get ledger l -o jsonpath={.status.summary}"), summary);
     }

@@ -13,7 +13,8 @@ const REPLICA: &str = "--store cluster --lease-duration 4s --listen 0";
 fn replicas(user: &User) -> (Running, Running) {
     let leader = controller(user, REPLICA).until("Serving");
     let follower = controller(user, REPLICA).until("Listening");
-    let (url, follower) = (follower.last_word(), follower.until("standing by"));
+    let url = follower.last_word();
+    let follower = follower.until("standing by");
     assert_eq!((get(&url, "/readyz").0, get(&url, "/v1/instances").0), (200, 503));
     apply_package(user, "examples/ledger");
     (leader.until("(Job it-schema"), follower)
@@ -24,10 +25,12 @@ fn replicas(user: &User) -> (Running, Running) {
 fn when_the_leader_is_killed_the_other_finishes_and_repeats_nothing() {
     let user = administrator();
     let (leader, follower) = replicas(&user);
-    let (killed, at) = (leader.signal("KILL").exits(-1).err, Instant::now());
+    let killed = leader.signal("KILL").exits(-1).err;
+    let at = Instant::now();
     let follower = follower.until("it deploy COMPLETE");
     println!("with a lease of 4 s, the plan was complete {:.1?} after the kill", at.elapsed());
-    let (before, after) = (completed_tasks(&killed), completed_tasks(&follower.err));
+    let before = completed_tasks(&killed);
+    let after = completed_tasks(&follower.err);
     assert!(before.len() >= 3 && before.iter().all(|task| !follower.err.contains(task)), "{}", follower.err);
     assert_eq!(before.len() + after.len(), 6);
     comes_to(&user, "deploy COMPLETE ResourcesReady");
@@ -38,7 +41,8 @@ fn when_the_leader_is_killed_the_other_finishes_and_repeats_nothing() {
 fn a_leader_that_was_paused_past_its_lease_writes_nothing_when_it_wakes() {
     let user = administrator();
     let (leader, follower) = replicas(&user);
-    let (leader, follower) = (leader.signal("STOP"), follower.until("it deploy COMPLETE"));
+    let leader = leader.signal("STOP");
+    let follower = follower.until("it deploy COMPLETE");
     comes_to(&user, "deploy COMPLETE ResourcesReady");
     let store =
         follower.err.split("phaseline-system/").nth(1).unwrap().split([';', ' ']).next().unwrap().to_owned();
@@ -55,7 +59,8 @@ fn a_leader_that_was_paused_past_its_lease_writes_nothing_when_it_wakes() {
 #[test]
 #[ignore = "needs the test bed"]
 fn commands_on_two_machines_share_the_cluster_store() {
-    let (one, mut other) = (User::on_the_bed(), User::new());
+    let one = User::on_the_bed();
+    let mut other = User::new();
     other.options.clone_from(&one.options);
     let store = format!("--store cluster --store-namespace {}", one.namespace());
     one.ok(&format!("install examples/ledger --instance l --no-wait {store}"));

@@ -19,7 +19,9 @@ fn plans_finish_through_resets_hangs_throttling_errors_and_expired_watches() {
     let mut harms = [Harm::Reset, Harm::LostReply, Harm::TooMany, Harm::Status(500), Harm::Status(503)]
         .into_iter()
         .cycle();
-    let (mut dice, mut has_hung, mut watches) = (fastrand::Rng::with_seed(1), false, 0);
+    let mut dice = fastrand::Rng::with_seed(1);
+    let mut has_hung = false;
+    let mut watches = 0;
     let proxy = Proxy::start(move |request| {
         if request.contains("watch=true") {
             watches += 1;
@@ -33,7 +35,8 @@ fn plans_finish_through_resets_hangs_throttling_errors_and_expired_watches() {
             (dice.u8(..5) == 0).then(|| harms.next().unwrap())
         }
     });
-    let (direct, mut user) = (User::on_the_bed(), User::new());
+    let direct = User::on_the_bed();
+    let mut user = User::new();
     user.write(".kube/config", proxy.kubeconfig());
     user.options = vec!["-n".into(), direct.namespace().into()];
     write_family(&user);
@@ -61,7 +64,8 @@ fn plans_finish_through_resets_hangs_throttling_errors_and_expired_watches() {
 #[ignore = "needs the test bed"]
 fn a_minute_without_the_server_causes_no_storm_among_1000_instances() {
     const INSTANCES: usize = 1000;
-    let (user, is_gone) = (User::on_the_bed(), Arc::new(AtomicBool::new(false)));
+    let user = User::on_the_bed();
+    let is_gone = Arc::new(AtomicBool::new(false));
     let switch = is_gone.clone();
     let proxy = Proxy::start(move |_| switch.load(Ordering::Relaxed).then_some(Harm::Reset));
     write_family(&user);
@@ -88,7 +92,8 @@ fn a_minute_without_the_server_causes_no_storm_among_1000_instances() {
     assert!(!all.is_finished());
     is_gone.store(false, Ordering::Relaxed);
 
-    let (back, during) = (Instant::now(), proxy.take_log().into_iter().flatten().count());
+    let back = Instant::now();
+    let during = proxy.take_log().into_iter().flatten().count();
     runtime.block_on(all).unwrap().unwrap();
     println!("{during} requests during the outage; all was complete {:.0?} after it", back.elapsed());
     assert!(during < 2 * INSTANCES, "{during}");

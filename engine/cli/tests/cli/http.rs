@@ -27,7 +27,8 @@ pub fn get(url: &str, path: &str) -> (u16, String) {
 fn status_history_transitions_and_metrics_are_served_read_only() {
     let user = User::simulating();
     let serve = user.start("serve --listen 0").until("Listening on http://127.0.0.1:");
-    let (url, _serve) = (serve.last_word(), serve.until("Serving"));
+    let url = serve.last_word();
+    let _serve = serve.until("Serving");
     let mut events =
         BufReader::new(ask(&url, "GET /v1/transitions?instance=b", "localhost")).lines().map(Result::unwrap);
     assert!(events.next().unwrap().contains("200"));

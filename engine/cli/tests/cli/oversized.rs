@@ -41,7 +41,9 @@ pub fn write(folder: &Path) -> Vec<(&'static str, &'static str)> {
             .unwrap()
             .success()
     );
-    (0..10_000).for_each(|n| write(&format!("many/templates/{n}"), ""));
+    for n in 0..10_000 {
+        write(&format!("many/templates/{n}"), "");
+    }
     package("deep-yaml", &format!("x: {}", "[".repeat(1 << 20)), "");
     package("aliases", &format!("a0: &a0 x\n{laughs}"), "");
     package("nodes", &format!("x: [{}]", "1,".repeat(7 << 20)), "");
@@ -72,9 +74,9 @@ pub fn write(folder: &Path) -> Vec<(&'static str, &'static str)> {
     package("steps", "", "{{ range until 9999 }}{{ range until 9999 }}{{ end }}{{ end }}");
     package("output", "", r#"{{ range until 9999 }}{{ repeat 1000000 "x" }}{{ end }}"#);
     package("doubling", "", r#"{{ $x := "x" }}{{ range until 99 }}{{ $x = print $x $x }}{{ end }}"#);
-    (0..20).for_each(|n| {
+    for n in 0..20 {
         parent(&format!("deep{n}"), vec![if n == 19 { "small".into() } else { format!("deep{}", n + 1) }])
-    });
+    }
     parent("wide", vec!["branch".into(); 100]);
     parent("branch", vec!["small".into(); 100]);
     huge("values.yaml", 1 << 30);

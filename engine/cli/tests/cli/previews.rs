@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::crashes::write_family;
 use crate::user::User;
 
 fn lines(list: &Value, fields: &[&str]) -> Vec<String> {
@@ -13,10 +14,12 @@ fn lines(list: &Value, fields: &[&str]) -> Vec<String> {
 
 /// `world` gives all that a dry run must leave alone, beside the state.
 fn dry_runs_foresee_and_change_nothing(user: &User, world: impl Fn() -> String) {
+    // Before the install there is no store, and so no export.
+    let state = || user.start("export").ends().out;
     let preview = |line: &str| {
-        let before = (user.ok("export"), world());
+        let before = (state(), world());
         let preview = user.json(&format!("{line} --instance s --dry-run"));
-        assert_eq!((user.ok("export"), world()), before);
+        assert_eq!((state(), world()), before);
         preview
     };
     let install = preview("install examples/storefront --create-namespace");
@@ -95,6 +98,53 @@ fn drift_shows_what_others_did_until_deploy_puts_it_back() {
     assert!(![&*generated, "aHVudGVyMg"].iter().any(|secret| drift.to_string().contains(secret)));
     user.ok("plan trigger --instance a --name deploy");
     assert_eq!((user.json("get objects --instance a --drift"), password()), (json!([]), generated));
+}
+
+#[test]
+#[ignore = "needs the test bed"]
+fn drift_is_found_in_a_child_and_in_an_object_that_uses_the_time() {
+    let user = User::on_the_bed();
+    write_family(&user);
+    user.write(
+        "leaf/templates/after.yaml",
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: stamp}, data: {at: '{{ now }}', v: mine} }",
+    );
+    user.ok("install ./top --instance top --create-namespace");
+    // A later run has another `now`.
+    user.ok("plan trigger --instance top-left-leaf --name backup");
+    let check = "get objects --instance top --drift --exit-code";
+    assert_eq!(user.ok(check), "Nothing has drifted.\n");
+
+    user.kubectl(r#"patch configmap stamp -p {"data":{"v":"theirs"}}"#);
+    let shown = user.exits(1, check).out;
+    assert!(
+        shown.starts_with("top-left-leaf: ConfigMap stamp: edited\n") && shown.contains("theirs"),
+        "{shown}"
+    );
+    assert_eq!(
+        lines(&user.json("get objects --instance top --drift"), &["instance", "drift"]),
+        ["top-left-leaf edited"]
+    );
+}
+
+#[test]
+fn drift_that_cannot_be_known_is_not_called_none() {
+    let user = User::simulating();
+    write_family(&user);
+    user.ok("install ./top --instance top");
+    let check = "get objects --instance top --drift --exit-code";
+    assert_eq!(user.ok(check), "Nothing has drifted.\n");
+
+    user.write(
+        "faults.yaml",
+        "requests: [{verb: get, name: top-right-after, error: fatal, message: denied}]",
+    );
+    let shown = user.exits(1, &format!("{check} --faults faults.yaml")).out;
+    assert!(
+        shown.starts_with("top-right: ConfigMap top-right-after: unknown\n") && shown.contains("denied"),
+        "{shown}"
+    );
+    assert_eq!(user.ok("get objects --instance top --drift --faults faults.yaml"), shown);
 }
 
 #[test]

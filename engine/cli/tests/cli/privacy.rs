@@ -69,7 +69,8 @@ fn no_marker_shows(user: &User, failures: usize) {
     assert!(diff.contains("Secret"), "{diff}");
     is_clean(&diff, &[SECRET, ENCODED]);
 
-    let (mut all, mut failed) = (run(&format!("update -p COUNT={VALUE}")).out, 0);
+    let mut all = run(&format!("update -p COUNT={VALUE}")).out;
+    let mut failed = 0;
     for fault in ["data", "type", "yaml", "function", "range", "label", "number"] {
         is_clean(&run(&format!("update -p BREAK={fault} --dry-run")).out, &[SECRET, ENCODED]);
         let ran = run(&format!("update -p BREAK={fault}"));

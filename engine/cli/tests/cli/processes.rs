@@ -13,7 +13,8 @@ pub fn completed_tasks(progress: &str) -> BTreeSet<&str> {
 fn killed_and_resumed<T: PartialEq + std::fmt::Debug>(user: &User, options: &str, look: impl Fn() -> T) {
     let install = user.start(&format!("install examples/ledger --instance l --create-namespace{options}"));
     let killed = install.until("(Job l-schema").signal("KILL").exits(-1);
-    let (before, before_tasks) = (look(), completed_tasks(&killed.err));
+    let before = look();
+    let before_tasks = completed_tasks(&killed.err);
     assert_eq!(user.history("l"), ["deploy IN_PROGRESS"]);
     let resumed = user.exits(0, "resume");
     assert!(
@@ -87,6 +88,10 @@ fn twenty_commands_at_once_all_succeed() {
     let running: Vec<_> = (0..20)
         .map(|number| user.start(&format!("install examples/storefront/cache --instance c{number}")))
         .collect();
-    running.into_iter().for_each(|command| drop(command.exits(0)));
-    (0..20).for_each(|number| assert_eq!(user.history(&format!("c{number}")), ["deploy COMPLETE"]));
+    for command in running {
+        drop(command.exits(0));
+    }
+    for number in 0..20 {
+        assert_eq!(user.history(&format!("c{number}")), ["deploy COMPLETE"]);
+    }
 }

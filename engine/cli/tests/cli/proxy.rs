@@ -39,15 +39,19 @@ fn broken() -> Response {
 impl Proxy {
     /// `harm` is given the method and the URL.
     pub fn start(harm: impl FnMut(&str) -> Option<Harm> + Send + 'static) -> Self {
-        let (runtime, harm) = (tokio::runtime::Runtime::new().unwrap(), Arc::new(Mutex::new(harm)));
-        let (log, cut) = (Arc::new(Mutex::new(Vec::new())), Arc::new(tokio::sync::Notify::new()));
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        let harm = Arc::new(Mutex::new(harm));
+        let log = Arc::new(Mutex::new(Vec::new()));
+        let cut = Arc::new(tokio::sync::Notify::new());
         let url = runtime.block_on(async {
             let kubeconfig = Kubeconfig::read_from(bed().join("kubeconfig")).unwrap();
             let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default())
                 .await
                 .unwrap();
             config.default_retry = false;
-            let (client, log, cut) = (kube::Client::try_from(config).unwrap(), log.clone(), cut.clone());
+            let client = kube::Client::try_from(config).unwrap();
+            let log = log.clone();
+            let cut = cut.clone();
             let answer = move |request: Request| {
                 let harm = harm.lock().unwrap()(&format!("{} {}", request.method(), request.uri()));
                 log.lock().unwrap().push(harm);

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::user::{User, project};
 
-fn fixture(name: &str) -> String {
+pub fn fixture(name: &str) -> String {
     project().join("engine/cli/tests/fixtures").join(name).display().to_string()
 }
 
@@ -39,7 +39,9 @@ fn a_folder_of_format_1_opens_and_its_run_finishes() {
 #[test]
 fn an_export_of_format_1_is_imported_and_its_run_finishes() {
     let user = User::simulating();
-    (0..2).for_each(|_| drop(user.ok(&format!("import {}", fixture("format-1.jsonl")))));
+    for _ in 0..2 {
+        drop(user.ok(&format!("import {}", fixture("format-1.jsonl"))));
+    }
     finishes_the_fixture(&user);
     let told = user.exits(2, &format!("import {}", fixture("format-1.jsonl"))).err;
     assert!(told.contains("differs") && told.contains("with --state"), "{told}");
@@ -47,9 +49,10 @@ fn an_export_of_format_1_is_imported_and_its_run_finishes() {
 
 #[test]
 fn an_export_that_is_newer_cut_or_damaged_is_refused_whole() {
-    let (user, good) = (User::simulating(), fs::read_to_string(fixture("format-1.jsonl")).unwrap());
+    let user = User::simulating();
+    let good = fs::read_to_string(fixture("format-1.jsonl")).unwrap();
     for (text, expected) in [
-        (good.replacen(r#""format":1"#, r#""format":2"#, 1), "format 2"),
+        (good.replacen(r#""format":1"#, r#""format":3"#, 1), "format 3"),
         (good.lines().take(3).collect::<Vec<_>>().join("\n"), "the file has 2"),
         (good[..good.len() - 9].to_owned(), "damaged"),
         (good.replace("postgrest", "altered"), "altered"),
@@ -64,7 +67,7 @@ fn an_export_that_is_newer_cut_or_damaged_is_refused_whole() {
 #[test]
 fn a_newer_or_damaged_folder_is_refused_untouched() {
     for (harm, expected) in [
-        ("echo 2 > s/db/format", "format 2"),
+        ("echo 3 > s/db/format", "format 3"),
         ("rm s/db/db", "damaged"),
         ("rm -r s/db", "damaged"),
         (": > s/db/db", "damaged"),
@@ -104,7 +107,8 @@ fn a_run_in_flight_moves_from_sled_to_the_cluster_and_back() {
 fn a_full_disk_stops_work_and_loses_nothing_that_was_acknowledged() {
     let user = User::simulating();
     user.ok("install examples/ledger --instance l --state s");
-    let (mut acknowledged, mut failures) = (Value::from("latest"), 0);
+    let mut acknowledged = Value::from("latest");
+    let mut failures = 0;
     for room in [None, Some(0), Some(4), Some(16), Some(64)] {
         let size = fs::metadata(user.path("s/db/db")).unwrap().len();
         let limit = format!("trap '' XFSZ; ulimit -f {}", room.map_or(0, |room| size / 512 + room));

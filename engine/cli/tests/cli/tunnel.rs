@@ -11,7 +11,8 @@ use crate::user::{User, bed};
 
 /// Leads to `server` whatever it is asked, and tells the first line of each request.
 fn tunnel(server: String) -> (SocketAddr, Receiver<String>) {
-    let (listener, (tell, asked)) = (TcpListener::bind("127.0.0.1:0").unwrap(), channel());
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (tell, asked) = channel();
     let address = listener.local_addr().unwrap();
     spawn(move || {
         for mut client in listener.incoming().flatten() {
@@ -21,7 +22,8 @@ fn tunnel(server: String) -> (SocketAddr, Receiver<String>) {
             _ = client.write_all(b"HTTP/1.1 200 OK\r\n\r\n");
             let server = TcpStream::connect(&server).unwrap();
             for (from, to) in [(&client, &server), (&server, &client)] {
-                let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
+                let mut from = from.try_clone().unwrap();
+                let mut to = to.try_clone().unwrap();
                 spawn(move || copy(&mut from, &mut to));
             }
         }
@@ -34,7 +36,8 @@ fn tunnel(server: String) -> (SocketAddr, Receiver<String>) {
 fn https_proxy_is_used_unless_no_proxy_lists_the_cluster() {
     let cluster = Kubeconfig::read_from(bed().join("kubeconfig")).unwrap().clusters.remove(0).cluster;
     let server = cluster.unwrap().server.unwrap().replace("https://", "");
-    let (user, (proxy, asked)) = (User::on_the_bed(), tunnel(server.clone()));
+    let user = User::on_the_bed();
+    let (proxy, asked) = tunnel(server.clone());
     let behind = |line| user.shell(&format!("export HTTPS_PROXY=http://{proxy}\n{line}")).exits(0);
     user.ok("package new app");
 

@@ -205,7 +205,8 @@ impl Running {
 
     /// The status is -1 if it was killed.
     pub fn ends(mut self) -> Ran {
-        let (mut out, mut stdout) = (String::new(), self.child.stdout.take().unwrap());
+        let mut out = String::new();
+        let mut stdout = self.child.stdout.take().unwrap();
         std::thread::scope(|scope| {
             scope.spawn(|| stdout.read_to_string(&mut out).unwrap());
             self.stderr.read_to_string(&mut self.err).unwrap();

@@ -7,9 +7,9 @@ use phaseline::{Cluster, Error, InstanceId, ObjectRef, Status};
 use serde_json::{Map, Value, json};
 
 use super::package::Versions;
-use super::reconcile::{recorded, versions_namespace};
+use super::requests::recorded;
 use super::resource::{API_VERSION, FINALIZER, Resource, entries, text};
-use super::{Context, Controller};
+use super::{Context, Controller, takeover};
 use crate::transport::JSON;
 
 const PARENT: &str = "phaseline.dev/parent";
@@ -26,16 +26,14 @@ pub async fn owner(
     }
     let Some(parent) = parent else { return Ok(None) };
     let Some(parent) = Resource::get(cluster, &id.sibling(parent)).await? else { return Ok(None) };
-    let selects = |key: &str| {
-        controller
-            .selector
-            .split(|c: char| !c.is_alphanumeric() && !"-_./".contains(c))
-            .any(|word| word == key)
-    };
-    let inherited = entries(&parent.live["metadata"]["labels"]).filter(|(key, _)| selects(key));
-    let mut labels: Map<_, _> = inherited.map(|(key, value)| (key.clone(), value.clone())).collect();
+    let mut labels = share_labels(controller, &parent);
     labels.insert(PARENT.into(), parent.id.name.as_str().into());
-    let metadata = json!({"name": id.name, "labels": labels, "ownerReferences": [parent.as_owner()], "finalizers": [FINALIZER]});
+    let metadata = json!({
+        "name": id.name,
+        "labels": labels,
+        "ownerReferences": [parent.as_owner()],
+        "finalizers": [FINALIZER],
+    });
     let child = json!({"apiVersion": API_VERSION, "kind": "Instance", "metadata": metadata, "spec": {}});
     let all = ObjectRef::new(API_VERSION, "Instance", Some(&id.namespace), "");
     match cluster
@@ -50,13 +48,34 @@ pub async fn owner(
     }
 }
 
-pub async fn show(context: &Context, parent: &InstanceId, status: &InstanceStatus) -> Result<(), Error> {
-    for child in status.children.iter().map(|name| parent.sibling(name)) {
-        if recorded(&context.engine, &child)
-            .await?
-            .is_some_and(|child| child.parent.as_ref() == Some(&parent.name) && !child.uninstalling)
-        {
-            owner(&context.controller, &child, Some(&parent.name)).await?;
+/// The labels of an Instance that the controller's selector mentions.
+fn share_labels(controller: &Controller, resource: &Resource) -> Map<String, Value> {
+    let is_separator = |c: char| !c.is_alphanumeric() && !"-_./".contains(c);
+    let is_mentioned = |key: &str| controller.selector.split(is_separator).any(|word| word == key);
+    let labels = entries(&resource.live["metadata"]["labels"]).filter(|(key, _)| is_mentioned(key));
+    labels.map(|(key, value)| (key.clone(), value.clone())).collect()
+}
+
+/// Makes sure that each child has an Instance, and that it is in the same share as its parent.
+pub async fn show(context: &Context, parent: &Resource<'_>, status: &InstanceStatus) -> Result<(), Error> {
+    let controller = &context.controller;
+    let parent_name = Some(parent.id.name.as_str());
+    for id in status.children.iter().map(|name| parent.id.sibling(name)) {
+        let child = recorded(&context.engine, &id).await?;
+        if !child.is_some_and(|child| child.parent.as_deref() == parent_name && !child.uninstalling) {
+            continue;
+        }
+        let Some(mut child) = Resource::get(&controller.cluster, &id).await? else {
+            owner(controller, &id, parent_name).await?;
+            continue;
+        };
+        let mut wanted = share_labels(controller, parent);
+        let present = share_labels(controller, &child);
+        if child.owner() == parent_name && present != wanted {
+            for (key, _) in present {
+                wanted.entry(key).or_insert(Value::Null);
+            }
+            child.patch(json!({"metadata": {"labels": wanted}})).await?;
         }
     }
     Ok(())
@@ -74,14 +93,15 @@ pub async fn mirror(
         &resource.id.sibling(status.parent.as_deref().unwrap_or("")),
     )
     .await?;
-    let namespace = versions_namespace(parent.as_ref().unwrap_or(resource)).to_owned();
+    let namespace = parent.as_ref().unwrap_or(resource).versions_namespace().to_owned();
     let name = Versions::of(context, &namespace).await?.name_of(
         &status.operator,
         &status.operator_version,
         status.app_version.as_deref(),
     );
-    let (spec, values, mut patch) =
-        (&resource.live["spec"], context.engine.params(&resource.id).await?, json!({}));
+    let spec = &resource.live["spec"];
+    let values = context.engine.params(&resource.id).await?;
+    let mut patch = json!({});
     if let Some(name) = name.filter(|name| spec["operatorVersion"]["name"] != **name) {
         patch["operatorVersion"] =
             json!({"name": name, "namespace": Some(&namespace).filter(|it| **it != resource.id.namespace)});
@@ -121,22 +141,29 @@ pub async fn sort_out(context: &Context, resource: &mut Resource<'_>) -> Result<
     {
         return Ok(Stray::Root);
     }
-    let is_adopting = |status: &InstanceStatus| {
-        status.queued.iter().any(|plan| plan == "adopt")
-            || status.run.as_ref().is_some_and(|run| run.plan == "adopt" && run.status != Status::Complete)
-    };
+    let shows_a_child = !labels[PARENT].is_null();
+    let Some(owner) = recorded(&context.engine, &owner).await? else { return Ok(Stray::Undecided) };
     // After a deploy that KUDO left unfinished, it is that plan which makes the children.
-    let status = recorded(&context.engine, &owner)
-        .await?
-        .filter(|status| !is_adopting(status) && (status.owed.is_none() || !labels[PARENT].is_null()));
-    Ok(match status {
-        Some(status) if status.children.contains(&resource.id.name) => Stray::Undecided,
-        Some(_) if labels[PARENT].is_null() => Stray::Root,
-        Some(_) => {
-            resource.set_finalizer(false).await?;
-            context.controller.cluster.delete(&ObjectRef::of(&resource.live), resource.uid(), None).await?;
-            Stray::Deleted
-        }
-        None => Stray::Undecided,
-    })
+    let may_be_deployed = owner.owed.is_some() && !shows_a_child;
+    // A stale record does not tell which children there are, and deleting one would delete its objects.
+    if is_adopting(&owner)
+        || may_be_deployed
+        || owner.children.contains(&resource.id.name)
+        || takeover::has_stale_root(context, &owner).await?
+    {
+        return Ok(Stray::Undecided);
+    }
+    if !shows_a_child {
+        return Ok(Stray::Root);
+    }
+    resource.set_finalizer(false).await?;
+    context.controller.cluster.delete(&ObjectRef::of(&resource.live), resource.uid(), None).await?;
+    Ok(Stray::Deleted)
+}
+
+fn is_adopting(status: &InstanceStatus) -> bool {
+    const ADOPT: &str = "adopt";
+    status.queued.iter().any(|plan| plan == ADOPT)
+        || status.failures.iter().any(|failure| failure.plan == ADOPT)
+        || status.run.as_ref().is_some_and(|run| run.plan == ADOPT && run.status != Status::Complete)
 }

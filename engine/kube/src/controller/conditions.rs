@@ -1,29 +1,58 @@
-//! The conditions: `Accepted` is about the spec, `Ready` about what runs, and `Stalled` tells
+//! The conditions: `Accepted` is about the spec, `Ready` about the whole instance, and `Stalled` tells
 //! GitOps tools that waiting will not help.
+//!
+//! They derive from the instance's state and never from its latest run, which may be a backup.
 
 use std::time::SystemTime;
 
 use phaseline::status::InstanceStatus;
-use phaseline::{Cause, Engine, Error, InstanceId, Status};
+use phaseline::{Engine, Error, InstanceId, State, Status};
 use serde_json::{Value, json};
 
 use super::plan_status::stamp;
 use super::resource::items;
 
-/// Why a condition is not true.
-#[derive(Clone)]
-pub struct Lack {
-    pub reason: &'static str,
-    pub message: String,
+const LONGEST_MESSAGE: usize = 4000;
+
+/// The `reason` of a condition that is not as it should be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+pub enum Reason {
+    OperatorVersionMissing,
+    Refused,
+    NotInstalled,
+    PlanInProgress,
+    PlanInFatalError,
+    PlanCancelled,
+    ResourceNotReady,
 }
 
-impl Lack {
-    pub fn new(reason: &'static str, message: impl ToString) -> Self {
-        Self { reason, message: message.to_string().chars().take(4000).collect() }
+/// Why an Instance is not accepted, or not ready.
+#[derive(Clone)]
+pub struct ConditionReason {
+    reason: Reason,
+    message: String,
+}
+
+impl ConditionReason {
+    pub fn new(reason: Reason, message: impl ToString) -> Self {
+        Self { reason, message: message.to_string().chars().take(LONGEST_MESSAGE).collect() }
+    }
+
+    /// For a plan that must complete, and has not.
+    pub fn of_plan(plan: &str, status: Status, detail: Option<&str>) -> Self {
+        let (reason, how) = match status {
+            Status::FatalError => (Reason::PlanInFatalError, "failed"),
+            Status::Cancelled => (Reason::PlanCancelled, "was cancelled"),
+            _ => (Reason::PlanInProgress, "is running"),
+        };
+        match detail {
+            Some(detail) => Self::new(reason, format!("plan {plan} {how}: {detail}")),
+            None => Self::new(reason, format!("plan {plan} {how}")),
+        }
     }
 
     fn stalls(&self) -> bool {
-        ["Refused", "PlanInFatalError", "PlanCancelled"].contains(&self.reason)
+        matches!(self.reason, Reason::Refused | Reason::PlanInFatalError | Reason::PlanCancelled)
     }
 }
 
@@ -35,56 +64,93 @@ pub fn is_refused(resource: &Value) -> bool {
     find(&resource["status"], "Accepted")["status"] == "False"
 }
 
-/// `None` if the instance is ready.
-pub async fn readiness(
-    engine: &Engine,
-    id: &InstanceId,
-    status: &InstanceStatus,
-) -> Result<Option<Lack>, Error> {
-    if let Some(run) = &status.run {
-        let mut steps = run.phases.iter().flat_map(|phase| &phase.steps);
-        let detail = run
-            .message
-            .as_ref()
-            .or_else(|| steps.find_map(|step| step.message.as_ref()))
-            .map_or(String::new(), |it| format!(": {it}"));
-        let lack =
-            |reason, how: &str| Ok(Some(Lack::new(reason, format!("plan {} {how}{detail}", run.plan))));
-        // A backup that has failed says nothing about the service.
-        let matters = run.cause != Cause::Trigger || status.owed.as_ref() == Some(&run.plan);
-        match run.status {
-            Status::Pending | Status::InProgress => return lack("PlanInProgress", "is running"),
-            Status::FatalError if matters => return lack("PlanInFatalError", "failed"),
-            Status::Cancelled if matters => return lack("PlanCancelled", "was cancelled"),
-            _ => {}
+/// Why the instance has not converged, or `None` if it has.
+pub fn of_state(status: &InstanceStatus) -> Option<ConditionReason> {
+    if status.state == State::Converged {
+        return None;
+    }
+    if let Some(failure) = status.failures.first() {
+        return Some(ConditionReason::of_plan(&failure.plan, failure.status, failure.message.as_deref()));
+    }
+    Some(match &status.run {
+        Some(run) if matches!(run.status, Status::Pending | Status::InProgress) => {
+            let mut steps = run.phases.iter().flat_map(|phase| &phase.steps);
+            let detail = steps.find_map(|step| step.message.as_deref());
+            ConditionReason::of_plan(&run.plan, run.status, detail)
         }
-    }
-    if let Some(plan) = &status.owed {
-        return Ok(Some(Lack::new("PlanInFatalError", format!("plan {plan} has not completed"))));
-    }
-    let unhealthy: Vec<_> =
-        engine.unhealthy(id).await?.iter().map(|it| format!("{}: {}", it.object, it.reason)).collect();
-    Ok((!unhealthy.is_empty()).then(|| Lack::new("ResourceNotReady", unhealthy.join("; "))))
+        _ => ConditionReason::new(Reason::PlanInProgress, "a plan waits for its turn"),
+    })
 }
 
-pub fn all(old: &Value, generation: &Value, accepted: Option<&Lack>, ready: Option<&Lack>) -> Vec<Value> {
-    let condition = |kind: &str, holds: bool, lack: Option<&Lack>, otherwise: &str| {
-        let (status, old) = (if holds { "True" } else { "False" }, find(old, kind));
-        let since = old["lastTransitionTime"]
-            .as_str()
-            .filter(|_| old["status"] == status)
-            .map_or_else(|| stamp(SystemTime::now()), str::to_owned);
-        let (reason, message) = lack.map_or((otherwise, ""), |lack| (lack.reason, &lack.message));
-        json!({"type": kind, "status": status, "reason": reason, "message": message, "observedGeneration": generation, "lastTransitionTime": since})
+/// Why the workloads are not healthy, or `None` if they are.
+pub async fn of_health(engine: &Engine, id: &InstanceId) -> Result<Option<ConditionReason>, Error> {
+    let unhealthy = engine.unhealthy(id).await?;
+    if unhealthy.is_empty() {
+        return Ok(None);
+    }
+    let lines: Vec<_> = unhealthy.iter().map(|each| format!("{}: {}", each.object, each.reason)).collect();
+    Ok(Some(ConditionReason::new(Reason::ResourceNotReady, lines.join("; "))))
+}
+
+/// `not_accepted` is about the spec, and `not_ready` about what the engine has in force.
+///
+/// Every condition bears the present generation. So while the spec is not in force, `Ready` is false,
+/// however well the last good spec runs.
+pub fn all(
+    old: &Value,
+    generation: &Value,
+    not_accepted: Option<&ConditionReason>,
+    not_ready: Option<&ConditionReason>,
+) -> Vec<Value> {
+    let condition = |kind: &str, status: &str, reason: &str, message: &str| {
+        let old = find(old, kind);
+        let since = match old["lastTransitionTime"].as_str() {
+            Some(since) if old["status"] == status => since.to_owned(),
+            _ => stamp(SystemTime::now()),
+        };
+        json!({
+            "type": kind,
+            "status": status,
+            "reason": reason,
+            "message": message,
+            "observedGeneration": generation,
+            "lastTransitionTime": since,
+        })
     };
-    let stalled = accepted
-        .into_iter()
-        .chain(ready)
-        .find(|lack| lack.stalls())
-        .map(|lack| condition("Stalled", true, Some(lack), ""));
-    let always = [
-        condition("Ready", ready.is_none(), ready, "ResourcesReady"),
-        condition("Accepted", accepted.is_none(), accepted, "Accepted"),
+    let true_unless = |kind: &str, obstacle: Option<&ConditionReason>, good_reason: &str| match obstacle {
+        Some(obstacle) => condition(kind, "False", obstacle.reason.into(), &obstacle.message),
+        None => condition(kind, "True", good_reason, ""),
+    };
+    let mut conditions = vec![
+        true_unless("Ready", not_accepted.or(not_ready), "ResourcesReady"),
+        true_unless("Accepted", not_accepted, "Accepted"),
     ];
-    always.into_iter().chain(stalled).collect()
+    if let Some(obstacle) = not_accepted.into_iter().chain(not_ready).find(|obstacle| obstacle.stalls()) {
+        conditions.push(condition("Stalled", "True", obstacle.reason.into(), &obstacle.message));
+    }
+    conditions
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shown(not_accepted: Option<Reason>, not_ready: Option<Reason>) -> String {
+        let not_accepted = not_accepted.map(|reason| ConditionReason::new(reason, ""));
+        let not_ready = not_ready.map(|reason| ConditionReason::new(reason, ""));
+        let conditions = all(&Value::Null, &json!(2), not_accepted.as_ref(), not_ready.as_ref());
+        let line = |condition: &Value| format!("{}={}", condition["type"], condition["status"]);
+        conditions.iter().map(line).collect::<Vec<_>>().join(" ").replace('"', "")
+    }
+
+    #[test]
+    fn a_spec_that_is_not_in_force_is_never_ready_and_hides_no_failure() {
+        let missing = Some(Reason::OperatorVersionMissing);
+        let failed = Some(Reason::PlanInFatalError);
+        assert_eq!(shown(None, None), "Ready=True Accepted=True");
+        assert_eq!(shown(None, failed), "Ready=False Accepted=True Stalled=True");
+        assert_eq!(shown(missing, None), "Ready=False Accepted=False");
+        assert_eq!(shown(missing, failed), "Ready=False Accepted=False Stalled=True");
+        assert_eq!(shown(Some(Reason::Refused), None), "Ready=False Accepted=False Stalled=True");
+    }
 }

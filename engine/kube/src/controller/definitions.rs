@@ -20,33 +20,52 @@ pub fn definitions() -> Vec<Value> {
         "parameters": texts("The values that differ from the defaults."),
         "planExecution": open(json!({"planName": text("Set it to run that plan, and clear it to cancel. It is cleared when the plan ends.")})),
     });
-    let columns = [
-        ("Version", ".spec.operatorVersion.name"),
-        ("Plan", ".status.plan"),
-        ("Status", ".status.status"),
-        ("Ready", &ready("status")),
-        ("Reason", &ready("reason")),
+    let number =
+        |description: &str| json!({"type": "integer", "format": "int64", "description": description});
+    let status = json!({
+        "state": text("CONVERGED, FAILED or IN_PROGRESS: how the plans stand that the revision calls for."),
+        "revision": number("The revision that is desired. Each accepted change makes a new one."),
+        "convergedRevision": number("The last revision whose plans have all completed."),
+        "observedGeneration": number("The generation that the conditions are about."),
+        "acceptedGeneration": number("The last generation whose spec was put in force."),
+        "acceptedOperatorVersion": text("The OperatorVersion that it named."),
+        "plan": text("The plan of the current or latest run."),
+        "status": text("The status of that run."),
+    });
+    let instance_columns = vec![
+        column("Version", "string", ".spec.operatorVersion.name"),
+        column("State", "string", ".status.state"),
+        column("Revision", "integer", ".status.revision"),
+        column("Converged", "integer", ".status.convergedRevision"),
+        column("Plan", "string", ".status.plan"),
+        column("Status", "string", ".status.status"),
+        column("Ready", "string", &ready("status")),
+        column("Reason", "string", &ready("reason")),
     ];
+    let version_columns = vec![
+        column("Operator", "string", ".spec.operator.name"),
+        column("Version", "string", ".spec.version"),
+        column("App", "string", ".spec.appVersion"),
+    ];
+    let operator_columns = vec![column("Description", "string", ".spec.description")];
     vec![
-        definition("Operator", operator, &[("Description", ".spec.description")]),
-        definition(
-            "OperatorVersion",
-            version,
-            &[("Operator", ".spec.operator.name"), ("Version", ".spec.version"), ("App", ".spec.appVersion")],
-        ),
-        definition("Instance", instance, &columns),
+        definition("Operator", operator, json!({}), operator_columns),
+        definition("OperatorVersion", version, json!({}), version_columns),
+        definition("Instance", instance, status, instance_columns),
     ]
+}
+
+fn column(name: &str, value_type: &str, path: &str) -> Value {
+    json!({"name": name, "type": value_type, "jsonPath": path})
 }
 
 fn open(properties: Value) -> Value {
     json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": properties})
 }
 
-fn definition(kind: &str, spec: Value, columns: &[(&str, &str)]) -> Value {
+fn definition(kind: &str, spec: Value, status: Value, mut columns: Vec<Value>) -> Value {
     let singular = kind.to_lowercase();
-    let columns =
-        columns.iter().map(|(name, path)| json!({"name": name, "type": "string", "jsonPath": path}));
-    let age = json!({"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"});
+    columns.push(column("Age", "date", ".metadata.creationTimestamp"));
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -60,8 +79,8 @@ fn definition(kind: &str, spec: Value, columns: &[(&str, &str)]) -> Value {
                 "served": true,
                 "storage": true,
                 "subresources": if kind == "Instance" { json!({"status": {}}) } else { json!({}) },
-                "additionalPrinterColumns": columns.chain([age]).collect::<Vec<_>>(),
-                "schema": {"openAPIV3Schema": open(json!({"spec": open(spec), "status": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}))},
+                "additionalPrinterColumns": columns,
+                "schema": {"openAPIV3Schema": open(json!({"spec": open(spec), "status": open(status)}))},
             }],
         },
     })

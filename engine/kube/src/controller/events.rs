@@ -12,7 +12,8 @@ use crate::transport::in_time;
 /// An Event is a courtesy, so a failure to record one is only logged.
 pub async fn record(context: &Context, resource: &Resource<'_>, kind: EventType, reason: &str, note: &str) {
     const MAX_NOTE: usize = 1000;
-    let (id, note) = (&resource.id, &note[..note.floor_char_boundary(MAX_NOTE)]);
+    let id = &resource.id;
+    let note = &note[..note.floor_char_boundary(MAX_NOTE)];
     let regarding = ObjectReference {
         api_version: Some(API_VERSION.into()),
         kind: Some("Instance".into()),
@@ -37,7 +38,8 @@ pub async fn record(context: &Context, resource: &Resource<'_>, kind: EventType,
 }
 
 pub async fn record_changes(context: &Context, resource: &Resource<'_>, old: &Value) {
-    let (new, mut events) = (&resource.live["status"], Vec::new());
+    let new = &resource.live["status"];
+    let mut events = Vec::new();
     for (name, plan) in
         entries(&new["planStatus"]).filter(|(_, plan)| text(&plan["uid"]).starts_with(resource.uid()))
     {
@@ -54,7 +56,8 @@ pub async fn record_changes(context: &Context, resource: &Resource<'_>, old: &Va
             _ => {}
         }
     }
-    let (accepted, ready) = (find(new, "Accepted"), find(new, "Ready"));
+    let accepted = find(new, "Accepted");
+    let ready = find(new, "Ready");
     if accepted["status"] == "False" && accepted["message"] != find(old, "Accepted")["message"] {
         events.push((EventType::Warning, text(&accepted["reason"]), text(&accepted["message"]).into()));
     }

@@ -1,70 +1,74 @@
 //! `spec.planExecution`: setting `planName` triggers a plan, and clearing it cancels.
 //!
-//! The controller gives each request a `uid`, which makes the engine's key, and remembers that key
-//! in `status.trigger`, so that it can take the request back once the spec no longer has it.
+//! The controller gives each request a `uid`. The engine's key is `UID/PLAN/`, and the controller
+//! remembers it in `status.trigger`, so that it can take the request back once the spec no longer has it.
 
-use phaseline::{Engine, Error, Refusal, Request, Status};
+use phaseline::cluster::ClusterError;
+use phaseline::{Engine, Error, InstanceId, Request};
 use serde_json::json;
 
+use super::conditions::Reason;
+use super::requests::{Verdict, submit};
 use super::resource::{Resource, text};
 
-#[derive(Default)]
-pub struct Execution {
-    /// The key of the request that is under way.
-    pub trigger: Option<String>,
-    pub refusal: Option<Refusal>,
-}
-
-pub async fn carry_out(engine: &Engine, resource: &mut Resource<'_>) -> Result<Execution, Error> {
-    let (id, asked) = (resource.id.clone(), resource.live["spec"]["planExecution"].clone());
-    let (plan, earlier) = (text(&asked["planName"]), text(&resource.live["status"]["trigger"]).to_owned());
-    let mut uid = text(&asked["uid"]).to_owned();
-    let key = |uid: &str| format!("{uid}/{plan}/");
-    if let Some((_, withdrawn)) =
-        earlier.trim_end_matches('/').split_once('/').filter(|_| earlier != key(&uid))
-    {
-        // Naming a plan that hangs, and clearing the name, is the way to cancel any plan.
-        let is_unfinished =
-            engine.receipt(&id, &earlier).await?.is_some_and(|receipt| receipt.outcome().is_none());
-        engine.submit(Request::withdraw(id.clone(), &earlier)).await?;
-        if is_unfinished && engine.status(&id).await?.run.is_some_and(|run| run.plan == withdrawn) {
-            engine.submit(Request::cancel(id.clone())).await?;
-        }
+pub async fn carry_out(
+    engine: &Engine,
+    resource: &mut Resource<'_>,
+    verdict: &mut Verdict,
+) -> Result<(), Error> {
+    let plan = resource.requested_plan().to_owned();
+    let mut uid = text(&resource.live["spec"]["planExecution"]["uid"]).to_owned();
+    let earlier_key = text(&resource.live["status"]["trigger"]);
+    if earlier_key != key(&uid, &plan) {
+        withdraw(engine, &resource.id, earlier_key).await?;
     }
-    if plan.is_empty() {
-        if !uid.is_empty() {
-            resource.patch(json!({"spec": {"planExecution": null}})).await?;
-        }
-        return Ok(Execution::default());
+    if plan.is_empty() && uid.is_empty() {
+        return Ok(());
     }
-    let shown = &resource.live["status"]["planStatus"][plan];
-    let has_ended =
-        [Status::Complete, Status::FatalError].iter().any(|status| shown["status"] == status.to_string());
-    let kudo_ran_it = has_ended && !uid.is_empty() && shown["uid"] == uid;
+    if plan.is_empty() || has_kudo_run(resource, &plan, &uid) {
+        return Ok(clear(resource).await?);
+    }
     if uid.is_empty() {
         uid = uuid::Uuid::new_v4().to_string();
         resource.patch(json!({"spec": {"planExecution": {"uid": uid}}})).await?;
     }
-    let mut refusal = None;
-    if !kudo_ran_it {
-        if earlier != key(&uid) {
-            let mut status = resource.live["status"].clone();
-            status["trigger"] = key(&uid).into();
-            resource.set_status(status).await?;
-        }
-        match engine.submit(Request::trigger(id, plan).key(key(&uid))).await {
-            Ok(receipt) if receipt.outcome().is_none() => {
-                return Ok(Execution { trigger: Some(key(&uid)), refusal });
-            }
-            Ok(_) => {}
-            Err(Error::Refused(refused)) => refusal = Some(refused),
-            Err(error) => return Err(error),
-        }
+    let key = key(&uid, &plan);
+    resource.set_status_field("trigger", key.as_str().into()).await?;
+    match submit(engine, Request::trigger(resource.id.clone(), plan).key(&key)).await {
+        // The name is cleared before the status tells of the end, so that whoever waits for that can
+        // ask again at once.
+        Ok(receipt) if receipt.outcome().is_some() => return Ok(clear(resource).await?),
+        Ok(_) => {}
+        // A name that is refused stays, as any refused change does.
+        Err(Error::Refused(refusal)) => verdict.refuse(Reason::Refused, refusal),
+        Err(error) => return Err(error),
     }
-    // A name that is refused stays, as any refused change does. One that has run is cleared before
-    // the status says so, so that whoever waits for that can ask again at once.
-    if refusal.is_none() {
-        resource.patch(json!({"spec": {"planExecution": null}})).await?;
+    verdict.trigger = Some(key);
+    Ok(())
+}
+
+fn key(uid: &str, plan: &str) -> String {
+    format!("{uid}/{plan}/")
+}
+
+/// Takes back the request that has this key, if it is one.
+async fn withdraw(engine: &Engine, id: &InstanceId, key: &str) -> Result<(), Error> {
+    let Some((_, plan)) = key.trim_end_matches('/').split_once('/') else { return Ok(()) };
+    let is_unfinished = engine.receipt(id, key).await?.is_some_and(|receipt| receipt.outcome().is_none());
+    submit(engine, Request::withdraw(id.clone(), key)).await?;
+    // Naming a plan that hangs, and clearing the name, is the way to cancel any plan.
+    if is_unfinished && engine.status(id).await?.run.is_some_and(|run| run.plan == plan) {
+        submit(engine, Request::cancel(id.clone())).await?;
     }
-    Ok(Execution { trigger: refusal.as_ref().map(|_| key(&uid)), refusal })
+    Ok(())
+}
+
+/// Whether KUDO has carried out this very request, and stopped before it had cleared it.
+fn has_kudo_run(resource: &Resource, plan: &str, uid: &str) -> bool {
+    let shown = &resource.live["status"]["planStatus"][plan];
+    !uid.is_empty() && shown["uid"] == uid && ["COMPLETE", "FATAL_ERROR"].contains(&text(&shown["status"]))
+}
+
+async fn clear(resource: &mut Resource<'_>) -> Result<(), ClusterError> {
+    resource.patch(json!({"spec": {"planExecution": null}})).await
 }

@@ -14,41 +14,44 @@
 
 mod children;
 mod conditions;
+mod declare;
 mod definitions;
 mod events;
 mod execution;
 mod package;
 mod plan_status;
 mod reconcile;
+mod report;
+mod requests;
 mod resource;
+mod takeover;
+mod watches;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::{join_all, ready};
-use futures::stream::BoxStream;
-use futures::{StreamExt, stream};
-use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
-use k8s_openapi::api::core::v1::{Pod, Service};
-use kube::api::{Api, ApiResource, DynamicObject};
-use kube::runtime::controller::{self, Action};
-use kube::runtime::reflector::{self, ObjectRef};
-use kube::runtime::{WatchStreamExt, watcher};
-use kube::{Resource, ResourceExt};
-use phaseline::cluster::{ClusterError, ClusterErrorKind, WATCHED_LABEL};
-use phaseline::{Builder, Cluster, Engine, Error, InstanceId};
+use futures::future::join_all;
+use kube::api::DynamicObject;
+use kube::runtime::reflector;
+use phaseline::cluster::{ClusterError, ClusterErrorKind};
+use phaseline::{Builder, Cluster, Engine, Error, ObjectRef};
 
 pub use self::definitions::definitions;
-use self::resource::{API_VERSION, api_resource};
-use crate::KubeCluster;
+use self::resource::API_VERSION;
+use crate::cluster::KubeCluster;
+use crate::transport::encode;
+
+const DEFAULT_CHECK_INTERVAL: Duration = Duration::from_secs(15 * 60);
 
 /// Says which Instances to look after, and then does.
 #[derive(Clone)]
 #[must_use]
 pub struct Controller {
     cluster: KubeCluster,
-    namespaces: Vec<String>,
+    namespaces: BTreeSet<String>,
     selector: String,
+    check_interval: Duration,
 }
 
 /// What a reconcile works with.
@@ -63,18 +66,33 @@ struct Context {
 impl Controller {
     /// One for every Instance in the cluster.
     pub fn new(cluster: KubeCluster) -> Self {
-        Self { cluster, namespaces: Vec::new(), selector: String::new() }
+        Self {
+            cluster,
+            namespaces: BTreeSet::new(),
+            selector: String::new(),
+            check_interval: DEFAULT_CHECK_INTERVAL,
+        }
     }
 
     /// Keeps to this namespace, and any others that are named so.
     pub fn namespace(mut self, namespace: impl Into<String>) -> Self {
-        self.namespaces.push(namespace.into());
+        self.namespaces.insert(namespace.into());
         self
     }
 
     /// Keeps to the Instances that match a label selector. Children get those labels from their parent.
     pub fn selector(self, selector: impl Into<String>) -> Self {
         Self { selector: selector.into(), ..self }
+    }
+
+    /// How often to [check for upgrades](Engine::check_upgrades) in its namespaces, beginning at once.
+    /// The default is 15 minutes, and zero never checks.
+    ///
+    /// An Instance's spec names its version, so a check never moves one, and at most proposes to.
+    /// Instances that the engine has been given in other ways move as their policies allow.
+    /// Proposals and warnings are logged.
+    pub fn check_interval(self, interval: Duration) -> Self {
+        Self { check_interval: interval, ..self }
     }
 
     /// Gives an engine the cluster, and makes each Instance the owner of its objects.
@@ -90,118 +108,28 @@ impl Controller {
     /// [definitions], or the Instances cannot be listed.
     pub async fn run(self, engine: Engine) -> Result<(), Error> {
         if self.cluster.kind("kudo.dev", Some("v1beta1"), "Instance").await?.is_none() {
-            return Err(ClusterError::new(
-                ClusterErrorKind::MayClear,
-                "the cluster has no kudo.dev/v1beta1 definitions",
-            )
-            .into());
+            let message = "the cluster has no kudo.dev/v1beta1 definitions";
+            return Err(ClusterError::new(ClusterErrorKind::MayClear, message).into());
         }
-        let scopes: Vec<_> = match &self.namespaces[..] {
-            [] => vec![None],
-            some => some
-                .iter()
-                .cloned()
-                .map(Some)
-                .collect::<std::collections::BTreeSet<_>>()
-                .into_iter()
-                .collect(),
-        };
-        for namespace in &scopes {
-            let all = phaseline::ObjectRef::new(API_VERSION, "Instance", namespace.as_deref(), "");
-            let query = format!("limit=1&labelSelector={}", crate::transport::encode(&self.selector));
+        let mut scopes: Vec<_> = self.namespaces.iter().map(|namespace| Some(namespace.as_str())).collect();
+        if scopes.is_empty() {
+            scopes.push(None);
+        }
+        for &namespace in &scopes {
+            let all = ObjectRef::new(API_VERSION, "Instance", namespace, "");
+            let query = format!("limit=1&labelSelector={}", encode(&self.selector));
             self.cluster.call(http::Method::GET, &all, &query, None).await.map_err(ClusterError::from)?;
         }
-        join_all(scopes.into_iter().map(|namespace| self.watch(engine.clone(), namespace))).await;
+        join_all(scopes.into_iter().map(|namespace| self.serve(&engine, namespace))).await;
         Ok(())
     }
 
-    async fn watch(&self, engine: Engine, namespace: Option<String>) {
-        let client = &self.cluster.client;
-        let api = |resource: &ApiResource| match &namespace {
-            Some(namespace) => Api::<DynamicObject>::namespaced_with(client.clone(), namespace, resource),
-            None => Api::all_with(client.clone(), resource),
-        };
-        let (instance, version) = (api_resource("Instance"), api_resource("OperatorVersion"));
-        let chosen = watcher::Config::default().labels(&self.selector);
-        let writer = reflector::store::Writer::new(instance.clone());
-        let (reader, chosen) = (writer.as_reader(), events(api(&instance), chosen).reflect(writer));
-        let runner =
-            controller::Controller::for_stream_with(chosen.applied_objects(), reader, instance.clone());
-        let (instances, writer) = (runner.store(), reflector::store::Writer::new(version.clone()));
-        let versions = writer.as_reader();
-
-        // A version concerns those that name it, and those that may lack it for a child.
-        let known = instances.clone();
-        let offered = events(api(&version), Default::default()).reflect(writer).touched_objects();
-        let offered = offered.filter_map(|version| ready(version.ok())).flat_map(move |version| {
-            let concerned = known.state_filter(|it| {
-                it.data["spec"]["operatorVersion"]["name"] == version.name_any()
-                    || conditions::is_refused(&it.data)
-            });
-            stream::iter(concerned)
-                .map(|it| InstanceId::new(it.namespace().unwrap_or_default(), it.name_any()))
-        });
-        let serving = [
-            ApiResource::erase::<Deployment>(&()),
-            ApiResource::erase::<StatefulSet>(&()),
-            ApiResource::erase::<DaemonSet>(&()),
-            ApiResource::erase::<ReplicaSet>(&()),
-            ApiResource::erase::<Service>(&()),
-            ApiResource::erase::<Pod>(&()),
-        ];
-        let ours = watcher::Config::default().labels(&format!("{}={}", WATCHED_LABEL.0, WATCHED_LABEL.1));
-        let workloads = serving.iter().map(|kind| events(api(kind), ours.clone()).touched_objects().boxed());
-        let workloads =
-            stream::select_all(workloads).filter_map(|object| ready(object.ok().as_ref().and_then(owner_of)));
-        let children = events(api(&instance), Default::default()).touched_objects();
-        let parents = children.filter_map(|child| ready(child.ok().as_ref().and_then(owner_of)));
-
-        let woken = stream::select_all([
-            engine.changes().boxed(),
-            offered.boxed(),
-            workloads.boxed(),
-            parents.boxed(),
-        ]);
-        let woken =
-            woken.map(move |id| ObjectRef::new_with(&id.name, instance.clone()).within(&id.namespace));
-        let woken = woken.filter(move |it| ready(instances.get(it).is_some()));
-        let context =
-            Arc::new(Context { controller: self.clone(), engine, versions, namespace: namespace.clone() });
-        let again = |it: Arc<DynamicObject>, error: &Error, _| {
-            // A conflict means that there is a newer version, which is on its way here.
-            if !matches!(error, Error::Cluster(error) if error.kind == ClusterErrorKind::Conflict) {
-                tracing::warn!(namespace = it.namespace(), instance = it.name_any(), %error, "the Instance will be reconciled again");
-            }
-            Action::requeue(Duration::from_secs(5))
-        };
-        let config = controller::Config::default().concurrency(16);
-        runner
-            .with_config(config)
-            .reconcile_on(woken)
-            .run(reconcile::reconcile, again, context)
-            .for_each(|_| ready(()))
-            .await;
+    async fn serve(&self, engine: &Engine, namespace: Option<&str>) {
+        let tell = |news: String| tracing::warn!("{news}");
+        let checking = engine.keep_checking_upgrades(namespace, self.check_interval, tell);
+        tokio::select! {
+            () = watches::keep_reconciling(self, engine, namespace) => {}
+            never = checking, if !self.check_interval.is_zero() => match never {},
+        }
     }
-}
-
-/// A watch whose errors are logged, and never seen by its reader.
-fn events(
-    api: Api<DynamicObject>,
-    config: watcher::Config,
-) -> BoxStream<'static, watcher::Result<watcher::Event<DynamicObject>>> {
-    let url = api.resource_url().to_owned();
-    let logged = move |event: Result<_, String>| {
-        ready(event.inspect_err(|error| tracing::warn!(url, error, "a watch is broken")).ok().map(Ok))
-    };
-    crate::watch::steady(api, config).filter_map(logged).boxed()
-}
-
-/// The Instance that owns an object.
-fn owner_of(object: &DynamicObject) -> Option<InstanceId> {
-    let owner = object.owner_references().iter().find(|owner| owner.kind == "Instance");
-    // What is kept has no owner, and what a workload made shows through the workload.
-    let name = owner.map(|owner| &owner.name).or_else(|| {
-        object.labels().get("kudo.dev/instance").filter(|_| object.owner_references().is_empty())
-    })?;
-    Some(InstanceId::new(object.meta().namespace.as_ref()?, name))
 }

@@ -21,7 +21,7 @@ impl Versions {
     pub async fn of(context: &Context, namespace: &str) -> Result<Self, ClusterError> {
         if context.namespace.as_deref().is_none_or(|watched| watched == namespace) {
             in_time(async {
-                context.versions.wait_until_ready().await.map_err(|error| Fault::Transport(error.to_string()))
+                context.versions.wait_until_ready().await.map_err(|error| Fault::transport(error.to_string()))
             })
             .await?;
             return Ok(Self(
@@ -57,7 +57,9 @@ impl Versions {
 
     /// Every version of each package that `root` names as a child, at any remove.
     pub fn for_children_of(&self, root: &Value) -> Vec<Package> {
-        let (mut open, mut seen, mut packages) = (vec![root], BTreeSet::new(), Vec::new());
+        let mut open = vec![root];
+        let mut seen = BTreeSet::new();
+        let mut packages = Vec::new();
         while let Some(spec) = open.pop() {
             let children = items(&spec["tasks"]).iter().filter(|task| task["kind"] == "KudoOperator");
             for name in children.map(|task| text(&task["spec"]["package"])).filter(|name| seen.insert(*name))
@@ -92,7 +94,9 @@ pub fn package(spec: &Value, name: &str) -> Package {
         value.as_str().filter(|text| !text.is_empty()).unwrap_or(fallback).to_owned()
     };
     let mut operator = json!({"name": or(&spec["operator"]["name"], name), "operatorVersion": or(&spec["version"], "0.0.0")});
-    AS_THEY_ARE.iter().for_each(|key| operator[key] = spec[key].clone());
+    for key in AS_THEY_ARE {
+        operator[key] = spec[key].clone();
+    }
     let parameter = |it: &Value| {
         let mut parameter = Value::from_iter(entries(it).map(|(key, value)| (key.clone(), value.clone())));
         parameter["type"] = it.get("value-type").unwrap_or(&it["type"]).clone();

@@ -32,7 +32,8 @@ pub fn of(
     history: &[RunSummary],
 ) -> Map<String, Value> {
     let entry = |plan: &PlanOutline| {
-        let (old, name) = (&old["planStatus"][&plan.name], &plan.name);
+        let name = &plan.name;
+        let old = &old["planStatus"][name];
         let run_uid = |id| format!("{uid}-{id}");
         let ran = |id, status, message: &Option<String>, at: Timestamp, phases| {
             compact(
@@ -105,7 +106,8 @@ pub fn refused(refusal: &Refusal, spec: &Value, is_installed: bool) -> Option<(S
         shown
     });
     let mut plan = part(&json!({"name": path[0]}), true);
-    (plan["uid"], plan["phases"]) = (REFUSED.into(), phases.collect());
+    plan["uid"] = REFUSED.into();
+    plan["phases"] = phases.collect();
     Some((path[0].to_owned(), plan))
 }
 

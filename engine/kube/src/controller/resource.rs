@@ -6,7 +6,7 @@ use phaseline::cluster::ClusterError;
 use phaseline::{Cluster, InstanceId, ObjectRef};
 use serde_json::{Value, json};
 
-use crate::KubeCluster;
+use crate::cluster::KubeCluster;
 use crate::transport::{self, MERGE, encode};
 
 pub const API_VERSION: &str = "kudo.dev/v1beta1";
@@ -43,6 +43,12 @@ impl<'a> Resource<'a> {
         Self { cluster, id: id.clone(), live }
     }
 
+    /// Whether the cluster has the Secret of the instance's generated values.
+    pub async fn has_generated_values(&self) -> Result<bool, ClusterError> {
+        let secret = phaseline::generated_values_secret(&self.id);
+        Ok(self.cluster.get(&secret).await?.is_some())
+    }
+
     pub async fn get(cluster: &'a KubeCluster, id: &InstanceId) -> Result<Option<Self>, ClusterError> {
         let at = ObjectRef::new(API_VERSION, "Instance", Some(&id.namespace), &id.name);
         Ok(cluster.get(&at).await?.map(|live| Self::new(cluster, id, live)))
@@ -65,9 +71,23 @@ impl<'a> Resource<'a> {
         self.live["metadata"]["annotations"][format!("phaseline.dev/{option}")] == "true"
     }
 
+    /// The plan that `spec.planExecution` names, or an empty text.
+    pub fn requested_plan(&self) -> &str {
+        text(&self.live["spec"]["planExecution"]["planName"])
+    }
+
+    /// The namespace of its OperatorVersion.
+    pub fn versions_namespace(&self) -> &str {
+        match text(&self.live["spec"]["operatorVersion"]["namespace"]) {
+            "" => &self.id.namespace,
+            named => named,
+        }
+    }
+
     /// The name of the Instance that owns it.
     pub fn owner(&self) -> Option<&str> {
-        items(&self.live["metadata"]["ownerReferences"]).iter().find(|owner| owner["kind"] == "Instance")?["name"].as_str()
+        let owners = items(&self.live["metadata"]["ownerReferences"]);
+        owners.iter().find(|owner| owner["kind"] == "Instance")?["name"].as_str()
     }
 
     /// It does not block its owner's deletion, which would need a right on the owner's finalizers.
@@ -96,21 +116,26 @@ impl<'a> Resource<'a> {
         Ok(())
     }
 
+    pub async fn set_status_field(&mut self, name: &str, value: Value) -> Result<(), ClusterError> {
+        let mut status = self.live["status"].as_object().cloned().unwrap_or_default();
+        status.insert(name.into(), value);
+        self.set_status(status.into()).await.map(drop)
+    }
+
     /// Makes the status this, and tells whether that was a change.
     pub async fn set_status(&mut self, mut status: Value) -> Result<bool, ClusterError> {
         if self.live["status"] == status {
             return Ok(false);
         }
         erase(&self.live["status"], &mut status);
-        self.cluster.lease.iter().try_for_each(crate::Lease::check)?;
         let path = format!(
             "/apis/{API_VERSION}/namespaces/{}/instances/{}/status",
             encode(&self.id.namespace),
             encode(&self.id.name)
         );
         let patch = json!({"metadata": {"resourceVersion": self.live["metadata"]["resourceVersion"]}, "status": status});
-        self.live =
-            transport::send(&self.cluster.client, Method::PATCH, &path, Some((MERGE, &patch))).await?;
+        let write = transport::send(&self.cluster.client, Method::PATCH, &path, Some((MERGE, &patch)));
+        self.live = self.cluster.fence(write).await?;
         Ok(true)
     }
 }
@@ -118,11 +143,15 @@ impl<'a> Resource<'a> {
 /// Makes `new` a merge patch that also removes what only `old` has.
 fn erase(old: &Value, new: &mut Value) {
     let Some(new) = new.as_object_mut() else { return };
-    entries(old).for_each(|(key, old)| erase(old, new.entry(key).or_insert(Value::Null)));
+    for (key, old) in entries(old) {
+        erase(old, new.entry(key).or_insert(Value::Null));
+    }
 }
 
 /// Drops the fields that are null, as the server would.
 pub fn compact(mut value: Value) -> Value {
-    value.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, field| !field.is_null()));
+    if let Some(fields) = value.as_object_mut() {
+        fields.retain(|_, field| !field.is_null());
+    }
     value
 }

@@ -1,277 +1,122 @@
-//! The store in the cluster: a Secret for each owner, and a copy of all of them in memory.
-//!
-//! Every write is conditional on the Secret's resource version, and a new leader rewrites each
-//! Secret's version before it does anything else. So nothing that the old one sends can land. A
-//! create can bear no condition, so a Secret is created empty, and filled only after the server has
-//! confirmed the lease: by then any later leader's list has it.
+//! The store in the cluster: a Secret for each owner, more for its large records, and a copy of all
+//! records in memory.
 
+mod layout;
+mod listing;
 mod secret;
+mod writer;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
-use futures::{StreamExt, TryStreamExt, stream};
-use http::Method;
 use phaseline::MemoryStore;
-use phaseline::cluster::{ClusterError, ClusterErrorKind};
 use phaseline::store::{Commit, Record, Store, StoreError, Table};
-use serde_json::{Value, json};
 
-use self::secret::{Records, STORE_LABEL, WRITER};
-use crate::errors::Fault;
+use self::listing::Listing;
+use self::writer::{Stored, Writer};
 use crate::lease::Lease;
-use crate::transport::{self, JSON, MERGE, encode};
 
-/// A Secret's resource version, or `None` while there is no Secret.
-type Version = Arc<tokio::sync::Mutex<Option<Value>>>;
+/// For each owner. Its lock makes that owner's commits take turns.
+type Owners = BTreeMap<String, Arc<tokio::sync::Mutex<Stored>>>;
 
-/// Keeps state in Secrets beside a [`Lease`], so that another replica can take over.
+/// Keeps state in Secrets beside a [`Lease`], so that another replica can take over. See
+/// [`Election`](crate::Election) for an example.
 ///
-/// One instance, or one package, may take 1,000,000 bytes once compressed. A commit outlasts an
-/// outage for as long as the lease does. When the lease is lost, every commit fails.
+/// One instance, or one package, may take 1,000,000 bytes once compressed. An instance's earlier
+/// revisions take at most 192 KiB of that, because large ones go into Secrets of their own.
 ///
-/// ```no_run
-/// # async fn lead(client: kube::Client) -> Result<(), Box<dyn std::error::Error>> {
-/// use std::time::Duration;
-/// use phaseline_kube::{ClusterStore, Election, KubeCluster};
-///
-/// let mut election = Election::new(client.clone(), "my-system", "my-operator", Duration::from_secs(15));
-/// let lease = loop {
-///     match election.try_win().await? {
-///         Some(lease) => break lease,
-///         None => tokio::time::sleep(Duration::from_millis(500)).await,
-///     }
-/// };
-/// let engine = phaseline::Engine::builder(ClusterStore::open(lease.clone()).await?)
-///     .cluster(KubeCluster::new(client).fenced(lease.clone()))
-///     .start()
-///     .await?;
-/// lease.lost().await;
-/// engine.shutdown().await;
-/// # Ok(())
-/// # }
-/// ```
+/// A commit is atomic, and outlasts an outage for as long as the lease does. When the lease is lost,
+/// every commit fails.
 pub struct ClusterStore {
     copy: MemoryStore,
+    /// `None` in a snapshot.
     writer: Option<Writer>,
-    versions: Mutex<BTreeMap<String, Version>>,
-}
-
-#[derive(Clone)]
-struct Writer(Lease);
-
-fn unavailable(fault: Fault) -> StoreError {
-    StoreError::Unavailable(ClusterError::from(fault).message)
-}
-
-/// A quota that is used up refuses one more owner, and leaves the store well.
-fn no_room(fault: Fault) -> StoreError {
-    if fault.message().contains("exceeded quota") {
-        StoreError::TooLarge(fault.message().into())
-    } else {
-        unavailable(fault)
-    }
-}
-
-fn version(secret: &Value) -> Value {
-    secret["metadata"]["resourceVersion"].clone()
-}
-
-fn collection(namespace: &str) -> String {
-    format!("/api/v1/namespaces/{}/secrets", encode(namespace))
-}
-
-async fn list(client: &kube::Client, namespace: &str, name: &str) -> Result<Vec<Value>, Fault> {
-    let (mut secrets, mut next) = (Vec::new(), String::new());
-    loop {
-        let selector = encode(&format!("{STORE_LABEL}={name}"));
-        let path = format!(
-            "{}?labelSelector={selector}&limit=250&continue={}",
-            collection(namespace),
-            encode(&next)
-        );
-        let mut page = transport::send(client, Method::GET, &path, None).await?;
-        secrets.extend(
-            page.get_mut("items").and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default(),
-        );
-        match page["metadata"]["continue"].as_str() {
-            Some(token) if !token.is_empty() => next = token.into(),
-            _ => return Ok(secrets),
-        }
-    }
+    owners: Mutex<Owners>,
+    location: String,
 }
 
 impl ClusterStore {
-    /// Takes over the state that goes by the lease's name, in the lease's namespace.
+    /// Takes over the state that goes by the lease's name, in the lease's namespace. From then on no
+    /// earlier leader can commit. Secrets that an interrupted commit left behind are deleted.
+    ///
+    /// # Errors
+    ///
+    /// State that is damaged, or that a later release wrote, is refused with its content untouched.
     pub async fn open(lease: Lease) -> Result<Self, StoreError> {
-        let (seat, writer) = (lease.seat(), Writer(lease.clone()));
-        let listed =
-            writer.persist(|| list(&seat.client, &seat.namespace, &seat.name)).await.map_err(unavailable)?;
-        // What this release cannot read is refused untouched.
-        listed.iter().try_for_each(|secret| secret::decode(secret).map(drop))?;
-        writer.persist(|| lease.confirm()).await.map_err(unavailable)?;
-        let taken = stream::iter(listed).map(|secret| writer.take_over(secret)).buffer_unordered(32);
-        let taken: Vec<_> = taken.try_collect().await.map_err(unavailable)?;
-        Self::of(taken.iter().flatten(), Some(writer)).await
+        let location = location(&lease.seat().namespace, &lease.seat().name);
+        let writer = Writer::new(lease);
+        let mut listing = writer.take_over().await?;
+        let store = Self::load(&mut listing, location).await?;
+        writer.delete_parts(listing.parts.into_keys().collect()).await;
+        Ok(Self { writer: Some(writer), ..store })
     }
 
-    /// The state as it is now, for queries. It needs no lease, and every commit fails.
+    /// The state as it is now, for queries. It needs no lease, and every commit fails. It never shows
+    /// half of a commit, whatever the leader writes meanwhile.
     pub async fn snapshot(client: &kube::Client, namespace: &str, name: &str) -> Result<Self, StoreError> {
-        Self::of(list(client, namespace, name).await.map_err(unavailable)?.iter(), None).await
+        let mut listing = Listing::read(client, namespace, name).await?;
+        Self::load(&mut listing, location(namespace, name)).await
     }
 
-    async fn of(secrets: impl Iterator<Item = &Value>, writer: Option<Writer>) -> Result<Self, StoreError> {
-        let (copy, mut versions) = (MemoryStore::new(), BTreeMap::new());
-        for secret in secrets {
-            let commit = secret::decode(secret)?;
-            versions.insert(commit.owner.clone(), Arc::new(Some(version(secret)).into()));
-            copy.commit(commit).await?;
+    /// Leaves only the orphaned parts in `listing`.
+    async fn load(listing: &mut Listing, location: String) -> Result<Self, StoreError> {
+        let copy = MemoryStore::new();
+        let mut owners = Owners::new();
+        for secret in std::mem::take(&mut listing.owners) {
+            let content = secret::decode_owner(&secret)?;
+            let stored =
+                Stored { version: Some(secret::version(&secret)), detached: content.detached.clone() };
+            owners.insert(content.owner.clone(), Arc::new(stored.into()));
+            copy.commit(listing.take_records(content)?).await?;
         }
-        Ok(Self { copy, writer, versions: Mutex::new(versions) })
+        Ok(Self { copy, writer: None, owners: Mutex::new(owners), location })
+    }
+
+    fn lock_owners(&self) -> MutexGuard<'_, Owners> {
+        self.owners.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Drops the entry of an owner that has no Secret and no commit under way.
+    fn forget_if_unused(&self, owner: &str) {
+        let mut owners = self.lock_owners();
+        let is_unused = owners.get(owner).is_some_and(|entry| {
+            Arc::strong_count(entry) == 1 && entry.try_lock().is_ok_and(|stored| stored.version.is_none())
+        });
+        if is_unused {
+            owners.remove(owner);
+        }
     }
 }
 
-impl Writer {
-    fn path(&self, secret: &Value) -> String {
-        format!(
-            "{}/{}",
-            collection(&self.0.seat().namespace),
-            secret["metadata"]["name"].as_str().unwrap_or("")
-        )
-    }
-
-    /// Repeats a call through an outage, for as long as the lease holds.
-    async fn persist<T, F: Future<Output = Result<T, Fault>>>(
-        &self,
-        call: impl Fn() -> F,
-    ) -> Result<T, Fault> {
-        let mut pause = Duration::from_millis(100);
-        loop {
-            self.0.check()?;
-            match call().await.map_err(|fault| (ClusterError::from(fault.clone()), fault)) {
-                Err((error, _)) if error.kind == ClusterErrorKind::Outage => {
-                    tokio::time::sleep(pause.max(error.retry_after.unwrap_or_default())).await;
-                    pause = (pause * 2).min(Duration::from_secs(2));
-                }
-                outcome => return outcome.map_err(|(_, fault)| fault),
-            }
-        }
-    }
-
-    async fn send(&self, method: Method, path: &str, body: (&str, &Value)) -> Result<Value, Fault> {
-        self.persist(|| transport::send(&self.0.seat().client, method.clone(), path, Some(body))).await
-    }
-
-    async fn get(&self, path: &str) -> Result<Option<Value>, Fault> {
-        self.persist(|| transport::get(&self.0.seat().client, path)).await
-    }
-
-    /// Gives the Secret, with whatever the last leader still managed to write; `None` if it went.
-    async fn take_over(&self, mut secret: Value) -> Result<Option<Value>, Fault> {
-        let path = self.path(&secret);
-        loop {
-            let patch = json!({"metadata": {"resourceVersion": version(&secret), "annotations": {WRITER: self.0.seat().identity}}});
-            match self.send(Method::PATCH, &path, (MERGE, &patch)).await {
-                Err(fault) if fault.is_conflict() || fault.is_not_found() => {}
-                outcome => return outcome.map(Some),
-            }
-            let Some(newer) = self.get(&path).await? else { return Ok(None) };
-            self.persist(|| self.0.confirm()).await?;
-            secret = newer;
-        }
-    }
-
-    /// Creates an empty Secret, and gives its version.
-    async fn reserve(&self, empty: &Value) -> Result<Value, Fault> {
-        let made = loop {
-            match self.send(Method::POST, &collection(&self.0.seat().namespace), (JSON, empty)).await {
-                Err(fault) if fault.is_conflict() => match self.get(&self.path(empty)).await? {
-                    // An answer was lost, or an earlier leader got this far.
-                    Some(there) if secret::decode(&there).is_ok_and(|it| it.writes.is_empty()) => {
-                        break there;
-                    }
-                    Some(_) => return Err(self.0.depose()),
-                    // The conflict was over the namespace's quota, which concurrent creates update.
-                    None => tokio::time::sleep(Duration::from_millis(100)).await,
-                },
-                made => break made?,
-            }
-        };
-        self.persist(|| self.0.confirm()).await.map(|_| version(&made))
-    }
-
-    /// Gives the new version.
-    async fn replace(&self, mut secret: Value, old: Value, deletes: bool) -> Result<Option<Value>, Fault> {
-        let (path, condition) = (self.path(&secret), json!({"preconditions": {"resourceVersion": old}}));
-        secret["metadata"]["resourceVersion"] = old;
-        let (method, body) = if deletes { (Method::DELETE, &condition) } else { (Method::PUT, &secret) };
-        match self.send(method, &path, (JSON, body)).await {
-            Ok(written) => Ok((!deletes).then(|| version(&written))),
-            // Either an earlier try has landed after all, or this process is no longer the writer.
-            Err(fault) if fault.is_conflict() || fault.is_not_found() => match self.get(&path).await? {
-                None if deletes => Ok(None),
-                Some(there)
-                    if there["data"] == secret["data"]
-                        && there["metadata"]["annotations"][WRITER] == *self.0.seat().identity =>
-                {
-                    Ok(Some(version(&there)))
-                }
-                _ => Err(self.0.depose()),
-            },
-            Err(fault) => Err(fault),
-        }
-    }
-
-    async fn commit(
-        &self,
-        copy: &MemoryStore,
-        commit: Commit,
-        version: &mut Option<Value>,
-    ) -> Result<(), StoreError> {
-        let old = copy.read(&commit.owner, Table::ALL).await?.into_iter();
-        let mut records: Records = old.map(|record| ((record.table, record.item), record.value)).collect();
-        for write in commit.writes.iter().cloned() {
-            match write.value {
-                Some(value) => records.insert((write.table, write.item), value),
-                None => records.remove(&(write.table, write.item)),
-            };
-        }
-        let (seat, deletes) = (self.0.seat(), records.is_empty());
-        let secret = secret::encode(seat, &commit.owner, records)?;
-        if version.is_none() && !deletes {
-            *version = Some(
-                self.reserve(&secret::encode(seat, &commit.owner, Records::new())?).await.map_err(no_room)?,
-            );
-        }
-        if let Some(old) = version.clone() {
-            *version = self.replace(secret, old, deletes).await.map_err(unavailable)?;
-        }
-        copy.commit(commit).await
+/// The options by which the command reaches this store. It can open only those named `phaseline-SHARD`.
+fn location(namespace: &str, name: &str) -> String {
+    match name.strip_prefix("phaseline-") {
+        Some("default") => format!("--store cluster --store-namespace {namespace}"),
+        Some(shard) => format!("--store cluster --store-namespace {namespace} --shard {shard}"),
+        None => format!("the program that holds the Lease {namespace}/{name}"),
     }
 }
 
 #[async_trait]
 impl Store for ClusterStore {
     async fn commit(&self, commit: Commit) -> Result<(), StoreError> {
-        let writer = self
-            .writer
-            .clone()
-            .ok_or_else(|| StoreError::Unavailable("this copy is for queries only".into()))?;
-        let versions = || self.versions.lock().unwrap_or_else(PoisonError::into_inner);
-        let (version, owner) =
-            (versions().entry(commit.owner.clone()).or_default().clone(), commit.owner.clone());
-        let (mut version, copy) = (version.lock_owned().await, self.copy.clone());
+        let Some(writer) = self.writer.clone() else {
+            return Err(StoreError::Unavailable("this copy is for queries only".into()));
+        };
+        let owner = commit.owner.clone();
+        let entry = self.lock_owners().entry(owner.clone()).or_default().clone();
+        let mut stored = entry.lock_owned().await;
+        let copy = self.copy.clone();
         // On a task of its own, so that the copy follows the cluster even if this future is dropped.
-        let done = tokio::spawn(async move { writer.commit(&copy, commit, &mut version).await }).await;
-        let is_unused =
-            |it: &Version| Arc::strong_count(it) == 1 && it.try_lock().is_ok_and(|version| version.is_none());
-        let mut versions = versions();
-        if versions.get(&owner).is_some_and(is_unused) {
-            versions.remove(&owner);
-        }
-        done.unwrap_or_else(|_| Err(StoreError::Unavailable("the commit was interrupted".into())))
+        let task = tokio::spawn(async move {
+            let records = copy.read(&commit.owner, Table::ALL).await?;
+            writer.commit(&commit, records, &mut stored).await?;
+            copy.commit(commit).await
+        });
+        let outcome = task.await;
+        self.forget_if_unused(&owner);
+        outcome.unwrap_or_else(|_| Err(StoreError::Unavailable("the commit was interrupted".into())))
     }
 
     async fn read(&self, owner: &str, tables: &[Table]) -> Result<Vec<Record>, StoreError> {
@@ -280,5 +125,9 @@ impl Store for ClusterStore {
 
     async fn owners(&self, table: Table, from: &str, limit: usize) -> Result<Vec<String>, StoreError> {
         self.copy.owners(table, from, limit).await
+    }
+
+    fn location(&self) -> Option<String> {
+        Some(self.location.clone())
     }
 }

@@ -33,7 +33,7 @@ use x509_cert::{Certificate, TbsCertificate};
 
 use super::text::strings;
 use super::{
-    Function, Outcome, RandomFunction, exactly, int_of, list_of, map_of, meter, occasion, record, str_of,
+    Function, Outcome, RandomFunction, context, exactly, int_of, list_of, map_of, meter, record, str_of,
     string,
 };
 
@@ -65,7 +65,8 @@ const FOR_CERTIFICATES: &str = "rsa 2048";
 fn private_key(seed: [u8; 32], kind: &str) -> Result<String, String> {
     const KEPT: usize = 256;
     static MADE: Mutex<BTreeMap<([u8; 32], String), String>> = Mutex::new(BTreeMap::new());
-    let (made, order) = (|| MADE.lock().unwrap_or_else(PoisonError::into_inner), (seed, kind.to_owned()));
+    let made = || MADE.lock().unwrap_or_else(PoisonError::into_inner);
+    let order = (seed, kind.to_owned());
     meter::one_of(20, "make a key")?;
     if let Some(key) = made().get(&order) {
         return Ok(key.clone());
@@ -124,7 +125,8 @@ fn validity(days: i64) -> Made<Validity> {
         .filter(|days| (1..=365_000).contains(days))
         .ok_or("the days must be from 1 to 365000")?
         * 86_400;
-    let (born, now) = (occasion::born().0 / 1000, occasion::now().0 / 1000);
+    let born = context::born().0 / 1000;
+    let now = context::now().0 / 1000;
     let start = born + now.saturating_sub(born) / (life / 2) * (life / 2);
     let [from, until] =
         [start, start + life].map(|seconds| (UNIX_EPOCH + Duration::from_secs(seconds)).try_into());
@@ -153,7 +155,8 @@ impl BuilderProfile for Profile {
         _: SubjectPublicKeyInfoRef,
         _: &TbsCertificate,
     ) -> x509_cert::builder::Result<Vec<Extension>> {
-        let (subject, mut usage) = (&self.subject, KeyUsages::DigitalSignature | KeyUsages::KeyEncipherment);
+        let subject = &self.subject;
+        let mut usage = KeyUsages::DigitalSignature | KeyUsages::KeyEncipherment;
         if self.names.is_none() {
             usage |= KeyUsages::KeyCertSign;
         }
@@ -189,12 +192,14 @@ fn issue(
     days: &Value,
     signer: Option<(Certificate, rsa::PrivateKey)>,
 ) -> Outcome {
-    let (name, days, key) = (str_of(name)?, int_of(days)?, private_key(seed, FOR_CERTIFICATES)?);
+    let name = str_of(name)?;
+    let days = int_of(days)?;
+    let key = private_key(seed, FOR_CERTIFICATES)?;
     let sign = || -> Made<String> {
         let (own, (issuer, signer), validity) =
             (rsa::PrivateKey::from_pkcs1_pem(&key)?, signer.unzip(), validity(days)?);
         let serial = SerialNumber::new(
-            &occasion::mac(&seed, format!("{name} {names:?} {}", validity.not_before).as_bytes())[..16],
+            &context::mac(&seed, format!("{name} {names:?} {}", validity.not_before).as_bytes())[..16],
         )?;
         let subject =
             format!("CN={}", String::from_iter(name.bytes().map(|byte| format!("\\{byte:02x}")))).parse()?;

@@ -8,7 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 use gotmpl::Value;
 
 use super::text::strings;
-use super::{Function, Outcome, RandomFunction, int_of, meter, occasion, string};
+use super::{Function, Outcome, RandomFunction, context, int_of, meter, string};
 
 pub(super) const ALL: &[(&str, Function)] = &[("decryptAES", decrypt), ("derivePassword", derive)];
 pub(super) const RANDOM: &[(&str, RandomFunction)] = &[("encryptAES", encrypt)];
@@ -21,7 +21,7 @@ fn key(password: &str) -> [u8; 32] {
 fn encrypt(seed: [u8; 32], args: &[Value]) -> Outcome {
     let [password, text] = strings(args)?;
     // The seed is the same in every run, and two texts must not share a vector.
-    let mixed = occasion::mac(&seed, text.as_bytes());
+    let mixed = context::mac(&seed, text.as_bytes());
     let vector: [u8; 16] = std::array::from_fn(|place| mixed[place]);
     let sealed = cbc::Encryptor::<Aes256>::new(&key(password).into(), &vector.into())
         .encrypt_padded_vec::<Pkcs7>(text.as_bytes());
@@ -99,10 +99,10 @@ fn derive(args: &[Value]) -> Outcome {
     let scoped = |text: &str| {
         [b"com.lyndir.masterpassword", &(text.len() as u32).to_be_bytes()[..], text.as_bytes()].concat()
     };
-    let (mut key, cost) = ([0; 64], scrypt::Params::new(15, 8, 2).map_err(|error| error.to_string())?);
+    let mut key = [0; 64];
+    let cost = scrypt::Params::new(15, 8, 2).map_err(|error| error.to_string())?;
     scrypt::scrypt(password.as_bytes(), &scoped(user), &cost, &mut key).map_err(|error| error.to_string())?;
-    let choices =
-        occasion::mac(&key, &[scoped(site), counter.to_be_bytes().into()].concat()).map(usize::from);
+    let choices = context::mac(&key, &[scoped(site), counter.to_be_bytes().into()].concat()).map(usize::from);
     let classes = patterns[choices[0] % patterns.len()].chars().map(characters);
     string(
         classes

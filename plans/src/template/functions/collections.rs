@@ -35,9 +35,9 @@ pub(super) const ALL: &[(&str, Function)] = &[
     ("concat", |a| list(a.iter().map(list_of).collect::<Result<Vec<_>, _>>()?.concat())),
     ("slice", |a| {
         let (items, bounds) = a.split_first().ok_or("needs a list")?;
-        let (items, bound) = (list_of(items)?, |place: usize| {
-            bounds.get(place).map(|it| usize::try_from(coerce(it)).unwrap_or(usize::MAX))
-        });
+        let items = list_of(items)?;
+        let bound =
+            |place: usize| bounds.get(place).map(|it| usize::try_from(coerce(it)).unwrap_or(usize::MAX));
         match items.get(bound(0).unwrap_or(0)..bound(1).unwrap_or(items.len())) {
             _ if items.is_empty() => Ok(Value::Nil),
             part => list(part.ok_or("the bounds lie outside the list")?.to_vec()),

@@ -7,7 +7,7 @@ use jiff::tz::{Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 
 use super::text::strings;
-use super::{Function, Outcome, exactly, meter, occasion, str_of, string};
+use super::{Function, Outcome, context, exactly, meter, str_of, string};
 
 pub(super) const ALL: &[(&str, Function)] = &[
     ("now", |a| exactly::<0>(a).and_then(|_| printed(now()))),
@@ -29,7 +29,8 @@ pub(super) const ALL: &[(&str, Function)] = &[
         let seconds =
             now().duration_since(time_of(&exactly::<1>(a)?[0]).unwrap_or_else(now)).as_secs_f64().round()
                 as i64;
-        let (sign, left) = (if seconds < 0 { "-" } else { "" }, seconds.unsigned_abs());
+        let sign = if seconds < 0 { "-" } else { "" };
+        let left = seconds.unsigned_abs();
         string(match (left / 3600, left / 60 % 60, left % 60) {
             (0, 0, seconds) => format!("{sign}{seconds}s"),
             (0, minutes, seconds) => format!("{sign}{minutes}m{seconds}s"),
@@ -97,7 +98,7 @@ fn pattern(mut layout: &str, has_offset: bool) -> Result<String, String> {
 }
 
 fn now() -> Timestamp {
-    Timestamp::from_millisecond(occasion::now().0 as i64).unwrap_or_default()
+    Timestamp::from_millisecond(context::now().0 as i64).unwrap_or_default()
 }
 
 fn printed(time: Timestamp) -> Outcome {
@@ -105,7 +106,7 @@ fn printed(time: Timestamp) -> Outcome {
 }
 
 fn parse(pattern: &str, text: &str) -> Option<Timestamp> {
-    let zulu = text.strip_suffix('Z').filter(|_| pattern.ends_with('z'));
+    let zulu = if pattern.ends_with('z') { text.strip_suffix('Z') } else { None };
     let text = zulu.map_or(text.into(), |rest| {
         format!("{rest}{}", if pattern.ends_with(":z") { "+00:00" } else { "+0000" })
     });
@@ -138,7 +139,7 @@ fn in_zone(args: &[Value]) -> Outcome {
 
 fn modify(args: &[Value]) -> Outcome {
     let [change, time] = exactly(args)?;
-    let (change, time) =
-        (str_of(change)?.parse::<SignedDuration>().unwrap_or_default(), time_of(time).ok_or(NO_TIME)?);
+    let change = str_of(change)?.parse::<SignedDuration>().unwrap_or_default();
+    let time = time_of(time).ok_or(NO_TIME)?;
     printed(time.checked_add(change).map_err(|_| "the time is out of range")?)
 }

@@ -17,7 +17,7 @@ use std::sync::{Arc, LazyLock};
 pub use encoding::from_json;
 use gotmpl::{FuncMap, TemplateError, Value, ValueFunc};
 
-use super::{aliases, meter, occasion};
+use super::{aliases, context, meter};
 
 /// A function's error never quotes its arguments, which may be parameter values.
 type Outcome = Result<Value, String>;
@@ -61,7 +61,7 @@ pub(super) fn all() -> &'static FuncMap {
         let random = RANDOM.into_iter().flatten().map(|&(name, function)| {
             let seeded = move |args: &[Value]| {
                 let (site, args) = args.split_first().ok_or("has no call site")?;
-                function(occasion::draw(str_of(site)?), args)
+                function(context::draw(str_of(site)?), args)
             };
             (name.to_owned(), metered(name, seeded))
         });

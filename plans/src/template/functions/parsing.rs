@@ -34,7 +34,8 @@ pub(super) const ALL: &[(&str, Function)] = &[
     }),
     ("regexReplaceAll", |a| {
         let [pattern, text, new] = strings(a)?;
-        let (regex, mut size) = (regex(pattern)?, 0usize);
+        let regex = regex(pattern)?;
+        let mut size = 0usize;
         for found in regex.find_iter(text) {
             size = size.saturating_add(new.len() + found.len().saturating_mul(new.matches('$').count()));
             meter::room_for(size, 1)?;
@@ -62,8 +63,8 @@ pub(super) const ALL: &[(&str, Function)] = &[
     }),
     ("semverCompare", |a| {
         let [range, version] = strings(a)?;
-        let (range, version) =
-            (Range::parse(range).map_err(|_| "this is not a version range")?, Version::new(version));
+        let range = Range::parse(range).map_err(|_| "this is not a version range")?;
+        let version = Version::new(version);
         version.semver().ok_or("this is not a version")?;
         Ok(Value::Bool(range.admits(&version)))
     }),
@@ -153,8 +154,8 @@ fn url_of(args: &[Value]) -> Outcome {
     let between = |before: &str, text: &str, after: &str| {
         if text.is_empty() { String::new() } else { format!("{before}{text}{after}") }
     };
-    let (scheme, path) =
-        (between("", part("scheme")?, ":"), utf8_percent_encode(part("path")?, PATH).to_string());
+    let scheme = between("", part("scheme")?, ":");
+    let path = utf8_percent_encode(part("path")?, PATH).to_string();
     let authority = between("", part("userinfo")?, "@") + part("host")?;
     let rest = match part("opaque")? {
         "" if authority.is_empty() && scheme.is_empty() => path,

@@ -28,8 +28,8 @@ pub(super) const RANDOM: &[(&str, RandomFunction)] = &[
 
 /// Passing over the bytes that do not fit makes all that do equally likely.
 fn text(seed: [u8; 32], args: &[Value], fits: fn(&u8) -> bool) -> Outcome {
-    let (mut source, count) =
-        (ChaCha20Rng::from_seed(seed), usize::try_from(int_of(&exactly::<1>(args)?[0])?).unwrap_or(0));
+    let mut source = ChaCha20Rng::from_seed(seed);
+    let count = usize::try_from(int_of(&exactly::<1>(args)?[0])?).unwrap_or(0);
     meter::room_for(count, 16)?;
     let bytes = std::iter::repeat_with(|| source.next_u32().to_le_bytes()).flatten();
     string(bytes.map(|byte| byte & 0x7f).filter(fits).take(count).map(char::from).collect::<String>())

@@ -17,17 +17,16 @@ pub(super) const ALL: &[(&str, Function)] = &[
     ("substr", |a| {
         let [start, end, text] = exactly(a)?;
         let bytes = str_of(text)?.as_bytes();
-        let (start, end) = (
-            usize::try_from(int_of(start)?).unwrap_or(0),
-            usize::try_from(int_of(end)?).unwrap_or(usize::MAX),
-        );
+        let start = usize::try_from(int_of(start)?).unwrap_or(0);
+        let end = usize::try_from(int_of(end)?).unwrap_or(usize::MAX);
         string(String::from_utf8_lossy(
             bytes.get(start..end.min(bytes.len())).ok_or("the bounds lie outside the string")?,
         ))
     }),
     ("splitn", |a| {
         let [separator, count, text] = exactly(a)?;
-        let (separator, count) = (str_of(separator)?, usize::try_from(int_of(count)?).unwrap_or(usize::MAX));
+        let separator = str_of(separator)?;
+        let count = usize::try_from(int_of(count)?).unwrap_or(usize::MAX);
         let mut parts: Vec<_> = split(separator, str_of(text)?)?.collect();
         if parts.len() > count {
             let rest: Vec<_> = parts.drain(count.saturating_sub(1)..).map(|part| printed(&part)).collect();
@@ -55,7 +54,8 @@ pub(super) const ALL: &[(&str, Function)] = &[
     }),
     ("trunc", |a| {
         let [count, text] = exactly(a)?;
-        let (count, bytes) = (int_of(count)?, str_of(text)?.as_bytes());
+        let count = int_of(count)?;
+        let bytes = str_of(text)?.as_bytes();
         let kept = bytes.len().min(usize::try_from(count.unsigned_abs()).unwrap_or(usize::MAX));
         string(String::from_utf8_lossy(if count < 0 { &bytes[bytes.len() - kept..] } else { &bytes[..kept] }))
     }),
@@ -68,7 +68,8 @@ pub(super) const ALL: &[(&str, Function)] = &[
     ("split", |a| strings(a).and_then(|[separator, text]| numbered(split(separator, text)?))),
     ("join", |a| {
         let [separator, items] = exactly(a)?;
-        let (separator, items) = (str_of(separator)?, printed_items(items));
+        let separator = str_of(separator)?;
+        let items = printed_items(items);
         meter::room_for(items.len(), separator.len())?;
         string(items.join(separator))
     }),

@@ -64,7 +64,8 @@ fn abbreviate(text: &str, from: usize, width: usize) -> Outcome {
     if width < if from > 0 { 7 } else { 4 } || text.len() <= width {
         return string(text);
     }
-    let (kept, end) = (width - 3, text.len());
+    let kept = width - 3;
+    let end = text.len();
     string(match from.min(end - kept) {
         0..=4 => format!("{}...", cut(0, kept)),
         from if from + kept < end => format!("...{}...", cut(from, from + kept - 3)),
@@ -73,7 +74,9 @@ fn abbreviate(text: &str, from: usize, width: usize) -> Outcome {
 }
 
 fn wrap(text: &str, width: usize, line_end: &str, breaks_words: bool) -> Outcome {
-    let (width, mut rest, mut lines) = (width.max(1), text.as_bytes(), Vec::new());
+    let width = width.max(1);
+    let mut rest = text.as_bytes();
+    let mut lines = Vec::new();
     while rest.len() > width {
         let is_space = |byte: &u8| *byte == b' ';
         let (length, gap) = match (

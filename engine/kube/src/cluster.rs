@@ -1,0 +1,233 @@
+//! The verbs of [`Cluster`], as calls to an API server.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+use http::Method;
+use phaseline::ObjectRef;
+use phaseline::cluster::{Applied, Cluster, ClusterError, ClusterErrorKind, Scope, Served, WatchEvent};
+use serde_json::{Value, json};
+
+use crate::breaker::Breaker;
+use crate::discovery::{self, Discovery};
+use crate::errors::Fault;
+use crate::lease::Lease;
+use crate::lists::Lists;
+use crate::transport::{self, APPLY, JSON, MERGE, METADATA_ONLY, encode};
+use crate::{exec, redact, unknown_fields, watch};
+
+/// A cluster behind a kube client. Clones share the client and what is known of the cluster's kinds.
+#[derive(Clone)]
+pub struct KubeCluster {
+    pub(crate) client: kube::Client,
+    discovery: Arc<Discovery>,
+    breaker: Arc<Breaker>,
+    lists: Arc<Lists>,
+    lease: Option<Lease>,
+}
+
+impl KubeCluster {
+    /// Uses `client` for everything. Any client will do, and one from [`build_client`](crate::build_client)
+    /// connects faster and reports an outage sooner.
+    pub fn new(client: kube::Client) -> Self {
+        Self {
+            client,
+            discovery: Arc::default(),
+            breaker: Arc::default(),
+            lists: Arc::default(),
+            lease: None,
+        }
+    }
+
+    /// Sends no write once the lease has lapsed, so that the tasks of a deposed leader stop too.
+    pub fn fenced(self, lease: Lease) -> Self {
+        Self { lease: Some(lease), ..self }
+    }
+
+    async fn apply_with(
+        &self,
+        object: &Value,
+        manager: &str,
+        replacing: Option<&str>,
+        options: &str,
+    ) -> Result<Applied, ClusterError> {
+        let at = ObjectRef::of(object);
+        let mut body = object.clone();
+        if let Some(metadata) = body.get_mut("metadata").and_then(Value::as_object_mut) {
+            match replacing {
+                Some(uid) => metadata.insert("uid".into(), uid.into()),
+                // The server ignores the version when it creates, and no object that is there has this one.
+                None => metadata.insert("resourceVersion".into(), "1".into()),
+            };
+        }
+        let query = format!("fieldManager={}&force=true{options}", encode(manager));
+        let mut dropped = Vec::new();
+        loop {
+            let fault = match self.call(Method::PATCH, &at, &query, Some((APPLY, &body))).await {
+                Ok(live) => return Ok(Applied::new(live, dropped)),
+                Err(fault) => fault,
+            };
+            // The server names one unknown field of each map at a time, so this may take turns.
+            let unknown = unknown_fields::drop_named(&mut body, fault.message());
+            if unknown.is_empty() {
+                let error = ClusterError::from(fault);
+                return Err(redact::secret_data(error, object));
+            }
+            dropped.extend(unknown);
+        }
+    }
+
+    async fn select(&self, scope: &Scope, selector: String) -> Result<Vec<Value>, ClusterError> {
+        let query = format!("labelSelector={}", encode(&selector));
+        let mut list = self.call(Method::GET, &collection(scope), &query, None).await?;
+        let items = transport::take_items(&mut list);
+        Ok(items.into_iter().map(|item| watch::typed(item, scope)).collect())
+    }
+
+    /// Calls the URL of an object, or of its collection if the name is empty.
+    pub(crate) async fn call(
+        &self,
+        method: Method,
+        object: &ObjectRef,
+        query: &str,
+        body: Option<(&str, &Value)>,
+    ) -> Result<Value, Fault> {
+        let url = format!("{}?{query}", self.path(object).await?);
+        let is_write = method != Method::GET;
+        let call = self.guard(&object.api_version, transport::send(&self.client, method, &url, body));
+        if is_write { self.fence(call).await } else { call.await }
+    }
+
+    /// Abandons a write when the lease lapses. Checking beforehand would not be enough, because the
+    /// client may repeat the write by itself.
+    pub(crate) async fn fence<T>(&self, write: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+        match &self.lease {
+            Some(lease) => lease.while_held(write).await.unwrap_or_else(|| Err(lease.depose())),
+            None => write.await,
+        }
+    }
+
+    /// Makes a call through the breaker, and forgets the API version if it is no longer served.
+    async fn guard<T>(
+        &self,
+        api_version: &str,
+        call: impl Future<Output = Result<T, Fault>>,
+    ) -> Result<T, Fault> {
+        let answer = self.breaker.call(call).await;
+        if answer.as_ref().is_err_and(Fault::is_unknown_path) {
+            self.discovery.forget(api_version).await;
+        }
+        answer
+    }
+
+    /// The path of an object, or of its collection if the name is empty.
+    async fn path(&self, object: &ObjectRef) -> Result<String, Fault> {
+        let resource = self.discovery.resource(&self.client, &object.api_version, &object.kind).await?;
+        let mut path = discovery::root(&object.api_version);
+        if let Some(namespace) = &object.namespace {
+            path += &format!("/namespaces/{}", encode(namespace));
+        }
+        path += &format!("/{}", resource.plural);
+        if !object.name.is_empty() {
+            path += &format!("/{}", encode(&object.name));
+        }
+        Ok(path)
+    }
+}
+
+fn collection(scope: &Scope) -> ObjectRef {
+    ObjectRef::new(&scope.api_version, &scope.kind, scope.namespace.as_deref(), "")
+}
+
+#[async_trait]
+impl Cluster for KubeCluster {
+    async fn version(&self) -> Result<String, ClusterError> {
+        Ok(self.discovery.version(&self.client).await?)
+    }
+
+    async fn kind(
+        &self,
+        group: &str,
+        version: Option<&str>,
+        kind: &str,
+    ) -> Result<Option<Served>, ClusterError> {
+        Ok(self.discovery.served(&self.client, group, version, kind).await?)
+    }
+
+    async fn get(&self, object: &ObjectRef) -> Result<Option<Value>, ClusterError> {
+        match self.call(Method::GET, object, "", None).await {
+            Err(fault) if fault.is_not_found() => Ok(None),
+            answer => Ok(Some(answer?)),
+        }
+    }
+
+    async fn list(&self, scope: &Scope, label: (&str, &str)) -> Result<Vec<Value>, ClusterError> {
+        self.lists.list(scope, label, |selector| self.select(scope, selector)).await
+    }
+
+    async fn namespaced_kinds(&self) -> Result<Vec<(String, String)>, ClusterError> {
+        Ok(self.breaker.call(self.discovery.namespaced_kinds(&self.client)).await?)
+    }
+
+    async fn list_all(&self, scope: &Scope) -> Result<Vec<Value>, ClusterError> {
+        let path = self.path(&collection(scope)).await?;
+        let items =
+            self.guard(&scope.api_version, transport::list(&self.client, &path, "", METADATA_ONLY)).await?;
+        Ok(items.into_iter().map(|item| watch::typed(item, scope)).collect())
+    }
+
+    async fn apply(
+        &self,
+        object: &Value,
+        manager: &str,
+        replacing: Option<&str>,
+    ) -> Result<Applied, ClusterError> {
+        self.apply_with(object, manager, replacing, "").await
+    }
+
+    async fn dry_run(
+        &self,
+        object: &Value,
+        manager: &str,
+        replacing: Option<&str>,
+    ) -> Result<Applied, ClusterError> {
+        self.apply_with(object, manager, replacing, "&dryRun=All").await
+    }
+
+    async fn patch(&self, object: &ObjectRef, patch: &Value) -> Result<Value, ClusterError> {
+        match self.call(Method::PATCH, object, "fieldManager=phaseline", Some((MERGE, patch))).await {
+            Err(fault) if fault.is_not_found() => {
+                Err(ClusterError::new(ClusterErrorKind::Conflict, fault.message()))
+            }
+            answer => Ok(answer?),
+        }
+    }
+
+    async fn delete(&self, object: &ObjectRef, uid: &str, version: Option<&str>) -> Result<(), ClusterError> {
+        // Foreground deletion takes a turn of the garbage collector, so it is for what has pods.
+        let has_pods = object.api_version.starts_with("apps/") || object.api_version.starts_with("batch/");
+        let options = json!({
+            "propagationPolicy": if has_pods { "Foreground" } else { "Background" },
+            "preconditions": {"uid": uid, "resourceVersion": version},
+        });
+        match self.call(Method::DELETE, object, "", Some((JSON, &options))).await {
+            Err(fault) if !fault.is_not_found() => Err(fault.into()),
+            _ => Ok(()),
+        }
+    }
+
+    fn watch(&self, scope: &Scope) -> BoxStream<'static, WatchEvent> {
+        watch::watch(self.client.clone(), self.discovery.clone(), scope.clone())
+    }
+
+    async fn read_file(
+        &self,
+        pod: &ObjectRef,
+        container: &str,
+        path: &str,
+        limit: usize,
+    ) -> Result<Vec<u8>, ClusterError> {
+        exec::read_file(&self.client, pod, container, path, limit).await
+    }
+}

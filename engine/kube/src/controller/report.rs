@@ -1,0 +1,91 @@
+//! Writes an Instance's status.
+
+use phaseline::Error;
+use phaseline::status::InstanceStatus;
+use serde_json::{Value, json};
+
+use super::conditions::{self, ConditionReason, Reason};
+use super::requests::{Verdict, recorded};
+use super::resource::{Resource, compact};
+use super::{Context, children, events, plan_status, takeover};
+
+/// What a takeover goes by. These fields stay as they are until the engine knows the instance.
+const HANDED_OVER: [&str; 6] =
+    ["instanceUid", "state", "revision", "convergedRevision", "failedPlans", "inheritedPlans"];
+
+pub async fn report(context: &Context, resource: &mut Resource<'_>, verdict: Verdict) -> Result<(), Error> {
+    let old = resource.live["status"].clone();
+    let (mut new, not_ready) = match recorded(&context.engine, &resource.id).await? {
+        None if resource.is_deleted() => return Ok(resource.set_finalizer(false).await?),
+        None => (of_unknown(&old), Some(ConditionReason::new(Reason::NotInstalled, ""))),
+        Some(status) => {
+            children::show(context, resource, &status).await?;
+            of_recorded(context, resource, &status).await?
+        }
+    };
+    if let Some((plan, entry)) = verdict.broken_plan {
+        new["plan"] = plan.as_str().into();
+        new["status"] = entry["status"].clone();
+        new["planStatus"][plan] = entry;
+    }
+    let generation = resource.generation();
+    let not_accepted = verdict.not_accepted.as_ref();
+    new["observedGeneration"] = generation.clone();
+    if not_accepted.is_none() {
+        new["acceptedGeneration"] = generation.clone();
+        new["acceptedOperatorVersion"] = resource.live["spec"]["operatorVersion"]["name"].clone();
+    } else {
+        new["acceptedGeneration"] = old["acceptedGeneration"].clone();
+        new["acceptedOperatorVersion"] = old["acceptedOperatorVersion"].clone();
+    }
+    new["conditions"] = conditions::all(&old, generation, not_accepted, not_ready.as_ref()).into();
+    new["ignoredParameters"] = unless_empty(verdict.ignored_parameters);
+    new["trigger"] = verdict.trigger.into();
+    if resource.set_status(compact(new)).await? {
+        events::record_changes(context, resource, &old).await;
+    }
+    Ok(())
+}
+
+fn of_unknown(old: &Value) -> Value {
+    let mut fields = json!({"planStatus": plan_status::inherited(old)});
+    for name in HANDED_OVER {
+        fields[name] = old[name].clone();
+    }
+    fields
+}
+
+/// The fields that come from the engine, and why the instance is not ready.
+async fn of_recorded(
+    context: &Context,
+    resource: &Resource<'_>,
+    status: &InstanceStatus,
+) -> Result<(Value, Option<ConditionReason>), Error> {
+    let plans = context.engine.plans(&resource.id).await?;
+    let history = context.engine.history(&resource.id).await?;
+    let inherited = takeover::unfinished_plans(resource, status, &plans, &history);
+    let mut fields = json!({
+        "instanceUid": status.uid,
+        "state": status.state,
+        "revision": status.revision,
+        "convergedRevision": status.converged_revision,
+        "failedPlans": unless_empty(status.failures.iter().map(|failure| failure.plan.clone()).collect()),
+        "inheritedPlans": unless_empty(inherited.iter().map(|(plan, _)| plan.clone()).collect()),
+        "planStatus": plan_status::of(&resource.live["status"], resource.uid(), status, &plans, &history),
+    });
+    if let Some(run) = &status.run {
+        fields["plan"] = run.plan.as_str().into();
+        fields["status"] = json!(run.status);
+        fields["warnings"] = unless_empty(run.warnings.clone());
+    }
+    let first_inherited = inherited.into_iter().next().map(|(_, reason)| reason);
+    let not_ready = match conditions::of_state(status).or(first_inherited) {
+        None => conditions::of_health(&context.engine, &resource.id).await?,
+        reason => reason,
+    };
+    Ok((fields, not_ready))
+}
+
+fn unless_empty(texts: Vec<String>) -> Value {
+    if texts.is_empty() { Value::Null } else { texts.into() }
+}

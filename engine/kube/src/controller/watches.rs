@@ -1,0 +1,133 @@
+//! Decides when an Instance is reconciled: when it changes, or its OperatorVersion, its workloads, its
+//! children, or what the engine has of it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::ready;
+use futures::stream::BoxStream;
+use futures::{StreamExt, stream};
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
+use k8s_openapi::api::core::v1::{Pod, Service};
+use kube::api::{Api, ApiResource, DynamicObject};
+use kube::runtime::controller::{self, Action};
+use kube::runtime::reflector::{self, ObjectRef};
+use kube::runtime::{WatchStreamExt, watcher};
+use kube::{Resource, ResourceExt};
+use phaseline::cluster::{ClusterError, ClusterErrorKind, WATCHED_LABEL};
+use phaseline::{Engine, Error, InstanceId};
+
+use super::reconcile::reconcile;
+use super::resource::api_resource;
+use super::{Context, Controller, conditions};
+
+const CONCURRENCY: u16 = 16;
+const AFTER_ERROR: Duration = Duration::from_secs(5);
+
+/// Reconciles the Instances of one namespace, or of all, until the future is dropped.
+pub async fn keep_reconciling(controller: &Controller, engine: &Engine, namespace: Option<&str>) {
+    let api = |resource: &ApiResource| {
+        let client = controller.cluster.client.clone();
+        match namespace {
+            Some(namespace) => Api::<DynamicObject>::namespaced_with(client, namespace, resource),
+            None => Api::all_with(client, resource),
+        }
+    };
+    let instance_kind = api_resource("Instance");
+    let instance_writer = reflector::store::Writer::new(instance_kind.clone());
+    let instances = instance_writer.as_reader();
+    let share = watcher::Config::default().labels(&controller.selector);
+    let edited = events(api(&instance_kind), share).reflect(instance_writer).applied_objects();
+
+    let version_kind = api_resource("OperatorVersion");
+    let version_writer = reflector::store::Writer::new(version_kind.clone());
+    let context = Context {
+        controller: controller.clone(),
+        engine: engine.clone(),
+        versions: version_writer.as_reader(),
+        namespace: namespace.map(str::to_owned),
+    };
+    let known = instances.clone();
+    let offered = events(api(&version_kind), Default::default())
+        .reflect(version_writer)
+        .touched_objects()
+        .filter_map(|version| ready(version.ok()))
+        .flat_map(move |version| stream::iter(concerned_by(&version, &known)));
+
+    let mut woken = vec![engine.changes().boxed(), offered.boxed()];
+    woken.push(owners(api(&instance_kind), Default::default()));
+    let ours = watcher::Config::default().labels(&format!("{}={}", WATCHED_LABEL.0, WATCHED_LABEL.1));
+    woken.extend(workload_kinds().iter().map(|kind| owners(api(kind), ours.clone())));
+
+    let runner = controller::Controller::for_stream_with(edited, instances.clone(), instance_kind.clone());
+    let woken = stream::select_all(woken)
+        .map(move |id| ObjectRef::new_with(&id.name, instance_kind.clone()).within(&id.namespace))
+        .filter(move |instance| ready(instances.get(instance).is_some()));
+    runner
+        .with_config(controller::Config::default().concurrency(CONCURRENCY))
+        .reconcile_on(woken)
+        .run(reconcile, after_error, Arc::new(context))
+        .for_each(|_| ready(()))
+        .await;
+}
+
+fn after_error(instance: Arc<DynamicObject>, error: &Error, _: Arc<Context>) -> Action {
+    // A conflict means that there is a newer version, which is on its way here.
+    if !matches!(error, Error::Cluster(ClusterError { kind: ClusterErrorKind::Conflict, .. })) {
+        let namespace = instance.namespace();
+        tracing::warn!(namespace, instance = instance.name_any(), %error, "the Instance will be reconciled again");
+    }
+    Action::requeue(AFTER_ERROR)
+}
+
+/// The kinds whose health shows in `Ready`.
+fn workload_kinds() -> [ApiResource; 6] {
+    [
+        ApiResource::erase::<Deployment>(&()),
+        ApiResource::erase::<StatefulSet>(&()),
+        ApiResource::erase::<DaemonSet>(&()),
+        ApiResource::erase::<ReplicaSet>(&()),
+        ApiResource::erase::<Service>(&()),
+        ApiResource::erase::<Pod>(&()),
+    ]
+}
+
+/// An OperatorVersion concerns the Instances that name it, and those that may lack it for a child.
+fn concerned_by(version: &DynamicObject, instances: &reflector::Store<DynamicObject>) -> Vec<InstanceId> {
+    let concerned = instances.state_filter(|instance| {
+        instance.data["spec"]["operatorVersion"]["name"] == version.name_any()
+            || conditions::is_refused(&instance.data)
+    });
+    let id = |instance: &Arc<DynamicObject>| {
+        InstanceId::new(instance.namespace().unwrap_or_default(), instance.name_any())
+    };
+    concerned.iter().map(id).collect()
+}
+
+/// The owner of each object that changes or goes.
+fn owners(api: Api<DynamicObject>, config: watcher::Config) -> BoxStream<'static, InstanceId> {
+    let objects = events(api, config).touched_objects();
+    objects.filter_map(|object| ready(object.ok().as_ref().and_then(owner_of))).boxed()
+}
+
+/// A watch whose errors are logged, and never seen by its reader.
+fn events(
+    api: Api<DynamicObject>,
+    config: watcher::Config,
+) -> BoxStream<'static, watcher::Result<watcher::Event<DynamicObject>>> {
+    let url = api.resource_url().to_owned();
+    let log = move |error: &ClusterError| tracing::warn!(url, %error, "a watch is broken");
+    let events = crate::watch::steady(api, config);
+    events.filter_map(move |event| ready(event.inspect_err(&log).ok().map(Ok))).boxed()
+}
+
+/// The Instance that owns an object.
+fn owner_of(object: &DynamicObject) -> Option<InstanceId> {
+    let name = match object.owner_references() {
+        // What an uninstall keeps has no owner reference.
+        [] => object.labels().get("kudo.dev/instance")?,
+        // What a workload made shows through the workload.
+        owners => &owners.iter().find(|owner| owner.kind == "Instance")?.name,
+    };
+    Some(InstanceId::new(object.meta().namespace.as_ref()?, name))
+}

@@ -1,0 +1,119 @@
+//! Waiting for the Lease, and taking it.
+
+use std::time::Duration;
+
+use phaseline::cluster::{ClusterError, ClusterErrorKind};
+use serde_json::Value;
+use tokio::time::{Instant, sleep};
+
+use super::seat::{Seat, holder, new_identity};
+use super::term::Lease;
+
+/// One replica's part in choosing who may write to a [`ClusterStore`](crate::ClusterStore).
+///
+/// A replica waits to [win](Self::win), works [while](Lease::while_held) it holds the lease, and then
+/// [resigns](Lease::resign). It may stand again afterwards, with a new store and a new engine.
+///
+/// ```no_run
+/// # async fn lead(client: kube::Client) -> Result<(), Box<dyn std::error::Error>> {
+/// # async fn work(_: &phaseline::Engine) {}
+/// use std::time::Duration;
+/// use phaseline_kube::{ClusterStore, Election, KubeCluster};
+///
+/// let mut election = Election::new(client.clone(), "my-system", "my-operator", Duration::from_secs(15));
+/// let lease = election.win().await?;
+/// let engine = phaseline::Engine::builder(ClusterStore::open(lease.clone()).await?)
+///     .cluster(KubeCluster::new(client).fenced(lease.clone()))
+///     .start()
+///     .await?;
+/// if lease.while_held(work(&engine)).await.is_none() {
+///     eprintln!("another replica may lead now");
+/// }
+/// lease.resign(&engine, Duration::from_secs(10)).await;
+/// # Ok(())
+/// # }
+/// ```
+pub struct Election {
+    seat: Seat,
+    /// Another's Lease as it was last read, and since when it has been so.
+    seen: Option<(Value, Instant)>,
+}
+
+impl Election {
+    /// How often a replica that stands by reads the Lease.
+    pub const ASK_EVERY: Duration = Duration::from_millis(500);
+
+    /// Stands for the Lease `name` in `namespace`, which must exist. If the leader dies, another
+    /// takes over after `duration`, which is taken in whole seconds, from 2 to 3,600.
+    pub fn new(client: kube::Client, namespace: &str, name: &str, duration: Duration) -> Self {
+        let seat = Seat {
+            client,
+            namespace: namespace.into(),
+            name: name.into(),
+            identity: new_identity(),
+            duration: Duration::from_secs(duration.as_secs().clamp(2, 3600)),
+        };
+        Self { seat, seen: None }
+    }
+
+    /// Who led when the Lease was last read.
+    pub fn leader(&self) -> Option<&str> {
+        holder(&self.seen.as_ref()?.0)
+    }
+
+    /// Stands by until this replica leads, however long that takes. It outlasts outages.
+    ///
+    /// # Errors
+    ///
+    /// It fails if the server refuses, as when the namespace or the right to write Leases is missing.
+    pub async fn win(&mut self) -> Result<Lease, ClusterError> {
+        loop {
+            if let Some(lease) = self.win_within(Duration::MAX).await? {
+                return Ok(lease);
+            }
+        }
+    }
+
+    /// Stands by as [`win`](Self::win) does, and gives `None` once `patience` has run out. It asks at
+    /// least once. A dead leader is noticed only after the lease's duration, counted across calls.
+    pub async fn win_within(&mut self, patience: Duration) -> Result<Option<Lease>, ClusterError> {
+        let started_at = Instant::now();
+        loop {
+            match self.try_win().await {
+                Ok(Some(lease)) => return Ok(Some(lease)),
+                Err(error) if error.kind != ClusterErrorKind::Outage => return Err(error),
+                _ if started_at.elapsed() >= patience => return Ok(None),
+                _ => sleep(Self::ASK_EVERY).await,
+            }
+        }
+    }
+
+    /// Asks once, and takes the Lease if it is free or has lapsed. Here an outage is an error.
+    pub async fn try_win(&mut self) -> Result<Option<Lease>, ClusterError> {
+        let current = self.seat.read().await?;
+        if let Some(lease) = &current
+            && holder(lease).is_some()
+            && !self.seat.holds(lease)
+            && !self.has_lapsed(lease)
+        {
+            return Ok(None);
+        }
+        let expiry = match self.seat.claim(current).await {
+            Err(fault) if fault.is_conflict() => return Ok(None),
+            expiry => expiry?,
+        };
+        let lease = Lease::begin(self.seat.clone(), expiry);
+        self.seat.identity = new_identity();
+        Ok(Some(lease))
+    }
+
+    /// Notes another's Lease, and tells whether it has stayed unchanged for its whole duration.
+    fn has_lapsed(&mut self, lease: &Value) -> bool {
+        let since = match &self.seen {
+            Some((seen, since)) if seen == lease => *since,
+            _ => Instant::now(),
+        };
+        self.seen = Some((lease.clone(), since));
+        since.elapsed().as_secs() >= lease["spec"]["leaseDurationSeconds"].as_u64().unwrap_or(0)
+    }
+}

@@ -1,0 +1,12 @@
+//! Leader election by a Lease. The clocks of the replicas need not agree: a follower counts from
+//! when it last saw the Lease change, and the leader from before it last asked to renew it.
+//!
+//! The crates for this tell who leads, and not until when, which is what a fence needs.
+
+mod election;
+mod seat;
+mod term;
+
+pub use self::election::Election;
+pub(crate) use self::seat::Seat;
+pub use self::term::Lease;

@@ -1,0 +1,136 @@
+//! Configures and starts an engine.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use futures::{FutureExt, TryFutureExt};
+use phaseline_plans::names::InstanceId;
+use phaseline_store::Store;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::api::engine::Engine;
+use crate::base::catalog::MemoryCatalog;
+use crate::base::clock::Clock;
+use crate::base::cluster::Cluster;
+use crate::base::error::Error;
+use crate::kinds::{TaskError, TaskKind};
+use crate::scheduler::{Scheduler, Settings};
+
+/// Made by [`Engine::builder`].
+#[must_use]
+pub struct Builder {
+    settings: Settings,
+    resume: bool,
+}
+
+impl Builder {
+    pub(crate) fn new(store: Arc<dyn Store>) -> Self {
+        Self { settings: Settings::new(store), resume: true }
+    }
+
+    /// The cluster to work on. Without one, a task that needs it fails.
+    pub fn cluster(mut self, cluster: impl Cluster) -> Self {
+        self.settings.cluster = Some(Arc::new(cluster));
+        self
+    }
+
+    /// Registers a task kind. The built-in names cannot be taken over.
+    pub fn task_kind<K: TaskKind<Spec: DeserializeOwned>>(
+        mut self,
+        name: impl Into<String>,
+        kind: K,
+    ) -> Self {
+        self.settings.kinds.register(name.into(), kind);
+        self
+    }
+
+    /// Packages that every instance can find by name, beside those of its own catalogs.
+    pub fn catalog(mut self, catalog: MemoryCatalog) -> Self {
+        self.settings.catalog = catalog;
+        self
+    }
+
+    /// Gives objects an owner reference, except those that an uninstall keeps and those that have
+    /// no namespace. `owner` is asked once in each attempt that applies anything, with the instance
+    /// and its parent's name, and gives a Kubernetes `OwnerReference` or `None`.
+    pub fn owner<R: Serialize + 'static, F>(
+        mut self,
+        owner: impl Fn(InstanceId, Option<String>) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Option<R>, TaskError>> + Send + 'static,
+    {
+        let plain = |reference: Option<R>| serde_json::to_value(reference?).ok();
+        self.settings.owner_of = Some(Arc::new(move |id, parent| {
+            let asked = owner(id, parent);
+            async move { asked.map_ok(plain).await }.boxed()
+        }));
+        self
+    }
+
+    /// Says how to reach this engine's store, in place of [`Store::location`]. Objects bear the text, so
+    /// that another store that comes upon them can tell its user whose they are. It must hold no secret.
+    pub fn store_location(mut self, location: impl Into<String>) -> Self {
+        self.settings.store_location = Some(location.into());
+        self
+    }
+
+    /// A folder in which to keep the tarballs that come from servers. It may be emptied at any time.
+    pub fn cache(mut self, folder: impl Into<std::path::PathBuf>) -> Self {
+        self.settings.download_folder = Some(folder.into());
+        self
+    }
+
+    /// How many tasks may work at once, in all and in one instance: 256 and 64 unless set.
+    /// A task that is only waiting does not count. Instances take turns at free places.
+    pub fn max_tasks(mut self, in_all: usize, per_instance: usize) -> Self {
+        self.settings.max_tasks = in_all;
+        self.settings.max_tasks_per_instance = per_instance;
+        self
+    }
+
+    /// How many runs each instance's history keeps: 100 unless set. A run that can still be
+    /// resumed is kept regardless.
+    pub fn history_limit(mut self, runs: usize) -> Self {
+        self.settings.history_limit = runs;
+        self
+    }
+
+    /// The image of the container from which a Pipe's files are read: `busybox` unless set.
+    /// It needs `sh`, `sleep` and `cat`.
+    pub fn pipe_image(mut self, image: impl Into<String>) -> Self {
+        self.settings.pipe_image = image.into();
+        self
+    }
+
+    /// Whether starting also takes up all unfinished work, as it does unless this is unset.
+    pub fn resume(mut self, resume: bool) -> Self {
+        self.resume = resume;
+        self
+    }
+
+    /// Tells the time by tokio's clock, which a test can pause, counting from `now`. It is for tests
+    /// only: it also makes the random values of templates predictable.
+    #[doc(hidden)]
+    pub fn virtual_time(self, now: SystemTime) -> Self {
+        let origin = tokio::time::Instant::now();
+        self.virtual_clock(move || now + origin.elapsed())
+    }
+
+    /// As [`virtual_time`](Self::virtual_time), with a clock that may jump.
+    #[doc(hidden)]
+    pub fn virtual_clock(mut self, now: impl Fn() -> SystemTime + Send + Sync + 'static) -> Self {
+        self.settings.clock = Clock::Virtual { now: Arc::new(now), draws: Arc::default() };
+        self
+    }
+
+    /// Starts the engine on the current tokio runtime.
+    pub async fn start(self) -> Result<Engine, Error> {
+        let engine = Engine { scheduler: Scheduler::start(self.settings) };
+        if self.resume {
+            engine.resume().await?;
+        }
+        Ok(engine)
+    }
+}

@@ -1,0 +1,16 @@
+//! The top layer: [`Engine`], its [`Builder`], and the queries.
+
+mod builder;
+mod describe;
+mod engine;
+mod features;
+mod filter;
+mod health;
+mod query;
+mod revisions;
+mod transfer;
+
+pub use self::builder::Builder;
+pub use self::engine::Engine;
+pub use self::filter::{Filter, Page};
+pub use self::health::Unhealthy;

@@ -1,0 +1,70 @@
+//! Queries. They read the last committed state, and neither wait for the scheduler nor run anything.
+
+use std::collections::BTreeMap;
+
+use phaseline_plans::instance::Instance;
+use phaseline_plans::names::{InstanceId, ObjectRef};
+
+use super::describe::{outlines, status, timeline};
+use super::engine::Engine;
+use crate::base::error::Error;
+use crate::base::status::{InstanceStatus, PlanOutline, RunSummary, StatusTree, Timeline};
+
+impl Engine {
+    /// An instance and its current or latest run.
+    pub async fn status(&self, id: &InstanceId) -> Result<InstanceStatus, Error> {
+        Ok(status(&self.scheduler.existing(id).await?))
+    }
+
+    /// Every instance of one namespace or, with `None`, of all, in order of namespace and name.
+    pub async fn instances(&self, namespace: Option<&str>) -> Result<Vec<InstanceStatus>, Error> {
+        Ok(self.scheduler.gather(namespace, |instance| Some(status(&instance))).await?)
+    }
+
+    /// The plans of an instance's package, in order of name.
+    pub async fn plans(&self, id: &InstanceId) -> Result<Vec<PlanOutline>, Error> {
+        Ok(outlines(&self.scheduler.existing(id).await?))
+    }
+
+    /// An instance with its plans, and the same for each of its descendants.
+    pub async fn tree(&self, id: &InstanceId) -> Result<StatusTree, Error> {
+        self.tree_of(self.scheduler.existing(id).await?).await
+    }
+
+    async fn tree_of(&self, instance: Instance) -> Result<StatusTree, Error> {
+        let mut children = Vec::new();
+        for child in self.scheduler.children(&instance).await? {
+            children.push(Box::pin(self.tree_of(child)).await?);
+        }
+        Ok(StatusTree { status: status(&instance), plans: outlines(&instance), children })
+    }
+
+    /// An instance's runs, oldest first, as many as [`history_limit`](crate::Builder::history_limit).
+    pub async fn history(&self, id: &InstanceId) -> Result<Vec<RunSummary>, Error> {
+        Ok(self.timelines(id).await?.into_iter().map(|timeline| timeline.run).collect())
+    }
+
+    /// The same runs, each with where its time went.
+    pub async fn timelines(&self, id: &InstanceId) -> Result<Vec<Timeline>, Error> {
+        let instance = self.scheduler.existing(id).await?;
+        Ok(self.scheduler.history(&instance).await?.into_iter().map(timeline).collect())
+    }
+
+    /// The value in force for each of an instance's parameters. A list or a map is YAML text.
+    pub async fn params(&self, id: &InstanceId) -> Result<BTreeMap<String, String>, Error> {
+        Ok(self.scheduler.existing(id).await?.head.spec().effective())
+    }
+
+    /// The objects in an instance's inventory, in the order in which they were first applied.
+    pub async fn objects(&self, id: &InstanceId) -> Result<Vec<ObjectRef>, Error> {
+        Ok(self
+            .scheduler
+            .existing(id)
+            .await?
+            .inventory
+            .in_order()
+            .into_iter()
+            .map(|entry| entry.object.clone())
+            .collect())
+    }
+}

@@ -1,0 +1,230 @@
+//! What the catalogs offer. Each is read once for a request or a check, and only if it is needed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use phaseline_plans::compile::listing;
+use phaseline_plans::package::{Location, OPERATOR_FILE, Package, is_url};
+use phaseline_plans::problem::{Problem, suggest};
+use phaseline_plans::spec::Tree;
+use phaseline_plans::version::Listing;
+use phaseline_plans::yaml::{self, Node};
+use url::Url;
+
+use super::fetch::Fetcher;
+use super::{MemoryCatalog, folder, index};
+use crate::base::error::{Refusal, RefusalKind};
+use crate::base::sync::lock;
+
+#[derive(Clone)]
+pub(crate) struct Offer {
+    pub listing: Arc<Listing>,
+    pub description: String,
+    pub origin: Origin,
+}
+
+#[derive(Clone)]
+pub(crate) enum Origin {
+    /// A folder or a tarball, which is read again if it is chosen.
+    Path(PathBuf),
+    Open(Location),
+    /// Unless `declared`, the listing lacks the channels, edges and relations.
+    Indexed {
+        urls: Vec<Url>,
+        sha256: Option<String>,
+        declared: bool,
+    },
+    /// What an instance has now.
+    Pinned(Arc<Tree>),
+}
+
+impl Offer {
+    pub fn pinned(tree: &Arc<Tree>) -> Self {
+        Self {
+            listing: tree.operator.listing.clone(),
+            description: String::new(),
+            origin: Origin::Pinned(tree.clone()),
+        }
+    }
+
+    pub(super) fn in_memory(package: Package) -> Result<Self, Problem> {
+        let location = Location::Memory(package);
+        Ok(Self::read(&location, Origin::Open(location.clone()))?.0)
+    }
+
+    /// Reads no more than the package's `operator.yaml`.
+    pub(super) fn read(location: &Location, origin: Origin) -> Result<(Self, Node), Problem> {
+        let file = location.file(OPERATOR_FILE);
+        let root = yaml::parse(&location.manifest()?).map_err(|error| error.in_file(&file))?;
+        let listing = listing(&root, Some(&root))
+            .map_err(|problem| Problem::new(file, problem.line, problem.message))?;
+        Ok((Self { listing: Arc::new(listing), description: description(&root), origin }, root))
+    }
+}
+
+pub(super) fn description(node: &Node) -> String {
+    node.get("description").and_then(Node::text).unwrap_or("").trim().to_owned()
+}
+
+type ByName = BTreeMap<String, Vec<Offer>>;
+
+pub(crate) struct Catalogs {
+    memory: MemoryCatalog,
+    fetcher: Fetcher,
+    /// The one in memory is under `None`.
+    read: BTreeMap<Option<String>, Result<ByName, Refusal>>,
+    versions: BTreeMap<(Vec<String>, String), Arc<[Offer]>>,
+    pub warnings: Vec<String>,
+}
+
+impl Catalogs {
+    pub fn new(memory: MemoryCatalog, cache: Option<PathBuf>) -> Self {
+        Self {
+            memory,
+            fetcher: Fetcher::new(cache),
+            read: BTreeMap::new(),
+            versions: BTreeMap::new(),
+            warnings: Vec::new(),
+        }
+    }
+
+    /// Adds packages for this reader alone, before anything is read.
+    pub fn offer(&mut self, packages: &[Package]) {
+        if !packages.is_empty() {
+            let mut all: Vec<_> = packages.iter().cloned().map(Offer::in_memory).collect();
+            all.extend_from_slice(&lock(&self.memory.0));
+            self.memory = MemoryCatalog(Arc::new(all.into()));
+        }
+    }
+
+    pub fn warn(&mut self, warning: String) {
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+
+    /// A catalog that cannot be read is an error, since the best version may be in it.
+    fn each(&mut self, catalogs: &[String]) -> Result<Vec<&ByName>, Refusal> {
+        let keys = || catalogs.iter().cloned().map(Some).chain([None]);
+        for key in keys() {
+            if !self.read.contains_key(&key) {
+                let by_name = self.load(key.as_deref());
+                self.read.insert(key, by_name);
+            }
+        }
+        keys().map(|key| self.read[&key].as_ref().map_err(Refusal::clone)).collect()
+    }
+
+    fn load(&mut self, catalog: Option<&str>) -> Result<ByName, Refusal> {
+        let offers = match catalog {
+            Some(path) if !is_url(path) && !Path::new(path).is_file() => {
+                let paths = folder::packages(Path::new(path))?.into_iter();
+                paths
+                    .map(|path| {
+                        path.and_then(|path| Ok(Offer::read(&Location::open(&path)?, Origin::Path(path))?.0))
+                    })
+                    .collect()
+            }
+            Some(address) => index::read(&self.fetcher, address)?,
+            None => lock(&self.memory.0).clone(),
+        };
+        let mut by_name = ByName::new();
+        for offer in offers {
+            match offer {
+                Ok(offer) => by_name.entry(offer.listing.name.clone()).or_default().push(offer),
+                Err(problem) => self.warnings.push(format!("passed over a broken package: {problem}")),
+            }
+        }
+        Ok(by_name)
+    }
+
+    pub fn names(&mut self, catalogs: &[String]) -> Result<BTreeSet<String>, Refusal> {
+        Ok(self.each(catalogs)?.into_iter().flat_map(|by_name| by_name.keys().cloned()).collect())
+    }
+
+    /// In ascending order. Of equal versions, the earliest catalog's stands.
+    pub(super) fn listed(&mut self, catalogs: &[String], name: &str) -> Result<Vec<Offer>, Refusal> {
+        let mut offers: Vec<_> = self
+            .each(catalogs)?
+            .into_iter()
+            .filter_map(|by_name| by_name.get(name))
+            .flatten()
+            .cloned()
+            .collect();
+        offers.sort_by_cached_key(|offer| {
+            (
+                offer.listing.precedence().0.cloned(),
+                offer.listing.precedence().1.cloned(),
+                offer
+                    .listing
+                    .app_version
+                    .as_ref()
+                    .filter(|app| app.semver().is_none())
+                    .map(ToString::to_string),
+            )
+        });
+        offers.dedup_by(|later, earlier| later.listing.is(&earlier.listing));
+        Ok(offers)
+    }
+
+    /// As [`listed`](Self::listed), with all that each version declares. Where an index does not
+    /// say, the tarball does.
+    pub fn versions(&mut self, catalogs: &[String], name: &str) -> Result<Arc<[Offer]>, Refusal> {
+        let key = (catalogs.to_vec(), name.to_owned());
+        if !self.versions.contains_key(&key) {
+            let mut offers = self.listed(catalogs, name)?;
+            for offer in offers
+                .iter_mut()
+                .filter(|offer| matches!(offer.origin, Origin::Indexed { declared: false, .. }))
+            {
+                // One that cannot be had stays on offer, so that choosing it is refused with the cause.
+                let whole = self.open(offer).and_then(|at| {
+                    Offer::read(&at, Origin::Open(at.clone()))
+                        .map_err(|problem| Refusal::invalid("", vec![problem]))
+                });
+                match whole {
+                    Ok((whole, _)) if whole.listing.is(&offer.listing) => *offer = whole,
+                    Ok(_) => {}
+                    Err(refusal) => self.warn(format!(
+                        "the channels and edges of {} are unknown: {}",
+                        offer.listing,
+                        refusal.in_one_line()
+                    )),
+                }
+            }
+            self.versions.insert(key.clone(), offers.into());
+        }
+        Ok(self.versions[&key].clone())
+    }
+
+    pub fn unknown(&mut self, catalogs: &[String], name: &str) -> Refusal {
+        let help = suggest(name, self.names(catalogs).unwrap_or_default().iter().map(String::as_str));
+        let message = format!(
+            "no catalog offers a package named {name:?}{}",
+            help.map_or(String::new(), |help| format!(" ({help})"))
+        );
+        Refusal::new(RefusalKind::NoPackage, [&[message], &self.warnings[..]].concat().join("\n"))
+    }
+
+    pub fn open(&mut self, offer: &Offer) -> Result<Location, Refusal> {
+        match &offer.origin {
+            Origin::Path(path) => Location::open(path).map_err(Refusal::unreadable),
+            Origin::Open(location) => Ok(location.clone()),
+            Origin::Pinned(tree) => Ok(Location::Memory(tree.operator.package.clone())),
+            Origin::Indexed { urls, sha256, .. } => {
+                if sha256.is_none() {
+                    self.warn(format!(
+                        "the index has no digest for {}, so its tarball is not verified",
+                        offer.listing
+                    ));
+                }
+                self.fetcher.tarball(urls, sha256.as_deref())
+            }
+        }
+    }
+
+    pub fn download(&self, address: &str) -> Result<Location, Refusal> {
+        self.fetcher.tarball(&[super::fetch::locate(address)?], None)
+    }
+}

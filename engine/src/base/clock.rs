@@ -1,0 +1,38 @@
+//! Where the engine gets the time and random numbers, so that a test can supply both.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::SystemTime;
+
+use phaseline_plans::instance::Entropy;
+use phaseline_plans::names::InstanceId;
+use phaseline_plans::time::Time;
+use uuid::Uuid;
+
+#[derive(Clone)]
+pub enum Clock {
+    System,
+    Virtual { now: Arc<dyn Fn() -> SystemTime + Send + Sync>, draws: Arc<AtomicU64> },
+}
+
+impl Clock {
+    pub fn now(&self) -> Time {
+        let now = match self {
+            Self::System => SystemTime::now(),
+            Self::Virtual { now, .. } => now(),
+        };
+        Time::default() + now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()
+    }
+
+    /// On virtual time it repeats from one telling to the next, as all else does.
+    pub fn entropy(&self, id: &InstanceId) -> Entropy {
+        let random = || Uuid::new_v4().simple().to_string();
+        match self {
+            Self::System => Entropy { uid: random(), secret: random() + &random() },
+            Self::Virtual { draws, .. } => {
+                let secret = format!("{id} {} {}", self.now().0, draws.fetch_add(1, Ordering::Relaxed));
+                Entropy { uid: secret.clone(), secret }
+            }
+        }
+    }
+}

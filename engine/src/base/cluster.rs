@@ -1,0 +1,238 @@
+//! What the engine needs of Kubernetes.
+//!
+//! The verbs are the API server's own. Ownership, health and everything else that the engine
+//! decides sits above them, and so is the same on a real cluster and on a simulated one.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+use phaseline_plans::names::ObjectRef;
+use serde_json::Value;
+
+use super::source::ErrorSource;
+
+/// The label that every object of ours bears. A watch need show no others.
+pub const WATCHED_LABEL: (&str, &str) = ("heritage", "kudo");
+
+/// A Kubernetes cluster. Objects are plain JSON.
+///
+/// Every call must end within a deadline of its own, and must not retry: the engine does that,
+/// durably. No error may quote an object's data.
+#[async_trait]
+pub trait Cluster: Send + Sync + 'static {
+    /// The server's version, such as `v1.34.1`.
+    async fn version(&self) -> Result<String, ClusterError>;
+
+    /// How the cluster serves a kind, in the given version or else in any. `None` if it does not.
+    async fn kind(
+        &self,
+        group: &str,
+        version: Option<&str>,
+        kind: &str,
+    ) -> Result<Option<Served>, ClusterError>;
+
+    /// The object, if it is there.
+    async fn get(&self, object: &ObjectRef) -> Result<Option<Value>, ClusterError>;
+
+    /// The objects that have this label and value.
+    async fn list(&self, scope: &Scope, label: (&str, &str)) -> Result<Vec<Value>, ClusterError>;
+
+    /// All the objects of a scope, whoever made them. With no namespace, those of every namespace.
+    /// Each has at least its `apiVersion`, `kind` and `metadata`.
+    ///
+    /// The engine asks before it deletes a Namespace or a CRD, and keeps them if it gets no answer.
+    async fn list_all(&self, _scope: &Scope) -> Result<Vec<Value>, ClusterError> {
+        Err(ClusterError::new(ClusterErrorKind::Fatal, "this cluster cannot list all objects"))
+    }
+
+    /// The API version and the name of each kind that lives in namespaces and can be listed. It must
+    /// fail rather than leave one out.
+    async fn namespaced_kinds(&self) -> Result<Vec<(String, String)>, ClusterError> {
+        Err(ClusterError::new(ClusterErrorKind::Fatal, "this cluster cannot list its kinds"))
+    }
+
+    /// Applies server-side, as `manager`, overruling other managers. It replaces the object with
+    /// the UID `replacing`, or creates one if that is `None`; anything else is a conflict.
+    async fn apply(
+        &self,
+        object: &Value,
+        manager: &str,
+        replacing: Option<&str>,
+    ) -> Result<Applied, ClusterError>;
+
+    /// Answers as [`apply`](Self::apply) would, and changes nothing. Only previews need it.
+    async fn dry_run(
+        &self,
+        _object: &Value,
+        _manager: &str,
+        _replacing: Option<&str>,
+    ) -> Result<Applied, ClusterError> {
+        Err(ClusterError::new(ClusterErrorKind::Fatal, "this cluster offers no dry run"))
+    }
+
+    /// Applies a JSON merge patch. A `metadata.resourceVersion` in it is a precondition.
+    async fn patch(&self, object: &ObjectRef, patch: &Value) -> Result<Value, ClusterError>;
+
+    /// Deletes the object with this UID and, if one is given, this resource version. A workload
+    /// stays until its pods have gone. An object that is not there counts as deleted.
+    async fn delete(&self, object: &ObjectRef, uid: &str, version: Option<&str>) -> Result<(), ClusterError>;
+
+    /// Follows the objects that bear [`WATCHED_LABEL`]. The stream recovers from errors by itself.
+    fn watch(&self, scope: &Scope) -> BoxStream<'static, WatchEvent>;
+
+    /// Reads a file from a running container. One of more than `limit` bytes is a fatal error.
+    async fn read_file(
+        &self,
+        pod: &ObjectRef,
+        container: &str,
+        path: &str,
+        limit: usize,
+    ) -> Result<Vec<u8>, ClusterError>;
+}
+
+/// How a cluster serves a kind.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Served {
+    /// Such as `apps/v1`.
+    pub api_version: String,
+    /// Whether its objects live in namespaces.
+    pub namespaced: bool,
+}
+
+impl Served {
+    /// For implementations of [`Cluster::kind`].
+    pub fn new(api_version: impl Into<String>, namespaced: bool) -> Self {
+        Self { api_version: api_version.into(), namespaced }
+    }
+}
+
+/// The objects of one kind, in one namespace if the kind has them.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct Scope {
+    /// Such as `apps/v1`.
+    pub api_version: String,
+    /// Such as `Deployment`.
+    pub kind: String,
+    /// `None` for a cluster-scoped kind.
+    pub namespace: Option<String>,
+}
+
+impl Scope {
+    /// The objects of a kind, in a namespace or without one.
+    pub fn new(api_version: impl Into<String>, kind: impl Into<String>, namespace: Option<&str>) -> Self {
+        Self { api_version: api_version.into(), kind: kind.into(), namespace: namespace.map(str::to_owned) }
+    }
+
+    /// The scope in which an object lies.
+    pub fn of(object: &ObjectRef) -> Self {
+        Self {
+            api_version: object.api_version.clone(),
+            kind: object.kind.clone(),
+            namespace: object.namespace.clone(),
+        }
+    }
+}
+
+/// The result of [`Cluster::apply`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Applied {
+    /// The object as the cluster now has it.
+    pub object: Value,
+    /// The paths of fields that the cluster does not know, and that were left out.
+    pub dropped: Vec<String>,
+}
+
+impl Applied {
+    /// For implementations of [`Cluster::apply`].
+    pub fn new(object: Value, dropped: Vec<String>) -> Self {
+        Self { object, dropped }
+    }
+}
+
+/// What a watch reports.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum WatchEvent {
+    /// All that is there now. It comes first, and again whenever events may have been missed.
+    Listed(Vec<Value>),
+    /// An object was created or changed.
+    Changed(Value),
+    /// An object has gone; this was its last state.
+    Deleted(Value),
+    /// The watch is broken for now.
+    Failed(ClusterError),
+}
+
+/// A call that failed, and what can be hoped of trying again.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ClusterError {
+    /// Decides whether, and for how long, the task is retried.
+    pub kind: ClusterErrorKind,
+    /// The cause, for a person to read.
+    pub message: String,
+    /// The server's `Retry-After`.
+    pub retry_after: Option<Duration>,
+    pub(crate) source: ErrorSource,
+}
+
+/// The classes of [`ClusterError`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ClusterErrorKind {
+    /// The cluster is unreachable or busy.
+    Outage,
+    /// The object is not as the caller believed. It should look again.
+    Conflict,
+    /// Something is missing that somebody may yet supply: a namespace, a permission, quota.
+    MayClear,
+    /// The same call would fail again.
+    Fatal,
+}
+
+impl ClusterError {
+    /// An error with no `Retry-After`.
+    pub fn new(kind: ClusterErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), retry_after: None, source: ErrorSource::default() }
+    }
+
+    /// Keeps the error that led to this one, as its [`source`](std::error::Error::source). Like the
+    /// message, it must not quote an object's data.
+    pub fn with_source(self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
+        Self { source: ErrorSource::new(source), ..self }
+    }
+
+    pub(crate) fn fatal(message: impl Into<String>) -> Self {
+        Self::new(ClusterErrorKind::Fatal, message)
+    }
+
+    pub(crate) fn outage(message: impl Into<String>) -> Self {
+        Self::new(ClusterErrorKind::Outage, message)
+    }
+
+    /// Says what the error is about.
+    pub(crate) fn about(self, subject: impl std::fmt::Display) -> Self {
+        Self { message: format!("{subject}: {}", self.message), ..self }
+    }
+
+    /// Whether the same call may well succeed a moment later.
+    pub(crate) fn is_transient(&self) -> bool {
+        matches!(self.kind, ClusterErrorKind::Outage | ClusterErrorKind::Conflict)
+    }
+}
+
+impl std::fmt::Display for ClusterError {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for ClusterError {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.source.get()
+    }
+}

@@ -1,0 +1,15 @@
+//! The bottom layer: catalogs, the cluster's verbs, the types of requests and statuses, errors, and
+//! synchronisation. It imports from no other module of this crate.
+
+pub mod catalog;
+pub mod changes;
+pub mod clock;
+pub mod cluster;
+pub mod error;
+pub mod json;
+pub mod notice;
+pub mod pods;
+pub mod request;
+pub mod source;
+pub mod status;
+pub mod sync;

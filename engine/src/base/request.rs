@@ -1,0 +1,355 @@
+//! What a program can ask of the engine.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use phaseline_plans::instance::Permissions;
+use phaseline_plans::names::{InstanceId, ObjectRef};
+use phaseline_plans::package::Package;
+use phaseline_plans::version::{PartEdit, StepSize};
+
+/// Where a package comes from.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Source {
+    /// A folder or a gzipped tarball.
+    Path(PathBuf),
+    /// A gzipped tarball on a server. It needs the `http` feature.
+    Url(String),
+    /// An operator's name, to be looked up in the catalogs.
+    Name(String),
+    /// A package in memory.
+    Package(Package),
+}
+
+impl From<Package> for Source {
+    fn from(package: Package) -> Self {
+        Self::Package(package)
+    }
+}
+
+impl From<&Path> for Source {
+    fn from(path: &Path) -> Self {
+        Self::Path(path.to_owned())
+    }
+}
+
+/// One thing to do to an instance, for [`Engine::submit`](crate::Engine::submit).
+///
+/// Start from a verb and add options. An option that means nothing to the verb is ignored.
+#[derive(Clone)]
+#[must_use]
+pub struct Request {
+    /// The name is empty if the package is to give it.
+    pub(crate) id: InstanceId,
+    pub(crate) verb: Verb,
+    pub(crate) options: RequestOptions,
+}
+
+/// Values and URLs may hold passwords, so it shows neither.
+impl std::fmt::Debug for Request {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct(self.verb.as_ref())
+            .field("id", &self.id)
+            .field("sets", &self.options.values.keys())
+            .finish_non_exhaustive()
+    }
+}
+
+/// What a request left behind when it completed.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Completion {
+    /// What an uninstall or a prune kept, in the whole tree.
+    pub kept: Vec<ObjectRef>,
+    /// A later change replaced a value or the version that this request asked for, before the request's
+    /// plans had completed. They have completed on that change, so what was asked for has not converged.
+    pub superseded: bool,
+}
+
+#[derive(Clone, strum::AsRefStr)]
+pub(crate) enum Verb {
+    Install(Source),
+    Ensure(Source),
+    Update,
+    Upgrade(Option<Source>),
+    Trigger(String),
+    Cancel,
+    Withdraw(String),
+    Retry,
+    Uninstall,
+    SetPolicy,
+    Approve(String),
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct RequestOptions {
+    pub values: BTreeMap<String, String>,
+    pub unset: Vec<String>,
+    pub catalogs: Vec<String>,
+    pub offered: Vec<Package>,
+    pub version: Option<String>,
+    pub app_version: Option<String>,
+    pub channel: Option<String>,
+    pub starting_version: Option<String>,
+    pub auto_upgrade: PartEdit<StepSize>,
+    pub ignore_edges: bool,
+    pub key: Option<String>,
+    pub by: Option<String>,
+    pub permissions: Permissions,
+    pub prune: bool,
+    pub force: bool,
+    pub allow_downgrade: bool,
+    pub create_namespace: bool,
+    pub redeploy: bool,
+    pub deferred: bool,
+}
+
+impl Request {
+    fn new(id: InstanceId, verb: Verb) -> Self {
+        Self { id, verb, options: RequestOptions::default() }
+    }
+
+    /// Installs a package and runs `deploy`. The same install again waits for the first, and a
+    /// different one is refused.
+    pub fn install(id: InstanceId, package: impl Into<Source>) -> Self {
+        Self::new(id, Verb::Install(package.into()))
+    }
+
+    /// Installs a package as `OPERATOR-instance`.
+    pub fn install_in(namespace: impl Into<String>, package: impl Into<Source>) -> Self {
+        Self::install(InstanceId::new(namespace, ""), package)
+    }
+
+    /// Makes the instance have this package and exactly these values, by an install, an upgrade or
+    /// an update. It is the call for a controller's `reconcile`: when nothing differs it writes
+    /// nothing and asks the cluster nothing, and its receipt waits for the changes still under way.
+    ///
+    /// It retries no plan that has failed. Children stay pinned until the package itself changes,
+    /// and a package given by name keeps its version for as long as the constraints admit it.
+    ///
+    /// ```
+    /// # use phaseline::{Engine, InstanceId, MemoryStore, Package, Request};
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), phaseline::Error> {
+    /// # let package = Package::from_files([
+    /// #     ("operator.yaml", "{name: db, operatorVersion: 1.0.0, plans: {deploy: {}}}"),
+    /// #     ("params.yaml", "parameters: [{name: SIZE, default: 1}]"),
+    /// # ]);
+    /// # let engine = Engine::builder(MemoryStore::new()).start().await?;
+    /// let wanted = Request::ensure(InstanceId::new("shop", "db"), package).set("SIZE", "3");
+    /// assert_eq!(engine.submit(wanted.clone()).await?.plans(), ["deploy"]);
+    /// assert!(engine.submit(wanted).await?.plans().is_empty());
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn ensure(id: InstanceId, package: impl Into<Source>) -> Self {
+        Self::new(id, Verb::Ensure(package.into()))
+    }
+
+    /// Changes values, and runs the plans that they trigger.
+    pub fn update(id: InstanceId) -> Self {
+        Self::new(id, Verb::Update)
+    }
+
+    /// Moves to another package, or with `None` to the highest version in the instance's catalogs
+    /// that its constraints allow. Where the versions declare edges, it goes hop by hop.
+    pub fn upgrade(id: InstanceId, package: Option<Source>) -> Self {
+        Self::new(id, Verb::Upgrade(package))
+    }
+
+    /// Runs a plan by name. Values hold for that run alone.
+    pub fn trigger(id: InstanceId, plan: impl Into<String>) -> Self {
+        Self::new(id, Verb::Trigger(plan.into()))
+    }
+
+    /// Stops the running plan, children included. It is complete once all have stopped.
+    pub fn cancel(id: InstanceId) -> Self {
+        Self::new(id, Verb::Cancel)
+    }
+
+    /// Cancels the requests whose [key](Self::key) begins with this text, whether they run or are
+    /// still queued. End your keys with a separator, so that `backup-1` does not match `backup-10`.
+    pub fn withdraw(id: InstanceId, key: impl Into<String>) -> Self {
+        Self::new(id, Verb::Withdraw(key.into()))
+    }
+
+    /// Takes up all that stands failed. A run goes on at its unfinished tasks, unless the values have
+    /// changed since it started, in which case its plan runs anew.
+    pub fn retry(id: InstanceId) -> Self {
+        Self::new(id, Verb::Retry)
+    }
+
+    /// Runs `cleanup`, removes the objects and then the children, and forgets the instance.
+    pub fn uninstall(id: InstanceId) -> Self {
+        Self::new(id, Verb::Uninstall)
+    }
+
+    /// Changes an instance's constraints, catalogs or [`auto_upgrade`](Self::auto_upgrade), and
+    /// recomputes its proposal. It upgrades nothing.
+    pub fn set_policy(id: InstanceId) -> Self {
+        Self::new(id, Verb::SetPolicy)
+    }
+
+    /// Carries out a [proposal](crate::upgrades::Proposal) exactly as it was shown, or is refused
+    /// as stale. The receipt is that of the instance which moves last.
+    pub fn approve(proposal: impl Into<String>) -> Self {
+        Self::new(InstanceId::new("", ""), Verb::Approve(proposal.into()))
+    }
+
+    /// Sets a parameter. A list or a map is given as YAML.
+    pub fn set(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.options.values.insert(name.into(), value.into());
+        self
+    }
+
+    /// Returns a parameter to its default.
+    pub fn unset(mut self, name: impl Into<String>) -> Self {
+        self.options.unset.push(name.into());
+        self
+    }
+
+    /// Adds a [catalog](crate::catalog) in which to look for packages by name. The instance remembers its catalogs
+    /// until a request names others.
+    pub fn catalog(mut self, catalog: impl Into<String>) -> Self {
+        self.options.catalogs.push(catalog.into());
+        self
+    }
+
+    /// Offers a package to this request alone, as if a catalog had it.
+    pub fn offer(mut self, package: Package) -> Self {
+        self.options.offered.push(package);
+        self
+    }
+
+    /// Constrains the `operatorVersion` to a range, such as `^1.2`; a bare `1.2.3` is exact. The
+    /// instance keeps each constraint until a request replaces it, or lifts it with an empty text.
+    pub fn version(mut self, version: impl Into<String>) -> Self {
+        self.options.version = Some(version.into());
+        self
+    }
+
+    /// Constrains the `appVersion`, as [`version`](Self::version) does the other.
+    pub fn app_version(mut self, version: impl Into<String>) -> Self {
+        self.options.app_version = Some(version.into());
+        self
+    }
+
+    /// Constrains the versions to those of a channel, as [`version`](Self::version) does to a range.
+    pub fn channel(mut self, channel: impl Into<String>) -> Self {
+        self.options.channel = Some(channel.into());
+        self
+    }
+
+    /// Picks the version that an install begins with, and constrains no later one.
+    pub fn starting_version(mut self, version: impl Into<String>) -> Self {
+        self.options.starting_version = Some(version.into());
+        self
+    }
+
+    /// The largest step that a [check](crate::Engine::check_upgrades) takes without asking. With
+    /// `None`, the default, it only proposes.
+    pub fn auto_upgrade(mut self, largest: Option<StepSize>) -> Self {
+        self.options.auto_upgrade = largest.map_or(PartEdit::Clear, PartEdit::Set);
+        self
+    }
+
+    /// Lets an upgrade go straight to its version, whatever edges are declared.
+    pub fn ignore_edges(mut self, ignore: bool) -> Self {
+        self.options.ignore_edges = ignore;
+        self
+    }
+
+    /// Makes the request safe to repeat: one with the key of any of the instance's last 32 gets
+    /// that one's receipt. If its content differs from that one's, it is refused.
+    pub fn key(mut self, key: impl Into<String>) -> Self {
+        self.options.key = Some(key.into());
+        self
+    }
+
+    /// Says who asks. A revision that the request makes records it.
+    pub fn by(mut self, name: impl Into<String>) -> Self {
+        self.options.by = Some(name.into());
+        self
+    }
+
+    /// Cancels the running plan first. On a cancel, it drops an upgrade's remaining hops and releases
+    /// the plans that wait behind it, while the instance stays failed. On an uninstall, it overrules the `requires` of other instances.
+    pub fn force(mut self, force: bool) -> Self {
+        self.options.force = force;
+        self
+    }
+
+    /// After an update or upgrade, removes the objects and children that the package no longer has.
+    pub fn prune(mut self, prune: bool) -> Self {
+        self.options.prune = prune;
+        self
+    }
+
+    /// Makes an uninstall or a prune remove what it would keep: PersistentVolumeClaims, CRDs,
+    /// Namespaces and objects annotated `phaseline.dev/keep`.
+    pub fn purge(mut self, purge: bool) -> Self {
+        self.options.permissions.purge = purge;
+        self
+    }
+
+    /// Makes an uninstall or a prune pass over `cleanup` plans.
+    pub fn skip_cleanup(mut self, skip: bool) -> Self {
+        self.options.permissions.skip_cleanup = skip;
+        self
+    }
+
+    /// Makes an uninstall forget the instance and take its marks off its objects. It runs no `cleanup`
+    /// and deletes nothing.
+    pub fn keep_objects(mut self, keep: bool) -> Self {
+        self.options.permissions.keep_objects = keep;
+        self
+    }
+
+    /// Makes an update replace the random values and Pipe outputs, those of enabled children too, by running
+    /// `deploy`. An install then does not go on with those of an earlier instance.
+    pub fn regenerate(mut self, regenerate: bool) -> Self {
+        self.options.permissions.regenerate = regenerate;
+        self
+    }
+
+    /// Lets an upgrade lower a version, the instance's or a child's.
+    pub fn allow_downgrade(mut self, allow: bool) -> Self {
+        self.options.allow_downgrade = allow;
+        self
+    }
+
+    /// Takes over objects that exist and are not this instance's. It holds for this request alone.
+    pub fn take_ownership(mut self, take: bool) -> Self {
+        self.options.permissions.take_ownership = take;
+        self
+    }
+
+    /// Has a new instance run no `deploy`, and take on what KUDO, or an engine whose state is lost,
+    /// has deployed under its name: objects, finished Jobs, generated values and children. If there is
+    /// nothing, it runs `deploy` after all.
+    pub fn adopt(mut self, adopt: bool) -> Self {
+        self.options.permissions.adopt = adopt;
+        self
+    }
+
+    /// Has an install that [adopts](Self::adopt) run `deploy` afterwards, which changes only what
+    /// differs from the package and values that were given.
+    pub fn redeploy(mut self, redeploy: bool) -> Self {
+        self.options.redeploy = redeploy;
+        self
+    }
+
+    /// Has an install create its namespace, if that is missing.
+    pub fn create_namespace(mut self, create: bool) -> Self {
+        self.options.create_namespace = create;
+        self
+    }
+
+    /// Records the request without setting the instance going. It runs when its receipt is waited
+    /// for, on [`Engine::resume`](crate::Engine::resume), or if the instance is running anyway.
+    pub fn deferred(mut self, deferred: bool) -> Self {
+        self.options.deferred = deferred;
+        self
+    }
+}

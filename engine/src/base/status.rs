@@ -1,0 +1,329 @@
+//! The answers to queries. Their JSON is a promise: later releases only add to it.
+
+use std::fmt;
+use std::time::{Duration, SystemTime};
+
+pub use phaseline_plans::instance::RevisionState;
+use phaseline_plans::instance::{Cause, Shortfall, State};
+use phaseline_plans::names::ObjectRef;
+use phaseline_plans::run::Status;
+use phaseline_plans::time::Time;
+use phaseline_plans::version::StepSize;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+use super::error::Error;
+
+/// An instance, and its current or latest run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct InstanceStatus {
+    /// The instance's name.
+    pub instance: String,
+    /// Its namespace.
+    pub namespace: String,
+    /// Tells it from any other instance of the same name. Its objects bear it.
+    #[serde(default)]
+    pub uid: String,
+    /// Whether it is what it was asked to be, whatever ran last.
+    #[serde(default)]
+    pub state: State,
+    /// The number of the revision that it is meant to have.
+    #[serde(default)]
+    pub revision: u64,
+    /// The last revision whose plans all completed.
+    #[serde(default)]
+    pub converged_revision: Option<u64>,
+    /// The plans that make its state `FAILED`.
+    #[serde(default)]
+    pub failures: Vec<Failure>,
+    /// Its package's name.
+    pub operator: String,
+    /// The version that it has, or is being upgraded to.
+    pub operator_version: String,
+    /// The version of the application in that package.
+    pub app_version: Option<String>,
+    /// The instance that it is a child of.
+    pub parent: Option<String>,
+    /// Its children, oldest first, dropped ones included.
+    pub children: Vec<String>,
+    /// An uninstall has begun.
+    pub uninstalling: bool,
+    /// The plans that wait for their turn.
+    pub queued: Vec<String>,
+    /// The plan that must complete before other changes can: the first `deploy`, or an upgrade's.
+    pub owed: Option<String>,
+    /// The operator versions that an upgrade has yet to go through, its destination last.
+    pub pending_versions: Vec<String>,
+    /// Which versions it accepts, and how far it moves without asking.
+    pub policy: PolicyStatus,
+    /// Objects that no task renders any more. They stay until they are pruned.
+    pub leftover_objects: Vec<ObjectRef>,
+    /// Children that the package has dropped or disabled. They stay until they are pruned.
+    pub leftover_children: Vec<String>,
+    /// The current or latest run.
+    pub run: Option<RunStatus>,
+}
+
+impl InstanceStatus {
+    /// The [`state`](Self::state) as a result: `None` while it is in progress.
+    pub fn outcome(&self) -> Option<Result<(), Error>> {
+        match (self.state, self.failures.first()) {
+            (State::Converged, _) => Some(Ok(())),
+            (State::Failed, Some(failure)) => Some(Err(Error::of_shortfall(Shortfall {
+                plan: failure.plan.clone(),
+                cause: failure.message.clone(),
+            }))),
+            (State::Failed, None) => Some(Err(Error::Unknown)),
+            _ => None,
+        }
+    }
+}
+
+/// A plan that the desired revision calls for, and that stands failed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Failure {
+    /// The plan's name.
+    pub plan: String,
+    /// `FATAL_ERROR` or `CANCELLED`.
+    pub status: Status,
+    /// How it failed, with the path to the task.
+    pub message: Option<String>,
+}
+
+/// An instance with its plans and its descendants.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct StatusTree {
+    /// The instance.
+    pub status: InstanceStatus,
+    /// The plans of its package, in order of name.
+    pub plans: Vec<PlanOutline>,
+    /// Its children, oldest first.
+    pub children: Vec<StatusTree>,
+}
+
+/// One accepted change of an instance's packages or values. It shows no value.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Revision {
+    /// Its number, from 1.
+    pub revision: u64,
+    /// The version of its package.
+    pub operator_version: String,
+    /// The version of the application in that package.
+    pub app_version: Option<String>,
+    /// A digest of its package and those of all its descendants.
+    pub digest: String,
+    /// The parameters that it set, changed or unset.
+    pub changed: Vec<String>,
+    /// The kind of request that made it.
+    pub cause: Cause,
+    /// Who asked for it, if the request said.
+    pub by: Option<String>,
+    /// When it was accepted.
+    pub created_at: Timestamp,
+    /// How it stands, or how it stood when a later one replaced it.
+    pub state: RevisionState,
+}
+
+/// An instance's constraints and policy. `None` is no opinion.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct PolicyStatus {
+    /// The range of operator versions.
+    pub version: Option<String>,
+    /// The range of application versions.
+    pub app_version: Option<String>,
+    /// The channel.
+    pub channel: Option<String>,
+    /// The largest step that is taken without asking; `None` if none is.
+    pub auto_upgrade: Option<StepSize>,
+}
+
+/// One run of a plan, with its phases.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct RunStatus {
+    /// Rises from run to run of an instance.
+    pub id: u64,
+    /// The plan's name.
+    pub plan: String,
+    /// Where the run stands.
+    pub status: Status,
+    /// The kind of request that started it.
+    pub cause: Cause,
+    /// How it failed, with the path to the task.
+    pub message: Option<String>,
+    /// `serial` or `parallel`.
+    pub strategy: String,
+    /// When its turn came.
+    pub started_at: Timestamp,
+    /// When it, or one of its steps, last started or finished.
+    pub updated_at: Timestamp,
+    /// What its tasks have warned of.
+    pub warnings: Vec<String>,
+    /// In the plan's order.
+    pub phases: Vec<PhaseStatus>,
+}
+
+/// A phase of a run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PhaseStatus {
+    /// The phase's name.
+    pub name: String,
+    /// Where it stands.
+    pub status: Status,
+    /// `serial` or `parallel`.
+    pub strategy: String,
+    /// In the phase's order.
+    pub steps: Vec<StepStatus>,
+}
+
+/// A step of a run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct StepStatus {
+    /// The step's name.
+    pub name: String,
+    /// Where it stands.
+    pub status: Status,
+    /// What it waits for, or how it failed.
+    pub message: Option<String>,
+    /// The most attempts that any of its tasks has made.
+    pub attempts: u32,
+    /// In the step's order.
+    pub tasks: Vec<TaskStatus>,
+}
+
+/// A task of a run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TaskStatus {
+    /// The task's name.
+    pub name: String,
+    /// Where it stands.
+    pub status: Status,
+    /// What it waits for, how it failed, or the run whose Job or Pipe it has reused.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// The child instance that it stands for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub child: Option<String>,
+}
+
+/// A plan of an instance's package, apart from any run. Its parts are all `NEVER_RUN`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PlanOutline {
+    /// The plan's name.
+    pub name: String,
+    /// `serial` or `parallel`.
+    pub strategy: String,
+    /// In the plan's order.
+    pub phases: Vec<PhaseStatus>,
+}
+
+/// A run in an instance's history.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct RunSummary {
+    /// Rises from run to run of an instance.
+    pub id: u64,
+    /// The plan's name.
+    pub plan: String,
+    /// Its outcome, or where it stands.
+    pub status: Status,
+    /// The kind of request that started it.
+    pub cause: Cause,
+    /// The revision that it ran on. Release 0.1 did not record it.
+    #[serde(default)]
+    pub revision: Option<u64>,
+    /// How it failed, or that it was superseded.
+    pub message: Option<String>,
+    /// The version that it ran.
+    pub operator_version: String,
+    /// The version of the application in that package.
+    pub app_version: Option<String>,
+    /// When its turn came.
+    pub started_at: Timestamp,
+    /// When it ended.
+    pub finished_at: Option<Timestamp>,
+}
+
+/// A run, and when each of its steps ran.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Timeline {
+    /// The run.
+    #[serde(flatten)]
+    pub run: RunSummary,
+    /// Those that have started, in the plan's order. Of more than 200, the longest.
+    pub steps: Vec<Span>,
+}
+
+/// A step in a [`Timeline`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Span {
+    /// Its phase's name.
+    pub phase: String,
+    /// Its own.
+    pub step: String,
+    /// Its outcome, or where it stands.
+    pub status: Status,
+    /// The most attempts that any of its tasks has made.
+    pub attempts: u32,
+    /// When it started.
+    pub started_at: Timestamp,
+    /// When the last of those attempts began, unless it was the first.
+    pub retried_at: Option<Timestamp>,
+    /// When it ended.
+    pub finished_at: Option<Timestamp>,
+    /// Whether it is on the critical path: the run would have ended sooner if it had.
+    pub critical: bool,
+    /// The child instances that it waits for.
+    pub children: Vec<String>,
+}
+
+/// A moment, to the millisecond. It is written as RFC 3339, in UTC.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Timestamp(SystemTime);
+
+impl Timestamp {
+    pub(crate) fn of(time: Time) -> Self {
+        const END_OF_9999: u64 = 253_402_300_799_999;
+        Self(SystemTime::UNIX_EPOCH + Duration::from_millis(time.0.min(END_OF_9999)))
+    }
+}
+
+impl From<Timestamp> for SystemTime {
+    fn from(timestamp: Timestamp) -> Self {
+        timestamp.0
+    }
+}
+
+impl fmt::Display for Timestamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        humantime::format_rfc3339_millis(self.0).fmt(f)
+    }
+}
+
+impl Serialize for Timestamp {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Timestamp {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        humantime::parse_rfc3339(&String::deserialize(deserializer)?).map(Self).map_err(de::Error::custom)
+    }
+}

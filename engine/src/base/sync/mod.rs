@@ -1,0 +1,15 @@
+//! Locks, signals, and ways to run work beside other work.
+
+mod heavy;
+pub mod signal;
+mod spawner;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub(crate) use self::heavy::heavy;
+pub use self::spawner::Spawner;
+
+/// No invariant here spans a panic, so a poisoned lock is as good as any.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,9 @@
+//! What the engine offers beyond running plans. The `api` layer gives each feature its methods.
+
+pub(crate) mod drift;
+pub mod offline;
+pub mod preview;
+mod submit;
+pub mod upgrades;
+
+pub(crate) use self::submit::submit;

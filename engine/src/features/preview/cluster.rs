@@ -1,0 +1,208 @@
+//! A cluster as it would be: the real one, under the writes that a preview has only pretended to make.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use phaseline_plans::names::{ObjectKey, ObjectRef, items, text};
+use serde_json::Value;
+
+use super::{Action, Difference};
+use crate::base::cluster::{Applied, Cluster, ClusterError, ClusterErrorKind, Scope, Served, WatchEvent};
+use crate::base::json::{is_terminating, label, set, uid};
+use crate::base::sync::lock;
+use crate::objects::shown;
+
+/// The UID of what exists only here.
+const IMAGINED: &str = "previewed";
+
+pub struct DryCluster {
+    real: Arc<dyn Cluster>,
+    objects: Mutex<BTreeMap<(Option<String>, ObjectKey), Fate>>,
+}
+
+#[derive(Clone)]
+struct Fate {
+    real: Option<Value>,
+    now: Option<Value>,
+}
+
+impl DryCluster {
+    pub fn new(real: Arc<dyn Cluster>) -> Self {
+        Self { real, objects: Mutex::default() }
+    }
+
+    async fn fate(&self, object: &ObjectRef) -> Result<Fate, ClusterError> {
+        let key = (object.namespace.clone(), object.key());
+        if let Some(fate) = lock(&self.objects).get(&key) {
+            return Ok(fate.clone());
+        }
+        let real = if self.imagined_kind(&key.1.group, None, &object.kind).is_some() {
+            None
+        } else {
+            self.real.get(object).await?
+        };
+        let now = real.clone().filter(|live| !is_terminating(live));
+        Ok(lock(&self.objects).entry(key).or_insert(Fate { real, now }).clone())
+    }
+
+    fn note(&self, object: &ObjectRef, now: Option<Value>) {
+        lock(&self.objects).entry((object.namespace.clone(), object.key())).and_modify(|fate| fate.now = now);
+    }
+
+    fn imagined(&self, kind: &str) -> Vec<Value> {
+        let objects = lock(&self.objects);
+        let made = objects.iter().filter(|((_, key), fate)| key.kind == kind && fate.real.is_none());
+        made.filter_map(|(_, fate)| fate.now.clone()).collect()
+    }
+
+    fn imagined_kind(&self, group: &str, version: Option<&str>, kind: &str) -> Option<Served> {
+        let definitions = self.imagined("CustomResourceDefinition");
+        let definition = definitions
+            .iter()
+            .find(|it| it["spec"]["group"] == group && it["spec"]["names"]["kind"] == kind)?;
+        let version = items(definition, "/spec/versions")
+            .iter()
+            .find(|it| version.is_none_or(|version| it["name"] == version))?;
+        Some(Served::new(
+            format!("{group}/{}", text(version, "/name")),
+            definition["spec"]["scope"] == "Namespaced",
+        ))
+    }
+
+    /// Whether the server lacks something for this object that the preview has only imagined.
+    fn rests_on_imagined(&self, object: &Value) -> bool {
+        let at = ObjectRef::of(object);
+        let needs = [
+            ("Namespace", "/metadata/namespace"),
+            ("ServiceAccount", "/spec/serviceAccountName"),
+            ("Role", "/roleRef/name"),
+            ("ClusterRole", "/roleRef/name"),
+        ];
+        self.imagined_kind(&at.key().group, None, &at.kind).is_some()
+            || needs.iter().any(|(kind, name)| {
+                self.imagined(kind).iter().any(|it| it["metadata"]["name"] == text(object, name))
+            })
+    }
+
+    pub fn differences(&self) -> Vec<Difference> {
+        let difference = |Fate { real, now }: Fate| {
+            let (action, restarts) = match (&real, &now) {
+                (None, _) => (Action::Create, false),
+                (_, None) => (Action::Delete, false),
+                (Some(_), Some(now)) if uid(now) == IMAGINED => (Action::Replace, false),
+                (Some(real), Some(now)) => (Action::Change, shown::restarts(real, now)),
+            };
+            let either = now.as_ref().or(real.as_ref())?;
+            let object = ObjectRef::of(either);
+            let instance = label(either, "kudo.dev/instance").unwrap_or("").to_owned();
+            let [before, after] = shown::pair([real, now]);
+            (before != after || action == Action::Replace).then_some(Difference {
+                instance,
+                object,
+                action,
+                restarts,
+                before,
+                after,
+            })
+        };
+        let mut differences: Vec<_> = lock(&self.objects).values().cloned().filter_map(difference).collect();
+        differences.sort_by(|a, b| a.instance.cmp(&b.instance));
+        differences
+    }
+}
+
+fn conflict() -> ClusterError {
+    ClusterError::new(ClusterErrorKind::Conflict, "the object is not the one that was expected")
+}
+
+#[async_trait]
+impl Cluster for DryCluster {
+    async fn version(&self) -> Result<String, ClusterError> {
+        self.real.version().await
+    }
+
+    async fn kind(
+        &self,
+        group: &str,
+        version: Option<&str>,
+        kind: &str,
+    ) -> Result<Option<Served>, ClusterError> {
+        Ok(self.real.kind(group, version, kind).await?.or_else(|| self.imagined_kind(group, version, kind)))
+    }
+
+    async fn get(&self, object: &ObjectRef) -> Result<Option<Value>, ClusterError> {
+        Ok(self.fate(object).await?.now)
+    }
+
+    async fn list(&self, scope: &Scope, label: (&str, &str)) -> Result<Vec<Value>, ClusterError> {
+        let mut listed = Vec::new();
+        for object in self.real.list(scope, label).await? {
+            listed.extend(self.get(&ObjectRef::of(&object)).await?);
+        }
+        Ok(listed)
+    }
+
+    async fn list_all(&self, scope: &Scope) -> Result<Vec<Value>, ClusterError> {
+        let mut listed = self.real.list_all(scope).await?;
+        let objects = lock(&self.objects);
+        listed.retain(|object| {
+            let at = ObjectRef::of(object);
+            objects.get(&(at.namespace.clone(), at.key())).is_none_or(|fate| fate.now.is_some())
+        });
+        Ok(listed)
+    }
+
+    async fn namespaced_kinds(&self) -> Result<Vec<(String, String)>, ClusterError> {
+        self.real.namespaced_kinds().await
+    }
+
+    async fn apply(
+        &self,
+        object: &Value,
+        manager: &str,
+        replacing: Option<&str>,
+    ) -> Result<Applied, ClusterError> {
+        let at = ObjectRef::of(object);
+        let unchecked = || Applied::new(object.clone(), Vec::new());
+        let Fate { real, now } = self.fate(&at).await?;
+        if now.as_ref().map(uid) != replacing {
+            return Err(conflict());
+        }
+        let replacing = replacing.filter(|uid| *uid != IMAGINED);
+        let mut applied = match real {
+            // The server would check it against the one that it replaces.
+            Some(_) if replacing.is_none() => unchecked(),
+            _ => match self.real.dry_run(object, manager, replacing).await {
+                Err(error) if error.kind == ClusterErrorKind::MayClear && self.rests_on_imagined(object) => {
+                    unchecked()
+                }
+                answer => answer?,
+            },
+        };
+        set(&mut applied.object, "/metadata", "uid", replacing.unwrap_or(IMAGINED));
+        self.note(&at, Some(applied.object.clone()));
+        Ok(applied)
+    }
+
+    async fn patch(&self, object: &ObjectRef, patch: &Value) -> Result<Value, ClusterError> {
+        let mut live = self.get(object).await?.ok_or_else(conflict)?;
+        json_patch::merge(&mut live, patch);
+        self.note(object, Some(live.clone()));
+        Ok(live)
+    }
+
+    async fn delete(&self, object: &ObjectRef, _: &str, _: Option<&str>) -> Result<(), ClusterError> {
+        self.fate(object).await.map(|_| self.note(object, None))
+    }
+
+    fn watch(&self, _: &Scope) -> BoxStream<'static, WatchEvent> {
+        futures::stream::pending().boxed()
+    }
+
+    async fn read_file(&self, _: &ObjectRef, _: &str, _: &str, _: usize) -> Result<Vec<u8>, ClusterError> {
+        Ok(b"UNKNOWN=until the Pipe has run".into())
+    }
+}

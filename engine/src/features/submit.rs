@@ -1,0 +1,31 @@
+//! Hands a request to admission, or to the feature whose request it is.
+
+use std::sync::Arc;
+
+use tracing::Instrument;
+
+use super::upgrades;
+use crate::admission::{self, Resolver};
+use crate::base::error::Error;
+use crate::base::request::{Request, Verb};
+use crate::scheduler::{Receipt, Scheduler};
+
+/// It works on a task of its own, so that a caller who stops waiting cannot cut it in half.
+pub(crate) async fn submit(scheduler: &Arc<Scheduler>, request: Request) -> Result<Receipt, Error> {
+    let admission = route(scheduler.clone(), request).in_current_span();
+    scheduler.spawner.spawn(admission).await.ok().flatten().unwrap_or(Err(Error::Stopped))
+}
+
+async fn route(scheduler: Arc<Scheduler>, request: Request) -> Result<Receipt, Error> {
+    if let Verb::Approve(proposal) = &request.verb {
+        return upgrades::approve(&scheduler, proposal, &request.options).await;
+    }
+    let sets_policy = matches!(request.verb, Verb::SetPolicy);
+    let mut resolver = Resolver::new(&scheduler.settings);
+    let mut receipt = admission::submit(&scheduler, &mut resolver, request).await?;
+    if sets_policy {
+        upgrades::reconsider(&scheduler, &mut resolver, receipt.instance()).await?;
+    }
+    receipt.warnings = resolver.catalogs.warnings;
+    Ok(receipt)
+}

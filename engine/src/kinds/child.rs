@@ -1,0 +1,100 @@
+//! The `KudoOperator` kind, and the engine's own step for the children that a request's plans do not reach.
+
+use phaseline_plans::instance::{Action, Permissions, Request};
+use phaseline_plans::operator::Child;
+use phaseline_plans::wants::{ChildCall, Wants};
+
+use super::parent::{ask, converge, outcome, refused_by, withdraw};
+use super::{TaskContext, TaskError, TaskKind, restarts};
+
+pub(super) struct ChildKind;
+
+impl TaskKind for ChildKind {
+    type Spec = Child;
+
+    async fn run(&self, task_spec: &Child, context: &TaskContext) -> Result<(), TaskError> {
+        let Wants::Child(ChildCall { child, spec, plan, overrides }) = context.assignment.wants()? else {
+            let assignment = &context.assignment;
+            if let Some((name, _)) =
+                assignment.spec().tree.child(context.instance(), assignment.task(), task_spec)
+            {
+                warn_if_regenerating(&name, context);
+            }
+            return Ok(());
+        };
+        let mut child_ran = plan.is_some();
+        if let Some((tree, values)) = spec {
+            let asked = converge(context, &child, tree, values).await?;
+            child_ran |= !asked.plans.is_empty();
+            if plan.is_none() {
+                context.written();
+            }
+            outcome(context, asked).await?;
+        }
+        if let Some(plan) = plan {
+            let take_ownership = context.assignment.record.permissions.take_ownership;
+            let request = Request {
+                permissions: Permissions { take_ownership, ..Permissions::default() },
+                ..Request::by_user(Action::Trigger { plan, values: overrides })
+            };
+            let asked = ask(context, &child, Some("trigger"), request).await?;
+            let asked = asked.map_err(|refusal| refused_by(&child, refusal))?;
+            context.written();
+            outcome(context, asked).await?;
+        } else if !overrides.is_empty() {
+            let names: Vec<_> = overrides.keys().map(String::as_str).collect();
+            context.warn(format!(
+                "child {} keeps its stored value of {}, since a value for one run must not outlast it",
+                child.name,
+                names.join(", ")
+            ));
+        }
+        restarts::after_child(context, &child.name, child_ran).await
+    }
+
+    async fn stop(&self, spec: &Child, context: &TaskContext) -> Result<(), TaskError> {
+        let assignment = &context.assignment;
+        match assignment.spec().tree.child(context.instance(), assignment.task(), spec) {
+            Some((name, _)) => withdraw(context, &context.instance().sibling(&name)).await,
+            None => Ok(()),
+        }
+    }
+}
+
+/// A child that is disabled and not yet pruned still runs, and no plan reaches it.
+fn warn_if_regenerating(name: &str, context: &TaskContext) {
+    let assignment = &context.assignment;
+    let exists = assignment.instance.head.children.iter().any(|child| child == name);
+    if assignment.record.permissions.regenerate && exists {
+        context.warn(format!("child {name} is disabled, so it keeps the generated values that it has"));
+    }
+}
+
+pub(super) struct MoveChildrenKind;
+
+impl TaskKind for MoveChildrenKind {
+    type Spec = ();
+
+    async fn run(&self, (): &(), context: &TaskContext) -> Result<(), TaskError> {
+        let assignment = &context.assignment;
+        let existing = &assignment.instance.head.children;
+        let regenerates = assignment.record.permissions.regenerate;
+        for unreached in assignment.spec().tree.unreached_children(context.instance(), existing, regenerates)
+        {
+            let wants = assignment.wants_of(unreached.place, unreached.task)?;
+            let Wants::Child(ChildCall { child, spec: Some((tree, values)), .. }) = wants else {
+                warn_if_regenerating(&unreached.name, context);
+                continue;
+            };
+            let asked = converge(context, &child, tree, values).await?;
+            let child_ran = !asked.plans.is_empty();
+            outcome(context, asked).await?;
+            restarts::after_child(context, &child.name, child_ran).await?;
+        }
+        Ok(())
+    }
+
+    async fn stop(&self, (): &(), context: &TaskContext) -> Result<(), TaskError> {
+        super::parent::withdraw_from_all(context).await
+    }
+}

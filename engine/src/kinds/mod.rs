@@ -1,0 +1,171 @@
+//! Task kinds: the trait, the built-in kinds, and the registry of an embedder's.
+//!
+//! A kind gets a [`TaskContext`]. It knows no scheduler: it reaches its instance through a
+//! [`Supervisor`], and other instances through a [`Family`].
+
+mod adopt;
+mod assignment;
+mod child;
+mod context;
+mod dummy;
+mod error;
+mod follow;
+mod host;
+mod inheritance;
+mod parent;
+mod pipe;
+mod removal;
+mod replacements;
+mod resources;
+mod restarts;
+mod seed;
+mod setup;
+mod toolbox;
+mod tracked;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use phaseline_plans::compile::CustomKinds;
+use phaseline_plans::operator::{Dummy, TaskSpec};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+pub(crate) use self::assignment::Assignment;
+pub use self::context::TaskContext;
+pub use self::error::TaskError;
+pub(crate) use self::host::{Asked, Family, Supervisor};
+pub(crate) use self::setup::set_up;
+pub(crate) use self::toolbox::{OwnerOf, Shared, Toolbox};
+
+/// A kind of task. The built-in kinds implement this too; register your own with
+/// [`Builder::task_kind`](crate::Builder::task_kind).
+///
+/// ```
+/// use phaseline::{TaskContext, TaskError, TaskKind};
+///
+/// #[derive(serde::Deserialize)]
+/// struct Greeting {
+///     to: String,
+/// }
+///
+/// struct Greet;
+///
+/// impl TaskKind for Greet {
+///     type Spec = Greeting;
+///
+///     async fn run(&self, spec: &Greeting, context: &TaskContext) -> Result<(), TaskError> {
+///         println!("{} greets {}", context.instance().name, spec.to);
+///         Ok(())
+///     }
+/// }
+/// ```
+pub trait TaskKind: Send + Sync + 'static {
+    /// The task's `spec`. A package whose spec does not deserialize is refused when it compiles.
+    type Spec: Send + Sync;
+
+    /// Makes one attempt, and returns when the task is complete.
+    ///
+    /// A task runs at least once: after a crash or a transient error it is run again from the
+    /// start. When its run is stopped, the future is dropped. A panic fails this task alone.
+    fn run(
+        &self,
+        spec: &Self::Spec,
+        context: &TaskContext,
+    ) -> impl Future<Output = Result<(), TaskError>> + Send;
+
+    /// Ends whatever an unfinished attempt has set going, once its future has been dropped. It is
+    /// repeated after a crash or an [outage](TaskError::outage); other errors are only logged.
+    fn stop(
+        &self,
+        _spec: &Self::Spec,
+        _context: &TaskContext,
+    ) -> impl Future<Output = Result<(), TaskError>> + Send {
+        async { Ok(()) }
+    }
+}
+
+/// Which method of a [`TaskKind`] to call.
+#[derive(Clone, Copy)]
+pub(crate) enum Method {
+    Run,
+    Stop,
+}
+
+type Working<'a> = BoxFuture<'a, Result<(), TaskError>>;
+
+fn call<'a, K: TaskKind>(
+    kind: &'a K,
+    spec: &'a K::Spec,
+    context: &'a TaskContext,
+    method: Method,
+) -> Working<'a> {
+    match method {
+        Method::Run => kind.run(spec, context).boxed(),
+        Method::Stop => kind.stop(spec, context).boxed(),
+    }
+}
+
+pub(crate) fn dispatch(context: &TaskContext, method: Method) -> Working<'_> {
+    let task = context.assignment.task();
+    match &task.spec {
+        TaskSpec::Custom { .. } | TaskSpec::Dummy(Dummy::Wait) if context.toolbox.previews => {
+            context.warn(format!("the task {} cannot be previewed, and is taken to complete", task.name));
+            std::future::ready(Ok(())).boxed()
+        }
+        TaskSpec::Apply(_) | TaskSpec::Delete(_) | TaskSpec::Toggle(_) => {
+            call(&resources::ResourcesKind, &(), context, method)
+        }
+        TaskSpec::MoveChildren => call(&child::MoveChildrenKind, &(), context, method),
+        TaskSpec::Dummy(spec) => call(&dummy::DummyKind, spec, context, method),
+        TaskSpec::Pipe(spec) => call(&pipe::PipeKind, spec, context, method),
+        TaskSpec::Child(spec) => call(&child::ChildKind, spec, context, method),
+        TaskSpec::Remove(spec) => call(&removal::RemovalKind, spec, context, method),
+        TaskSpec::Follow => call(&follow::FollowKind, &(), context, method),
+        TaskSpec::Adopt => call(&adopt::AdoptKind, &(), context, method),
+        TaskSpec::Custom { kind, spec } => match context.toolbox.kinds.0.get(kind) {
+            Some(registered) => registered.call(spec, context, method),
+            None => async move { Err(TaskError::may_clear(format!("this program has no task kind {kind}"))) }
+                .boxed(),
+        },
+    }
+}
+
+/// A [`TaskKind`] that takes its spec as it is stored.
+trait Registered: Send + Sync {
+    fn check(&self, spec: &Value) -> Result<(), String>;
+    fn call<'a>(&'a self, spec: &'a Value, context: &'a TaskContext, method: Method) -> Working<'a>;
+}
+
+impl<K: TaskKind<Spec: DeserializeOwned>> Registered for K {
+    fn check(&self, spec: &Value) -> Result<(), String> {
+        K::Spec::deserialize(spec).map(drop).map_err(|error| error.to_string())
+    }
+
+    fn call<'a>(&'a self, spec: &'a Value, context: &'a TaskContext, method: Method) -> Working<'a> {
+        async move { call(self, &K::Spec::deserialize(spec).map_err(TaskError::fatal)?, context, method).await }
+            .boxed()
+    }
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Kinds(BTreeMap<String, Arc<dyn Registered>>);
+
+impl Kinds {
+    pub fn register(&mut self, name: String, kind: impl TaskKind<Spec: DeserializeOwned>) {
+        self.0.insert(name, Arc::new(kind));
+    }
+}
+
+impl CustomKinds for Kinds {
+    fn names(&self) -> Vec<&str> {
+        self.0.keys().map(String::as_str).collect()
+    }
+
+    fn check(&self, kind: &str, spec: &Value) -> Option<Result<(), String>> {
+        Some(self.0.get(kind)?.check(spec))
+    }
+}

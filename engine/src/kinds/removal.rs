@@ -1,0 +1,150 @@
+//! The steps of the engine's own plans, `uninstall` and `prune`.
+//!
+//! Most objects go first, and then the children. Namespaces and CRDs go last, since the children's objects
+//! may be in them. So do an uninstall's generated values, since only then is it known whether any data stays.
+
+use phaseline_plans::instance::{Action, Note, Permissions, Refusal, Request, Work};
+use phaseline_plans::names::ObjectRef;
+use phaseline_plans::operator::Removal;
+
+use super::inheritance::{self, Fate};
+use super::parent::{ask, outcome, refused_by, withdraw_from_all};
+use super::{TaskContext, TaskError, TaskKind, replacements};
+use crate::base::sync::heavy;
+use crate::objects::{Manner, generated, kinds};
+
+pub(super) struct RemovalKind;
+
+impl TaskKind for RemovalKind {
+    type Spec = Removal;
+
+    async fn run(&self, step: &Removal, context: &TaskContext) -> Result<(), TaskError> {
+        match step {
+            Removal::Objects => {
+                let mut objects = unwanted(context);
+                objects.retain(|object| {
+                    !kinds::is_container(&object.key()) && !waits_for_the_data(context, object)
+                });
+                if !uninstalls(context) {
+                    replacements::spare_the_needed(context, &mut objects).await?;
+                }
+                remove(context, objects, manner(context)).await
+            }
+            Removal::Children => remove_children(context).await,
+            Removal::Namespaces => {
+                if uninstalls(context) {
+                    let mut objects = unwanted(context);
+                    objects.retain(|object| waits_for_the_data(context, object));
+                    let manner = match inheritance::prepare(context, &mut objects).await? {
+                        Fate::Bequeathed => Manner::Bequeath,
+                        Fate::AsTheRest => manner(context),
+                    };
+                    remove(context, objects, manner).await?;
+                }
+                let mut containers = unwanted(context);
+                containers.retain(|object| kinds::is_container(&object.key()));
+                let occupied = take_occupied(context, &mut containers).await?;
+                remove(context, containers, manner(context)).await?;
+                if uninstalls(context) {
+                    remove(context, occupied, Manner::Bequeath).await
+                } else {
+                    context.supervisor.tell(Note::Kept(occupied));
+                    Ok(())
+                }
+            }
+        }
+    }
+
+    async fn stop(&self, step: &Removal, context: &TaskContext) -> Result<(), TaskError> {
+        if *step == Removal::Children { withdraw_from_all(context).await } else { Ok(()) }
+    }
+}
+
+fn uninstalls(context: &TaskContext) -> bool {
+    context.assignment.record.work == Work::Uninstall
+}
+
+fn manner(context: &TaskContext) -> Manner {
+    let Permissions { purge, keep_objects, .. } = context.assignment.record.permissions;
+    match uninstalls(context) {
+        true if keep_objects => Manner::Unmark,
+        true => Manner::Uninstall { purge },
+        false => Manner::Prune { purge },
+    }
+}
+
+/// Everything, for an uninstall; what is left over, for a prune.
+fn unwanted(context: &TaskContext) -> Vec<ObjectRef> {
+    let instance = &context.assignment.instance;
+    let mut objects: Vec<_> =
+        instance.inventory.in_order().into_iter().map(|entry| entry.object.clone()).collect();
+    if !uninstalls(context) {
+        let leftovers = heavy(|| instance.leftovers(context.assignment.spec()));
+        objects.retain(|object| leftovers.contains(&object.key()));
+    }
+    objects
+}
+
+/// Whether the object holds generated values that an uninstall must keep if it keeps any data.
+fn waits_for_the_data(context: &TaskContext, object: &ObjectRef) -> bool {
+    let key = object.key();
+    let assignment = &context.assignment;
+    // An output that is taken over from an earlier instance is in the inventory before it has a record.
+    let has_an_outputs_name =
+        kinds::is_configuration(&key) && assignment.spec().pipes.values().any(|name| *name == key.name);
+    let is_output = has_an_outputs_name || assignment.instance.pipes.contains_key(&key);
+    let is_seed = key == generated::reference(context.instance()).key();
+    (is_output || is_seed) && uninstalls(context)
+}
+
+async fn remove(context: &TaskContext, objects: Vec<ObjectRef>, manner: Manner) -> Result<(), TaskError> {
+    if objects.is_empty() {
+        return Ok(());
+    }
+    Ok(context.objects()?.remove(objects, manner).await?)
+}
+
+/// Newest first, and one at a time: a later child may need an earlier one in order to clean up.
+async fn remove_children(context: &TaskContext) -> Result<(), TaskError> {
+    let assignment = &context.assignment;
+    let head = &assignment.instance.head;
+    let dropped = head.dropped_children(assignment.spec());
+    let Permissions { purge, skip_cleanup, keep_objects, take_ownership, .. } = assignment.record.permissions;
+    let permissions =
+        Permissions { purge, skip_cleanup, keep_objects, take_ownership, ..Permissions::default() };
+    for name in head.children.iter().rev() {
+        let child = head.id.sibling(name);
+        let leaves = uninstalls(context) || dropped.contains(name);
+        let purpose = if leaves { "uninstall" } else { "prune" };
+        let action = if leaves { Action::Uninstall } else { Action::Prune };
+        match ask(context, &child, Some(purpose), Request { permissions, ..Request::by_user(action) }).await?
+        {
+            Ok(asked) => context.supervisor.tell(Note::Kept(outcome(context, asked).await?.kept)),
+            Err(Refusal::NotFound(_) | Refusal::NameTaken { .. }) => {}
+            Err(refusal) => return Err(refused_by(&child, refusal)),
+        }
+        if leaves {
+            context.supervisor.commit(Note::ChildRemoved(name.clone())).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Takes out the namespaces in which this store has another instance, even one with no objects yet.
+async fn take_occupied(
+    context: &TaskContext,
+    containers: &mut Vec<ObjectRef>,
+) -> Result<Vec<ObjectRef>, TaskError> {
+    let mut occupied = Vec::new();
+    if manner(context) == Manner::Unmark {
+        return Ok(occupied);
+    }
+    for object in containers.iter().filter(|object| kinds::is_namespace(&object.key())) {
+        let tenants = context.family.instances_in(&object.name).await.map_err(TaskError::outage)?;
+        if tenants.iter().any(|tenant| tenant != context.instance()) {
+            occupied.push(object.clone());
+        }
+    }
+    containers.retain(|object| !occupied.contains(object));
+    Ok(occupied)
+}

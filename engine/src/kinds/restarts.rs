@@ -1,0 +1,152 @@
+//! Finds the workloads whose pods must restart because a ConfigMap or a Secret that they read has
+//! changed, in the instance and among its descendants.
+//!
+//! A workload that the run has yet to apply is left alone, so that it restarts once and not twice.
+
+use std::collections::BTreeSet;
+
+use phaseline_plans::instance::{Cause, Instance, Recorded};
+use phaseline_plans::names::ObjectKey;
+use phaseline_plans::operator::TaskSpec;
+use phaseline_plans::run::Run;
+use phaseline_plans::run::task::TaskState;
+
+use super::{TaskContext, TaskError};
+use crate::base::sync::lock;
+use crate::objects::{Awaited, kinds};
+
+/// Restarts the readers of the objects that a task has just applied, and gives their rollouts.
+pub(super) async fn after_apply(
+    context: &TaskContext,
+    applied: &BTreeSet<ObjectKey>,
+) -> Result<Vec<Awaited>, TaskError> {
+    if !applied.iter().any(kinds::is_configuration) {
+        return Ok(Vec::new());
+    }
+    let _alone = context.shared.coordination.hashes.write().await;
+    restart_settled_readers(context, applied, None).await
+}
+
+/// The same after a task has changed a child, whose family may read the rest of the tree's
+/// configuration, and the other way round. It also waits for the rollouts.
+pub(super) async fn after_child(
+    context: &TaskContext,
+    child: &str,
+    child_ran: bool,
+) -> Result<(), TaskError> {
+    let assignment = &context.assignment;
+    if context.toolbox.cluster.is_none() {
+        return Ok(());
+    }
+    let mut awaited = Vec::new();
+    {
+        let _alone = context.shared.coordination.hashes.write().await;
+        let ticket = assignment.ticket;
+        lock(&context.shared.checked_for_restarts).retain(|(run, _)| *run == ticket.run);
+        lock(&context.shared.checked_for_restarts).insert((ticket.run, ticket.slot));
+
+        let subtree = descendants(context, vec![child.to_owned()]).await?;
+        let own = configuration(&subtree);
+        let mut consumed = subtree.iter().flat_map(|it| it.inventory.notable()).flat_map(|it| &it.consumes);
+        if consumed.any(|(_, keys)| keys.iter().any(|key| !own.contains(key))) {
+            let latest = context.latest();
+            let mut family = descendants(context, latest.head.children.clone()).await?;
+            family.push(latest);
+            let others = &configuration(&family) - &own;
+            for instance in &subtree {
+                awaited.extend(restart(context, instance, |entry| reads(entry, &others)).await?);
+            }
+        }
+        // In a new family, pods wait for the child's configuration, so they start with the right data.
+        let is_new = assignment.record.cause == Cause::Install && !assignment.record.permissions.adopt;
+        if child_ran && !is_new && !own.is_empty() {
+            awaited.extend(restart_settled_readers(context, &own, Some(child)).await?);
+        }
+    }
+    Ok(context.objects()?.until_healthy(awaited).await?)
+}
+
+/// The caller holds the lock on the hashes.
+async fn restart_settled_readers(
+    context: &TaskContext,
+    changed: &BTreeSet<ObjectKey>,
+    except_child: Option<&str>,
+) -> Result<Vec<Awaited>, TaskError> {
+    let latest = context.latest();
+    let run = latest.current().map_or(&context.assignment.record.run, |record| &record.run);
+    let is_settled = |entry: &Recorded| {
+        let was_applied = entry.consumes.as_ref().is_some_and(|(applied_by, _)| *applied_by == run.id());
+        was_applied || !is_to_come(run, &entry.task)
+    };
+    let is_stale = |entry: &Recorded| {
+        reads(entry, changed) && !changed.contains(&entry.object.key()) && is_settled(entry)
+    };
+    let mut awaited = restart(context, &latest, is_stale).await?;
+
+    let mut children = latest.head.children.clone();
+    if !children.is_empty() {
+        let mut passed_over = children_to_come(context, run);
+        passed_over.extend(latest.head.dropped_children(&run.spec));
+        children.retain(|name| !passed_over.contains(name) && Some(&**name) != except_child);
+    }
+    for instance in descendants(context, children).await? {
+        awaited.extend(restart(context, &instance, |entry| reads(entry, changed)).await?);
+    }
+    Ok(awaited)
+}
+
+fn is_to_come(run: &Run, task: &str) -> bool {
+    run.plan.slots().any(|slot| run.task(slot).name == task && *run.task_state(slot) != TaskState::Complete)
+}
+
+/// The children for which a task of this run will yet call [`after_child`].
+fn children_to_come(context: &TaskContext, run: &Run) -> BTreeSet<String> {
+    let checked = lock(&context.shared.checked_for_restarts);
+    let mut names = BTreeSet::new();
+    for slot in run.plan.slots() {
+        let task = run.task(slot);
+        let is_open = *run.task_state(slot) != TaskState::Complete && !checked.contains(&(run.id(), slot));
+        if is_open && let TaskSpec::Child(child) = &task.spec {
+            names.extend(run.spec.tree.child(context.instance(), task, child).map(|(name, _)| name));
+        }
+    }
+    names
+}
+
+fn reads(workload: &Recorded, objects: &BTreeSet<ObjectKey>) -> bool {
+    let consumed = workload.consumes.iter().flat_map(|(_, keys)| keys);
+    !workload.leftover && consumed.into_iter().any(|key| objects.contains(key))
+}
+
+fn configuration(instances: &[Instance]) -> BTreeSet<ObjectKey> {
+    let entries = instances.iter().flat_map(|instance| instance.inventory.entries());
+    entries.map(|entry| entry.object.key()).filter(kinds::is_configuration).collect()
+}
+
+async fn restart(
+    context: &TaskContext,
+    instance: &Instance,
+    is_stale: impl Fn(&Recorded) -> bool,
+) -> Result<Vec<Awaited>, TaskError> {
+    let stale: Vec<_> = instance.inventory.notable().filter(|entry| is_stale(entry)).collect();
+    let mut awaited = Vec::new();
+    for entry in stale {
+        awaited.extend(context.objects()?.restart(&entry.object, &context.toolbox.owner(instance)).await?);
+    }
+    Ok(awaited)
+}
+
+/// These children of the instance, and all their descendants.
+async fn descendants(context: &TaskContext, children: Vec<String>) -> Result<Vec<Instance>, TaskError> {
+    let id = context.instance();
+    let mut open: Vec<_> = children.into_iter().map(|child| (id.name.clone(), child)).collect();
+    let mut found = Vec::new();
+    while let Some((parent, name)) = open.pop() {
+        let child = context.family.snapshot(&id.sibling(&name)).await.map_err(TaskError::outage)?;
+        if let Some(child) = child.filter(|child| child.head.parent() == Some(&parent)) {
+            open.extend(child.head.children.iter().map(|grandchild| (name.clone(), grandchild.clone())));
+            found.push(child);
+        }
+    }
+    Ok(found)
+}

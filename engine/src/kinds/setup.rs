@@ -1,0 +1,72 @@
+//! The engine's own objects, which are put in place before a run's first task does anything else: the
+//! instance's namespace, and the Secret of its generated values.
+
+use phaseline_plans::instance::{Cause, Note, Work};
+use phaseline_plans::names::ObjectRef;
+use tokio::sync::MutexGuard;
+
+use super::{Assignment, TaskContext, TaskError, seed};
+use crate::base::sync::heavy;
+use crate::objects::{ApplyOptions, Hold};
+
+pub(crate) async fn set_up(context: &TaskContext) -> Result<(), TaskError> {
+    let assignment = &context.assignment;
+    let record = &assignment.record;
+    let renders = !matches!(record.work, Work::Prune | Work::Follow(_) | Work::Uninstall);
+    let generates = renders && assignment.spec().tree.generates_values();
+    if context.toolbox.cluster.is_none() || !(generates || assignment.instance.head.create_namespace) {
+        return Ok(());
+    }
+    let turn = match context.shared.set_up_for.try_lock() {
+        Ok(turn) => turn,
+        Err(_) => {
+            // The task whose turn it is may need this one's worker in order to finish.
+            context.supervisor.release_worker();
+            context.shared.set_up_for.lock().await
+        }
+    };
+    // This future is large, and without the box every attempt would carry room for it.
+    Box::pin(set_up_once(context, generates, turn)).await?;
+    context.supervisor.acquire_worker().await;
+    Ok(())
+}
+
+async fn set_up_once(
+    context: &TaskContext,
+    generates: bool,
+    mut set_up_for: MutexGuard<'_, Option<(u64, u32)>>,
+) -> Result<(), TaskError> {
+    let Assignment { record, ticket, .. } = &context.assignment;
+    let this_round = Some((ticket.run, ticket.round));
+    if *set_up_for == this_round {
+        return Ok(());
+    }
+    if context.latest().head.create_namespace {
+        create_namespace(context).await?;
+    }
+    if generates {
+        seed::check(context).await?;
+        if record.cause != Cause::Uninstall {
+            seed::save(context).await?;
+        }
+    }
+    *set_up_for = this_round;
+    Ok(())
+}
+
+async fn create_namespace(context: &TaskContext) -> Result<(), TaskError> {
+    let manifest = heavy(|| context.assignment.inputs().namespace())?;
+    let objects = context.objects_of("")?;
+    let live = objects.cluster.get(&ObjectRef::of(&manifest)).await?;
+    // A namespace that somebody else made gets neither our labels nor the package's.
+    let is_an_instances =
+        |live| objects.owner.hold(live) != Hold::Unmarked || !objects.owner.others(live).is_empty();
+    if live.as_ref().is_none_or(is_an_instances) {
+        let adopts = context.assignment.record.work == Work::Adopt && objects.adopt(&manifest, true).await?;
+        if !adopts {
+            let options = ApplyOptions { takeover: context.assignment.takeover(), ..ApplyOptions::default() };
+            objects.until_healthy(objects.apply(vec![manifest], options).await?).await?;
+        }
+    }
+    context.supervisor.commit(Note::NamespaceCreated).await
+}

@@ -1,0 +1,60 @@
+//! Compares a live object with the manifest that was applied to it.
+
+use phaseline_plans::names::ObjectRef;
+use serde_json::Value;
+
+use super::apply::Prepared;
+use super::{Owner, locate, put, restart, shown};
+use crate::base::cluster::{Cluster, ClusterError};
+use crate::base::json::{set, uid};
+
+/// The object as it is now, in whichever version the cluster serves.
+pub async fn read(
+    cluster: &dyn Cluster,
+    owner: &Owner,
+    object: &ObjectRef,
+) -> Result<Option<Value>, ClusterError> {
+    match locate::reference(cluster, &owner.id.namespace, object).await? {
+        Some(object) => cluster.get(&object).await,
+        None => Ok(None),
+    }
+}
+
+/// The one of these manifests that has this hash once it is ready to be sent, in that form.
+pub async fn with_hash(
+    cluster: &dyn Cluster,
+    owner: &Owner,
+    manifests: &[Value],
+    hash: &str,
+) -> Result<Option<Value>, ClusterError> {
+    for manifest in manifests {
+        match Prepared::new(cluster, owner, manifest.clone(), drop).await {
+            Ok(prepared) if prepared.hash == hash => return Ok(Some(prepared.manifest)),
+            Err(error) if error.is_transient() => return Err(error),
+            Ok(_) | Err(_) => {}
+        }
+    }
+    Ok(None)
+}
+
+/// The object as it would be if the manifest were applied again, and as it is, if the two differ.
+/// Both are fit to be shown.
+pub async fn difference(
+    cluster: &dyn Cluster,
+    owner: &Owner,
+    mut manifest: Value,
+    live: Value,
+) -> Result<Option<[Option<Value>; 2]>, ClusterError> {
+    put::respect(owner, &live, &mut manifest);
+    if let Some(hash) = restart::present_hash(&live) {
+        set(&mut manifest, "/spec/template/metadata/annotations", restart::HASH, hash);
+    }
+    let manager = owner.field_manager(ObjectRef::of(&live).namespace.is_some());
+    let applied = cluster.dry_run(&manifest, &manager, Some(uid(&live))).await?.object;
+    let live = match applied["apiVersion"] == live["apiVersion"] {
+        true => Some(live),
+        false => cluster.get(&ObjectRef::of(&applied)).await?,
+    };
+    let pair = shown::pair([Some(applied), live]);
+    Ok((pair[0] != pair[1]).then_some(pair))
+}

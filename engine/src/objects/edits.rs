@@ -1,0 +1,145 @@
+//! Tells when one party's fields would undo another's. These are pure functions of the objects.
+
+use phaseline_plans::names::{ObjectKey, items};
+use serde_json::Value;
+
+use super::{kinds, restart};
+use crate::base::json::{contains, take};
+
+/// Autoscalers and queues set these as a matter of course, and a rollout under them is still ours.
+const OPERATED_BY_OTHERS: [&str; 3] = ["replicas", "suspend", "paused"];
+
+/// Whether somebody has changed what we applied. `spec` is what we sent, `answer` is the object as
+/// the server stored it then, and `live` is the object now.
+pub fn overrule(spec: &Value, answer: &Value, live: &Value) -> bool {
+    if answer["spec"] == live["spec"] {
+        return false;
+    }
+    if kinds::rolls(&ObjectKey::of(answer)) {
+        // With no pods at all, a workload is healthy whatever its template is.
+        let was_stopped = live["spec"]["replicas"] == 0 && answer["spec"]["replicas"] != 0;
+        return was_stopped || pod_template(answer) != pod_template(live);
+    }
+    let fields = spec.as_object().into_iter().flatten();
+    let mut ours = fields.filter(|(field, _)| !OPERATED_BY_OTHERS.contains(&field.as_str()));
+    ours.any(|(field, sent)| has_changed(sent, &answer["spec"][field], &live["spec"][field]))
+}
+
+/// Without the annotations that only restart the pods.
+fn pod_template(workload: &Value) -> Value {
+    let mut template = workload["spec"]["template"].clone();
+    for restarter in [restart::HASH, "kubectl.kubernetes.io/restartedAt"] {
+        take(&mut template, "/metadata/annotations", restarter);
+    }
+    if template["metadata"]["annotations"].as_object().is_some_and(|annotations| annotations.is_empty()) {
+        take(&mut template, "/metadata", "annotations");
+    }
+    template
+}
+
+/// Compares only what was sent, since a controller may add fields and items of its own. The server's
+/// answer stands for what was sent, because the server rewrites some values, such as quantities.
+fn has_changed(sent: &Value, answer: &Value, live: &Value) -> bool {
+    match sent {
+        Value::Object(fields) => {
+            fields.iter().any(|(field, sent)| has_changed(sent, &answer[field], &live[field]))
+        }
+        Value::Array(items) => items.iter().enumerate().any(|(index, sent)| {
+            let is_there = |item: &Value| !has_changed(sent, &answer[index], item);
+            !answer[index].is_null() && !live.as_array().is_some_and(|live| live.iter().any(is_there))
+        }),
+        _ => !answer.is_null() && answer != live,
+    }
+}
+
+/// The first field to which a manifest gives another value than the live object has. Adding a field
+/// contradicts nothing, but a list is replaced as a whole.
+pub fn contradiction(manifest: &Value, live: &Value) -> Option<String> {
+    let is_aggregated = manifest.get("aggregationRule").is_some();
+    let fields = manifest.as_object().into_iter().flatten();
+    let mut content = fields.filter(|(field, _)| match field.as_str() {
+        "apiVersion" | "kind" | "metadata" => false,
+        "rules" => !is_aggregated,
+        _ => true,
+    });
+    content.find_map(|(field, wanted)| Some(format!("{field}{}", first_difference(wanted, &live[field])?)))
+}
+
+/// Whether a manifest gives a workload's containers another image, command or environment than they have.
+/// The server rewrites none of those, so a difference is a real one.
+pub fn runs_other_programs(manifest: &Value, live: &Value) -> bool {
+    ["/spec/template/spec/initContainers", "/spec/template/spec/containers"].into_iter().any(|list| {
+        items(manifest, list).iter().any(|wanted| {
+            let actual = items(live, list).iter().find(|actual| actual["name"] == wanted["name"]);
+            let fields = ["image", "command", "args", "env"];
+            !actual.is_some_and(|actual| {
+                fields.iter().all(|field| wanted[field].is_null() || covers(&actual[field], &wanted[field]))
+            })
+        })
+    })
+}
+
+fn first_difference(wanted: &Value, live: &Value) -> Option<String> {
+    match (wanted, live) {
+        (_, Value::Null) => None,
+        (Value::Object(fields), _) => fields
+            .iter()
+            .find_map(|(field, wanted)| Some(format!(".{field}{}", first_difference(wanted, &live[field])?))),
+        _ => (!covers(live, wanted)).then(String::new),
+    }
+}
+
+/// As [`contains`], but the server also leaves out `false` and zero where they are the default.
+fn covers(live: &Value, wanted: &Value) -> bool {
+    match (live, wanted) {
+        (Value::Object(_), Value::Object(fields)) => {
+            fields.iter().all(|(field, wanted)| covers(&live[field], wanted))
+        }
+        (Value::Array(live), Value::Array(wanted)) => {
+            live.len() == wanted.len() && live.iter().zip(wanted).all(|(live, wanted)| covers(live, wanted))
+        }
+        (Value::Null, _) if *wanted == false || *wanted == 0 => true,
+        _ => contains(live, wanted),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn another_pod_template_or_no_pods_overrule_a_rollout_and_scaling_or_a_restart_does_not() {
+        let deployment = |replicas, image, annotations| {
+            let template =
+                json!({"metadata": {"annotations": annotations}, "spec": {"containers": [{"image": image}]}});
+            json!({"apiVersion": "apps/v1", "kind": "Deployment", "spec": {"replicas": replicas, "template": template}})
+        };
+        let ours = deployment(1, "new", json!({}));
+        assert!(overrule(&ours["spec"], &ours, &deployment(1, "old", json!({}))));
+        assert!(!overrule(&ours["spec"], &ours, &deployment(5, "new", json!({}))));
+        assert!(overrule(&ours["spec"], &ours, &deployment(0, "new", json!({}))));
+        let restarted = deployment(1, "new", json!({"kubectl.kubernetes.io/restartedAt": "now"}));
+        assert!(!overrule(&ours["spec"], &ours, &restarted));
+    }
+
+    #[test]
+    fn a_controller_may_add_to_a_custom_resource_and_not_change_what_we_set() {
+        let thing = |spec| json!({"apiVersion": "x.io/v1", "kind": "Thing", "spec": spec});
+        let ours = thing(json!({"size": 3, "users": [{"name": "a"}]}));
+        let added =
+            thing(json!({"size": 3, "zone": "z", "users": [{"name": "system"}, {"name": "a", "id": 1}]}));
+        assert!(!overrule(&ours["spec"], &ours, &added));
+        assert!(overrule(&ours["spec"], &ours, &thing(json!({"size": 2, "users": [{"name": "a"}]}))));
+        assert!(overrule(&ours["spec"], &ours, &thing(json!({"size": 3, "users": []}))));
+    }
+
+    #[test]
+    fn other_subjects_contradict_a_binding_and_defaults_do_not() {
+        let live = json!({"subjects": [{"name": "a", "apiGroup": "defaulted"}], "roleRef": {"name": "r"}});
+        assert_eq!(contradiction(&json!({"subjects": [{"name": "a"}], "extra": 1}), &live), None);
+        assert_eq!(contradiction(&json!({"subjects": [{"name": "b"}]}), &live).as_deref(), Some("subjects"));
+        assert_eq!(contradiction(&json!({"roleRef": {"name": "s"}}), &live).as_deref(), Some("roleRef.name"));
+    }
+}

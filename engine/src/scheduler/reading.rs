@@ -1,0 +1,90 @@
+//! Reads instances as they were last committed, without waiting for their actors.
+
+use std::collections::BTreeMap;
+
+use phaseline_plans::instance::{Instance, Life, Refusal};
+use phaseline_plans::names::InstanceId;
+use phaseline_store::format::HistoryRow;
+use phaseline_store::{StoreError, Table};
+
+use super::Scheduler;
+use crate::base::error::{Error, refused};
+
+impl Scheduler {
+    pub async fn snapshot(&self, id: &InstanceId) -> Result<Option<Instance>, StoreError> {
+        match self.actors.latest(id) {
+            Some(instance) if instance.head.life == Life::Gone => Ok(None),
+            Some(instance) => Ok(Some(instance)),
+            None => self.repository.load(id).await,
+        }
+    }
+
+    /// The same, with a refusal if there is no such instance.
+    pub async fn existing(&self, id: &InstanceId) -> Result<Instance, Error> {
+        Ok(self.snapshot(id).await?.ok_or_else(|| refused(Refusal::NotFound(id.clone())))?)
+    }
+
+    /// The children of an instance, oldest first. A child's name is noted before the child is made, so it
+    /// may stand for nothing yet, or for somebody else's instance.
+    pub async fn children(&self, parent: &Instance) -> Result<Vec<Instance>, StoreError> {
+        let id = &parent.head.id;
+        let mut children = Vec::new();
+        for name in &parent.head.children {
+            let child = self.snapshot(&id.sibling(name)).await?;
+            children.extend(child.filter(|child| child.head.parent() == Some(&id.name)));
+        }
+        Ok(children)
+    }
+
+    /// An instance and the descendants that its revision wants, each before its children.
+    pub async fn family(&self, id: &InstanceId) -> Result<Vec<Instance>, Error> {
+        let mut open = vec![self.existing(id).await?];
+        let mut family = Vec::new();
+        while let Some(instance) = open.pop() {
+            let dropped = instance.head.dropped_children(instance.head.spec());
+            let children = self.children(&instance).await?.into_iter().rev();
+            open.extend(children.filter(|child| !dropped.contains(&child.head.id.name)));
+            family.push(instance);
+        }
+        Ok(family)
+    }
+
+    /// An instance's runs, oldest first, without the engine's housekeeping.
+    pub async fn history(&self, instance: &Instance) -> Result<Vec<HistoryRow>, StoreError> {
+        let id = &instance.head.id;
+        let recent = instance.recent_runs.iter().filter(|record| record.work.is_history());
+        // A run that was archived after the instance was read is in both, and the archive's is the later.
+        let rows = recent.map(|record| HistoryRow::of(id, record)).chain(self.repository.history(id).await?);
+        Ok(rows.map(|row| (row.id, row)).collect::<BTreeMap<_, _>>().into_values().collect())
+    }
+
+    /// The instances of one namespace or of all, in order.
+    pub async fn instances(&self, namespace: Option<&str>) -> Result<Vec<Instance>, StoreError> {
+        self.gather(namespace, Some).await
+    }
+
+    /// What `pick` makes of each of those. Only that much is held in memory.
+    pub async fn gather<T>(
+        &self,
+        namespace: Option<&str>,
+        pick: impl Fn(Instance) -> Option<T>,
+    ) -> Result<Vec<T>, StoreError> {
+        self.gather_from(Table::Instance, namespace, pick).await
+    }
+
+    /// The same, of the instances that have a record in `table`.
+    pub async fn gather_from<T>(
+        &self,
+        table: Table,
+        namespace: Option<&str>,
+        pick: impl Fn(Instance) -> Option<T>,
+    ) -> Result<Vec<T>, StoreError> {
+        let mut ids = self.repository.instances(table, namespace).await?;
+        ids.sort();
+        let mut picked = Vec::new();
+        for id in &ids {
+            picked.extend(self.snapshot(id).await?.and_then(&pick));
+        }
+        Ok(picked)
+    }
+}

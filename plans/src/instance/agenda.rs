@@ -1,0 +1,184 @@
+//! Edits an instance's list of obligations on behalf of one caller.
+
+use super::{Cause, Delta, Head, Instance, Obligation, ObligationEvent, Permissions, Request, Role, Work};
+use crate::run::{Ending, Event};
+use crate::time::Time;
+
+/// On whose behalf the list is edited: a request that is being admitted, or those that wait for a hop.
+pub(super) struct Caller {
+    pub requests: Vec<u64>,
+    pub permissions: Permissions,
+    pub force: bool,
+    pub by: Option<String>,
+    /// Obligations with lower ids than this were made by earlier requests.
+    pub first_obligation: u64,
+}
+
+impl Caller {
+    pub fn of(request: &Request, receipt: u64, head: &Head) -> Self {
+        Self {
+            requests: vec![receipt],
+            permissions: request.permissions,
+            force: request.force,
+            by: request.by.clone(),
+            first_obligation: head.next_obligation,
+        }
+    }
+}
+
+pub(super) struct Agenda<'a> {
+    pub instance: &'a mut Instance,
+    pub caller: Caller,
+    pub now: Time,
+    pub delta: &'a mut Delta,
+    /// The run and round that the caller has told to stop, if it waits for that.
+    pub stops: Option<(u64, u32)>,
+}
+
+impl<'a> Agenda<'a> {
+    pub fn new(instance: &'a mut Instance, caller: Caller, now: Time, delta: &'a mut Delta) -> Self {
+        Self { instance, caller, now, delta, stops: None }
+    }
+
+    /// Asking for this marks the head as changed.
+    pub fn head(&mut self) -> &mut Head {
+        self.instance.head_mut(self.delta)
+    }
+
+    /// The ids of the obligations that pass a test, in order.
+    pub fn find(&self, test: impl Fn(&Obligation) -> bool) -> Vec<u64> {
+        let obligations = self.instance.head.obligations.iter();
+        obligations.filter(|obligation| test(obligation)).map(|obligation| obligation.id).collect()
+    }
+
+    pub fn edit(&mut self, id: u64, edit: impl FnOnce(&mut Obligation)) {
+        if let Some(obligation) = self.head().obligations.iter_mut().find(|obligation| obligation.id == id) {
+            edit(obligation);
+        }
+    }
+
+    /// Queues new work at the end, with the caller's permissions.
+    pub fn add(&mut self, work: Work, role: Role, cause: Cause) -> u64 {
+        let id = self.instance.head.next_obligation;
+        let mut obligation = Obligation::new(id, work, role, cause);
+        obligation.permissions = self.caller.permissions;
+        obligation.requests.clone_from(&self.caller.requests);
+        let head = self.head();
+        head.next_obligation += 1;
+        head.obligations.push(obligation);
+        id
+    }
+
+    pub fn attach(&mut self, id: u64) {
+        let requests = self.caller.requests.clone();
+        self.edit(id, |obligation| obligation.attach(&requests));
+    }
+
+    /// Makes the caller wait for all that stands between the instance and its desired revision.
+    pub fn await_convergence(&mut self) {
+        for id in self.find(Obligation::is_required) {
+            self.attach(id);
+        }
+    }
+
+    /// Sees to it that the work is done from the start, on the desired revision. An obligation for the
+    /// same work is used again, and a run that is doing it is superseded.
+    pub fn call_for(&mut self, work: Work, role: Role, cause: Cause) -> u64 {
+        // Whoever asked for values of their own would not get them from the new run.
+        if !self.find(|it| it.work == work && it.is_running() && !it.overrides.is_empty()).is_empty() {
+            self.halt(Ending::Cancelled);
+        }
+        let is_same = |it: &Obligation| it.work == work && it.overrides.is_empty() && it.pinned.is_none();
+        self.drop_where(|it| is_same(it) && !it.is_required() && it.shortfall().is_some());
+        let same = self.find(is_same);
+        let Some(&id) = same.first() else { return self.add(work, role, cause) };
+        for &each in &same {
+            self.restart(each);
+        }
+        let duplicates: Vec<_> =
+            self.head().obligations.extract_if(.., |it| it.id != id && same.contains(&it.id)).collect();
+        let permissions = self.caller.permissions;
+        self.edit(id, |obligation| {
+            for duplicate in duplicates {
+                obligation.attach(&duplicate.requests);
+                obligation.by_name |= duplicate.by_name;
+                obligation.permissions.regenerate |= duplicate.permissions.regenerate;
+                obligation.role = obligation.role.max(duplicate.role);
+            }
+            obligation.role = obligation.role.max(role);
+            obligation.cause = cause;
+            obligation.after = None;
+            obligation.grant(permissions);
+        });
+        self.attach(id);
+        id
+    }
+
+    /// Queues an obligation anew. Those who wait for its run go on to wait for the next one, but
+    /// those whom it has failed stay failed.
+    pub fn restart(&mut self, id: u64) {
+        let Some(obligation) = self.instance.head.obligation(id).cloned() else { return };
+        if obligation.shortfall().is_some() {
+            self.let_down(&obligation);
+        }
+        self.edit(id, |obligation| obligation.on(ObligationEvent::Restart));
+        if obligation.is_running() {
+            self.halt(Ending::Superseded);
+        }
+    }
+
+    /// Ends the earlier requests that wait for an obligation, as not done.
+    pub fn let_down(&mut self, obligation: &Obligation) {
+        let mut others = obligation.requests.clone();
+        others.retain(|number| !self.caller.requests.contains(number));
+        self.head().let_down(&others, obligation);
+    }
+
+    /// Takes obligations out of the list, stops the run of any of them, and tells those who wait.
+    pub fn drop_where(&mut self, unwanted: impl Fn(&Obligation) -> bool) {
+        for id in self.find(unwanted) {
+            let Some(obligation) = self.instance.head.obligation(id).cloned() else { continue };
+            self.let_down(&obligation);
+            self.head().obligations.retain(|other| other.id != id);
+            if obligation.is_running() {
+                self.halt(Ending::Cancelled);
+            }
+        }
+    }
+
+    /// Gives these obligations the next turns. Unless the caller forces its way, those that have to
+    /// run before an upgrade stay ahead of them.
+    pub fn move_to_front(&mut self, ids: &[u64]) {
+        let force = self.caller.force;
+        self.head().obligations.sort_by_key(|obligation| {
+            match ids.iter().position(|id| *id == obligation.id) {
+                None if obligation.is_running() || (obligation.pinned.is_some() && !force) => 0,
+                Some(place) => 1 + place,
+                None => usize::MAX,
+            }
+        });
+    }
+
+    /// Tells the working run to stop, and gives its id and round.
+    pub fn halt(&mut self, ending: Ending) -> Option<(u64, u32)> {
+        let header = self.instance.current()?.run.header();
+        let stops = (header.id, header.round);
+        self.instance.feed(Event::Halt(ending), self.now, self.delta);
+        Some(stops)
+    }
+
+    pub fn halt_if_forced(&mut self) {
+        if self.caller.force {
+            self.halt(Ending::Cancelled);
+        }
+    }
+}
+
+impl Obligation {
+    /// Replaces the permissions with those of a later request. New generated values are part of what
+    /// was asked for, so that wish stays until it is carried out.
+    pub(super) fn grant(&mut self, permissions: Permissions) {
+        let regenerate = self.permissions.regenerate || permissions.regenerate;
+        self.permissions = Permissions { regenerate, ..permissions };
+    }
+}

@@ -1,0 +1,254 @@
+//! Which plans a new revision calls for.
+
+use std::sync::Arc;
+
+use super::agenda::Agenda;
+use super::{Adoption, Cause, Obligation, ObligationEvent, Permissions, Refusal, RevisionSpec, Role, Work};
+use crate::operator::DEPLOY;
+use crate::spec::{Edit, Spec, Tree};
+
+fn plan(name: &str) -> Work {
+    Work::Plan(name.to_owned())
+}
+
+fn is_plan(obligation: &Obligation) -> bool {
+    matches!(obligation.work, Work::Plan(_))
+}
+
+impl Agenda<'_> {
+    pub fn install(&mut self, adoption: Adoption) {
+        let mut ids = Vec::new();
+        if adoption != Adoption::No {
+            ids.push(self.call_for(Work::Adopt, Role::Install, Cause::Install));
+        }
+        if adoption != Adoption::InsteadOfDeploy {
+            ids.push(self.call_for(plan(DEPLOY), Role::Install, Cause::Install));
+        }
+        self.move_to_front(&ids);
+    }
+
+    pub fn next_spec(&self, before: &Spec, tree: &Arc<Tree>, edit: &Edit) -> Result<Spec, Refusal> {
+        let id = &self.instance.head.id;
+        let installed = before.operator().listing.name.clone();
+        let offered = tree.operator.listing.name.clone();
+        if installed != offered {
+            return Err(Refusal::OtherOperator { name: id.name.clone(), installed, offered });
+        }
+        Spec::next(id, Some(before), tree.clone(), edit).map_err(Refusal::Values)
+    }
+
+    /// Makes `spec` the desired revision, unless it is that already, and tells whether it calls for any plan.
+    pub fn revise(&mut self, spec: Arc<Spec>) -> bool {
+        let old = self.instance.head.revision.numbered_spec();
+        if spec == old.spec {
+            return false;
+        }
+        let moves = spec.tree != old.spec.tree;
+        let cause = if moves { Cause::Upgrade } else { Cause::Update };
+        self.instance.add_revision(spec.clone(), cause, self.caller.by.clone(), self.now, self.delta);
+        self.instance.mark_leftovers(self.delta);
+        self.revoke_earlier_permissions();
+
+        // An instance that had no generated values may take up a seed, and then has none to make anew.
+        let regenerates = spec.seed != old.spec.seed
+            && (self.caller.permissions.regenerate || old.spec.tree.generates_values());
+        let mut value_plans = self.plans_for_values(&old.spec, &spec, regenerates);
+        let before = old.spec.settings();
+        if !moves && value_plans.is_empty() && spec.changed_since(&before).next().is_none() {
+            return false;
+        }
+        let mut ids = if moves {
+            self.enter_version(&old, &mut value_plans)
+        } else {
+            self.rerun_what_is_owed(Cause::Update)
+        };
+        let mut urgent = ids.len();
+        let mut previous = None;
+        let mut value_work: Vec<_> = value_plans.into_iter().map(Work::Plan).collect();
+        let head = &self.instance.head;
+        if regenerates && spec.tree.has_a_child_outside_deploy(&head.id, &head.children) {
+            value_work.push(Work::MoveChildren);
+        }
+        for work in value_work {
+            let replaces_a_run = !self.find(|it| it.work == work && !it.is_waiting()).is_empty();
+            // What was abandoned no longer counts as the upgrade, so nothing must wait for it again.
+            for id in self.find(|it| it.work == work && it.is_abandoned()) {
+                self.edit(id, |obligation| obligation.role = Role::Change);
+            }
+            let id = self.call_for(work, Role::Change, cause);
+            if ids.contains(&id) {
+                self.edit(id, |obligation| obligation.applies_values |= obligation.role == Role::Upgrade);
+                continue;
+            }
+            self.edit(id, |obligation| obligation.after = previous);
+            previous = Some(id);
+            ids.push(id);
+            if replaces_a_run || self.caller.force {
+                urgent = ids.len();
+            }
+        }
+        if moves {
+            self.share_waiting_requests(&ids);
+        }
+        self.halt_if_forced();
+        self.move_to_front(&ids[..urgent]);
+        // A plan that is also to apply a value stays failed, or that value would never reach the cluster.
+        for id in self.find(|it| it.is_abandoned() && !it.applies_values) {
+            if let Some(obligation) = self.instance.head.obligation(id).cloned() {
+                self.let_down(&obligation);
+            }
+            self.edit(id, |obligation| obligation.on(ObligationEvent::Overtake));
+        }
+        true
+    }
+
+    /// A request for an unfinished install or upgrade goes on to wait for the upgrade that replaces it.
+    /// That may do the same work in several parts, such as a plan and a move of the children.
+    fn share_waiting_requests(&mut self, parts: &[u64]) {
+        let owed = self.instance.head.obligations.iter().filter(|obligation| obligation.is_owed());
+        let waiting: Vec<u64> = owed.flat_map(|obligation| obligation.requests.clone()).collect();
+        for &id in parts {
+            self.edit(id, |obligation| obligation.attach(&waiting));
+        }
+    }
+
+    /// What an earlier request allowed was for its own revision. Work that is left from it now runs on
+    /// a later one, where the same permission could reach objects that nobody agreed to.
+    pub fn revoke_earlier_permissions(&mut self) {
+        let first = self.caller.first_obligation;
+        self.drop_where(|it| it.id < first && it.work == Work::Prune && !it.is_running());
+        let callers = self.caller.requests.clone();
+        let is_earlier =
+            |it: &Obligation| it.id < first && !it.requests.iter().any(|number| callers.contains(number));
+        for id in self.find(|it| is_earlier(it) && it.pinned.is_none()) {
+            self.edit(id, |obligation| obligation.grant(Permissions::default()));
+        }
+    }
+
+    /// Each plan once, in the order of `params.yaml`.
+    fn plans_for_values(&self, old: &Spec, new: &Spec, regenerates: bool) -> Vec<String> {
+        let deploys_anyway = !self.find(|it| it.role == Role::Install && is_plan(it)).is_empty();
+        let mut plans = Vec::new();
+        if regenerates {
+            plans.extend(new.operator().regenerating_plans().into_iter().map(str::to_owned));
+        }
+        let before = old.settings();
+        for parameter in new.changed_since(&before) {
+            let name = match &parameter.trigger {
+                Some(trigger) => trigger,
+                None if deploys_anyway => continue,
+                None => new.operator().update_plan(),
+            };
+            if !plans.iter().any(|known| known == name) {
+                plans.push(name.to_owned());
+            }
+        }
+        plans
+    }
+
+    /// An install or an upgrade that has not completed may have been waiting for just this change.
+    fn rerun_what_is_owed(&mut self, cause: Cause) -> Vec<u64> {
+        let owed = self.find(|it| it.is_owed() && !(it.work == Work::Adopt && it.is_running()));
+        let permissions = self.caller.permissions;
+        // An adoption goes on undisturbed. If it has to start again, it must know of a new seed.
+        for id in self.find(|it| it.work == Work::Adopt && it.is_running()) {
+            self.edit(id, |obligation| obligation.permissions.regenerate |= permissions.regenerate);
+        }
+        for &id in &owed {
+            self.restart(id);
+            self.attach(id);
+            self.edit(id, |obligation| {
+                obligation.cause = cause;
+                obligation.grant(permissions);
+            });
+        }
+        owed
+    }
+
+    /// Calls for the work that takes the instance to the desired version, and gives its ids.
+    fn enter_version(&mut self, old: &RevisionSpec, value_plans: &mut Vec<String>) -> Vec<u64> {
+        let spec = self.instance.head.spec().clone();
+        let operator = spec.operator();
+        self.head().upgrade_check = None;
+        self.pin_what_came_first(old);
+        let was_moving = !self.find(|it| it.role >= Role::Upgrade).is_empty();
+        let is_installing = !self.find(|it| it.role == Role::Install && is_plan(it)).is_empty();
+
+        // The plan of an unfinished upgrade gives way to that of this one.
+        let upgrade = plan(operator.upgrade_plan());
+        for id in self.find(|it| it.role == Role::Upgrade) {
+            self.restart(id);
+            self.edit(id, |obligation| {
+                if is_plan(obligation) && obligation.work != upgrade {
+                    if std::mem::take(&mut obligation.applies_values) {
+                        let is_still_there = obligation.work.plan(operator).is_some();
+                        let name = if is_still_there {
+                            obligation.work.to_string()
+                        } else {
+                            operator.update_plan().to_owned()
+                        };
+                        value_plans.insert(0, name);
+                    }
+                    obligation.work = upgrade.clone();
+                }
+            });
+        }
+        self.carry_over_plans(&spec);
+        if !is_installing {
+            let stands_for_values = !self.find(|it| it.work == upgrade && it.role == Role::Change).is_empty();
+            let id = self.call_for(upgrade, Role::Upgrade, Cause::Upgrade);
+            self.edit(id, |obligation| obligation.applies_values |= stands_for_values);
+            if self.leaves_children_behind(&old.spec.tree, was_moving) {
+                self.call_for(Work::MoveChildren, Role::Upgrade, Cause::Upgrade);
+            }
+        }
+        self.rerun_what_is_owed(Cause::Upgrade)
+    }
+
+    /// A backup that was asked for before an upgrade is a backup of the old version. The same goes
+    /// for an adoption.
+    fn pin_what_came_first(&mut self, old: &RevisionSpec) {
+        let is_settled = self.instance.head.owed().is_none();
+        let callers = self.caller.requests.clone();
+        let first = self.caller.first_obligation;
+        let came_first =
+            |it: &Obligation| it.id < first && !it.requests.iter().any(|number| callers.contains(number));
+        let to_pin =
+            |it: &Obligation| it.work == Work::Adopt || (is_settled && !it.is_required() && came_first(it));
+        for id in self.find(|it| it.is_waiting() && to_pin(it)) {
+            self.edit(id, |obligation| _ = obligation.pinned.get_or_insert_with(|| old.clone()));
+        }
+    }
+
+    /// Fits the plans that changed values still call for to the new version, which may have mended
+    /// those that failed, and may lack some.
+    fn carry_over_plans(&mut self, spec: &Spec) {
+        let operator = spec.operator();
+        let is_missing =
+            |it: &Obligation| it.pinned.is_none() && is_plan(it) && it.work.plan(operator).is_none();
+        self.drop_where(|it| !it.is_required() && !it.is_running() && is_missing(it));
+        let force = self.caller.force;
+        let is_stopped = |it: &Obligation| it.shortfall().is_some() || (force && it.is_running());
+        for id in self.find(|it| it.role == Role::Change && is_plan(it) && is_stopped(it)) {
+            self.restart(id);
+        }
+        for id in self.find(|it| it.role == Role::Change && !it.is_running() && is_missing(it)) {
+            self.edit(id, |obligation| obligation.work = plan(operator.update_plan()));
+        }
+    }
+
+    /// Whether the new version moves or adds a child that its upgrade plan does not reach. After an
+    /// unfinished upgrade, the old tree does not tell where the children are.
+    fn leaves_children_behind(&self, old: &Tree, was_moving: bool) -> bool {
+        let head = &self.instance.head;
+        let new = &head.spec().tree;
+        let old_family = old.family(&head.id);
+        let is_as_before = |name: &str, tree: &Tree| {
+            old_family.iter().any(|(id, old_tree)| id.name == name && *old_tree == tree)
+        };
+        new.unreached_children(&head.id, &head.children, false).iter().any(|child| {
+            was_moving
+                || !new.children.get(&child.task.name).is_some_and(|tree| is_as_before(&child.name, tree))
+        })
+    }
+}

@@ -1,0 +1,120 @@
+//! What a running task tells its instance, beside how it has ended.
+
+use std::sync::Arc;
+
+use super::{Cause, Delta, Instance, News, Obligation, PipeRecord, Recorded, Role, RunRecord, Work};
+use crate::names::{ObjectKey, ObjectRef};
+use crate::operator::DEPLOY;
+use crate::run::{Part, Ticket};
+
+const MAX_WARNINGS: usize = 100;
+
+#[derive(Clone, Debug)]
+pub enum Note {
+    /// These are about to be applied, or have been.
+    Record(Vec<Recorded>),
+    /// These are gone, or not ours.
+    Forget(Vec<ObjectKey>),
+    /// These outputs of a Pipe were made from this.
+    Pipe(Vec<ObjectKey>, PipeRecord),
+    ChildAdded(String),
+    ChildRemoved(String),
+    NamespaceCreated,
+    /// The task found its Job or Pipe done, by this run if that is known.
+    Reused(Option<u64>),
+    /// An adoption found nothing, so `deploy` has to run after all.
+    NothingAdopted,
+    Warning(String),
+    Removed(ObjectRef),
+    Kept(Vec<ObjectRef>),
+}
+
+impl Instance {
+    /// Takes a note from an attempt, and tells whether that attempt still counts.
+    pub fn note(&mut self, ticket: Ticket, note: Note, delta: &mut Delta) -> bool {
+        let Some(record) = self.recent_runs.last_mut().filter(|record| record.run.is_running(ticket)) else {
+            return false;
+        };
+        let obligation = record.obligation;
+        match note {
+            Note::Record(entries) => {
+                if !self.inputs.contains_key(&ticket.run) {
+                    Arc::make_mut(&mut self.inputs).insert(ticket.run, record.stored_inputs());
+                    delta.inputs.insert(ticket.run);
+                }
+                for entry in entries {
+                    let key = entry.object.key();
+                    if self.inventory.record(entry) {
+                        delta.objects.insert(key);
+                    }
+                }
+                // The desired revision may no longer want what a run of an earlier one applies.
+                delta.recheck_leftovers |= record.revision.number != self.head.revision.number;
+            }
+            Note::Forget(keys) => {
+                for key in keys {
+                    if self.pipes.remove_mut(&key) {
+                        delta.pipes.insert(key.clone());
+                    }
+                    if self.inventory.remove(&key) {
+                        delta.objects.insert(key);
+                    }
+                }
+            }
+            Note::Pipe(outputs, made_from) => {
+                for key in outputs {
+                    self.pipes.insert_mut(key.clone(), made_from.clone());
+                    delta.pipes.insert(key);
+                }
+            }
+            Note::ChildAdded(name) if self.head.children.contains(&name) => {}
+            Note::ChildAdded(name) => self.head_mut(delta).children.push(name),
+            Note::ChildRemoved(name) => self.head_mut(delta).children.retain(|child| *child != name),
+            Note::NamespaceCreated => self.head_mut(delta).create_namespace = false,
+            Note::Reused(run) => {
+                Arc::make_mut(&mut record.reused).insert(ticket.slot.number(), run);
+                delta.parts.insert((ticket.run, Part::Plan));
+            }
+            Note::NothingAdopted => self.deploy_after(obligation, delta),
+            Note::Warning(text) => warn(record, ticket, text, delta),
+            Note::Removed(object) => {
+                delta.notices.push(record.notice(Part::Task(ticket.slot), News::Removed(object)))
+            }
+            Note::Kept(objects) if objects.is_empty() => {}
+            Note::Kept(objects) => {
+                if let Some(removal) =
+                    self.head_mut(delta).obligations.iter_mut().find(|it| it.id == obligation)
+                {
+                    removal.kept.extend(objects);
+                    removal.kept.sort();
+                    removal.kept.dedup();
+                }
+            }
+        }
+        true
+    }
+
+    fn deploy_after(&mut self, adoption: u64, delta: &mut Delta) {
+        let work = Work::Plan(DEPLOY.to_owned());
+        let Some(adoption) = self.head.obligation(adoption).cloned() else { return };
+        if self.head.obligations.iter().any(|it| it.role == Role::Install && it.work == work) {
+            return;
+        }
+        let head = self.head_mut(delta);
+        let deploy = Obligation::new(head.next_obligation, work, Role::Install, Cause::Install);
+        head.next_obligation += 1;
+        head.obligations.push(Obligation {
+            requests: adoption.requests,
+            permissions: adoption.permissions,
+            ..deploy
+        });
+    }
+}
+
+fn warn(record: &mut RunRecord, ticket: Ticket, text: String, delta: &mut Delta) {
+    if !record.warnings.contains(&text) && record.warnings.len() < MAX_WARNINGS {
+        Arc::make_mut(&mut record.warnings).push(text.clone());
+        delta.parts.insert((ticket.run, Part::Plan));
+        delta.notices.push(record.notice(Part::Task(ticket.slot), News::Warning(text)));
+    }
+}

@@ -1,0 +1,220 @@
+//! An obligation, within the `instance` record.
+
+use phaseline_plans::instance::{
+    Cause, Hop, Leader, Obligation, Permissions, Progress, RevisionSpec, Role, Standing, Work,
+};
+use phaseline_plans::params::Values;
+use serde::{Deserialize, Serialize};
+
+use super::objects::RefRow;
+use super::receipt::ShortfallRow;
+use super::{Operators, SpecRow, is_default};
+use crate::store::StoreError;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct ObligationRow {
+    id: u64,
+    work: WorkRow,
+    role: RoleRow,
+    cause: Cause,
+    progress: ProgressRow,
+    #[serde(default, skip_serializing_if = "is_default")]
+    permissions: PermissionsRow,
+    requests: Vec<u64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    after: Option<u64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    by_name: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    applies_values: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    overrides: Values,
+    /// The number and the spec of a revision.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pinned: Option<(u64, SpecRow)>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    kept: Vec<RefRow>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum WorkRow {
+    Plan(String),
+    Adopt,
+    MoveChildren,
+    Follow { leader: String, leaves: Option<String> },
+    Hop { spec: Box<SpecRow>, by: Option<String> },
+    Prune,
+    Uninstall,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum RoleRow {
+    Named,
+    Change,
+    Upgrade,
+    Install,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+enum ProgressRow {
+    Queued { parked: Option<u64> },
+    Held { parked: Option<u64> },
+    Running { run: u64 },
+    Failed { run: Option<u64>, shortfall: ShortfallRow, known_from: u64, standing: StandingRow },
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum StandingRow {
+    Blocking,
+    Abandoned,
+    Overtaken,
+}
+
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct PermissionsRow {
+    take_ownership: bool,
+    adopt: bool,
+    purge: bool,
+    skip_cleanup: bool,
+    keep_objects: bool,
+    regenerate: bool,
+}
+
+impl ObligationRow {
+    pub fn of(obligation: &Obligation) -> Self {
+        Self {
+            id: obligation.id,
+            work: WorkRow::of(&obligation.work),
+            role: match obligation.role {
+                Role::Named => RoleRow::Named,
+                Role::Change => RoleRow::Change,
+                Role::Upgrade => RoleRow::Upgrade,
+                Role::Install => RoleRow::Install,
+            },
+            cause: obligation.cause,
+            progress: ProgressRow::of(obligation.progress.clone()),
+            permissions: PermissionsRow::of(obligation.permissions),
+            requests: obligation.requests.clone(),
+            after: obligation.after,
+            by_name: obligation.by_name,
+            applies_values: obligation.applies_values,
+            overrides: obligation.overrides.clone(),
+            pinned: obligation.pinned.as_ref().map(|pinned| (pinned.number, SpecRow::of(&pinned.spec))),
+            kept: obligation.kept.iter().map(RefRow::of).collect(),
+        }
+    }
+
+    pub fn digests(&self) -> Vec<&str> {
+        match (&self.work, &self.pinned) {
+            (WorkRow::Hop { spec, .. }, _) => spec.tree.digests(),
+            (_, Some((_, spec))) => spec.tree.digests(),
+            (_, None) => Vec::new(),
+        }
+    }
+
+    pub fn decode(self, operators: &Operators) -> Result<Obligation, StoreError> {
+        let pinned = match self.pinned {
+            Some((number, spec)) => Some(RevisionSpec { number, spec: spec.decode(operators)? }),
+            None => None,
+        };
+        Ok(Obligation {
+            id: self.id,
+            work: self.work.decode(operators)?,
+            role: match self.role {
+                RoleRow::Named => Role::Named,
+                RoleRow::Change => Role::Change,
+                RoleRow::Upgrade => Role::Upgrade,
+                RoleRow::Install => Role::Install,
+            },
+            cause: self.cause,
+            progress: self.progress.decode(),
+            permissions: self.permissions.decode(),
+            requests: self.requests,
+            after: self.after,
+            by_name: self.by_name,
+            applies_values: self.applies_values,
+            overrides: self.overrides,
+            pinned,
+            kept: self.kept.iter().map(RefRow::decode).collect(),
+        })
+    }
+}
+
+impl WorkRow {
+    pub fn of(work: &Work) -> Self {
+        match work.clone() {
+            Work::Plan(name) => Self::Plan(name),
+            Work::Adopt => Self::Adopt,
+            Work::MoveChildren => Self::MoveChildren,
+            Work::Follow(Leader { name, leaves }) => Self::Follow { leader: name, leaves },
+            Work::Hop(Hop { spec, by }) => Self::Hop { spec: Box::new(SpecRow::of(&spec)), by },
+            Work::Prune => Self::Prune,
+            Work::Uninstall => Self::Uninstall,
+        }
+    }
+
+    pub fn decode(self, operators: &Operators) -> Result<Work, StoreError> {
+        Ok(match self {
+            Self::Plan(name) => Work::Plan(name),
+            Self::Adopt => Work::Adopt,
+            Self::MoveChildren => Work::MoveChildren,
+            Self::Follow { leader, leaves } => Work::Follow(Leader { name: leader, leaves }),
+            Self::Hop { spec, by } => Work::Hop(Hop { spec: spec.decode(operators)?, by }),
+            Self::Prune => Work::Prune,
+            Self::Uninstall => Work::Uninstall,
+        })
+    }
+}
+
+impl ProgressRow {
+    fn of(progress: Progress) -> Self {
+        match progress {
+            Progress::Queued { parked } => Self::Queued { parked },
+            Progress::Held { parked } => Self::Held { parked },
+            Progress::Running { run } => Self::Running { run },
+            Progress::Failed { run, shortfall, known_from, standing } => {
+                let standing = match standing {
+                    Standing::Blocking => StandingRow::Blocking,
+                    Standing::Abandoned => StandingRow::Abandoned,
+                    Standing::Overtaken => StandingRow::Overtaken,
+                };
+                Self::Failed { run, shortfall: ShortfallRow::of(shortfall), known_from, standing }
+            }
+        }
+    }
+
+    fn decode(self) -> Progress {
+        match self {
+            Self::Queued { parked } => Progress::Queued { parked },
+            Self::Held { parked } => Progress::Held { parked },
+            Self::Running { run } => Progress::Running { run },
+            Self::Failed { run, shortfall, known_from, standing } => {
+                let standing = match standing {
+                    StandingRow::Blocking => Standing::Blocking,
+                    StandingRow::Abandoned => Standing::Abandoned,
+                    StandingRow::Overtaken => Standing::Overtaken,
+                };
+                Progress::Failed { run, shortfall: shortfall.decode(), known_from, standing }
+            }
+        }
+    }
+}
+
+impl PermissionsRow {
+    pub fn of(permissions: Permissions) -> Self {
+        let Permissions { take_ownership, adopt, purge, skip_cleanup, keep_objects, regenerate } =
+            permissions;
+        Self { take_ownership, adopt, purge, skip_cleanup, keep_objects, regenerate }
+    }
+
+    pub fn decode(self) -> Permissions {
+        let Self { take_ownership, adopt, purge, skip_cleanup, keep_objects, regenerate } = self;
+        Permissions { take_ownership, adopt, purge, skip_cleanup, keep_objects, regenerate }
+    }
+}

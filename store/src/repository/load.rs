@@ -1,0 +1,124 @@
+//! Reads an instance, its history and its earlier revisions, in the current format or an earlier one.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use phaseline_plans::instance::{Delta, Instance};
+use phaseline_plans::names::InstanceId;
+use phaseline_plans::spec::Spec;
+
+use super::{LIVE, Repository};
+use crate::format::{
+    HeadRow, HistoryRow, InputsRow, ObjectRow, PipeRow, RevisionRow, RunRow, StepRow, TaskRow, decode,
+    encode, part_item, rows, v1,
+};
+use crate::store::{Commit, Record, StoreError, Table};
+
+impl Repository {
+    /// An instance of an earlier format is migrated in memory alone, so this never writes.
+    pub async fn load(&self, id: &InstanceId) -> Result<Option<Instance>, StoreError> {
+        Ok(self.read(id).await?.map(|(instance, _)| instance))
+    }
+
+    /// Loads an instance for the one caller who will save it. An earlier format is replaced first,
+    /// in one commit, so a kill leaves the instance whole in one format or the other.
+    pub async fn load_to_change(&self, id: &InstanceId) -> Result<Option<Instance>, StoreError> {
+        let Some((instance, migration)) = self.read(id).await? else { return Ok(None) };
+        if let Some(mut migration) = migration {
+            migration.write(Table::Instance, "", encode(HeadRow::of(&instance.head)));
+            migration.write(Table::Active, "", instance.has_work().then(Vec::new));
+            self.commit(migration).await?;
+        }
+        Ok(Some(instance))
+    }
+
+    /// Gives the instance, and the commit that migrates it if it needs one.
+    async fn read(&self, id: &InstanceId) -> Result<Option<(Instance, Option<Commit>)>, StoreError> {
+        let owner = id.to_string();
+        let records = self.store.read(&owner, &LIVE).await?;
+        let Some(head) = records.iter().find(|record| record.table == Table::Instance) else {
+            return Ok(None);
+        };
+        if HeadRow::format_of(&head.value)? != Some(1) {
+            return Ok(Some((self.decode(id, &records).await?, None)));
+        }
+        let old = v1::Stored::read(id, &records)?;
+        let operators = self.operators(old.digests()).await?;
+        let migration = old.migrate(&operators)?;
+        let mut instance = self.decode(id, &rewritten(records, &migration)).await?;
+        instance.reconsider(&mut Delta::default());
+        Ok(Some((instance, Some(migration))))
+    }
+
+    async fn decode(&self, id: &InstanceId, records: &[Record]) -> Result<Instance, StoreError> {
+        let owner = id.to_string();
+        let head = records.iter().find(|record| record.table == Table::Instance);
+        let head: HeadRow =
+            decode(&owner, head.ok_or_else(|| StoreError::Damaged(format!("{owner} has no head")))?)?;
+        let mut runs: Vec<_> = rows::<RunRow>(&owner, records, Table::Run)?.into_iter().collect();
+        runs.sort_by_key(|(place, _)| place.parse::<usize>().ok());
+
+        let mut digests = head.digests();
+        digests.extend(runs.iter().flat_map(|(_, run)| run.digests()));
+        let operators = self.operators(digests).await?;
+        let head = head.decode(id, &operators)?;
+        let mut steps = rows::<StepRow>(&owner, records, Table::Step)?;
+        let mut tasks = rows::<TaskRow>(&owner, records, Table::Task)?;
+        let mut recent_runs = Vec::new();
+        for (_, row) in runs {
+            let run = row.id();
+            recent_runs.push(row.decode(
+                &operators,
+                head.jitter_seed(),
+                |ix| steps.remove(&*part_item(run, ix.number())),
+                |ix| tasks.remove(&*part_item(run, ix.number())),
+            )?);
+        }
+        Ok(Instance {
+            head: Arc::new(head),
+            recent_runs,
+            inventory: rows(&owner, records, Table::Object)?.into_values().map(ObjectRow::decode).collect(),
+            inputs: Arc::new(
+                rows(&owner, records, Table::Inputs)?.into_values().map(InputsRow::decode).collect(),
+            ),
+            pipes: rows(&owner, records, Table::Pipe)?.into_values().map(PipeRow::decode).collect(),
+        })
+    }
+
+    /// The runs that have left the recent ones, oldest first.
+    pub async fn history(&self, id: &InstanceId) -> Result<Vec<HistoryRow>, StoreError> {
+        let owner = id.to_string();
+        let records = self.store.read(&owner, &[Table::History]).await?;
+        Ok(rows(&owner, &records, Table::History)?.into_values().collect())
+    }
+
+    /// The revisions before the desired one, oldest first. An instance of format 1 gets its own by migration.
+    pub async fn earlier_revisions(&self, id: &InstanceId) -> Result<Vec<RevisionRow>, StoreError> {
+        let owner = id.to_string();
+        let migration = self.read(id).await?.and_then(|(_, migration)| migration);
+        let records = match migration {
+            Some(migration) => rewritten(Vec::new(), &migration),
+            None => self.store.read(&owner, &[Table::Revision]).await?,
+        };
+        Ok(rows(&owner, &records, Table::Revision)?.into_values().collect())
+    }
+
+    /// The packages and values of a revision, compiled.
+    pub async fn spec_of(&self, revision: RevisionRow) -> Result<Arc<Spec>, StoreError> {
+        let operators = self.operators(revision.digests()).await?;
+        Ok(revision.decode(&operators)?.spec)
+    }
+}
+
+/// The records as they would be after a commit.
+fn rewritten(records: Vec<Record>, commit: &Commit) -> Vec<Record> {
+    let mut all: BTreeMap<_, _> =
+        records.into_iter().map(|record| ((record.table, record.item), record.value)).collect();
+    for write in commit.writes.iter().cloned() {
+        match write.value {
+            Some(value) => all.insert((write.table, write.item), value),
+            None => all.remove(&(write.table, write.item)),
+        };
+    }
+    all.into_iter().map(|((table, item), value)| Record::new(table, item, value)).collect()
+}
