@@ -83,6 +83,12 @@ BUGS = [
         "pub fn revoke_earlier_permissions(&mut self) { return;",
     ),
     (
+        "a child's password goes, although its parent keeps an annotated object",
+        "engine/src/kinds/surviving_data.rs",
+        "self.objects.any_is_annotated_keep(self.objects_of_relatives()).await",
+        "self.objects.any_is_annotated_keep(BTreeSet::new()).await",
+    ),
+    (
         "a prune runs after an update that failed",
         "plans/src/instance/state.rs",
         "other.is_required() && other.work != Work::Prune",

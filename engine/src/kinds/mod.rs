@@ -20,6 +20,7 @@ mod resources;
 mod restarts;
 mod seed;
 mod setup;
+mod surviving_data;
 mod toolbox;
 mod tracked;
 

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use phaseline_plans::instance::{Note, Recorded};
+use phaseline_plans::instance::{Inventory, Note, Recorded};
 use phaseline_plans::names::{ObjectKey, ObjectRef, items};
 use serde_json::Value;
 
@@ -28,6 +28,21 @@ fn made(set: &Recorded, claim: &str) -> bool {
 fn has_one_of(prefixes: &[String], claim: &str) -> bool {
     let mut ordinals = prefixes.iter().filter_map(|prefix| claim.strip_prefix(prefix));
     ordinals.any(|ordinal| ordinal.parse::<u32>().is_ok())
+}
+
+/// A claim that is labelled for some instance.
+pub struct LabelledClaim {
+    pub object: ObjectRef,
+    /// The name of that instance, which may be gone by now.
+    pub instance: String,
+}
+
+impl LabelledClaim {
+    /// Whether the inventory has the claim, or a StatefulSet that makes it.
+    pub fn is_known_to(&self, inventory: &Inventory) -> bool {
+        inventory.get(&self.object.key()).is_some()
+            || inventory.notable().any(|set| made(set, &self.object.name))
+    }
 }
 
 impl Objects<'_> {
@@ -83,14 +98,16 @@ impl Objects<'_> {
         self.journal.commit(Note::Record(records)).await
     }
 
-    /// The claims in the namespace that are labelled for any instance, each with that instance's name.
-    pub async fn labelled_claims(&self) -> Result<Vec<(String, ObjectRef)>, ClusterError> {
+    /// The claims in the namespace that are labelled for any instance.
+    pub async fn labelled_claims(&self) -> Result<Vec<LabelledClaim>, ClusterError> {
         let scope = Scope::new("v1", "PersistentVolumeClaim", Some(&self.owner.id.namespace));
         let claims = self.cluster.list(&scope, WATCHED_LABEL).await?;
         let staying = claims.iter().filter(|claim| !is_terminating(claim));
-        Ok(staying
-            .filter_map(|claim| Some((label(claim, INSTANCE)?.to_owned(), ObjectRef::of(claim))))
-            .collect())
+        let labelled = staying.filter_map(|claim| {
+            let instance = label(claim, INSTANCE)?.to_owned();
+            Some(LabelledClaim { object: ObjectRef::of(claim), instance })
+        });
+        Ok(labelled.collect())
     }
 
     /// A claim that has outlasted our StatefulSet may since have been mounted by one of the same name

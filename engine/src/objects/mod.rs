@@ -38,6 +38,7 @@ use phaseline_plans::plan::Place;
 use serde_json::Value;
 
 pub use self::apply::{ApplyOptions, Takeover};
+pub use self::claims::LabelledClaim;
 pub use self::marks::{Hold, Owner};
 pub use self::once::Repetition;
 pub use self::remove::Manner;

@@ -11,6 +11,7 @@ mod order;
 mod permissions;
 mod prune;
 mod receipts;
+mod relatives;
 mod reuse;
 mod revisions;
 mod rollouts;

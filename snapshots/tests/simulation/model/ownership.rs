@@ -31,6 +31,8 @@ pub struct Tenure {
     holders: BTreeMap<String, String>,
     /// The instances whose uninstalls have kept it. Only an object that may be shared has several.
     kept_by: BTreeSet<String>,
+    /// The UID of the instance whose uninstall kept it last.
+    last_keeper: Option<String>,
     /// A stranger made it.
     is_foreign: bool,
     /// An uninstall has left it in place, so a later instance may take it for somebody else's.
@@ -109,13 +111,13 @@ impl Model {
     /// A descendant's data may depend on the instance's generated values too.
     fn has_data_in_family(&self, owner: &str) -> bool {
         let mut names = self.data().flat_map(|tenure| tenure.holders.keys().chain(&tenure.kept_by));
-        names.any(|name| name.starts_with(owner)) || self.claim_in_family(owner).is_some()
+        names.any(|name| name.starts_with(owner)) || self.claims_in_family(owner).next().is_some()
     }
 
-    /// A claim that has the name of the instance or of a descendant, whoever holds it, if anybody does.
-    fn claim_in_family(&self, owner: &str) -> Option<&ObjectRef> {
+    /// The claims that have the name of the instance or of a descendant, whoever holds them, if anybody does.
+    fn claims_in_family(&self, owner: &str) -> impl Iterator<Item = &ObjectRef> {
         let (namespace, name) = owner.split_once('/').unwrap();
-        self.tenures.keys().find(|object| {
+        self.tenures.keys().filter(move |object| {
             let is_claim = object.kind == "PersistentVolumeClaim";
             let is_named = object.name.trim_start_matches("disk-").starts_with(name);
             is_claim
@@ -131,6 +133,33 @@ impl Model {
         let claims = self.tenures.iter().filter(|(object, _)| object.kind == "PersistentVolumeClaim");
         let kept = claims.filter(|(_, tenure)| is_kept_by_root(tenure));
         kept.map(|(object, _)| object).find(|object| self.live(object).is_some())
+    }
+
+    /// An object that is annotated to be kept, and that another instance of the tree holds or has just kept.
+    fn kept_object_of_relative(&self, instance: &Instance) -> Option<&ObjectRef> {
+        let is_relative = |other: &&Instance| {
+            other.owner != instance.owner && root_of(&other.owner) == root_of(&instance.owner)
+        };
+        let relatives: Vec<_> = self.instances.values().filter(is_relative).collect();
+        let is_theirs = |tenure: &Tenure| {
+            relatives.iter().any(|it| tenure.is_held_by(it) || tenure.last_keeper.as_ref() == Some(&it.uid))
+        };
+        let is_annotated = |live: Value| !live["metadata"]["annotations"]["phaseline.dev/keep"].is_null();
+        let theirs =
+            self.tenures.iter().filter(|(object, tenure)| !is_container(object) && is_theirs(tenure));
+        theirs.map(|(object, _)| object).find(|object| self.live(object).is_some_and(is_annotated))
+    }
+
+    fn has_a_child_that_kept_its_values(&self, owner: &str) -> bool {
+        let generated = self.tenures.iter().filter(|(object, _)| is_generated(object));
+        let mut keepers = generated.flat_map(|(_, tenure)| &tenure.kept_by);
+        keepers.any(|keeper| keeper != owner && root_of(keeper) == owner)
+    }
+
+    /// Whether the tree has a claim that none of its instances holds, so that no purge can reach it.
+    fn has_an_unreachable_claim(&self, root: &str) -> bool {
+        let is_held = |claim: &ObjectRef| self.instances.values().any(|it| self.is_held_by(claim, it));
+        self.claims_in_family(root).any(|claim| !is_held(claim))
     }
 
     /// Whether a Namespace or a CRD has objects that are not those of the instance's family.
@@ -362,10 +391,17 @@ impl Model {
         let has_tenants = self.has_tenants(object, instance);
         // A later prune without `--purge` may have taken the place of one with it.
         let is_spared = tenure.is_data && (!run.permissions.purge || run.permissions.prune);
-        // A purge cannot reach the data of a child that an earlier uninstall has removed.
-        let family = if run.permissions.purge && !run.permissions.prune { owner } else { root_of(owner) };
+        let has_data = if run.permissions.purge && !run.permissions.prune {
+            // A purge cannot reach the data that an earlier uninstall has left.
+            self.has_data_in_family(owner) || self.has_an_unreachable_claim(root_of(owner))
+        } else {
+            self.has_data_in_family(root_of(owner))
+        };
+        // A child that cannot read the objects of its relatives keeps its values, and its parent follows it.
+        let may_be_in_doubt = owner != root_of(owner) || self.has_a_child_that_kept_its_values(owner);
+        let was_refused_a_read = may_be_in_doubt && !run.permissions.purge && !self.refused.is_empty();
         let is_needed_by_data =
-            is_generated(object) && (self.has_data_in_family(family) || self.was_refused_a_list);
+            is_generated(object) && (has_data || self.was_refused_a_list || was_refused_a_read);
         // The instance may not have come across the data of the one whose values it has taken up.
         let may_be_anothers = is_generated(object)
             && !run.permissions.purge
@@ -385,12 +421,14 @@ impl Model {
         self.tally
             .count_if(has_tenants && run.permissions.purge, "Namespaces and CRDs kept for what they hold");
         let keeps_objects = run.permissions.keep_objects;
+        let uid = instance.uid.clone();
         self.excuse(owner, object, None);
         let tenure = self.tenures.get_mut(object).unwrap();
         tenure.was_left |= keeps_objects || is_kept;
         tenure.holders.remove(owner);
         if is_kept {
             tenure.kept_by.insert(owner.to_owned());
+            tenure.last_keeper = Some(uid);
         }
         Ok(())
     }
@@ -463,15 +501,20 @@ impl Model {
                 self.tally.count("deletions by an uninstall");
                 demand(allowed.uninstall && !allowed.keep_objects, || "the uninstall was to keep it".into())?;
                 if is_generated(object)
-                    && let Some(claim) = self.claim_in_family(&instance.owner)
+                    && let Some(claim) = self.claims_in_family(&instance.owner).next()
                 {
                     return Err(format!("{claim} stays"));
                 }
                 if is_generated(object)
-                    && !allowed.purge
                     && let Some(claim) = self.claim_of_uninstalled_root(&instance.owner)
                 {
                     return Err(format!("{claim} of its root stays"));
+                }
+                if is_generated(object)
+                    && !allowed.purge
+                    && let Some(kept) = self.kept_object_of_relative(instance)
+                {
+                    return Err(format!("{kept} of a relative stays"));
                 }
             }
             Work::Adopt | Work::MoveChildren => return Err("its holder's run is to delete nothing".into()),

@@ -1,0 +1,122 @@
+//! Looks for data that an uninstall has not come across, and that will outlast its instance. Any of it may
+//! be locked with one of the instance's generated values, since a child often makes its parent's password.
+
+use std::collections::BTreeSet;
+
+use phaseline_plans::instance::{Instance, Note};
+use phaseline_plans::names::{InstanceId, ObjectRef};
+
+use super::{TaskContext, TaskError};
+use crate::base::cluster::ClusterError;
+use crate::objects::{LabelledClaim, Objects, kinds};
+
+/// If the cluster refuses to tell, this warns and answers that there is such data.
+pub(super) async fn exists(context: &TaskContext) -> Result<bool, TaskError> {
+    let namespace = &context.instance().namespace;
+    let search = Search {
+        context,
+        objects: context.objects()?,
+        installed: context.family.instances_in(namespace).await.map_err(TaskError::outage)?,
+        relatives: relatives(context).await?,
+    };
+    match search.finds_data().await {
+        Ok(is_found) => Ok(is_found),
+        Err(error) if error.is_transient() => Err(error.into()),
+        Err(error) => {
+            context.warn(format!("the generated values stay, since data may still need them: {error}"));
+            Ok(true)
+        }
+    }
+}
+
+/// The other instances of a child's tree, with the root first. A root has none by now, since its children
+/// are removed before its generated values.
+async fn relatives(context: &TaskContext) -> Result<Vec<Instance>, TaskError> {
+    let id = context.instance();
+    let Some(root) = context.assignment.instance.head.lineage.first() else { return Ok(Vec::new()) };
+    let mut seen = BTreeSet::from([id.name.clone()]);
+    let mut open = vec![root.clone()];
+    let mut relatives = Vec::new();
+    while let Some(name) = open.pop() {
+        if !seen.insert(name.clone()) {
+            continue;
+        }
+        if let Some(relative) =
+            context.family.snapshot(&id.sibling(&name)).await.map_err(TaskError::outage)?
+        {
+            open.extend(relative.head.children.iter().cloned());
+            relatives.push(relative);
+        }
+    }
+    Ok(relatives)
+}
+
+struct Search<'a> {
+    context: &'a TaskContext,
+    objects: Objects<'a>,
+    /// Every instance that the store has in the namespace.
+    installed: Vec<InstanceId>,
+    relatives: Vec<Instance>,
+}
+
+impl Search<'_> {
+    async fn finds_data(&self) -> Result<bool, ClusterError> {
+        let claims = self.objects.labelled_claims().await?;
+        let assignment = &self.context.assignment;
+
+        // These were left by an earlier instance of this name, or by a child that was removed before.
+        let own_claims = self.claims_below(&assignment.instance, &claims);
+        if !own_claims.is_empty() {
+            self.report_as_kept(&own_claims);
+            return Ok(true);
+        }
+
+        let Some(root) = self.relatives.first() else { return Ok(false) };
+        let mut claims_of_the_tree = self.claims_below(root, &claims);
+        if assignment.record.permissions.purge {
+            // The purge may have yet to reach a sibling's claim. Only one that it cannot reach is a reason.
+            claims_of_the_tree.retain(|claim| !self.is_known_to_a_relative(claim));
+            self.report_as_kept(&claims_of_the_tree);
+            return Ok(!claims_of_the_tree.is_empty());
+        }
+        if !claims_of_the_tree.is_empty() {
+            return Ok(true);
+        }
+        self.objects.any_is_annotated_keep(self.objects_of_relatives()).await
+    }
+
+    /// Those of the `claims` that belong to an instance or to one of its descendants.
+    fn claims_below<'c>(&self, instance: &Instance, claims: &'c [LabelledClaim]) -> Vec<&'c LabelledClaim> {
+        let id = &instance.head.id;
+        let family = instance.head.spec().tree.family(id);
+        let is_of_the_family = |name: &str| {
+            // A child that only an earlier version had is known by nothing but its default name.
+            let may_be_a_child =
+                name.starts_with(&format!("{}-", id.name)) && !self.installed.contains(&id.sibling(name));
+            may_be_a_child || family.iter().any(|(member, _)| member.name == name)
+        };
+        claims.iter().filter(|claim| is_of_the_family(&claim.instance)).collect()
+    }
+
+    fn is_known_to_a_relative(&self, claim: &LabelledClaim) -> bool {
+        self.relatives.iter().any(|relative| claim.is_known_to(&relative.inventory))
+    }
+
+    /// What the relatives have, and what their removals have kept of children that are gone by now.
+    fn objects_of_relatives(&self) -> BTreeSet<ObjectRef> {
+        let mut objects = BTreeSet::new();
+        for relative in &self.relatives {
+            objects.extend(relative.inventory.entries().map(|entry| entry.object.clone()));
+            for obligation in &relative.head.obligations {
+                objects.extend(obligation.kept.iter().cloned());
+            }
+        }
+        objects.retain(|object| !kinds::is_container(&object.key()));
+        objects
+    }
+
+    fn report_as_kept(&self, claims: &[&LabelledClaim]) {
+        let kept = claims.iter().map(|claim| claim.object.clone()).collect();
+        self.context.supervisor.tell(Note::Kept(kept));
+    }
+}
