@@ -61,7 +61,8 @@ pub trait Cluster: Send + Sync + 'static {
         replacing: Option<&str>,
     ) -> Result<Applied, ClusterError>;
 
-    /// Answers as [`apply`](Self::apply) would, and changes nothing. Only previews need it.
+    /// Answers as [`apply`](Self::apply) would, and changes nothing. Previews and drift need it. Without
+    /// it, a Secret or ConfigMap that the server stores in another form restarts its readers whenever it is applied.
     async fn dry_run(
         &self,
         _object: &Value,

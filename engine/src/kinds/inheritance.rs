@@ -1,6 +1,7 @@
 //! Whether an uninstall leaves the generated values to the next instance of its name. It must if any
 //! data stays, since that may be locked with one of them.
 
+use phaseline_plans::instance::Inheritance;
 use phaseline_plans::names::ObjectRef;
 
 use super::{TaskContext, TaskError, seed, surviving_data};
@@ -22,7 +23,7 @@ pub(super) async fn prepare(context: &TaskContext, objects: &mut Vec<ObjectRef>)
         return Ok(Fate::AsTheRest);
     }
     let permissions = assignment.record.permissions;
-    let is_inheriting = assignment.instance.head.is_inheriting && !permissions.purge;
+    let is_inheriting = assignment.instance.head.inheritance == Inheritance::Fresh && !permissions.purge;
     let fate = if permissions.keep_objects {
         Fate::AsTheRest
     } else if has_kept_data(context)

@@ -10,6 +10,7 @@ mod context;
 mod dummy;
 mod error;
 mod follow;
+mod forecast;
 mod host;
 mod inheritance;
 mod parent;

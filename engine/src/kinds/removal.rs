@@ -3,13 +3,15 @@
 //! Most objects go first, and then the children. Namespaces and CRDs go last, since the children's objects
 //! may be in them. So do an uninstall's generated values, since only then is it known whether any data stays.
 
+use std::collections::BTreeSet;
+
 use phaseline_plans::instance::{Action, Note, Permissions, Refusal, Request, Work};
 use phaseline_plans::names::ObjectRef;
 use phaseline_plans::operator::Removal;
 
 use super::inheritance::{self, Fate};
 use super::parent::{ask, outcome, refused_by, withdraw_from_all};
-use super::{TaskContext, TaskError, TaskKind, replacements};
+use super::{TaskContext, TaskError, TaskKind, forecast, replacements};
 use crate::base::sync::heavy;
 use crate::objects::{Manner, generated, kinds};
 
@@ -21,6 +23,7 @@ impl TaskKind for RemovalKind {
     async fn run(&self, step: &Removal, context: &TaskContext) -> Result<(), TaskError> {
         match step {
             Removal::Objects => {
+                warn_of_unfinished_adoption(context);
                 let mut objects = unwanted(context);
                 objects.retain(|object| {
                     !kinds::is_container(&object.key()) && !waits_for_the_data(context, object)
@@ -62,6 +65,15 @@ impl TaskKind for RemovalKind {
 
 fn uninstalls(context: &TaskContext) -> bool {
     context.assignment.record.work == Work::Uninstall
+}
+
+fn warn_of_unfinished_adoption(context: &TaskContext) {
+    if context.assignment.instance.head.has_dropped_adoption && manner(context) != Manner::Unmark {
+        context.warn(
+            "the adoption had not finished, and whatever it had not reached stays in the cluster; \
+             to remove that, run install --adopt to its end and uninstall again",
+        );
+    }
 }
 
 fn manner(context: &TaskContext) -> Manner {
@@ -117,9 +129,10 @@ async fn remove_children(context: &TaskContext) -> Result<(), TaskError> {
         let leaves = uninstalls(context) || dropped.contains(name);
         let purpose = if leaves { "uninstall" } else { "prune" };
         let action = if leaves { Action::Uninstall } else { Action::Prune };
+        let forecast = if leaves { forecast::record(context, name).await? } else { BTreeSet::new() };
         match ask(context, &child, Some(purpose), Request { permissions, ..Request::by_user(action) }).await?
         {
-            Ok(asked) => context.supervisor.tell(Note::Kept(outcome(context, asked).await?.kept)),
+            Ok(asked) => forecast::correct(context, forecast, outcome(context, asked).await?.kept),
             Err(Refusal::NotFound(_) | Refusal::NameTaken { .. }) => {}
             Err(refusal) => return Err(refused_by(&child, refusal)),
         }

@@ -11,6 +11,7 @@ use phaseline_plans::operator::TaskSpec;
 use phaseline_plans::run::Run;
 use phaseline_plans::run::task::TaskState;
 
+use super::parent::descendants;
 use super::{TaskContext, TaskError};
 use crate::base::sync::lock;
 use crate::objects::{Awaited, kinds};
@@ -134,19 +135,4 @@ async fn restart(
         awaited.extend(context.objects()?.restart(&entry.object, &context.toolbox.owner(instance)).await?);
     }
     Ok(awaited)
-}
-
-/// These children of the instance, and all their descendants.
-async fn descendants(context: &TaskContext, children: Vec<String>) -> Result<Vec<Instance>, TaskError> {
-    let id = context.instance();
-    let mut open: Vec<_> = children.into_iter().map(|child| (id.name.clone(), child)).collect();
-    let mut found = Vec::new();
-    while let Some((parent, name)) = open.pop() {
-        let child = context.family.snapshot(&id.sibling(&name)).await.map_err(TaskError::outage)?;
-        if let Some(child) = child.filter(|child| child.head.parent() == Some(&parent)) {
-            open.extend(child.head.children.iter().map(|grandchild| (name.clone(), grandchild.clone())));
-            found.push(child);
-        }
-    }
-    Ok(found)
 }

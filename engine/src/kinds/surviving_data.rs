@@ -3,12 +3,12 @@
 
 use std::collections::BTreeSet;
 
-use phaseline_plans::instance::{Instance, Note};
+use phaseline_plans::instance::{Inheritance, Instance, Note};
 use phaseline_plans::names::{InstanceId, ObjectRef};
 
 use super::{TaskContext, TaskError};
 use crate::base::cluster::ClusterError;
-use crate::objects::{LabelledClaim, Objects, kinds};
+use crate::objects::{LabelledClaim, Objects, data, kinds};
 
 /// If the cluster refuses to tell, this warns and answers that there is such data.
 pub(super) async fn exists(context: &TaskContext) -> Result<bool, TaskError> {
@@ -79,7 +79,10 @@ impl Search<'_> {
             self.report_as_kept(&claims_of_the_tree);
             return Ok(!claims_of_the_tree.is_empty());
         }
-        if !claims_of_the_tree.is_empty() {
+        // A tree that has never converged may not have come across the data of the tree that left the values.
+        let has_inherited = assignment.instance.head.inheritance != Inheritance::None;
+        let may_have_missed_data = has_inherited && root.head.converged_revision.is_none();
+        if !claims_of_the_tree.is_empty() || may_have_missed_data {
             return Ok(true);
         }
         self.objects.any_is_annotated_keep(self.objects_of_relatives()).await
@@ -89,17 +92,16 @@ impl Search<'_> {
     fn claims_below<'c>(&self, instance: &Instance, claims: &'c [LabelledClaim]) -> Vec<&'c LabelledClaim> {
         let id = &instance.head.id;
         let family = instance.head.spec().tree.family(id);
-        let is_of_the_family = |name: &str| {
-            // A child that only an earlier version had is known by nothing but its default name.
-            let may_be_a_child =
-                name.starts_with(&format!("{}-", id.name)) && !self.installed.contains(&id.sibling(name));
-            may_be_a_child || family.iter().any(|(member, _)| member.name == name)
+        let is_of_the_family = |claim: &&LabelledClaim| {
+            let is_member = family.iter().any(|(member, _)| member.name == claim.instance);
+            let is_installed = self.installed.contains(&id.sibling(&claim.instance));
+            is_member || (!is_installed && was_a_descendants(claim, &id.name))
         };
-        claims.iter().filter(|claim| is_of_the_family(&claim.instance)).collect()
+        claims.iter().filter(is_of_the_family).collect()
     }
 
     fn is_known_to_a_relative(&self, claim: &LabelledClaim) -> bool {
-        self.relatives.iter().any(|relative| claim.is_known_to(&relative.inventory))
+        self.relatives.iter().any(|relative| data::is_known_to(&claim.object, &relative.inventory))
     }
 
     /// What the relatives have, and what their removals have kept of children that are gone by now.
@@ -118,5 +120,14 @@ impl Search<'_> {
     fn report_as_kept(&self, claims: &[&LabelledClaim]) {
         let kept = claims.iter().map(|claim| claim.object.clone()).collect();
         self.context.supervisor.tell(Note::Kept(kept));
+    }
+}
+
+/// Whether the claim was made by a descendant that only an earlier version of the package had.
+fn was_a_descendants(claim: &LabelledClaim, ancestor: &str) -> bool {
+    match &claim.keeper {
+        Some(keeper) => keeper.iter().any(|name| name == ancestor),
+        // Release 0.1 did not note the keeper, so only a child's default name can tell.
+        None => claim.instance.starts_with(&format!("{ancestor}-")),
     }
 }

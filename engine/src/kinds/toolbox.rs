@@ -37,6 +37,7 @@ impl Toolbox {
         Owner {
             id: instance.head.id.clone(),
             uid: instance.head.uid.clone(),
+            ancestors: instance.head.lineage.clone(),
             operator: instance.head.spec().operator().listing.name.clone(),
             store: self.store_location.clone(),
             inventory: instance.inventory.clone(),

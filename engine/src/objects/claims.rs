@@ -3,14 +3,17 @@
 
 use std::collections::BTreeSet;
 
-use phaseline_plans::instance::{Inventory, Note, Recorded};
+use phaseline_plans::instance::{Note, Recorded};
 use phaseline_plans::names::{ObjectKey, ObjectRef, items};
 use serde_json::Value;
 
 use super::labels::INSTANCE;
-use super::{Hold, Manner, Objects, kinds, marks};
+use super::{Hold, Manner, Objects, Owner, kinds, marks};
 use crate::base::cluster::{ClusterError, Scope, WATCHED_LABEL};
-use crate::base::json::{is_terminating, label, name};
+use crate::base::json::{annotate, annotation, is_terminating, label, name};
+
+/// On a claim that an uninstall has kept: `ROOT/PARENT/INSTANCE`, or the instance's name alone for a root.
+const KEPT_BY: &str = "phaseline.dev/kept-by";
 
 /// How the names of a StatefulSet's claims begin. An ordinal follows.
 pub fn prefixes(manifest: &Value) -> Vec<String> {
@@ -21,7 +24,7 @@ pub fn prefixes(manifest: &Value) -> Vec<String> {
     templates.map(|template| format!("{}-{}-", name(template), name(manifest))).collect()
 }
 
-fn made(set: &Recorded, claim: &str) -> bool {
+pub(super) fn made(set: &Recorded, claim: &str) -> bool {
     has_one_of(&set.claims, claim)
 }
 
@@ -35,13 +38,18 @@ pub struct LabelledClaim {
     pub object: ObjectRef,
     /// The name of that instance, which may be gone by now.
     pub instance: String,
+    /// That instance's ancestors and the instance itself, if an uninstall has noted them on the claim.
+    pub keeper: Option<Vec<String>>,
 }
 
-impl LabelledClaim {
-    /// Whether the inventory has the claim, or a StatefulSet that makes it.
-    pub fn is_known_to(&self, inventory: &Inventory) -> bool {
-        inventory.get(&self.object.key()).is_some()
-            || inventory.notable().any(|set| made(set, &self.object.name))
+/// Has a patch note whose uninstall keeps the claim. Its label names only the instance, so without this
+/// an ancestor could not tell that the claim was a descendant's.
+pub(super) fn name_keeper(patch: &mut Value, live: &Value, owner: &Owner) {
+    let mut names = owner.ancestors.clone();
+    names.push(owner.id.name.clone());
+    let keeper = names.join("/");
+    if annotation(live, KEPT_BY) != Some(&keeper) {
+        annotate(patch, KEPT_BY, keeper);
     }
 }
 
@@ -105,7 +113,8 @@ impl Objects<'_> {
         let staying = claims.iter().filter(|claim| !is_terminating(claim));
         let labelled = staying.filter_map(|claim| {
             let instance = label(claim, INSTANCE)?.to_owned();
-            Some(LabelledClaim { object: ObjectRef::of(claim), instance })
+            let keeper = annotation(claim, KEPT_BY).map(|path| path.split('/').map(str::to_owned).collect());
+            Some(LabelledClaim { object: ObjectRef::of(claim), instance, keeper })
         });
         Ok(labelled.collect())
     }

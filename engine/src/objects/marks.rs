@@ -19,6 +19,8 @@ const HASH_DOMAIN: &str = ".owner.phaseline.dev/";
 const UID_DOMAIN: &str = ".uid.phaseline.dev/";
 const STORE_DOMAIN: &str = ".store.phaseline.dev/";
 const DOMAINS: [&str; 3] = [HASH_DOMAIN, UID_DOMAIN, STORE_DOMAIN];
+/// It is the field manager of every object in a namespace.
+pub const FIELD_MANAGER: &str = "phaseline";
 const RELEASED: &str = "released";
 /// On a cluster-scoped object that existed before any instance applied it.
 pub const PREEXISTING: &str = "phaseline.dev/preexisting";
@@ -29,6 +31,8 @@ const KEEP: &str = "phaseline.dev/keep";
 pub struct Owner {
     pub id: InstanceId,
     pub uid: String,
+    /// The names of its ancestors, from the root down to its parent.
+    pub ancestors: Vec<String>,
     /// The name of its package.
     pub operator: String,
     /// How to reach its store.
@@ -174,7 +178,7 @@ impl Owner {
     /// The field manager. An object in a namespace has one owner, so whoever takes it over replaces
     /// all that the last one applied, marks included. The owners of a shared one each keep their fields.
     pub fn field_manager(&self, namespaced: bool) -> String {
-        if namespaced { "phaseline".into() } else { self.id.to_string() }
+        if namespaced { FIELD_MANAGER.into() } else { self.id.to_string() }
     }
 }
 

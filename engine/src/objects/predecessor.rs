@@ -43,6 +43,7 @@ pub async fn find(
     let newcomer = Owner {
         id: id.clone(),
         uid: String::new(),
+        ancestors: Vec::new(),
         operator: String::new(),
         store: None,
         inventory: Default::default(),

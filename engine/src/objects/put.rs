@@ -141,6 +141,11 @@ impl Put<'_> {
         let unchanged = live.as_ref().filter(|live| self.is_unchanged(live));
         let keeps_its_place = if is_shared { live.as_ref() } else { unchanged };
         labels::add_place(&mut manifest, objects.author.place, keeps_its_place);
+        if kinds::is_configuration(&self.object.key())
+            && let Some(live) = &live
+        {
+            objects.note_overwritten_edit(&mut manifest, live, unchanged.is_some()).await?;
+        }
 
         // While the guard is held, the hash stays right or is corrected just afterwards.
         let mut _steady = None;

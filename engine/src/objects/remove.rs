@@ -1,7 +1,7 @@
 //! Deletes objects, in the reverse of the order in which they are applied. Every deletion of an
 //! instance's objects goes through here, and so checks the owner's marks.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use phaseline_plans::instance::Note;
@@ -9,7 +9,7 @@ use phaseline_plans::names::{ObjectKey, ObjectRef};
 use serde_json::Value;
 
 use super::kinds::{self, Wave};
-use super::{CALLS_AT_ONCE, Hold, Objects, compare, despite_conflicts, locate, marks};
+use super::{CALLS_AT_ONCE, Hold, Objects, claims, despite_conflicts, locate, marks};
 use crate::base::cluster::ClusterError;
 use crate::base::json::{annotation, is_terminating, uid, version};
 
@@ -109,18 +109,6 @@ impl Objects<'_> {
         Ok(())
     }
 
-    /// Whether a removal would spare any of these for its annotation. Somebody may have added that by
-    /// hand, so only the live objects can tell.
-    pub async fn any_is_annotated_keep(&self, objects: BTreeSet<ObjectRef>) -> Result<bool, ClusterError> {
-        let reads = stream::iter(objects).map(|object| async move {
-            compare::read(self.cluster, &self.owner, &object).await.map_err(|error| error.about(&object))
-        });
-        let is_kept = |live: Option<Value>| {
-            std::future::ready(live.is_some_and(|live| marks::is_kept(&live) && !is_terminating(&live)))
-        };
-        reads.buffered(CALLS_AT_ONCE).try_any(is_kept).await
-    }
-
     async fn remove_one(&self, object: &ObjectRef, manner: Manner) -> Result<Fate, ClusterError> {
         let Some(object) = locate::reference(self.cluster, &self.owner.id.namespace, object).await? else {
             return Ok(Fate::Absent);
@@ -193,6 +181,9 @@ impl Objects<'_> {
             && self.owner.hold(live) == Hold::Ours
         {
             self.owner.release(&mut patch);
+        }
+        if matches!(manner, Manner::Uninstall { .. }) && kinds::is_claim(&object.key()) {
+            claims::name_keeper(&mut patch, live, &self.owner);
         }
         if patch != marks::empty_patch(live) {
             self.cluster.patch(object, &patch).await?;

@@ -1,5 +1,6 @@
 //! Restarts pods when a ConfigMap or Secret that they consume changes, through a hash of those in
-//! the pod template. Only data goes into the hash, so no label or annotation restarts anything.
+//! the pod template. Only their data and the note of an
+//! [overwritten edit](overwritten) go into the hash, so a new label restarts nothing.
 
 use std::collections::BTreeSet;
 
@@ -9,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::marks::{Hold, Owner};
 use super::wait::Awaited;
-use super::{Objects, despite_conflicts, kinds};
+use super::{Objects, despite_conflicts, kinds, overwritten};
 use crate::base::cluster::ClusterError;
 use crate::base::json::{annotation, version};
 
@@ -83,6 +84,7 @@ impl Objects<'_> {
         for (key, live) in keys.iter().zip(live) {
             if let Some(live) = live.filter(|live| annotation(live, SKIP).is_none()) {
                 parts.push(json!([key.to_string(), live["data"], live["binaryData"]]).to_string());
+                parts.extend(annotation(&live, overwritten::ANNOTATION).map(str::to_owned));
             }
         }
         Ok((!parts.is_empty()).then(|| digest(parts)[..32].to_owned()))
@@ -112,8 +114,13 @@ impl Objects<'_> {
     }
 
     async fn restart_once(&self, object: &ObjectRef, owner: &Owner) -> Result<Option<Value>, ClusterError> {
-        let live = self.cluster.get(object).await?;
-        let Some(live) = live.filter(|live| owner.hold(live) == Hold::Ours) else { return Ok(None) };
+        let Some(live) = self.cluster.get(object).await? else {
+            self.warn(format!("{object} is missing, so it has no pods to restart"));
+            return Ok(None);
+        };
+        if owner.hold(&live) != Hold::Ours {
+            return Ok(None);
+        }
         let work = format!("{}/{}", self.owner.uid, self.author.work);
         let hash = self.due_hash(&live, Some(&live)).await?;
         if present_hash(&live) == hash.as_deref() {

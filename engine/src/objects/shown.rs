@@ -3,7 +3,7 @@
 use phaseline_plans::names::{ObjectKey, text};
 use serde_json::Value;
 
-use super::{kinds, labels, marks, once, restart};
+use super::{kinds, labels, marks, once, overwritten, restart};
 use crate::base::json::take;
 
 pub fn pair(mut pair: [Option<Value>; 2]) -> [Option<Value>; 2] {
@@ -39,10 +39,11 @@ pub fn pair(mut pair: [Option<Value>; 2]) -> [Option<Value>; 2] {
 
 fn drop_bookkeeping(object: &mut Value) {
     // kubectl's annotation holds the whole object once more, a Secret's data included.
-    const OTHERS: [&str; 5] = [
+    const OTHERS: [&str; 6] = [
         once::RUN,
         marks::PREEXISTING,
         restart::ADOPTED,
+        overwritten::ANNOTATION,
         restart::RESTARTED_FOR,
         "kubectl.kubernetes.io/last-applied-configuration",
     ];

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::agenda::{Agenda, Caller};
 use super::{
-    Action, Adoption, Cause, Delta, Goal, Head, Instance, Life, Origin, Outcome, Purpose, Receipt, Refusal,
-    Request, Revision, Role, Work,
+    Action, Adoption, Cause, Delta, Goal, Head, Inheritance, Instance, Life, Origin, Outcome, Purpose,
+    Receipt, Refusal, Request, Revision, Role, Work,
 };
 use crate::names::{InstanceId, check_label};
 use crate::operator::Operator;
@@ -71,7 +71,7 @@ pub fn admit(
         return Ok(Admitted { instance, receipt: None });
     }
     if request.inherited.is_some() {
-        instance.head_mut(delta).is_inheriting = true;
+        instance.head_mut(delta).inheritance = Inheritance::Fresh;
     }
     instance.reconsider(delta);
     file_receipt(&mut instance, request, number, stops, delta);
@@ -187,7 +187,8 @@ fn create(
         next_run: 1,
         archived: VecDeque::new(),
         create_namespace,
-        is_inheriting: false,
+        inheritance: Inheritance::None,
+        has_dropped_adoption: false,
     };
     Ok(Instance {
         head: Arc::new(head),

@@ -103,9 +103,9 @@ pub struct Head {
     pub archived: VecDeque<u64>,
     /// The namespace has yet to be created.
     pub create_namespace: bool,
-    /// It has taken up an earlier instance's generated values, and has not converged since. So it may
-    /// not have come across the data that needs them.
-    pub is_inheriting: bool,
+    pub inheritance: Inheritance,
+    /// An uninstall has taken the place of an adoption, so the inventory may lack some of the objects.
+    pub has_dropped_adoption: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -114,6 +114,17 @@ pub enum Life {
     Leaving,
     /// The last state that anyone sees. It is never stored.
     Gone,
+}
+
+/// Whether an instance has taken up the generated values that an earlier one of its name had left.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Inheritance {
+    #[default]
+    None,
+    /// It has not converged since, so it may not have come across the data that needs them.
+    Fresh,
+    /// It has converged with them.
+    Settled,
 }
 
 impl Head {

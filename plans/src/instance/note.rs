@@ -1,5 +1,6 @@
 //! What a running task tells its instance, beside how it has ended.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Cause, Delta, Instance, News, Obligation, PipeRecord, Recorded, Role, RunRecord, Work};
@@ -26,7 +27,10 @@ pub enum Note {
     NothingAdopted,
     Warning(String),
     Removed(ObjectRef),
+    /// The removal leaves these in place, or expects a child to.
     Kept(Vec<ObjectRef>),
+    /// The removal no longer expects these to stay.
+    NotKept(Vec<ObjectRef>),
 }
 
 impl Instance {
@@ -80,18 +84,24 @@ impl Instance {
             Note::Removed(object) => {
                 delta.notices.push(record.notice(Part::Task(ticket.slot), News::Removed(object)))
             }
-            Note::Kept(objects) if objects.is_empty() => {}
-            Note::Kept(objects) => {
-                if let Some(removal) =
-                    self.head_mut(delta).obligations.iter_mut().find(|it| it.id == obligation)
-                {
-                    removal.kept.extend(objects);
-                    removal.kept.sort();
-                    removal.kept.dedup();
-                }
+            Note::Kept(objects) | Note::NotKept(objects) if objects.is_empty() => {}
+            Note::Kept(objects) => self.edit_kept(obligation, delta, |kept| {
+                kept.extend(objects);
+                kept.sort();
+                kept.dedup();
+            }),
+            Note::NotKept(objects) => {
+                let objects = BTreeSet::from_iter(objects);
+                self.edit_kept(obligation, delta, |kept| kept.retain(|object| !objects.contains(object)));
             }
         }
         true
+    }
+
+    fn edit_kept(&mut self, removal: u64, delta: &mut Delta, edit: impl FnOnce(&mut Vec<ObjectRef>)) {
+        if let Some(removal) = self.head_mut(delta).obligations.iter_mut().find(|it| it.id == removal) {
+            edit(&mut removal.kept);
+        }
     }
 
     fn deploy_after(&mut self, adoption: u64, delta: &mut Delta) {

@@ -37,11 +37,16 @@ impl Agenda<'_> {
                 head.obligations.iter().any(|obligation| obligation.work == cleanup)
             }
         };
+        // The children are adopted by the `deploy` that follows the adoption of their parent.
+        let has_children = !head.spec().tree.children.is_empty();
+        let adopts = |it: &Obligation| it.work == Work::Adopt || (it.permissions.adopt && has_children);
+        let was_adopting = head.obligations.iter().any(adopts);
         self.drop_where(|_| true);
         let head_now = self.head();
         head_now.life = Life::Leaving;
         head_now.create_namespace = false;
         head_now.upgrade_check = None;
+        head_now.has_dropped_adoption |= was_adopting;
 
         let mut after = None;
         if owes_cleanup && !permissions.skip_cleanup && !permissions.keep_objects {

@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Delta, Head, Instance, Obligation, ObligationEvent, Progress, Role, Shortfall, Standing, Work};
+use super::{
+    Delta, Head, Inheritance, Instance, Obligation, ObligationEvent, Progress, Role, Shortfall, Standing,
+    Work,
+};
 
 /// Whether an instance is what it was asked to be. A plan that was only asked for by name, such as a
 /// backup, has no bearing on it.
@@ -121,7 +124,9 @@ impl Head {
         }
         if self.state() == State::Converged && self.life == super::Life::Installed {
             self.converged_revision = Some(self.revision.number);
-            self.is_inheriting = false;
+            if self.inheritance == Inheritance::Fresh {
+                self.inheritance = Inheritance::Settled;
+            }
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use phaseline_plans::instance::{Head, Life};
+use phaseline_plans::instance::{Head, Inheritance, Life};
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::version::{Policy, Range, StepSize};
 use serde::{Deserialize, Serialize};
@@ -43,8 +43,18 @@ pub struct HeadRow {
     archived: Vec<u64>,
     #[serde(default, skip_serializing_if = "is_default")]
     create_namespace: bool,
+    #[serde(default, skip_serializing_if = "is_default", with = "InheritanceRow")]
+    inheritance: Inheritance,
     #[serde(default, skip_serializing_if = "is_default")]
-    is_inheriting: bool,
+    has_dropped_adoption: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Inheritance", rename_all = "camelCase")]
+enum InheritanceRow {
+    None,
+    Fresh,
+    Settled,
 }
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -98,7 +108,8 @@ impl HeadRow {
             next_run: head.next_run,
             archived: head.archived.iter().copied().collect(),
             create_namespace: head.create_namespace,
-            is_inheriting: head.is_inheriting,
+            inheritance: head.inheritance,
+            has_dropped_adoption: head.has_dropped_adoption,
         }
     }
 
@@ -143,7 +154,8 @@ impl HeadRow {
             next_run: self.next_run,
             archived: self.archived.into(),
             create_namespace: self.create_namespace,
-            is_inheriting: self.is_inheriting,
+            inheritance: self.inheritance,
+            has_dropped_adoption: self.has_dropped_adoption,
         })
     }
 }

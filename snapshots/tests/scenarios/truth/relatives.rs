@@ -4,6 +4,7 @@ use phaseline::Request;
 use phaseline_snapshots::Scenario;
 use serde_json::json;
 
+use super::support::Ending::Failed;
 use super::support::*;
 use crate::draft::{Draft, config_map, draft, workload};
 use crate::stories::stories;
@@ -15,6 +16,11 @@ simulated!([
     childs_seed_goes_when_no_data_stays,
     purge_keeps_a_childs_seed_for_an_earlier_claim,
     purge_of_a_siblings_claim_takes_a_childs_seed,
+    parent_knows_what_a_child_kept_while_it_was_not_listening,
+    purge_after_a_failed_uninstall_lists_nothing_that_it_deleted,
+    claim_of_a_dropped_child_with_its_own_name_keeps_the_seed,
+    claim_of_an_unrelated_instance_keeps_no_seed,
+    failed_reinstall_keeps_a_childs_seed,
 ]);
 
 const SEED: &str = "shop-login.phaseline-generated";
@@ -110,4 +116,73 @@ async fn purge_of_a_siblings_claim_takes_a_childs_seed(s: &mut Scenario) {
     .await;
     succeed(s, "uninstall --purge", Request::uninstall(s.id("shop")).purge(true)).await;
     assert_gone(s, "Secret", SEED).await;
+}
+
+/// `shop-db` has a kept object and a claim, and is removed before `shop-login`. Its `cleanup` plan fails.
+async fn fail_to_uninstall_a_child_with_data(s: &mut Scenario) {
+    let gates = Gates::of(s).await;
+    let db = draft("db", "1.0.0").apply("data", &[KEPT, &claim("logs")]).gate("flush");
+    s.offer(db.plan("deploy", "data").plan("cleanup", "flush").build());
+    let package =
+        shop(s).apply("own", &[&password()]).child("db", "1.0.0", "").plan("deploy", "own login db");
+    succeed(s, "install", Request::install(s.id("shop"), package)).await;
+    gates.fail("flush");
+    expect(s, "the uninstall fails in a child", Request::uninstall(s.id("shop")), Failed).await;
+    gates.open("flush");
+}
+
+async fn parent_knows_what_a_child_kept_while_it_was_not_listening(s: &mut Scenario) {
+    fail_to_uninstall_a_child_with_data(s).await;
+    succeed(s, "the child is retried by itself, and is forgotten", Request::retry(s.id("shop-db"))).await;
+    somebody_deletes(s, "PersistentVolumeClaim", "shop-db-logs").await;
+    let retry = ask(s, "the parent is retried", Request::retry(s.id("shop"))).await;
+    let kept = retry.wait().await.unwrap().kept;
+    assert_that(s, "it lists the child's kept object", kept.contains(&named(s, "ConfigMap", "vault")));
+    assert_there(s, "Secret", SEED).await;
+    assert_there(s, "Secret", "shop.phaseline-generated").await;
+}
+
+async fn purge_after_a_failed_uninstall_lists_nothing_that_it_deleted(s: &mut Scenario) {
+    fail_to_uninstall_a_child_with_data(s).await;
+    let purge = ask(s, "uninstall --purge", Request::uninstall(s.id("shop")).purge(true)).await;
+    let kept = purge.wait().await.unwrap().kept;
+    assert_that(s, "it lists nothing as kept", kept.is_empty());
+    assert_gone(s, "ConfigMap", "vault").await;
+    assert_gone(s, "Secret", SEED).await;
+    assert_gone(s, "Secret", "shop.phaseline-generated").await;
+}
+
+async fn claim_of_a_dropped_child_with_its_own_name_keeps_the_seed(s: &mut Scenario) {
+    s.offer(draft("db", "1.0.0").apply("data", &[&claim("data")]).plans("data").build());
+    let version = |version| draft("shop", version).apply("password", &[&password()]);
+    let child = "package: db, operatorVersion: 1.0.0, instanceName: ledger";
+    let with_child = version("1.0.0").task("db", "KudoOperator", child).plan("deploy", "password db");
+    succeed(s, "install a parent whose child is called ledger", Request::install(s.id("shop"), with_child))
+        .await;
+    let upgrade = Request::upgrade(s.id("shop"), Some(version("2.0.0").plans("password").into())).prune(true);
+    succeed(s, "upgrade to a version without the child, and prune it", upgrade).await;
+    succeed(s, "uninstall", Request::uninstall(s.id("shop"))).await;
+    assert_there(s, "Secret", "shop.phaseline-generated").await;
+}
+
+async fn claim_of_an_unrelated_instance_keeps_no_seed(s: &mut Scenario) {
+    let db = draft("db", "1.0.0").apply("data", &[&claim("data")]).plans("data");
+    succeed(s, "install a root that is named like a child", Request::install(s.id("shop-db"), db)).await;
+    succeed(s, "its uninstall keeps a claim", Request::uninstall(s.id("shop-db"))).await;
+    let package = draft("shop", "1.0.0").apply("password", &[&password()]).plans("password");
+    succeed(s, "install", Request::install(s.id("shop"), package)).await;
+    succeed(s, "uninstall", Request::uninstall(s.id("shop"))).await;
+    assert_gone(s, "Secret", "shop.phaseline-generated").await;
+}
+
+async fn failed_reinstall_keeps_a_childs_seed(s: &mut Scenario) {
+    let gates = Gates::of(s).await;
+    let package = shop(s).gate("check").apply("data", &[KEPT]).plan("deploy", "login check data");
+    let install = Request::install(s.id("shop"), package);
+    succeed(s, "install a parent with a kept object", install.clone()).await;
+    succeed(s, "uninstall", Request::uninstall(s.id("shop"))).await;
+    gates.fail("check");
+    expect(s, "a new install fails after the child, and before the kept object", install, Failed).await;
+    succeed(s, "uninstall", Request::uninstall(s.id("shop"))).await;
+    assert_there(s, "Secret", SEED).await;
 }

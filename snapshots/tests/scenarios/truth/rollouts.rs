@@ -9,14 +9,20 @@ use tokio::time::sleep;
 
 use super::support::Ending::{Done, Failed};
 use super::support::*;
-use crate::draft::{Draft, config_map, deployment, draft, workload};
+use crate::draft::{Draft, config_map, deployment, draft, object, workload};
 use crate::stories::{pods, stories};
 
-stories!([rollout_undo_fails_the_task, parents_secret_restarts_the_child]);
+stories!([
+    rollout_undo_fails_the_task,
+    secret_that_the_server_rewrites_restarts_nothing,
+    overwriting_an_edit_restarts_the_readers,
+    parents_secret_restarts_the_child
+]);
 simulated!([
     rollout_undo_during_a_crash,
     scaling_during_a_rollout_is_no_undo,
     undone_restart_fails_the_task,
+    missing_reader_gets_a_warning,
     retry_waits_for_the_restart,
     new_run_waits_for_the_restart,
     resumed_task_waits_for_the_restart,
@@ -104,6 +110,39 @@ async fn assert_restarted(s: &Scenario, instance: &str, before: &[(String, Strin
     let now = pods(s, instance).await;
     let all_new = !now.is_empty() && now.iter().all(|pod| !before.contains(pod));
     assert_that(s, &format!("the pods of {instance} are all new"), all_new);
+}
+
+/// A pod that has started since the edit has the edited data, under the hash of the package's data.
+async fn overwriting_an_edit_restarts_the_readers(s: &mut Scenario) {
+    install_reader(s).await;
+    for plan in ["deploy", "config"] {
+        let before = pods(s, "app").await;
+        somebody_patches(s, "ConfigMap", "app-config", json!({"data": {"value": "edited"}})).await;
+        succeed(s, &format!("{plan} overwrites the edit"), Request::trigger(s.id("app"), plan)).await;
+        assert_value(s, "app-config", "info").await;
+        assert_restarted(s, "app", &before).await;
+    }
+    let before = pods(s, "app").await;
+    succeed(s, "deploy finds nothing to overwrite", Request::trigger(s.id("app"), "deploy")).await;
+    assert_that(s, "it restarts nothing", pods(s, "app").await == before);
+    assert_drift(s, "app", &[]).await;
+}
+
+/// The server stores the base64 without its line break, so the Secret never equals its manifest.
+async fn secret_that_the_server_rewrites_restarts_nothing(s: &mut Scenario) {
+    let token = object("v1", "Secret", "token", "data: {value: \"b25l\\n\"}");
+    let package = reader("app", "app-token").apply("token", &[&token]).plan("deploy", "token main");
+    succeed(s, "install", Request::install(s.id("app"), package)).await;
+    let before = pods(s, "app").await;
+    succeed(s, "deploy again", Request::trigger(s.id("app"), "deploy")).await;
+    assert_that(s, "it restarts nothing", pods(s, "app").await == before);
+}
+
+async fn missing_reader_gets_a_warning(s: &mut Scenario) {
+    install_reader(s).await;
+    somebody_deletes(s, "Deployment", "app-web").await;
+    succeed(s, "a plan changes the ConfigMap alone", set_level(s)).await;
+    assert_that(s, "the run has warned", s.brief().contains("app-web is missing"));
 }
 
 async fn undone_restart_fails_the_task(s: &mut Scenario) {

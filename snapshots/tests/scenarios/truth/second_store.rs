@@ -49,6 +49,7 @@ on_two_stores!([
     adoption_takes_the_children,
     adoption_without_the_generated_values,
     adoption_notices_a_newer_seed,
+    uninstall_warns_of_an_unfinished_adoption,
     ensure_adopts_with_new_values,
     kept_objects_need_an_adoption,
     older_export_brings_no_password_back,
@@ -219,6 +220,14 @@ async fn adoption_notices_a_newer_seed(ann: &mut Scenario, bob: &mut Scenario) {
     assert_ends(bob, later, Failed).await;
     succeed(bob, "5. Bob runs install --adopt again", adopt(bob, "db", package())).await;
     assert_that(bob, "the password is Ann's new one", data(bob, "db-password").await == regenerated);
+}
+
+async fn uninstall_warns_of_an_unfinished_adoption(ann: &mut Scenario, bob: &mut Scenario) {
+    ann_installs(ann, "db", plain("db")).await;
+    ask(bob, "2. Bob only records an adoption", adopt(bob, "db", plain("db")).deferred(true)).await;
+    succeed(bob, "3. Bob uninstalls before it has run", Request::uninstall(bob.id("db"))).await;
+    assert_that(bob, "he is warned", bob.brief().contains("the adoption had not finished"));
+    assert_value(bob, "db-note", "a").await;
 }
 
 fn with_a_password() -> Draft {

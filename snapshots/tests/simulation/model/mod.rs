@@ -11,6 +11,7 @@
 //! | `pods` | A run is complete only when the pods that it affects have been replaced. |
 
 mod contents;
+mod data;
 mod ownership;
 mod passwords;
 mod permissions;

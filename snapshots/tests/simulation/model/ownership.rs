@@ -28,17 +28,19 @@ pub enum Write<'a> {
 #[derive(Default)]
 pub struct Tenure {
     /// The UID of each instance that holds the object, by its name. It may be one of another store.
-    holders: BTreeMap<String, String>,
+    pub(super) holders: BTreeMap<String, String>,
     /// The instances whose uninstalls have kept it. Only an object that may be shared has several.
-    kept_by: BTreeSet<String>,
+    pub(super) kept_by: BTreeSet<String>,
     /// The UID of the instance whose uninstall kept it last.
-    last_keeper: Option<String>,
+    pub(super) last_keeper: Option<String>,
+    /// The UID of that instance's root, if the root was being uninstalled too.
+    pub(super) leaving_root: Option<String>,
     /// A stranger made it.
     is_foreign: bool,
     /// An uninstall has left it in place, so a later instance may take it for somebody else's.
     was_left: bool,
     /// It is a claim, a Namespace or a CRD, or is annotated to be kept.
-    is_data: bool,
+    pub(super) is_data: bool,
     /// The UID, run and round of those from whom it was taken while they were at work. A write of
     /// theirs may have been on its way.
     dispossessed: Vec<(String, u64, u32)>,
@@ -52,7 +54,7 @@ fn marks(object: &Value) -> BTreeMap<String, &str> {
     marks.map(|((namespace, name), uid)| (format!("{namespace}/{name}"), uid)).collect()
 }
 
-fn is_container(object: &ObjectRef) -> bool {
+pub(super) fn is_container(object: &ObjectRef) -> bool {
     matches!(&*object.kind, "Namespace" | "CustomResourceDefinition")
 }
 
@@ -64,7 +66,7 @@ fn is_within(object: &ObjectRef, container: &ObjectRef) -> bool {
     }
 }
 
-fn is_generated(object: &ObjectRef) -> bool {
+pub(super) fn is_generated(object: &ObjectRef) -> bool {
     [GENERATED, ".key", ".cert"].iter().any(|suffix| object.name.ends_with(suffix))
 }
 
@@ -73,7 +75,7 @@ fn round_of(instance: &Instance) -> Option<(String, u64, u32)> {
 }
 
 impl Tenure {
-    fn is_held_by(&self, instance: &Instance) -> bool {
+    pub(super) fn is_held_by(&self, instance: &Instance) -> bool {
         self.holders.get(&instance.owner) == Some(&instance.uid)
     }
 
@@ -93,73 +95,6 @@ impl Model {
 
     pub(super) fn held_by(&self, instance: &Instance) -> impl Iterator<Item = &ObjectRef> {
         self.tenures.iter().filter(|(_, tenure)| tenure.is_held_by(instance)).map(|(object, _)| object)
-    }
-
-    /// The tenures of the claims and of the objects that are annotated to be kept.
-    fn data(&self) -> impl Iterator<Item = &Tenure> {
-        let data = self.tenures.iter().filter(|(object, tenure)| tenure.is_data && !is_container(object));
-        data.map(|(_, tenure)| tenure)
-    }
-
-    /// Whether the instance, or an uninstalled one of its name, has data. What another store's instance
-    /// still holds, as after half an adoption, does not count.
-    pub(super) fn has_data(&self, owner: &str) -> bool {
-        let instance = &self.instances[owner];
-        self.data().any(|tenure| tenure.is_held_by(instance) || tenure.kept_by.contains(owner))
-    }
-
-    /// A descendant's data may depend on the instance's generated values too.
-    fn has_data_in_family(&self, owner: &str) -> bool {
-        let mut names = self.data().flat_map(|tenure| tenure.holders.keys().chain(&tenure.kept_by));
-        names.any(|name| name.starts_with(owner)) || self.claims_in_family(owner).next().is_some()
-    }
-
-    /// The claims that have the name of the instance or of a descendant, whoever holds them, if anybody does.
-    fn claims_in_family(&self, owner: &str) -> impl Iterator<Item = &ObjectRef> {
-        let (namespace, name) = owner.split_once('/').unwrap();
-        self.tenures.keys().filter(move |object| {
-            let is_claim = object.kind == "PersistentVolumeClaim";
-            let is_named = object.name.trim_start_matches("disk-").starts_with(name);
-            is_claim
-                && is_named
-                && object.namespace.as_deref() == Some(namespace)
-                && self.live(object).is_some()
-        })
-    }
-
-    /// A claim that the root's uninstall has kept before it got to its children.
-    fn claim_of_uninstalled_root(&self, owner: &str) -> Option<&ObjectRef> {
-        let is_kept_by_root = |tenure: &Tenure| tenure.kept_by.contains(root_of(owner));
-        let claims = self.tenures.iter().filter(|(object, _)| object.kind == "PersistentVolumeClaim");
-        let kept = claims.filter(|(_, tenure)| is_kept_by_root(tenure));
-        kept.map(|(object, _)| object).find(|object| self.live(object).is_some())
-    }
-
-    /// An object that is annotated to be kept, and that another instance of the tree holds or has just kept.
-    fn kept_object_of_relative(&self, instance: &Instance) -> Option<&ObjectRef> {
-        let is_relative = |other: &&Instance| {
-            other.owner != instance.owner && root_of(&other.owner) == root_of(&instance.owner)
-        };
-        let relatives: Vec<_> = self.instances.values().filter(is_relative).collect();
-        let is_theirs = |tenure: &Tenure| {
-            relatives.iter().any(|it| tenure.is_held_by(it) || tenure.last_keeper.as_ref() == Some(&it.uid))
-        };
-        let is_annotated = |live: Value| !live["metadata"]["annotations"]["phaseline.dev/keep"].is_null();
-        let theirs =
-            self.tenures.iter().filter(|(object, tenure)| !is_container(object) && is_theirs(tenure));
-        theirs.map(|(object, _)| object).find(|object| self.live(object).is_some_and(is_annotated))
-    }
-
-    fn has_a_child_that_kept_its_values(&self, owner: &str) -> bool {
-        let generated = self.tenures.iter().filter(|(object, _)| is_generated(object));
-        let mut keepers = generated.flat_map(|(_, tenure)| &tenure.kept_by);
-        keepers.any(|keeper| keeper != owner && root_of(keeper) == owner)
-    }
-
-    /// Whether the tree has a claim that none of its instances holds, so that no purge can reach it.
-    fn has_an_unreachable_claim(&self, root: &str) -> bool {
-        let is_held = |claim: &ObjectRef| self.instances.values().any(|it| self.is_held_by(claim, it));
-        self.claims_in_family(root).any(|claim| !is_held(claim))
     }
 
     /// Whether a Namespace or a CRD has objects that are not those of the instance's family.
@@ -215,6 +150,9 @@ impl Model {
         }
         self.forget_pods(object);
         self.data_changed(object, None);
+        if live.is_some() {
+            self.data_edited(object);
+        }
     }
 
     /// The engine has written to an object, which was as `before`.
@@ -391,22 +329,6 @@ impl Model {
         let has_tenants = self.has_tenants(object, instance);
         // A later prune without `--purge` may have taken the place of one with it.
         let is_spared = tenure.is_data && (!run.permissions.purge || run.permissions.prune);
-        let has_data = if run.permissions.purge && !run.permissions.prune {
-            // A purge cannot reach the data that an earlier uninstall has left.
-            self.has_data_in_family(owner) || self.has_an_unreachable_claim(root_of(owner))
-        } else {
-            self.has_data_in_family(root_of(owner))
-        };
-        // A child that cannot read the objects of its relatives keeps its values, and its parent follows it.
-        let may_be_in_doubt = owner != root_of(owner) || self.has_a_child_that_kept_its_values(owner);
-        let was_refused_a_read = may_be_in_doubt && !run.permissions.purge && !self.refused.is_empty();
-        let is_needed_by_data =
-            is_generated(object) && (has_data || self.was_refused_a_list || was_refused_a_read);
-        // The instance may not have come across the data of the one whose values it has taken up.
-        let may_be_anothers = is_generated(object)
-            && !run.permissions.purge
-            && instance.has_taken_up_values
-            && instance.converged == 0;
         let may_stay = tenure.has_others_than(instance)
             || has_tenants
             || (tenure.was_left && object.namespace.is_none())
@@ -414,14 +336,15 @@ impl Model {
             || (is_container(object) && self.was_refused_a_list)
             || run.permissions.keep_objects
             || is_spared
-            || is_needed_by_data
-            || may_be_anothers;
+            || (is_generated(object) && self.may_keep_values(instance, run));
         demand(may_stay, || format!("{owner} has left {object} behind"))?;
         self.tally.count_if(run.row.work == Work::Uninstall, "objects kept by an uninstall");
         self.tally
             .count_if(has_tenants && run.permissions.purge, "Namespaces and CRDs kept for what they hold");
         let keeps_objects = run.permissions.keep_objects;
         let uid = instance.uid.clone();
+        let root = self.instances.get(root_of(owner));
+        let leaving_root = root.filter(|root| root.is_leaving).map(|root| root.uid.clone());
         self.excuse(owner, object, None);
         let tenure = self.tenures.get_mut(object).unwrap();
         tenure.was_left |= keeps_objects || is_kept;
@@ -429,6 +352,7 @@ impl Model {
         if is_kept {
             tenure.kept_by.insert(owner.to_owned());
             tenure.last_keeper = Some(uid);
+            tenure.leaving_root = leaving_root;
         }
         Ok(())
     }
@@ -500,21 +424,8 @@ impl Model {
             Work::Uninstall => {
                 self.tally.count("deletions by an uninstall");
                 demand(allowed.uninstall && !allowed.keep_objects, || "the uninstall was to keep it".into())?;
-                if is_generated(object)
-                    && let Some(claim) = self.claims_in_family(&instance.owner).next()
-                {
-                    return Err(format!("{claim} stays"));
-                }
-                if is_generated(object)
-                    && let Some(claim) = self.claim_of_uninstalled_root(&instance.owner)
-                {
-                    return Err(format!("{claim} of its root stays"));
-                }
-                if is_generated(object)
-                    && !allowed.purge
-                    && let Some(kept) = self.kept_object_of_relative(instance)
-                {
-                    return Err(format!("{kept} of a relative stays"));
+                if is_generated(object) {
+                    self.check_no_data_stays(instance, run)?;
                 }
             }
             Work::Adopt | Work::MoveChildren => return Err("its holder's run is to delete nothing".into()),

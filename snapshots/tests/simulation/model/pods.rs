@@ -44,6 +44,14 @@ impl Model {
         }
     }
 
+    /// Any pod that reads the object may be replaced at this moment, and so start with the stranger's data.
+    pub(super) fn data_edited(&mut self, source: &ObjectRef) {
+        let sources = self.started_with.values_mut().flatten();
+        for (_, data) in sources.filter(|(read, _)| *read == source) {
+            *data = "what a stranger wrote".into();
+        }
+    }
+
     fn data_of(&self, source: &ObjectRef) -> Value {
         self.live(source).map_or(Value::Null, |mut live| live["data"].take())
     }

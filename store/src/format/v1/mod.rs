@@ -10,7 +10,7 @@ mod rows;
 use std::collections::BTreeMap;
 
 use phaseline_plans::instance::{
-    Head, Life, Outcome, Purpose, Receipt, Shortfall, Work, approval_fingerprint,
+    Head, Inheritance, Life, Outcome, Purpose, Receipt, Shortfall, Work, approval_fingerprint,
 };
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::operator::TaskSpec;
@@ -122,7 +122,8 @@ impl Stored {
             next_run: old.next_run,
             archived: old.archived.into(),
             create_namespace: old.create_namespace,
-            is_inheriting: false,
+            inheritance: Inheritance::None,
+            has_dropped_adoption: false,
         };
         commit.write(Table::Instance, "", encode(HeadRow::of(&head)));
         Ok(commit)

@@ -1,0 +1,74 @@
+//! Notes on a ConfigMap or a Secret that we have overwritten somebody's edit of its data.
+//!
+//! A pod may have started with the edited data, while its workload has the hash of our data. Putting our
+//! data back would then leave the hash as it is. The note goes into the hash, so such pods restart.
+
+use phaseline_plans::names::items;
+use serde_json::Value;
+
+use super::Objects;
+use super::marks::FIELD_MANAGER;
+use crate::base::cluster::ClusterError;
+use crate::base::json::{annotate, annotation, contains, uid, version};
+
+/// Its value is the resource version of the last edit that was overwritten.
+pub const ANNOTATION: &str = "phaseline.dev/overwritten-edit";
+const DATA_FIELDS: [&str; 2] = ["data", "binaryData"];
+
+impl Objects<'_> {
+    /// Gives the manifest the annotation that it is due. `was_applied` tells that this same manifest
+    /// is the last that we applied to the `live` object.
+    pub(super) async fn note_overwritten_edit(
+        &self,
+        manifest: &mut Value,
+        live: &Value,
+        was_applied: bool,
+    ) -> Result<(), ClusterError> {
+        if seems_edited(manifest, live, was_applied) && self.would_change_data(manifest, live).await? {
+            annotate(manifest, ANNOTATION, version(live));
+        } else if let Some(earlier) = annotation(live, ANNOTATION) {
+            annotate(manifest, ANNOTATION, earlier);
+        }
+        Ok(())
+    }
+
+    /// The data may differ from the manifest's without any edit, since the server drops the line breaks in
+    /// base64 and a webhook may fill in values. If the server will not tell, a restart is the safe side.
+    async fn would_change_data(&self, manifest: &Value, live: &Value) -> Result<bool, ClusterError> {
+        match self.cluster.dry_run(manifest, FIELD_MANAGER, Some(uid(live))).await {
+            Ok(applied) => Ok(DATA_FIELDS.iter().any(|field| applied.object[field] != live[field])),
+            Err(error) if error.is_transient() => Err(error),
+            Err(_) => Ok(true),
+        }
+    }
+}
+
+fn seems_edited(manifest: &Value, live: &Value, was_applied: bool) -> bool {
+    let mut differing = DATA_FIELDS.into_iter().filter(|field| !contains(&live[field], &manifest[field]));
+    differing.any(|field| was_applied || has_another_manager(live, field))
+}
+
+fn has_another_manager(live: &Value, field: &str) -> bool {
+    let entries = items(live, "/metadata/managedFields").iter();
+    let mut others = entries.filter(|entry| entry["manager"] != FIELD_MANAGER);
+    others.any(|entry| !entry["fieldsV1"][format!("f:{field}")].is_null())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_field_manager_tells_of_an_edit_when_our_manifest_has_changed_too() {
+        let manifest = json!({"data": {"level": "info"}});
+        let live = |manager: &str, level: &str| {
+            let fields = json!([{"manager": manager, "fieldsV1": {"f:data": {"f:level": {}}}}]);
+            json!({"metadata": {"managedFields": fields}, "data": {"level": level}})
+        };
+        assert!(seems_edited(&manifest, &live("kubectl-edit", "debug"), false));
+        assert!(!seems_edited(&manifest, &live("kubectl-edit", "info"), false));
+        assert!(!seems_edited(&manifest, &live("phaseline", "debug"), false));
+    }
+}
