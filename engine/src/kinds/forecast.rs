@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use phaseline_plans::instance::{Instance, Note};
 use phaseline_plans::names::ObjectRef;
 
-use super::parent::descendants;
+use super::tree::descendants;
 use super::{TaskContext, TaskError};
 use crate::objects::{data, kinds};
 
@@ -23,6 +23,7 @@ pub(super) async fn record(context: &TaskContext, child: &str) -> Result<BTreeSe
     if !permissions.purge && !permissions.keep_objects {
         for instance in &subtree {
             forecast.extend(context.objects()?.data_of(&context.toolbox.owner(instance)).await?);
+            forecast.extend(context.objects()?.data_among(instance.head.left_behind.clone()).await?);
         }
     }
 
@@ -33,7 +34,7 @@ pub(super) async fn record(context: &TaskContext, child: &str) -> Result<BTreeSe
         context.supervisor.commit(Note::NotKept(outdated)).await?;
     }
     if !forecast.is_empty() {
-        context.supervisor.commit(Note::Kept(forecast.iter().cloned().collect())).await?;
+        context.supervisor.commit(Note::LeftByChild(forecast.iter().cloned().collect())).await?;
     }
     Ok(forecast)
 }
@@ -43,7 +44,7 @@ pub(super) fn correct(context: &TaskContext, mut forecast: BTreeSet<ObjectRef>, 
     for object in &kept {
         forecast.remove(object);
     }
-    context.supervisor.tell(Note::Kept(kept));
+    context.supervisor.tell(Note::LeftByChild(kept));
     context.supervisor.tell(Note::NotKept(forecast.into_iter().collect()));
 }
 

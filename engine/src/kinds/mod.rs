@@ -24,6 +24,7 @@ mod setup;
 mod surviving_data;
 mod toolbox;
 mod tracked;
+mod tree;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -3,9 +3,7 @@
 
 use std::sync::Arc;
 
-use phaseline_plans::instance::{
-    Action, Adoption, Instance, Note, Origin, Permissions, Refusal, Request, Work,
-};
+use phaseline_plans::instance::{Action, Adoption, Note, Origin, Permissions, Refusal, Request, Work};
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::params::Values;
 use phaseline_plans::spec::{Generated, Tree};
@@ -105,24 +103,6 @@ pub(super) async fn withdraw_from_all(context: &TaskContext) -> Result<(), TaskE
         withdraw(context, &context.instance().sibling(name)).await?;
     }
     Ok(())
-}
-
-/// These children of the instance, and all their descendants.
-pub(super) async fn descendants(
-    context: &TaskContext,
-    children: Vec<String>,
-) -> Result<Vec<Instance>, TaskError> {
-    let id = context.instance();
-    let mut open: Vec<_> = children.into_iter().map(|child| (id.name.clone(), child)).collect();
-    let mut found = Vec::new();
-    while let Some((parent, name)) = open.pop() {
-        let child = context.family.snapshot(&id.sibling(&name)).await.map_err(TaskError::outage)?;
-        if let Some(child) = child.filter(|child| child.head.parent() == Some(&parent)) {
-            open.extend(child.head.children.iter().map(|grandchild| (name.clone(), grandchild.clone())));
-            found.push(child);
-        }
-    }
-    Ok(found)
 }
 
 pub(super) fn refused_by(child: &InstanceId, refusal: Refusal) -> TaskError {

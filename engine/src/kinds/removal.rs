@@ -33,7 +33,10 @@ impl TaskKind for RemovalKind {
                 }
                 remove(context, objects, manner(context)).await
             }
-            Removal::Children => remove_children(context).await,
+            Removal::Children => {
+                remove_children(context).await?;
+                report_what_children_left_earlier(context).await
+            }
             Removal::Namespaces => {
                 if uninstalls(context) {
                     let mut objects = unwanted(context);
@@ -139,6 +142,20 @@ async fn remove_children(context: &TaskContext) -> Result<(), TaskError> {
         if leaves {
             context.supervisor.commit(Note::ChildRemoved(name.clone())).await?;
         }
+    }
+    Ok(())
+}
+
+/// A child that was pruned may have left data, which outlasts this instance whatever its uninstall allows.
+async fn report_what_children_left_earlier(context: &TaskContext) -> Result<(), TaskError> {
+    let latest = context.latest();
+    let obligation = latest.head.obligation(context.assignment.record.obligation);
+    let mut earlier = latest.head.left_behind.clone();
+    for object in obligation.iter().flat_map(|obligation| &obligation.kept) {
+        earlier.remove(object);
+    }
+    if matches!(manner(context), Manner::Uninstall { .. }) && !earlier.is_empty() {
+        context.supervisor.tell(Note::Kept(context.objects()?.data_among(earlier).await?));
     }
     Ok(())
 }

@@ -1,5 +1,5 @@
 //! Finds the workloads whose pods must restart because a ConfigMap or a Secret that they read has
-//! changed, in the instance and among its descendants.
+//! changed, anywhere in the instance's tree.
 //!
 //! A workload that the run has yet to apply is left alone, so that it restarts once and not twice.
 
@@ -11,7 +11,7 @@ use phaseline_plans::operator::TaskSpec;
 use phaseline_plans::run::Run;
 use phaseline_plans::run::task::TaskState;
 
-use super::parent::descendants;
+use super::tree::{descendants, relatives};
 use super::{TaskContext, TaskError};
 use crate::base::sync::lock;
 use crate::objects::{Awaited, kinds};
@@ -90,10 +90,22 @@ async fn restart_settled_readers(
         passed_over.extend(latest.head.dropped_children(&run.spec));
         children.retain(|name| !passed_over.contains(name) && Some(&**name) != except_child);
     }
-    for instance in descendants(context, children).await? {
+    let mut others = descendants(context, children).await?;
+    if !is_awaited_by_the_parent(context) {
+        others.extend(relatives(context).await?);
+    }
+    for instance in others {
         awaited.extend(restart(context, &instance, |entry| reads(entry, changed)).await?);
     }
     Ok(awaited)
+}
+
+/// A parent that has asked for the run sees to the rest of the tree afterwards, in [`after_child`].
+fn is_awaited_by_the_parent(context: &TaskContext) -> bool {
+    let head = &context.assignment.instance.head;
+    let Some(obligation) = head.obligation(context.assignment.record.obligation) else { return false };
+    let mut receipts = head.receipts.iter().filter(|receipt| obligation.requests.contains(&receipt.number));
+    receipts.any(|receipt| receipt.parent_run.is_some())
 }
 
 fn is_to_come(run: &Run, task: &str) -> bool {

@@ -6,9 +6,10 @@ use std::collections::BTreeSet;
 use phaseline_plans::instance::{Inheritance, Instance, Note};
 use phaseline_plans::names::{InstanceId, ObjectRef};
 
+use super::tree::relatives;
 use super::{TaskContext, TaskError};
 use crate::base::cluster::ClusterError;
-use crate::objects::{LabelledClaim, Objects, data, kinds};
+use crate::objects::{LabelledClaim, Objects, data};
 
 /// If the cluster refuses to tell, this warns and answers that there is such data.
 pub(super) async fn exists(context: &TaskContext) -> Result<bool, TaskError> {
@@ -29,33 +30,12 @@ pub(super) async fn exists(context: &TaskContext) -> Result<bool, TaskError> {
     }
 }
 
-/// The other instances of a child's tree, with the root first. A root has none by now, since its children
-/// are removed before its generated values.
-async fn relatives(context: &TaskContext) -> Result<Vec<Instance>, TaskError> {
-    let id = context.instance();
-    let Some(root) = context.assignment.instance.head.lineage.first() else { return Ok(Vec::new()) };
-    let mut seen = BTreeSet::from([id.name.clone()]);
-    let mut open = vec![root.clone()];
-    let mut relatives = Vec::new();
-    while let Some(name) = open.pop() {
-        if !seen.insert(name.clone()) {
-            continue;
-        }
-        if let Some(relative) =
-            context.family.snapshot(&id.sibling(&name)).await.map_err(TaskError::outage)?
-        {
-            open.extend(relative.head.children.iter().cloned());
-            relatives.push(relative);
-        }
-    }
-    Ok(relatives)
-}
-
 struct Search<'a> {
     context: &'a TaskContext,
     objects: Objects<'a>,
     /// Every instance that the store has in the namespace.
     installed: Vec<InstanceId>,
+    /// The root is first. A root has none by now, since its children are removed before its generated values.
     relatives: Vec<Instance>,
 }
 
@@ -75,9 +55,14 @@ impl Search<'_> {
         let mut claims_of_the_tree = self.claims_below(root, &claims);
         if assignment.record.permissions.purge {
             // The purge may have yet to reach a sibling's claim. Only one that it cannot reach is a reason.
-            claims_of_the_tree.retain(|claim| !self.is_known_to_a_relative(claim));
+            claims_of_the_tree.retain(|claim| !self.is_known_to_a_relative(&claim.object));
             self.report_as_kept(&claims_of_the_tree);
-            return Ok(!claims_of_the_tree.is_empty());
+            if !claims_of_the_tree.is_empty() {
+                return Ok(true);
+            }
+            let mut left_behind = self.left_behind_by_relatives();
+            left_behind.retain(|object| !self.is_known_to_a_relative(object));
+            return self.objects.any_is_annotated_keep(left_behind).await;
         }
         // A tree that has never converged may not have come across the data of the tree that left the values.
         let has_inherited = assignment.instance.head.inheritance != Inheritance::None;
@@ -100,21 +85,21 @@ impl Search<'_> {
         claims.iter().filter(is_of_the_family).collect()
     }
 
-    fn is_known_to_a_relative(&self, claim: &LabelledClaim) -> bool {
-        self.relatives.iter().any(|relative| data::is_known_to(&claim.object, &relative.inventory))
+    fn is_known_to_a_relative(&self, object: &ObjectRef) -> bool {
+        self.relatives.iter().any(|relative| data::is_known_to(object, &relative.inventory))
     }
 
     /// What the relatives have, and what their removals have kept of children that are gone by now.
     fn objects_of_relatives(&self) -> BTreeSet<ObjectRef> {
-        let mut objects = BTreeSet::new();
+        let mut objects = self.left_behind_by_relatives();
         for relative in &self.relatives {
             objects.extend(relative.inventory.entries().map(|entry| entry.object.clone()));
-            for obligation in &relative.head.obligations {
-                objects.extend(obligation.kept.iter().cloned());
-            }
         }
-        objects.retain(|object| !kinds::is_container(&object.key()));
         objects
+    }
+
+    fn left_behind_by_relatives(&self) -> BTreeSet<ObjectRef> {
+        self.relatives.iter().flat_map(|relative| &relative.head.left_behind).cloned().collect()
     }
 
     fn report_as_kept(&self, claims: &[&LabelledClaim]) {

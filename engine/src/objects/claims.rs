@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::labels::INSTANCE;
 use super::{Hold, Manner, Objects, Owner, kinds, marks};
 use crate::base::cluster::{ClusterError, Scope, WATCHED_LABEL};
-use crate::base::json::{annotate, annotation, is_terminating, label, name};
+use crate::base::json::{annotate, annotation, is_terminating, label, name, uid};
 
 /// On a claim that an uninstall has kept: `ROOT/PARENT/INSTANCE`, or the instance's name alone for a root.
 const KEPT_BY: &str = "phaseline.dev/kept-by";
@@ -31,6 +31,11 @@ pub(super) fn made(set: &Recorded, claim: &str) -> bool {
 fn has_one_of(prefixes: &[String], claim: &str) -> bool {
     let mut ordinals = prefixes.iter().filter_map(|prefix| claim.strip_prefix(prefix));
     ordinals.any(|ordinal| ordinal.parse::<u32>().is_ok())
+}
+
+/// Under the retention policy `whenDeleted: Delete`, Kubernetes makes the StatefulSet the claim's owner.
+fn is_collected_with(claim: &Value, set: &Value) -> bool {
+    matches!(items(claim, "/metadata/ownerReferences"), [only] if only["uid"] == uid(set))
 }
 
 /// A claim that is labelled for some instance.
@@ -55,12 +60,12 @@ pub(super) fn name_keeper(patch: &mut Value, live: &Value, owner: &Owner) {
 
 impl Objects<'_> {
     /// Takes on the claims that concern these `objects`. A sweep also gets those of the StatefulSets
-    /// that go, and loses those of StatefulSets that stay.
+    /// that go, and loses those of StatefulSets that stay. It gives the claims that a sweep cannot spare.
     pub(super) async fn account_for_claims(
         &self,
         objects: &mut Vec<ObjectRef>,
         manner: Manner,
-    ) -> Result<(), ClusterError> {
+    ) -> Result<BTreeSet<ObjectKey>, ClusterError> {
         self.give_up_claims_in_foreign_use(objects).await?;
         let keys: BTreeSet<_> = objects.iter().map(ObjectRef::key).collect();
         let sets = self.owner.inventory.notable().filter(|entry| !entry.claims.is_empty());
@@ -76,22 +81,28 @@ impl Objects<'_> {
             concerned.extend(&staying);
         }
         let concerned = self.without_foreign_sets(concerned).await?;
+        let mut doomed = BTreeSet::new();
         if concerned.is_empty() {
-            return Ok(());
+            return Ok(doomed);
         }
         let scope = Scope::new("v1", "PersistentVolumeClaim", Some(&self.owner.id.namespace));
         let mut records = Vec::new();
         for claim in self.cluster.list(&scope, (INSTANCE, &self.owner.id.name)).await? {
             let object = ObjectRef::of(&claim);
-            let Some((set, is_live)) = concerned.iter().find(|(set, _)| made(set, &object.name)) else {
+            let Some((set, live_set)) = concerned.iter().find(|(set, _)| made(set, &object.name)) else {
                 continue;
             };
             let hold = self.owner.hold(&claim);
             let is_asked_for = going.contains(set) || keys.contains(&object.key());
             // An instance that has adopted a StatefulSet has its claims too, whichever store marked them.
-            let is_foreign = hold == Hold::OtherStore && !is_live;
+            let is_foreign = hold == Hold::OtherStore && live_set.is_none();
             if !is_asked_for || is_foreign || !self.owner.others(&claim).is_empty() {
                 continue;
+            }
+            let is_collected = live_set.as_ref().is_some_and(|set| is_collected_with(&claim, set));
+            if is_collected && manner.is_sweep() && !manner.purges() {
+                self.announce_loss(&claim, &set.object)?;
+                doomed.insert(object.key());
             }
             if matches!(hold, Hold::Unmarked | Hold::OtherStore) {
                 let mut patch = marks::empty_patch(&claim);
@@ -103,7 +114,21 @@ impl Objects<'_> {
             }
             records.push(Recorded { leftover: true, ..Recorded::new(object, &set.task) });
         }
-        self.journal.commit(Note::Record(records)).await
+        self.journal.commit(Note::Record(records)).await?;
+        Ok(doomed)
+    }
+
+    /// Kubernetes deletes the claim along with the StatefulSet, which must not happen to one that is to be kept.
+    fn announce_loss(&self, claim: &Value, set: &ObjectRef) -> Result<(), ClusterError> {
+        let object = ObjectRef::of(claim);
+        let reason = format!("the persistentVolumeClaimRetentionPolicy of {set} has whenDeleted: Delete");
+        if marks::is_kept(claim) {
+            let advice = "change that policy or remove the annotation, and then run plan retry";
+            let message = format!("it is annotated to be kept, but {reason}; {advice}");
+            return Err(ClusterError::fatal(message).about(&object));
+        }
+        self.warn(format!("{object} is deleted too, since {reason}"));
+        Ok(())
     }
 
     /// The claims in the namespace that are labelled for any instance.
@@ -147,16 +172,16 @@ impl Objects<'_> {
     }
 
     /// A claim bears only a label, so it is ours only as far as its StatefulSet is. Each that is
-    /// left comes with whether it is still there.
+    /// left comes with the live object, if that is still there.
     async fn without_foreign_sets<'e>(
         &self,
         sets: Vec<&'e Recorded>,
-    ) -> Result<Vec<(&'e Recorded, bool)>, ClusterError> {
+    ) -> Result<Vec<(&'e Recorded, Option<Value>)>, ClusterError> {
         let mut ours = Vec::new();
         for set in sets {
             let live = self.cluster.get(&set.object).await?;
             if live.as_ref().is_none_or(|live| self.owner.may_change(live)) {
-                ours.push((set, live.is_some()));
+                ours.push((set, live));
             }
         }
         Ok(ours)

@@ -1,4 +1,5 @@
 //! Finds the objects that hold data, which a removal without `--purge` spares. It changes nothing.
+//! Namespaces and CRDs never count here, since no generated value locks them.
 
 use std::collections::BTreeSet;
 
@@ -18,6 +19,10 @@ pub fn is_known_to(object: &ObjectRef, inventory: &Inventory) -> bool {
     inventory.get(&key).is_some() || (kinds::is_claim(&key) && is_made_by_a_set())
 }
 
+fn is_data(live: &Value) -> bool {
+    kinds::is_claim(&ObjectKey::of(live)) || marks::is_kept(live)
+}
+
 impl Objects<'_> {
     /// Whether a removal would spare any of these for its annotation. Somebody may have added that by
     /// hand, so only the live objects can tell.
@@ -25,15 +30,15 @@ impl Objects<'_> {
         Ok(!self.read_those(objects, marks::is_kept).await?.is_empty())
     }
 
+    /// Those of the `objects` that are still there, and are claims or annotated to be kept.
+    pub async fn data_among(&self, objects: BTreeSet<ObjectRef>) -> Result<Vec<ObjectRef>, ClusterError> {
+        self.read_those(objects, is_data).await
+    }
+
     /// The claims of an instance in this namespace, and its objects that are annotated to be kept.
-    /// Namespaces and CRDs are not among them.
     pub async fn data_of(&self, owner: &Owner) -> Result<Vec<ObjectRef>, ClusterError> {
-        let mut recorded: BTreeSet<_> = owner.inventory.entries().map(|entry| entry.object.clone()).collect();
-        recorded.retain(|object| !kinds::is_container(&object.key()));
-        let is_data = |live: &Value| {
-            owner.may_change(live) && (kinds::holds_data(&ObjectKey::of(live)) || marks::is_kept(live))
-        };
-        let mut data = self.read_those(recorded, is_data).await?;
+        let recorded = owner.inventory.entries().map(|entry| entry.object.clone()).collect();
+        let mut data = self.read_those(recorded, |live| owner.may_change(live) && is_data(live)).await?;
 
         if owner.inventory.notable().any(|entry| !entry.claims.is_empty()) {
             for claim in self.labelled_claims().await? {
@@ -52,9 +57,10 @@ impl Objects<'_> {
     /// Those of the `objects` that are there, are not being deleted, and pass the test.
     async fn read_those(
         &self,
-        objects: BTreeSet<ObjectRef>,
+        mut objects: BTreeSet<ObjectRef>,
         passes: impl Fn(&Value) -> bool,
     ) -> Result<Vec<ObjectRef>, ClusterError> {
+        objects.retain(|object| !kinds::is_container(&object.key()));
         let passes = &passes;
         let reads = stream::iter(objects).map(|object| async move {
             let live = compare::read(self.cluster, &self.owner, &object).await;

@@ -1,9 +1,10 @@
-//! Notes on a ConfigMap or a Secret that we have overwritten somebody's edit of its data.
+//! Notes on a ConfigMap or a Secret that we have overwritten somebody's edit of its data, or have made
+//! it again after somebody deleted it.
 //!
 //! A pod may have started with the edited data, while its workload has the hash of our data. Putting our
 //! data back would then leave the hash as it is. The note goes into the hash, so such pods restart.
 
-use phaseline_plans::names::items;
+use phaseline_plans::names::{ObjectKey, items};
 use serde_json::Value;
 
 use super::Objects;
@@ -11,7 +12,7 @@ use super::marks::FIELD_MANAGER;
 use crate::base::cluster::ClusterError;
 use crate::base::json::{annotate, annotation, contains, uid, version};
 
-/// Its value is the resource version of the last edit that was overwritten.
+/// Its value is the resource version of the last edit that was overwritten, or the run that made the object again.
 pub const ANNOTATION: &str = "phaseline.dev/overwritten-edit";
 const DATA_FIELDS: [&str; 2] = ["data", "binaryData"];
 
@@ -30,6 +31,15 @@ impl Objects<'_> {
             annotate(manifest, ANNOTATION, earlier);
         }
         Ok(())
+    }
+
+    /// Gives the manifest of an object that is not there the annotation, if an earlier run had applied it.
+    pub(super) fn note_undone_deletion(&self, manifest: &mut Value) {
+        let run = self.author.run;
+        let Some(entry) = self.owner.inventory.get(&ObjectKey::of(manifest)) else { return };
+        if entry.writer.as_ref().is_none_or(|writer| writer.run != run) {
+            annotate(manifest, ANNOTATION, format!("run-{run}"));
+        }
     }
 
     /// The data may differ from the manifest's without any edit, since the server drops the line breaks in

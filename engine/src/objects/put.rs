@@ -141,10 +141,11 @@ impl Put<'_> {
         let unchanged = live.as_ref().filter(|live| self.is_unchanged(live));
         let keeps_its_place = if is_shared { live.as_ref() } else { unchanged };
         labels::add_place(&mut manifest, objects.author.place, keeps_its_place);
-        if kinds::is_configuration(&self.object.key())
-            && let Some(live) = &live
-        {
-            objects.note_overwritten_edit(&mut manifest, live, unchanged.is_some()).await?;
+        if kinds::is_configuration(&self.object.key()) {
+            match &live {
+                Some(live) => objects.note_overwritten_edit(&mut manifest, live, unchanged.is_some()).await?,
+                None => objects.note_undone_deletion(&mut manifest),
+            }
         }
 
         // While the guard is held, the hash stays right or is corrected just afterwards.

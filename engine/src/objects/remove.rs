@@ -1,7 +1,7 @@
 //! Deletes objects, in the reverse of the order in which they are applied. Every deletion of an
 //! instance's objects goes through here, and so checks the owner's marks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use phaseline_plans::instance::Note;
@@ -37,8 +37,16 @@ impl Manner {
         !matches!(self, Self::Delete | Self::SwitchOff)
     }
 
-    fn purges(self) -> bool {
+    pub(super) fn purges(self) -> bool {
         matches!(self, Self::Prune { purge: true } | Self::Uninstall { purge: true })
+    }
+
+    fn with_purge(self) -> Self {
+        match self {
+            Self::Prune { .. } => Self::Prune { purge: true },
+            Self::Uninstall { .. } => Self::Uninstall { purge: true },
+            other => other,
+        }
     }
 
     fn spares(self, live: &Value) -> bool {
@@ -63,9 +71,10 @@ enum Fate {
 
 impl Objects<'_> {
     pub async fn remove(&self, mut objects: Vec<ObjectRef>, manner: Manner) -> Result<(), ClusterError> {
-        if manner != Manner::Unmark {
-            self.account_for_claims(&mut objects, manner).await?;
-        }
+        let doomed = match manner {
+            Manner::Unmark => &BTreeSet::new(),
+            _ => &self.account_for_claims(&mut objects, manner).await?,
+        };
         let mut waves = BTreeMap::<Wave, BTreeMap<ObjectKey, ObjectRef>>::new();
         for object in objects {
             waves.entry(kinds::wave(&object.key())).or_default().insert(object.key(), object);
@@ -73,6 +82,7 @@ impl Objects<'_> {
         while let Some((_, wave)) = waves.pop_last() {
             self.journal.resume().await;
             let calls = stream::iter(wave.into_values()).map(|object| async move {
+                let manner = if doomed.contains(&object.key()) { manner.with_purge() } else { manner };
                 let fate = self.remove_one(&object, manner).await.map_err(|error| error.about(&object))?;
                 Ok::<_, ClusterError>((object, fate))
             });

@@ -201,7 +201,14 @@ impl World {
             );
             if self.get(&key(&at)).is_none() {
                 let labels = template["metadata"]["labels"].as_object().cloned().unwrap_or_default();
-                let metadata = json!({"name": at.name, "namespace": at.namespace, "labels": labels});
+                let mut metadata = json!({"name": at.name, "namespace": at.namespace, "labels": labels});
+                if let Some(annotations) = template["metadata"].get("annotations") {
+                    metadata["annotations"] = annotations.clone();
+                }
+                if text(workload, "/spec/persistentVolumeClaimRetentionPolicy/whenDeleted") == "Delete" {
+                    let owner = json!({"kind": "StatefulSet", "name": name(workload), "uid": workload["metadata"]["uid"]});
+                    metadata["ownerReferences"] = json!([owner]);
+                }
                 self.store(json!({"apiVersion": "v1", "kind": at.kind, "metadata": metadata, "spec": template["spec"]}));
             }
         }

@@ -188,6 +188,7 @@ fn create(
         archived: VecDeque::new(),
         create_namespace,
         inheritance: Inheritance::None,
+        left_behind: Default::default(),
         has_dropped_adoption: false,
     };
     Ok(Instance {

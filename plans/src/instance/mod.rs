@@ -52,7 +52,7 @@ pub use self::request::{Action, Adoption, Origin, Refusal, Request};
 pub use self::revision::{KEPT_REVISIONS, Revision, RevisionSpec, RevisionState, RunInputs};
 pub use self::runs::RunRecord;
 pub use self::state::State;
-use crate::names::{InstanceId, ObjectKey};
+use crate::names::{InstanceId, ObjectKey, ObjectRef};
 use crate::spec::Spec;
 use crate::version::Policy;
 
@@ -104,6 +104,8 @@ pub struct Head {
     /// The namespace has yet to be created.
     pub create_namespace: bool,
     pub inheritance: Inheritance,
+    /// What the removal of any descendant has kept. Somebody may have deleted it since.
+    pub left_behind: BTreeSet<ObjectRef>,
     /// An uninstall has taken the place of an adoption, so the inventory may lack some of the objects.
     pub has_dropped_adoption: bool,
 }

@@ -27,8 +27,10 @@ pub enum Note {
     NothingAdopted,
     Warning(String),
     Removed(ObjectRef),
-    /// The removal leaves these in place, or expects a child to.
+    /// The removal leaves these in place.
     Kept(Vec<ObjectRef>),
+    /// The removal of a child leaves these in place, or is expected to. They also count as [`Kept`](Self::Kept).
+    LeftByChild(Vec<ObjectRef>),
     /// The removal no longer expects these to stay.
     NotKept(Vec<ObjectRef>),
 }
@@ -84,23 +86,31 @@ impl Instance {
             Note::Removed(object) => {
                 delta.notices.push(record.notice(Part::Task(ticket.slot), News::Removed(object)))
             }
-            Note::Kept(objects) | Note::NotKept(objects) if objects.is_empty() => {}
-            Note::Kept(objects) => self.edit_kept(obligation, delta, |kept| {
-                kept.extend(objects);
-                kept.sort();
-                kept.dedup();
-            }),
-            Note::NotKept(objects) => {
-                let objects = BTreeSet::from_iter(objects);
-                self.edit_kept(obligation, delta, |kept| kept.retain(|object| !objects.contains(object)));
+            Note::Kept(objects) | Note::LeftByChild(objects) | Note::NotKept(objects)
+                if objects.is_empty() => {}
+            Note::Kept(objects) => self.add_kept(obligation, objects, delta),
+            Note::LeftByChild(objects) => {
+                self.head_mut(delta).left_behind.extend(objects.iter().cloned());
+                self.add_kept(obligation, objects, delta);
             }
+            Note::NotKept(objects) => self.remove_kept(obligation, objects.into_iter().collect(), delta),
         }
         true
     }
 
-    fn edit_kept(&mut self, removal: u64, delta: &mut Delta, edit: impl FnOnce(&mut Vec<ObjectRef>)) {
+    fn add_kept(&mut self, removal: u64, objects: Vec<ObjectRef>, delta: &mut Delta) {
         if let Some(removal) = self.head_mut(delta).obligations.iter_mut().find(|it| it.id == removal) {
-            edit(&mut removal.kept);
+            removal.kept.extend(objects);
+            removal.kept.sort();
+            removal.kept.dedup();
+        }
+    }
+
+    fn remove_kept(&mut self, removal: u64, objects: BTreeSet<ObjectRef>, delta: &mut Delta) {
+        let head = self.head_mut(delta);
+        head.left_behind.retain(|object| !objects.contains(object));
+        if let Some(removal) = head.obligations.iter_mut().find(|it| it.id == removal) {
+            removal.kept.retain(|object| !objects.contains(object));
         }
     }
 

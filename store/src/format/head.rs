@@ -7,6 +7,7 @@ use phaseline_plans::names::InstanceId;
 use phaseline_plans::version::{Policy, Range, StepSize};
 use serde::{Deserialize, Serialize};
 
+use super::objects::RefRow;
 use super::obligation::ObligationRow;
 use super::receipt::ReceiptRow;
 use super::{Operators, RevisionRow, VERSION, is_default};
@@ -45,6 +46,8 @@ pub struct HeadRow {
     create_namespace: bool,
     #[serde(default, skip_serializing_if = "is_default", with = "InheritanceRow")]
     inheritance: Inheritance,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    left_behind: Vec<RefRow>,
     #[serde(default, skip_serializing_if = "is_default")]
     has_dropped_adoption: bool,
 }
@@ -109,6 +112,7 @@ impl HeadRow {
             archived: head.archived.iter().copied().collect(),
             create_namespace: head.create_namespace,
             inheritance: head.inheritance,
+            left_behind: head.left_behind.iter().map(RefRow::of).collect(),
             has_dropped_adoption: head.has_dropped_adoption,
         }
     }
@@ -155,6 +159,7 @@ impl HeadRow {
             archived: self.archived.into(),
             create_namespace: self.create_namespace,
             inheritance: self.inheritance,
+            left_behind: self.left_behind.iter().map(RefRow::decode).collect(),
             has_dropped_adoption: self.has_dropped_adoption,
         })
     }

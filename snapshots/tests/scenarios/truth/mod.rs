@@ -12,6 +12,7 @@ mod permissions;
 mod prune;
 mod receipts;
 mod relatives;
+mod retention;
 mod reuse;
 mod revisions;
 mod rollouts;

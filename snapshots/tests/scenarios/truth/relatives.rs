@@ -21,6 +21,7 @@ simulated!([
     claim_of_a_dropped_child_with_its_own_name_keeps_the_seed,
     claim_of_an_unrelated_instance_keeps_no_seed,
     failed_reinstall_keeps_a_childs_seed,
+    kept_object_of_a_pruned_child_keeps_the_seeds,
 ]);
 
 const SEED: &str = "shop-login.phaseline-generated";
@@ -185,4 +186,21 @@ async fn failed_reinstall_keeps_a_childs_seed(s: &mut Scenario) {
     expect(s, "a new install fails after the child, and before the kept object", install, Failed).await;
     succeed(s, "uninstall", Request::uninstall(s.id("shop"))).await;
     assert_there(s, "Secret", SEED).await;
+}
+
+async fn kept_object_of_a_pruned_child_keeps_the_seeds(s: &mut Scenario) {
+    s.offer(draft("db", "1.0.0").apply("data", &[KEPT]).plans("data").build());
+    let db = "package: db, operatorVersion: 1.0.0, enablingParameter: DB";
+    let package = shop(s).param("DB", "default: 'true'").task("db", "KudoOperator", db);
+    let package = package.apply("own", &[&password()]).plan("deploy", "own login db");
+    let install = Request::install(s.id("shop"), package);
+    for purge in [false, true] {
+        succeed(s, "install", install.clone()).await;
+        let prune = Request::update(s.id("shop")).set("DB", "false").prune(true);
+        succeed(s, "prune the child that has a kept object", prune).await;
+        succeed(s, &format!("uninstall, with purge {purge}"), Request::uninstall(s.id("shop")).purge(purge))
+            .await;
+        assert_there(s, "Secret", SEED).await;
+        assert_there(s, "Secret", "shop.phaseline-generated").await;
+    }
 }

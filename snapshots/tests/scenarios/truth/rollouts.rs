@@ -23,6 +23,7 @@ simulated!([
     scaling_during_a_rollout_is_no_undo,
     undone_restart_fails_the_task,
     missing_reader_gets_a_warning,
+    making_a_deleted_object_again_restarts_the_readers,
     retry_waits_for_the_restart,
     new_run_waits_for_the_restart,
     resumed_task_waits_for_the_restart,
@@ -138,6 +139,17 @@ async fn secret_that_the_server_rewrites_restarts_nothing(s: &mut Scenario) {
     assert_that(s, "it restarts nothing", pods(s, "app").await == before);
 }
 
+/// A pod for which the object is optional may have started without it.
+async fn making_a_deleted_object_again_restarts_the_readers(s: &mut Scenario) {
+    install_reader(s).await;
+    for _ in 0..2 {
+        let before = pods(s, "app").await;
+        somebody_deletes(s, "ConfigMap", "app-config").await;
+        succeed(s, "deploy makes the ConfigMap again", Request::trigger(s.id("app"), "deploy")).await;
+        assert_restarted(s, "app", &before).await;
+    }
+}
+
 async fn missing_reader_gets_a_warning(s: &mut Scenario) {
     install_reader(s).await;
     somebody_deletes(s, "Deployment", "app-web").await;
@@ -248,6 +260,13 @@ async fn childs_secret_restarts_the_family(s: &mut Scenario) {
     assert_restarted(s, "shop", &parents).await;
     assert_restarted(s, "shop-api", &siblings).await;
     assert_that(s, "the stranger is left alone", pods(s, "stranger").await == strangers);
+
+    let parents = pods(s, "shop").await;
+    let siblings = pods(s, "shop-api").await;
+    let trigger = Request::trigger(s.id("shop-vault"), "deploy").set("TOKEN", "once");
+    succeed(s, "the child's own plan is asked for, and changes the Secret", trigger).await;
+    assert_restarted(s, "shop", &parents).await;
+    assert_restarted(s, "shop-api", &siblings).await;
 }
 
 async fn crash_loses_no_restart_of_a_child(s: &mut Scenario) {

@@ -29,7 +29,7 @@ impl Model {
         let purges = run.permissions.purge;
         let has_data = if purges && !run.permissions.prune {
             // A purge cannot reach the data that an earlier uninstall has left.
-            self.has_data_in_family(owner) || self.has_an_unreachable_claim(root)
+            self.has_data_in_family(owner) || self.has_unreachable_data(root)
         } else {
             self.has_data_in_family(root)
         };
@@ -88,7 +88,7 @@ impl Model {
         kept.map(|(object, _)| object).find(|object| self.live(object).is_some())
     }
 
-    /// An object that is annotated to be kept, and that another instance of the tree holds or has just kept.
+    /// An object that is annotated to be kept, and that another instance of the tree holds or has kept.
     /// That instance may be gone by now.
     fn kept_object_of_relative(&self, instance: &Instance) -> Option<&ObjectRef> {
         let is_relative = |other: &&Instance| {
@@ -99,8 +99,7 @@ impl Model {
         let is_theirs = |tenure: &Tenure| {
             let has_it =
                 |it: &&Instance| tenure.is_held_by(it) || tenure.last_keeper.as_ref() == Some(&it.uid);
-            let is_kept_by_the_tree =
-                root.is_some_and(|root| tenure.leaving_root.as_ref() == Some(&root.uid));
+            let is_kept_by_the_tree = root.is_some_and(|root| tenure.last_root.as_ref() == Some(&root.uid));
             relatives.iter().any(has_it) || is_kept_by_the_tree
         };
         let is_annotated = |live: Value| !live["metadata"]["annotations"]["phaseline.dev/keep"].is_null();
@@ -115,9 +114,12 @@ impl Model {
         keepers.any(|keeper| keeper != owner && root_of(keeper) == owner)
     }
 
-    /// Whether the tree has a claim that none of its instances holds, so that no purge can reach it.
-    fn has_an_unreachable_claim(&self, root: &str) -> bool {
+    /// Whether the tree has data that none of its instances holds, so that no purge can reach it.
+    fn has_unreachable_data(&self, root: &str) -> bool {
         let is_held = |claim: &ObjectRef| self.instances.values().any(|it| self.is_held_by(claim, it));
-        self.claims_in_family(root).any(|claim| !is_held(claim))
+        let is_left = |tenure: &Tenure| {
+            tenure.holders.is_empty() && tenure.kept_by.iter().any(|keeper| root_of(keeper) == root)
+        };
+        self.claims_in_family(root).any(|claim| !is_held(claim)) || self.data().any(is_left)
     }
 }

@@ -33,8 +33,8 @@ pub struct Tenure {
     pub(super) kept_by: BTreeSet<String>,
     /// The UID of the instance whose uninstall kept it last.
     pub(super) last_keeper: Option<String>,
-    /// The UID of that instance's root, if the root was being uninstalled too.
-    pub(super) leaving_root: Option<String>,
+    /// The UID of that instance's root.
+    pub(super) last_root: Option<String>,
     /// A stranger made it.
     is_foreign: bool,
     /// An uninstall has left it in place, so a later instance may take it for somebody else's.
@@ -150,9 +150,7 @@ impl Model {
         }
         self.forget_pods(object);
         self.data_changed(object, None);
-        if live.is_some() {
-            self.data_edited(object);
-        }
+        self.data_edited(object);
     }
 
     /// The engine has written to an object, which was as `before`.
@@ -344,7 +342,7 @@ impl Model {
         let keeps_objects = run.permissions.keep_objects;
         let uid = instance.uid.clone();
         let root = self.instances.get(root_of(owner));
-        let leaving_root = root.filter(|root| root.is_leaving).map(|root| root.uid.clone());
+        let last_root = root.map(|root| root.uid.clone());
         self.excuse(owner, object, None);
         let tenure = self.tenures.get_mut(object).unwrap();
         tenure.was_left |= keeps_objects || is_kept;
@@ -352,7 +350,7 @@ impl Model {
         if is_kept {
             tenure.kept_by.insert(owner.to_owned());
             tenure.last_keeper = Some(uid);
-            tenure.leaving_root = leaving_root;
+            tenure.last_root = last_root;
         }
         Ok(())
     }

@@ -44,7 +44,7 @@ impl Model {
         }
     }
 
-    /// Any pod that reads the object may be replaced at this moment, and so start with the stranger's data.
+    /// Any pod that reads the object may be replaced at this moment, and so start with what a stranger has left of it.
     pub(super) fn data_edited(&mut self, source: &ObjectRef) {
         let sources = self.started_with.values_mut().flatten();
         for (_, data) in sources.filter(|(read, _)| *read == source) {

@@ -123,6 +123,7 @@ impl Stored {
             archived: old.archived.into(),
             create_namespace: old.create_namespace,
             inheritance: Inheritance::None,
+            left_behind: Default::default(),
             has_dropped_adoption: false,
         };
         commit.write(Table::Instance, "", encode(HeadRow::of(&head)));

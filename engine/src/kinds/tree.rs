@@ -1,0 +1,46 @@
+//! Reads the other instances of a task's tree, as they were last committed.
+
+use std::collections::BTreeSet;
+
+use phaseline_plans::instance::Instance;
+
+use super::{TaskContext, TaskError};
+
+/// These children of the instance, and all their descendants.
+pub(super) async fn descendants(
+    context: &TaskContext,
+    children: Vec<String>,
+) -> Result<Vec<Instance>, TaskError> {
+    let id = context.instance();
+    let mut open: Vec<_> = children.into_iter().map(|child| (id.name.clone(), child)).collect();
+    let mut found = Vec::new();
+    while let Some((parent, name)) = open.pop() {
+        let child = context.family.snapshot(&id.sibling(&name)).await.map_err(TaskError::outage)?;
+        if let Some(child) = child.filter(|child| child.head.parent() == Some(&parent)) {
+            open.extend(child.head.children.iter().map(|grandchild| (name.clone(), grandchild.clone())));
+            found.push(child);
+        }
+    }
+    Ok(found)
+}
+
+/// The instances of the tree that are neither this one nor its descendants, with the root first.
+pub(super) async fn relatives(context: &TaskContext) -> Result<Vec<Instance>, TaskError> {
+    let id = context.instance();
+    let Some(root) = context.assignment.instance.head.lineage.first() else { return Ok(Vec::new()) };
+    let mut seen = BTreeSet::from([id.name.clone()]);
+    let mut open = vec![root.clone()];
+    let mut relatives = Vec::new();
+    while let Some(name) = open.pop() {
+        if !seen.insert(name.clone()) {
+            continue;
+        }
+        if let Some(relative) =
+            context.family.snapshot(&id.sibling(&name)).await.map_err(TaskError::outage)?
+        {
+            open.extend(relative.head.children.iter().cloned());
+            relatives.push(relative);
+        }
+    }
+    Ok(relatives)
+}
