@@ -34,6 +34,8 @@ struct Driver {
     keys: u64,
     /// The latest request, if it was acknowledged.
     last: Option<Asked>,
+    /// Why the latest request was refused, if it was.
+    refusal: Option<RefusalKind>,
     /// An instance has been uninstalled or lost, so an install may find something to adopt.
     has_past: bool,
     /// Each waits for a receipt.
@@ -58,6 +60,7 @@ pub async fn play(seed: u64, keeps_log: bool) -> Account {
         ledger: Ledger::default(),
         keys: 0,
         last: None,
+        refusal: None,
         has_past: false,
         waiters: JoinSet::new(),
     };
@@ -250,6 +253,7 @@ impl Driver {
         let answer = self.despite_crashes(async |engine| engine.submit(request.clone()).await).await;
         let is_repeated = process != world.state().process;
         let is_acknowledged = answer.is_ok();
+        self.refusal = None;
         match answer {
             Ok(receipt) => {
                 // A child's parent may give it a revision at any time, which a retry does not wait for.
@@ -265,6 +269,7 @@ impl Driver {
                 self.ledger.acknowledged(&asked);
             }
             Err(Error::Refused(refusal)) => {
+                self.refusal = Some(refusal.kind);
                 world.count("refusals");
                 world.log(format_args!("refused: {refusal}"));
                 if refusal.kind == RefusalKind::OwnedElsewhere {
@@ -330,7 +335,10 @@ impl Driver {
                 let says = |words| failure.message.iter().any(|text| text.contains(words));
                 (failure.plan == "prune" && says("held behind")) || says("is being uninstalled")
             };
-            if self.unconverged(root).await.is_some_and(|status| status.failures.iter().any(is_held)) {
+            let is_refused = self.refusal == Some(RefusalKind::Uninstalling);
+            if is_refused
+                || self.unconverged(root).await.is_some_and(|status| status.failures.iter().any(is_held))
+            {
                 self.converge_children(root).await;
                 self.retry(root, false).await;
             }
