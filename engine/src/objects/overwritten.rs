@@ -12,8 +12,9 @@ use super::marks::FIELD_MANAGER;
 use crate::base::cluster::ClusterError;
 use crate::base::json::{annotate, annotation, contains, uid, version};
 
-/// Its value is the resource version of the last edit that was overwritten, or the run that made the object again.
+/// Its value is the resource version of the last edit that was overwritten, or [`MADE_AGAIN`].
 pub const ANNOTATION: &str = "phaseline.dev/overwritten-edit";
+const MADE_AGAIN: &str = "made-again";
 const DATA_FIELDS: [&str; 2] = ["data", "binaryData"];
 
 impl Objects<'_> {
@@ -33,12 +34,12 @@ impl Objects<'_> {
         Ok(())
     }
 
-    /// Gives the manifest of an object that is not there the annotation, if an earlier run had applied it.
+    /// Gives the manifest of an object that is not there the annotation, if an earlier attempt may have made it.
+    /// If that attempt had only recorded the object, the annotation does no harm: a reader's hash changes
+    /// anyway when the object first appears.
     pub(super) fn note_undone_deletion(&self, manifest: &mut Value) {
-        let run = self.author.run;
-        let Some(entry) = self.owner.inventory.get(&ObjectKey::of(manifest)) else { return };
-        if entry.writer.as_ref().is_none_or(|writer| writer.run != run) {
-            annotate(manifest, ANNOTATION, format!("run-{run}"));
+        if self.owner.inventory.get(&ObjectKey::of(manifest)).is_some() {
+            annotate(manifest, ANNOTATION, MADE_AGAIN);
         }
     }
 
@@ -51,6 +52,12 @@ impl Objects<'_> {
             Err(_) => Ok(true),
         }
     }
+}
+
+/// What the note adds to the hash of the object's readers. It is different after each overwritten edit
+/// and after each deletion, because an object that is made again has a new UID.
+pub(super) fn part_of_hash(live: &Value) -> Option<String> {
+    annotation(live, ANNOTATION).map(|note| format!("{}/{note}", uid(live)))
 }
 
 fn seems_edited(manifest: &Value, live: &Value, was_applied: bool) -> bool {

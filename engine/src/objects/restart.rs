@@ -84,7 +84,7 @@ impl Objects<'_> {
         for (key, live) in keys.iter().zip(live) {
             if let Some(live) = live.filter(|live| annotation(live, SKIP).is_none()) {
                 parts.push(json!([key.to_string(), live["data"], live["binaryData"]]).to_string());
-                parts.extend(annotation(&live, overwritten::ANNOTATION).map(str::to_owned));
+                parts.extend(overwritten::part_of_hash(&live));
             }
         }
         Ok((!parts.is_empty()).then(|| digest(parts)[..32].to_owned()))

@@ -24,6 +24,7 @@ simulated!([
     undone_restart_fails_the_task,
     missing_reader_gets_a_warning,
     making_a_deleted_object_again_restarts_the_readers,
+    deletion_between_attempts_restarts_the_readers,
     retry_waits_for_the_restart,
     new_run_waits_for_the_restart,
     resumed_task_waits_for_the_restart,
@@ -147,6 +148,21 @@ async fn making_a_deleted_object_again_restarts_the_readers(s: &mut Scenario) {
         somebody_deletes(s, "ConfigMap", "app-config").await;
         succeed(s, "deploy makes the ConfigMap again", Request::trigger(s.id("app"), "deploy")).await;
         assert_restarted(s, "app", &before).await;
+    }
+}
+
+async fn deletion_between_attempts_restarts_the_readers(s: &mut Scenario) {
+    install_reader(s).await;
+    s.script("pods: [{outcome: never-ready}]");
+    ask(s, "the restart for a new ConfigMap hangs", set_level(s)).await;
+    s.until(STUCK).await;
+    for _ in 0..2 {
+        let before = read(s, "Deployment", "app-web").await["spec"]["template"].take();
+        somebody_deletes(s, "ConfigMap", "app-config").await;
+        s.crash(Duration::from_secs(1)).await;
+        sleep(Duration::from_secs(2)).await;
+        let after = read(s, "Deployment", "app-web").await["spec"]["template"].take();
+        assert_that(s, "the same run has restarted the pods again", after != before);
     }
 }
 
