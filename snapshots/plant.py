@@ -89,12 +89,6 @@ BUGS = [
         "self.objects.any_is_annotated_keep(BTreeSet::new()).await",
     ),
     (
-        "a parent forgets what its child has kept, if a crash comes between them",
-        "engine/src/kinds/forecast.rs",
-        "if !forecast.is_empty() {",
-        "if false {",
-    ),
-    (
         "pods keep somebody's edit of a ConfigMap after a plan has overwritten it",
         "engine/src/objects/overwritten.rs",
         "if seems_edited(manifest, live, was_applied) &&",
