@@ -28,7 +28,7 @@ pub(super) async fn record(context: &TaskContext, child: &str) -> Result<BTreeSe
     }
 
     // An earlier uninstall, with other permissions, may have left a forecast that no longer holds.
-    let mut outdated = kept_so_far(context);
+    let mut outdated = kept_so_far(context, &context.latest());
     outdated.retain(|object| !forecast.contains(object) && is_data_of_any(object, &subtree));
     if !outdated.is_empty() {
         context.supervisor.commit(Note::NotKept(outdated)).await?;
@@ -48,8 +48,8 @@ pub(super) fn correct(context: &TaskContext, mut forecast: BTreeSet<ObjectRef>, 
     context.supervisor.tell(Note::NotKept(forecast.into_iter().collect()));
 }
 
-fn kept_so_far(context: &TaskContext) -> Vec<ObjectRef> {
-    let latest = context.latest();
+/// What this task's removal has kept, according to the `latest` state of its instance.
+pub(super) fn kept_so_far(context: &TaskContext, latest: &Instance) -> Vec<ObjectRef> {
     let obligation = latest.head.obligation(context.assignment.record.obligation);
     obligation.map(|obligation| obligation.kept.clone()).unwrap_or_default()
 }

@@ -148,13 +148,15 @@ async fn remove_children(context: &TaskContext) -> Result<(), TaskError> {
 
 /// A child that was pruned may have left data, which outlasts this instance whatever its uninstall allows.
 async fn report_what_children_left_earlier(context: &TaskContext) -> Result<(), TaskError> {
-    let latest = context.latest();
-    let obligation = latest.head.obligation(context.assignment.record.obligation);
-    let mut earlier = latest.head.left_behind.clone();
-    for object in obligation.iter().flat_map(|obligation| &obligation.kept) {
-        earlier.remove(object);
+    if !matches!(manner(context), Manner::Uninstall { .. }) {
+        return Ok(());
     }
-    if matches!(manner(context), Manner::Uninstall { .. }) && !earlier.is_empty() {
+    let latest = context.latest();
+    let mut earlier = latest.head.left_behind.clone();
+    for object in forecast::kept_so_far(context, &latest) {
+        earlier.remove(&object);
+    }
+    if !earlier.is_empty() {
         context.supervisor.tell(Note::Kept(context.objects()?.data_among(earlier).await?));
     }
     Ok(())
