@@ -67,6 +67,8 @@ pub(crate) fn complete_pod(mut pod: Value, pipe: &Pipe, name: &str) -> Result<Va
     let mut waiter = json!({
         "name": WAITER,
         "image": DEFAULT_IMAGE,
+        // An image with no tag would be pulled every time, even on a node that has it and reaches no registry.
+        "imagePullPolicy": "IfNotPresent",
         "command": ["/bin/sh", "-c", "trap 'exit 0' TERM; while true; do sleep 3600 & wait $!; done"],
         "volumeMounts": [mount],
     });
