@@ -58,13 +58,14 @@ pub use phaseline_plans::run::Status;
 pub use phaseline_plans::version::StepSize;
 pub use phaseline_store::{MemoryStore, SledStore};
 
-pub use self::api::{Builder, Engine, Filter, Page, Unhealthy};
+pub use self::api::{Builder, Engine, Filter, Health, ObjectHealth, Page, Unhealthy};
 #[doc(no_inline)]
 pub use self::base::catalog::MemoryCatalog;
 pub use self::base::changes::Changes;
 #[doc(no_inline)]
 pub use self::base::cluster::Cluster;
 pub use self::base::error::{Error, Refusal, RefusalKind};
+pub use self::base::logs::{ContainerLog, Crash, Crashes};
 pub use self::base::notice::{News, Notice, Notices};
 pub use self::base::request::{Completion, Request, Source};
 pub use self::base::{catalog, cluster, status};

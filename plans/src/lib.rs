@@ -7,6 +7,7 @@
 
 pub mod backoff;
 pub mod child;
+pub mod collisions;
 pub mod compile;
 pub mod instance;
 pub mod names;

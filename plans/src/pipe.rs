@@ -7,38 +7,72 @@ use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
-use crate::names::{InstanceId, items, text};
+use crate::names::{InstanceId, ObjectRef, items, text};
 use crate::operator::{Operator, OutputKind, Pipe, PipeOutput, TaskSpec};
 use crate::plan::Place;
+use crate::spec::Spec;
 
 /// The container that keeps the pod alive while its files are read.
 pub const WAITER: &str = "waiter";
 /// The image of that container, unless the engine is given another.
 pub const DEFAULT_IMAGE: &str = "busybox";
-pub const POD_SUFFIX: &str = "pipepod";
+const POD_SUFFIX: &str = "pipepod";
 pub const MAX_FILE_BYTES: usize = 1 << 20;
 
-pub(crate) fn name_part(text: &str) -> String {
+/// What KUDO keeps of a name when it goes into that of a pod or an output.
+pub fn name_part(text: &str) -> String {
     text.to_lowercase().chars().filter(char::is_ascii_alphanumeric).collect()
 }
 
-/// The name that KUDO gives a pipe's pod or output.
-pub fn name(id: &InstanceId, place: Place, task: &str, suffix: &str) -> String {
+/// Whether two instances have different names, and yet KUDO would give their outputs the same ones.
+pub fn are_twins(one: &str, other: &str) -> bool {
+    one != other && name_part(one) == name_part(other)
+}
+
+/// The name that KUDO gives a pipe's pod or output. It has no hyphen.
+fn kudos_name(id: &InstanceId, place: Place, task: &str, suffix: &str) -> String {
     let parts = [&id.name, place.plan, place.phase, place.step, task, suffix].map(name_part);
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(".")
 }
 
+/// What an instance with a [twin](are_twins) uses instead of KUDO's name. It begins with the instance's
+/// name as it is and a hyphen, so no other instance can have it.
+pub(crate) fn own_name(id: &InstanceId, kudos_name: &str) -> String {
+    format!("{}-{}", id.name, kudos_name.split_once('.').map_or(kudos_name, |(_, rest)| rest))
+}
+
+pub fn is_own_name(name: &str) -> bool {
+    name.contains('-')
+}
+
+/// A pipe's pod is named in the manner of the instance's outputs.
+pub fn pod_name(id: &InstanceId, spec: &Spec, place: Place, task: &str) -> String {
+    let name = kudos_name(id, place, task, POD_SUFFIX);
+    if spec.has_own_output_names() { own_name(id, &name) } else { name }
+}
+
 /// The object for each key. It is named after the task's first use, in `deploy` if it has one
 /// there, so that all plans mean the same object.
-pub(crate) fn output_names(id: &InstanceId, operator: &Operator) -> BTreeMap<String, String> {
-    let mut names = BTreeMap::new();
+pub(crate) fn outputs(id: &InstanceId, operator: &Operator) -> BTreeMap<String, ObjectRef> {
+    let mut outputs = BTreeMap::new();
     for (place, task) in operator.uses() {
         let TaskSpec::Pipe(pipe) = &task.spec else { continue };
-        for PipeOutput { key, .. } in &pipe.outputs {
-            names.entry(key.clone()).or_insert_with(|| name(id, place, &task.name, key));
+        for PipeOutput { key, kind, .. } in &pipe.outputs {
+            let name = kudos_name(id, place, &task.name, key);
+            outputs.entry(key.clone()).or_insert(ObjectRef::new(
+                "v1",
+                (*kind).into(),
+                Some(&id.namespace),
+                &name,
+            ));
         }
     }
-    names
+    outputs
+}
+
+/// Every output of the package, as an instance with no twin has it.
+pub fn outputs_with_kudos_names(id: &InstanceId, operator: &Operator) -> Vec<ObjectRef> {
+    outputs(id, operator).into_values().collect()
 }
 
 /// Checks the author's pod, and adds the container that waits beside its files.

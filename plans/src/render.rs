@@ -48,7 +48,7 @@ impl<'a> Renderer<'a> {
         Self { now, ..self }
     }
 
-    fn problem(&self, template: TemplateIx, error: LineError) -> Problem {
+    pub(crate) fn problem(&self, template: TemplateIx, error: LineError) -> Problem {
         let operator = self.spec.operator();
         operator.package.locate(error.in_file(&operator[template].path))
     }
@@ -93,23 +93,25 @@ impl<'a> Renderer<'a> {
     pub fn objects(&self, Resources(templates): &Resources) -> Result<Vec<Value>, Problem> {
         let mut objects = Vec::new();
         for &template in templates {
-            for (mut document, line) in self.documents(template)? {
-                let is_list = text(&document, "/kind") == "List";
-                let listed = match document.get_mut("items") {
-                    Some(Value::Array(items)) if is_list => Some(std::mem::take(items)),
-                    _ => None,
-                };
-                for object in listed.unwrap_or_else(|| vec![document]) {
-                    check_object(&object).map_err(|why| self.problem(template, LineError::new(line, why)))?;
-                    objects.push(object);
-                }
+            objects.extend(self.objects_with_lines(template)?.into_iter().map(|(object, _)| object));
+        }
+        Ok(objects)
+    }
+
+    /// The objects of one template, each with the line of its document.
+    pub(crate) fn objects_with_lines(&self, template: TemplateIx) -> Result<Vec<(Value, usize)>, Problem> {
+        let mut objects = Vec::new();
+        for (document, line) in self.documents(template)? {
+            for object in unpack(document) {
+                check_object(&object).map_err(|why| self.problem(template, LineError::new(line, why)))?;
+                objects.push((object, line));
             }
         }
         Ok(objects)
     }
 
     pub fn pipe_pod(&self, task: &Task, pipe: &Pipe) -> Result<Value, Problem> {
-        let name = pipe::name(self.id, self.place, &task.name, pipe::POD_SUFFIX);
+        let name = pipe::pod_name(self.id, self.spec, self.place, &task.name);
         let (pod, line) = match <[_; 1]>::try_from(self.documents(pipe.pod)?) {
             Ok([only]) => only,
             Err(_) => (Value::Null, 1),
@@ -152,6 +154,29 @@ impl<'a> Renderer<'a> {
         }
         Ok(namespace)
     }
+}
+
+/// The items of a `List`, or of a typed one such as `RoleList`, and any other document as it is.
+fn unpack(mut document: Value) -> Vec<Value> {
+    let Some(item_kind) = text(&document, "/kind").strip_suffix("List").map(str::to_owned) else {
+        return vec![document];
+    };
+    let api_version = document["apiVersion"].clone();
+    let is_nameless = document["metadata"]["name"].is_null();
+    let mut items = match document.get_mut("items") {
+        Some(Value::Array(items)) => std::mem::take(items),
+        // A loop that has rendered no item leaves the key without a value.
+        Some(Value::Null) if is_nameless || item_kind.is_empty() => Vec::new(),
+        _ => return vec![document],
+    };
+    // The items of a typed list need not say what they are.
+    for item in items.iter_mut().filter_map(Value::as_object_mut) {
+        if !item.contains_key("kind") && !item.contains_key("apiVersion") {
+            item.insert("kind".into(), item_kind.as_str().into());
+            item.insert("apiVersion".into(), api_version.clone());
+        }
+    }
+    items.into_iter().flat_map(unpack).collect()
 }
 
 fn check_object(object: &Value) -> Result<(), String> {

@@ -64,8 +64,11 @@ impl Tree {
 
     /// Whether an instance of this package has values that nothing else could make again.
     pub fn generates_values(&self) -> bool {
-        let has_pipe = self.operator.tasks().any(|(_, task)| matches!(task.spec, TaskSpec::Pipe(_)));
-        has_pipe || self.operator.draws_random_values()
+        self.has_pipes() || self.operator.draws_random_values()
+    }
+
+    pub fn has_pipes(&self) -> bool {
+        self.operator.tasks().any(|(_, task)| matches!(task.spec, TaskSpec::Pipe(_)))
     }
 
     /// Every package in the tree, some perhaps more than once.
@@ -157,10 +160,13 @@ impl Spec {
         if !errors.is_empty() {
             return Err(errors);
         }
-        let pipes = pipe::output_names(id, operator);
+        let pipes = pipe::outputs(id, operator).into_iter().map(|(key, output)| (key, output.name)).collect();
         let spec = Self { tree, values, pipes, seed: Seed::default(), carried: Settings::default() };
         Ok(match before {
             Some(before) if before.tree == spec.tree => Self { values: spec.values, ..before.clone() },
+            Some(before) if before.has_own_output_names() => {
+                spec.with_own_output_names(id).with_generated(&before.generated())
+            }
             Some(before) => spec.with_generated(&before.generated()),
             None => spec,
         })
@@ -194,6 +200,18 @@ impl Spec {
             }
         }
         Self { seed: generated.seed.clone(), ..self }
+    }
+
+    /// This spec with names for its Pipe outputs that the instance's [twin](pipe::are_twins) cannot have.
+    pub fn with_own_output_names(mut self, id: &InstanceId) -> Self {
+        for name in self.pipes.values_mut().filter(|name| !pipe::is_own_name(name)) {
+            *name = pipe::own_name(id, name);
+        }
+        self
+    }
+
+    pub fn has_own_output_names(&self) -> bool {
+        self.pipes.values().any(|name| pipe::is_own_name(name))
     }
 
     /// Whether a run would do the same under either spec.

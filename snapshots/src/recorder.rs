@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use phaseline::ObjectRef;
-use phaseline::cluster::{Applied, Cluster, ClusterError, Scope, Served, WatchEvent};
+use phaseline::cluster::{Applied, Cluster, ClusterError, LogPart, Scope, Served, WatchEvent};
 use serde_json::Value;
 
 use crate::transcript::{Transcript, Weight};
@@ -109,5 +109,17 @@ impl Cluster for Recorder {
         limit: usize,
     ) -> Result<Vec<u8>, ClusterError> {
         self.cluster.read_file(pod, container, path, limit).await
+    }
+
+    async fn has_status(&self, scope: &Scope) -> Result<bool, ClusterError> {
+        self.cluster.has_status(scope).await
+    }
+
+    async fn events(&self, object: &ObjectRef) -> Result<Vec<Value>, ClusterError> {
+        self.cluster.events(object).await
+    }
+
+    async fn log(&self, pod: &ObjectRef, part: &LogPart) -> Result<String, ClusterError> {
+        self.cluster.log(pod, part).await
     }
 }

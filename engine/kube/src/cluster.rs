@@ -6,16 +6,19 @@ use async_trait::async_trait;
 use futures::stream::BoxStream;
 use http::Method;
 use phaseline::ObjectRef;
-use phaseline::cluster::{Applied, Cluster, ClusterError, ClusterErrorKind, Scope, Served, WatchEvent};
+use phaseline::cluster::{
+    Applied, Cluster, ClusterError, ClusterErrorKind, LogPart, Scope, Served, WatchEvent,
+};
 use serde_json::{Value, json};
 
+use crate::apply::{Apply, ChangedSchemas};
 use crate::breaker::Breaker;
 use crate::discovery::{self, Discovery};
 use crate::errors::Fault;
 use crate::lease::Lease;
 use crate::lists::Lists;
-use crate::transport::{self, APPLY, JSON, MERGE, METADATA_ONLY, encode};
-use crate::{exec, redact, unknown_fields, watch};
+use crate::transport::{self, JSON, MERGE, METADATA_ONLY, encode};
+use crate::{diagnostics, exec, watch};
 
 /// A cluster behind a kube client. Clones share the client and what is known of the cluster's kinds.
 #[derive(Clone)]
@@ -24,6 +27,7 @@ pub struct KubeCluster {
     discovery: Arc<Discovery>,
     breaker: Arc<Breaker>,
     lists: Arc<Lists>,
+    pub(crate) changed_schemas: Arc<ChangedSchemas>,
     lease: Option<Lease>,
 }
 
@@ -36,6 +40,7 @@ impl KubeCluster {
             discovery: Arc::default(),
             breaker: Arc::default(),
             lists: Arc::default(),
+            changed_schemas: Arc::default(),
             lease: None,
         }
     }
@@ -43,39 +48,6 @@ impl KubeCluster {
     /// Sends no write once the lease has lapsed, so that the tasks of a deposed leader stop too.
     pub fn fenced(self, lease: Lease) -> Self {
         Self { lease: Some(lease), ..self }
-    }
-
-    async fn apply_with(
-        &self,
-        object: &Value,
-        manager: &str,
-        replacing: Option<&str>,
-        options: &str,
-    ) -> Result<Applied, ClusterError> {
-        let at = ObjectRef::of(object);
-        let mut body = object.clone();
-        if let Some(metadata) = body.get_mut("metadata").and_then(Value::as_object_mut) {
-            match replacing {
-                Some(uid) => metadata.insert("uid".into(), uid.into()),
-                // The server ignores the version when it creates, and no object that is there has this one.
-                None => metadata.insert("resourceVersion".into(), "1".into()),
-            };
-        }
-        let query = format!("fieldManager={}&force=true{options}", encode(manager));
-        let mut dropped = Vec::new();
-        loop {
-            let fault = match self.call(Method::PATCH, &at, &query, Some((APPLY, &body))).await {
-                Ok(live) => return Ok(Applied::new(live, dropped)),
-                Err(fault) => fault,
-            };
-            // The server names one unknown field of each map at a time, so this may take turns.
-            let unknown = unknown_fields::drop_named(&mut body, fault.message());
-            if unknown.is_empty() {
-                let error = ClusterError::from(fault);
-                return Err(redact::secret_data(error, object));
-            }
-            dropped.extend(unknown);
-        }
     }
 
     async fn select(&self, scope: &Scope, selector: String) -> Result<Vec<Value>, ClusterError> {
@@ -155,6 +127,10 @@ impl Cluster for KubeCluster {
         Ok(self.discovery.served(&self.client, group, version, kind).await?)
     }
 
+    async fn has_status(&self, scope: &Scope) -> Result<bool, ClusterError> {
+        Ok(self.discovery.resource(&self.client, &scope.api_version, &scope.kind).await?.has_status)
+    }
+
     async fn get(&self, object: &ObjectRef) -> Result<Option<Value>, ClusterError> {
         match self.call(Method::GET, object, "", None).await {
             Err(fault) if fault.is_not_found() => Ok(None),
@@ -183,7 +159,9 @@ impl Cluster for KubeCluster {
         manager: &str,
         replacing: Option<&str>,
     ) -> Result<Applied, ClusterError> {
-        self.apply_with(object, manager, replacing, "").await
+        Apply { cluster: self, object: ObjectRef::of(object), manager, replacing, is_dry_run: false }
+            .run(object)
+            .await
     }
 
     async fn dry_run(
@@ -192,7 +170,9 @@ impl Cluster for KubeCluster {
         manager: &str,
         replacing: Option<&str>,
     ) -> Result<Applied, ClusterError> {
-        self.apply_with(object, manager, replacing, "&dryRun=All").await
+        Apply { cluster: self, object: ObjectRef::of(object), manager, replacing, is_dry_run: true }
+            .run(object)
+            .await
     }
 
     async fn patch(&self, object: &ObjectRef, patch: &Value) -> Result<Value, ClusterError> {
@@ -229,5 +209,13 @@ impl Cluster for KubeCluster {
         limit: usize,
     ) -> Result<Vec<u8>, ClusterError> {
         exec::read_file(&self.client, pod, container, path, limit).await
+    }
+
+    async fn events(&self, object: &ObjectRef) -> Result<Vec<Value>, ClusterError> {
+        Ok(self.breaker.call(diagnostics::events(&self.client, object)).await?)
+    }
+
+    async fn log(&self, pod: &ObjectRef, part: &LogPart) -> Result<String, ClusterError> {
+        Ok(self.breaker.call(diagnostics::log(&self.client, pod, part)).await?)
     }
 }

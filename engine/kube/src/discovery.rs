@@ -16,6 +16,8 @@ use crate::transport;
 #[derive(Clone)]
 pub struct Resource {
     pub plural: String,
+    /// It has the subresource `status`.
+    pub has_status: bool,
     namespaced: bool,
     listable: bool,
 }
@@ -45,14 +47,20 @@ async fn listed(client: &kube::Client, path: &str, key: &str) -> Result<Vec<Valu
 /// The kinds of one API version.
 async fn resources(client: &kube::Client, api_version: &str) -> Result<BTreeMap<String, Resource>, Fault> {
     let mut kinds = BTreeMap::new();
-    for resource in listed(client, &root(api_version), "resources").await? {
+    let resources = listed(client, &root(api_version), "resources").await?;
+    for resource in &resources {
         // A name with a slash is that of a subresource.
         if let Some(plural) = resource["name"].as_str().filter(|name| !name.contains('/'))
             && let Some(kind) = resource["kind"].as_str()
         {
             let namespaced = resource["namespaced"] == true;
             let listable = resource["verbs"].as_array().is_some_and(|verbs| verbs.contains(&"list".into()));
-            kinds.insert(kind.to_owned(), Resource { plural: plural.into(), namespaced, listable });
+            let status = format!("{plural}/status");
+            let has_status = resources.iter().any(|other| other["name"] == *status);
+            kinds.insert(
+                kind.to_owned(),
+                Resource { plural: plural.into(), has_status, namespaced, listable },
+            );
         }
     }
     Ok(kinds)

@@ -5,7 +5,7 @@ use std::error::Error as _;
 use std::sync::Arc;
 use std::time::Duration;
 
-use phaseline::cluster::{ClusterError, ClusterErrorKind};
+use phaseline::cluster::{ClusterError, ClusterErrorKind, is_denial};
 use phaseline::store::StoreError;
 use serde_json::Value;
 
@@ -25,6 +25,8 @@ pub enum Fault {
         message: String,
         /// The kind of resource that the answer is about, if it names an object.
         about: Option<String>,
+        /// The paths of the fields that make an object invalid.
+        fields: Vec<String>,
         retry_after: Option<Duration>,
     },
 }
@@ -43,12 +45,14 @@ impl Fault {
                 String::from_utf8_lossy(body).trim().chars().take(200).collect::<String>()
             )
         };
-        let message = status["message"].as_str().map_or_else(plain, str::to_owned);
+        let causes = status["details"]["causes"].as_array().map_or(&[][..], Vec::as_slice);
+        let message = status["message"].as_str().map_or_else(plain, |all| redact::diffs(all, causes));
+        let fields = causes.iter().filter_map(|cause| cause["field"].as_str().map(str::to_owned)).collect();
         let about =
             status["details"]["name"].as_str().and(status["details"]["kind"].as_str()).map(str::to_owned);
         let retry_after =
             retry_after.or(status["details"]["retryAfterSeconds"].as_u64().map(Duration::from_secs));
-        Self::Answer { code, message, about, retry_after }
+        Self::Answer { code, message, about, fields, retry_after }
     }
 
     pub fn no_kind(api_version: &str, kind: &str) -> Self {
@@ -56,6 +60,7 @@ impl Fault {
             code: 404,
             message: format!("the cluster has no kind {kind} in {api_version}"),
             about: None,
+            fields: Vec::new(),
             retry_after: None,
         }
     }
@@ -64,6 +69,19 @@ impl Fault {
         let (Self::Transport { message, .. } | Self::Credentials(message) | Self::Answer { message, .. }) =
             self;
         message
+    }
+
+    /// The paths of the fields that make an object invalid, such as `spec.ports[1].name`.
+    pub fn fields(&self) -> &[String] {
+        match self {
+            Self::Answer { code: 422, fields, .. } => fields,
+            _ => &[],
+        }
+    }
+
+    /// The server's validation has refused the object.
+    pub fn is_invalid(&self) -> bool {
+        !self.fields().is_empty() && !self.fields().iter().any(|field| field == "metadata.uid")
     }
 
     /// The object is not there.
@@ -150,25 +168,28 @@ impl From<Fault> for ClusterError {
                     format!("no credentials for the cluster: {why}"),
                 );
             }
-            Fault::Answer { code, message, about, retry_after } => (code, message, about, retry_after),
+            Fault::Answer { code, message, about, retry_after, .. } => (code, message, about, retry_after),
         };
         let mut error = Self::new(classify(code, &message), redact::values(&message));
         if code == 404 && about.as_deref() == Some("namespaces") {
             error.message += "; create it, or install with --create-namespace";
+        }
+        if TOO_LARGE.iter().any(|phrase| message.contains(phrase)) {
+            error.message = format!("it is too large for the cluster to store: {}", error.message);
         }
         error.retry_after = retry_after;
         error
     }
 }
 
+/// How the API server, etcd and the connection between them refuse an object for its size.
+const TOO_LARGE: [&str; 3] = ["request is too large", "message larger than max", "entity too large"];
+
 fn classify(code: u16, message: &str) -> ClusterErrorKind {
-    const DENIED: [&str; 4] =
-        ["denied the request", "denied request", "because it is being terminated", "violates PodSecurity"];
-    const MALFORMED: [&str; 3] =
-        ["failed to create typed patch object", "failed to convert new object", "request is too large"];
+    const MALFORMED: [&str; 2] = ["failed to create typed patch object", "failed to convert new object"];
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
     match code {
-        _ if says(&DENIED) || says(&MALFORMED) => ClusterErrorKind::Fatal,
+        _ if is_denial(message) || says(&MALFORMED) || says(&TOO_LARGE) => ClusterErrorKind::Fatal,
         409 => ClusterErrorKind::Conflict,
         422 if message.contains("metadata.uid") => ClusterErrorKind::Conflict,
         408 | 410 | 429 | 500.. => ClusterErrorKind::Outage,
@@ -193,6 +214,8 @@ mod tests {
             ),
             (500, "Internal error occurred: failed calling webhook \"x\": connection refused", Outage),
             (500, "etcdserver: request is too large", Fatal),
+            (500, "rpc error: trying to send message larger than max (2400000 vs. 2097152)", Fatal),
+            (403, "pods \"a\" is forbidden: maximum cpu usage per Container is 1, but limit is 2", Fatal),
             (400, "admission webhook \"x\" denied the request: no", Fatal),
             (403, "unable to create new content in namespace a because it is being terminated", Fatal),
             (403, "pods \"a\" is forbidden: exceeded quota: q", MayClear),

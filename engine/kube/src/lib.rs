@@ -18,11 +18,13 @@
 
 #![warn(missing_docs)]
 
+mod apply;
 mod breaker;
 mod client;
 mod cluster;
 #[cfg(feature = "controller")]
 pub mod controller;
+mod diagnostics;
 mod discovery;
 mod errors;
 mod exec;
@@ -32,7 +34,6 @@ mod redact;
 mod retry;
 mod store;
 mod transport;
-mod unknown_fields;
 mod watch;
 
 pub use self::client::build_client;

@@ -45,8 +45,52 @@ fn after_value(text: &str) -> &str {
     ""
 }
 
-/// A webhook or a policy may quote anything of the Secret that it refuses.
-pub fn secret_data(mut error: ClusterError, object: &Value) -> ClusterError {
+/// The refusal to change a Pod or a claim ends with a diff of its spec, which shows `env` values. Each of
+/// the answer's `causes` is therefore cut to its first line.
+pub fn diffs(message: &str, causes: &[Value]) -> String {
+    let mut message = message.to_owned();
+    for cause in causes.iter().filter_map(|cause| cause["message"].as_str()) {
+        if let Some((first_line, _)) = cause.split_once('\n').filter(|_| cause.starts_with("Forbidden")) {
+            message = message.replace(cause, first_line);
+        }
+    }
+    message
+}
+
+/// A webhook or a policy may quote anything of the object that it refuses.
+pub fn contents(error: ClusterError, object: &Value) -> ClusterError {
+    let mut error = secret_data(error, object);
+    if error.message.contains("denied") {
+        hide_variables(&mut error.message, object);
+    }
+    error
+}
+
+fn hide_variables(message: &mut String, value: &Value) {
+    /// Shorter values, such as `true` or `info`, are words of the message too.
+    const SHORTEST: usize = 6;
+    match value {
+        Value::Object(fields) => {
+            let variables = value["env"].as_array().into_iter().flatten();
+            for text in variables.filter_map(|variable| variable["value"].as_str()) {
+                if text.len() >= SHORTEST {
+                    *message = message.replace(text, "(hidden)");
+                }
+            }
+            for inner in fields.values() {
+                hide_variables(message, inner);
+            }
+        }
+        Value::Array(items) => {
+            for item in items {
+                hide_variables(message, item);
+            }
+        }
+        _ => {}
+    }
+}
+
+fn secret_data(mut error: ClusterError, object: &Value) -> ClusterError {
     /// Replacing shorter text would garble the message, and so give the text away.
     const SHORTEST: usize = 4;
     if object["kind"] != "Secret" {
@@ -92,6 +136,23 @@ mod tests {
         ] {
             assert_eq!(values(message), expected);
         }
+    }
+
+    #[test]
+    fn a_diff_of_a_spec_goes_and_the_next_cause_stays() {
+        let cause = "Forbidden: pod updates may not change fields\n@@ -1 +1 @@\n- \"Value\": \"hunter2\"\n";
+        let message = format!("[spec: {cause}, spec.a: Required value]");
+        assert_eq!(
+            diffs(&message, &[serde_json::json!({"message": cause})]),
+            "[spec: Forbidden: pod updates may not change fields, spec.a: Required value]"
+        );
+    }
+
+    #[test]
+    fn a_denial_cannot_quote_a_variable() {
+        let pod = serde_json::json!({"spec": {"containers": [{"env": [{"name": "A", "value": "hunter2"}]}]}});
+        let error = ClusterError::new(ClusterErrorKind::Fatal, "denied request: A is hunter2");
+        assert_eq!(contents(error, &pod).message, "denied request: A is (hidden)");
     }
 
     #[test]

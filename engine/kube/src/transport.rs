@@ -79,19 +79,48 @@ pub async fn send(
     let request = Request::builder().method(method).uri(path).header(header::ACCEPT, JSON);
     let request = match body {
         Some((content_type, body)) => {
-            request.header(header::CONTENT_TYPE, content_type).body(body.to_string().into_bytes().into())
+            let text = if content_type == APPLY { as_yaml(body) } else { body.to_string() };
+            request.header(header::CONTENT_TYPE, content_type).body(text.into_bytes().into())
         }
         None => request.body(Body::empty()),
     };
     exchange(client, request).await
 }
 
+/// The server reads an apply with a YAML 1.1 parser, which refuses some characters that JSON allows in
+/// a string, and takes others for line breaks. Those are written as escapes.
+fn as_yaml(body: &Value) -> String {
+    let needs_escape = |c: char| {
+        matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+    };
+    let json = body.to_string();
+    if !json.contains(needs_escape) {
+        return json;
+    }
+    let escape = |c: char| if needs_escape(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
+    json.chars().map(escape).collect()
+}
+
+/// Reads an answer that is plain text.
+pub async fn get_text(client: &kube::Client, path: &str) -> Result<String, Fault> {
+    let bytes = exchange_bytes(client, Request::get(path).body(Body::empty())).await?;
+    Ok(String::from_utf8_lossy(bytes.as_ref()).into_owned())
+}
+
 async fn exchange(client: &kube::Client, request: http::Result<Request<Body>>) -> Result<Value, Fault> {
+    let bytes = exchange_bytes(client, request).await?;
+    serde_json::from_slice(bytes.as_ref()).map_err(|_| Fault::transport("the answer is not JSON"))
+}
+
+async fn exchange_bytes(
+    client: &kube::Client,
+    request: http::Result<Request<Body>>,
+) -> Result<impl AsRef<[u8]> + use<>, Fault> {
     in_time(async {
         let (head, body) = client.send(request.map_err(kube::Error::HttpError)?).await?.into_parts();
         let bytes = body.collect_bytes().await?;
         if head.status.is_success() {
-            return serde_json::from_slice(&bytes).map_err(|_| Fault::transport("the answer is not JSON"));
+            return Ok(bytes);
         }
         let seconds =
             head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());

@@ -12,7 +12,7 @@ use super::rehearse::Rehearsal;
 use super::{Resolver, newcomers, relations};
 use crate::base::cluster::Cluster;
 use crate::base::error::{Error, Refusal, RefusalKind, refused};
-use crate::objects::predecessor;
+use crate::objects::{predecessor, twins};
 use crate::scheduler::{Answer, Expectation, Receipt, Scheduler, Submission};
 
 /// A request, and the instance as it was when the request was made for it.
@@ -50,6 +50,20 @@ impl Move {
             }
             _ => None,
         };
+        Ok(())
+    }
+
+    /// Decides how the outputs are named, if the request gives the instance its first Pipes.
+    async fn name_outputs(&mut self, scheduler: &Scheduler, cluster: &dyn Cluster) -> Result<(), Error> {
+        let has_names = self.before.as_ref().is_some_and(|before| !before.head.spec().pipes.is_empty());
+        let Some((tree, _)) = self.tree().filter(|(tree, _)| tree.has_pipes() && !has_names) else {
+            return Ok(());
+        };
+        let installed = scheduler.repository.instances(Table::Instance, Some(&self.id.namespace)).await?;
+        let neighbours: Vec<_> = installed.into_iter().map(|id| id.name).collect();
+        let inherited = self.request.inherited.as_ref();
+        self.request.needs_own_output_names =
+            twins::needs_own_names(cluster, &self.id, &tree.operator, inherited, &neighbours).await?;
         Ok(())
     }
 
@@ -156,6 +170,10 @@ pub(crate) async fn record(
         true => (Some(namespace.write().await), None),
         false => (None, Some(namespace.read().await)),
     };
+    let _before_any_twin = match moves.first().filter(|_| trees.iter().any(|tree| tree.has_pipes())) {
+        Some(first) => Some(scheduler.locks.twins(&first.id).write_owned().await),
+        None => None,
+    };
     let _no_gc = scheduler.locks.packages.read().await;
     for each in moves.iter().skip(1) {
         if !each.expectation().holds_for(scheduler.snapshot(&each.id).await?.as_ref()) {
@@ -171,6 +189,7 @@ pub(crate) async fn record(
         }
         for each in &mut moves {
             each.inherit_generated_values(&**cluster).await?;
+            each.name_outputs(scheduler, &**cluster).await?;
         }
     }
     for tree in &trees {

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use phaseline_plans::collisions;
 use phaseline_plans::instance::{
     self, Action, Delta, Entropy, Head, Instance, Obligation, Origin, Permissions, Request, Work, admit,
     check_direction,
@@ -140,6 +141,7 @@ impl<'a> Rehearsal<'a> {
             let mut faults = Vec::from_iter(namespace_fault.take());
             match wants(&inputs, place, task) {
                 Ok(Wants::Applied(manifests)) => {
+                    faults.extend(collisions::find(&inputs, place, task, &manifests));
                     rendered
                         .witnesses
                         .extend(manifests.iter().map(|it| (doubt_as_witness(it), ObjectRef::of(it))));

@@ -12,6 +12,7 @@ use phaseline_store::{Store, StoreError, Table};
 use crate::api::builder::Builder;
 use crate::base::changes::Changes;
 use crate::base::error::Error;
+use crate::base::logs::Crashes;
 use crate::base::notice::Notices;
 use crate::base::request::Request;
 use crate::base::status::RunSummary;
@@ -69,6 +70,12 @@ impl Engine {
     /// Every transition from now on, each given once it is on disk.
     pub fn notices(&self) -> Notices {
         Notices::new(self.scheduler.broadcasts.notices.subscribe())
+    }
+
+    /// The last lines of each container that fails from now on, while a task waits for it. Logs are fetched
+    /// only while there is a reader. They are in no status, notice or store, since they may hold anything.
+    pub fn crashes(&self) -> Crashes {
+        Crashes(self.scheduler.toolbox.crashes.subscribe())
     }
 
     /// The instances whose status changes from now on, for waking a controller.

@@ -1,12 +1,16 @@
-//! How an instance's workloads are doing now, whatever its plans once found.
+//! How an instance's objects are doing now, whatever its plans once found.
 
 use futures::{StreamExt, TryStreamExt, stream};
 use phaseline_plans::names::{InstanceId, ObjectRef};
+use serde::{Deserialize, Serialize};
 
 use crate::api::engine::Engine;
+use crate::base::cluster::{Cluster, ClusterError};
 use crate::base::error::Error;
-use crate::objects::health::{Health, health};
-use crate::objects::kinds::is_serving;
+use crate::base::logs::ContainerLog;
+use crate::objects::health::{Health as Found, health};
+use crate::objects::kinds::{is_job, is_serving};
+use crate::objects::{CALLS_AT_ONCE, Owner, compare, explain};
 
 /// An object that is missing or not healthy, from [`Engine::unhealthy`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,7 +22,63 @@ pub struct Unhealthy {
     pub reason: String,
 }
 
+/// One of an instance's objects as it is now, from [`Engine::health`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ObjectHealth {
+    /// The instance whose object it is: the one that was asked about, or a descendant.
+    pub instance: String,
+    /// The object.
+    #[serde(flatten)]
+    pub object: ObjectRef,
+    /// How it is doing.
+    pub health: Health,
+    /// Why it is not healthy, with the pod that blocks it and the latest Event.
+    pub reason: Option<String>,
+    /// What its failed container wrote. It is never serialized, since it may hold anything.
+    #[serde(skip)]
+    pub log: Option<ContainerLog>,
+}
+
+/// How an object is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
+pub enum Health {
+    /// It is doing what it was applied for.
+    Healthy,
+    /// It is not, and may yet.
+    Unready,
+    /// It has given up, as a failed Job has.
+    Failed,
+    /// It is not there, or is no longer the instance's.
+    Missing,
+    /// It could not be read.
+    Unknown,
+}
+
 impl Engine {
+    /// Asks the cluster about every object of an instance and its descendants, whatever their last runs
+    /// found. It leaves out objects that are left over, Jobs that are gone, and Jobs that are suspended.
+    ///
+    /// # Errors
+    ///
+    /// It fails in an outage. An object that may not be read is [`Unknown`](Health::Unknown).
+    pub async fn health(&self, id: &InstanceId) -> Result<Vec<ObjectHealth>, Error> {
+        let family = self.scheduler.family(id).await?;
+        let Some(cluster) = &self.scheduler.settings.cluster else { return Ok(Vec::new()) };
+        let mut all = Vec::new();
+        for instance in &family {
+            let owner = self.scheduler.toolbox.owner(instance);
+            let entries = instance.inventory.in_order().into_iter().filter(|entry| !entry.leftover);
+            let looks: Vec<_> = entries.map(|entry| look_at(&**cluster, &owner, &entry.object)).collect();
+            let found: Vec<_> = stream::iter(looks).buffered(CALLS_AT_ONCE).try_collect().await?;
+            all.extend(found.into_iter().flatten());
+        }
+        Ok(all)
+    }
+
     /// Asks the cluster about the workloads, Pods and Services of an instance and its descendants,
     /// and gives those that are missing or not healthy, each with the reason.
     pub async fn unhealthy(&self, id: &InstanceId) -> Result<Vec<Unhealthy>, Error> {
@@ -32,10 +92,48 @@ impl Engine {
         let verdicts = stream::iter(objects).map(|object| async move {
             Ok(match cluster.get(&object).await?.as_ref().map(health) {
                 None => Some(Unhealthy { object, reason: "it is missing".into() }),
-                Some(Health::Waiting(reason) | Health::Failed(reason)) => Some(Unhealthy { object, reason }),
-                Some(Health::Healthy) => None,
+                Some(Found::Waiting(reason) | Found::Failed(reason)) => Some(Unhealthy { object, reason }),
+                Some(Found::Healthy) => None,
             })
         });
         verdicts.buffered(16).try_filter_map(|verdict| std::future::ready(Ok(verdict))).try_collect().await
     }
+}
+
+async fn look_at(
+    cluster: &dyn Cluster,
+    owner: &Owner,
+    object: &ObjectRef,
+) -> Result<Option<ObjectHealth>, ClusterError> {
+    let report = |health, reason| ObjectHealth {
+        instance: owner.id.name.clone(),
+        object: object.clone(),
+        health,
+        reason,
+        log: None,
+    };
+    let is_job = is_job(&object.key());
+    let live = match compare::read(cluster, owner, object).await {
+        Err(error) if error.is_transient() => return Err(error),
+        Err(error) => return Ok(Some(report(Health::Unknown, Some(error.message)))),
+        Ok(None) => return Ok((!is_job).then(|| report(Health::Missing, Some("it is not there".into())))),
+        Ok(Some(live)) if !owner.may_change(&live) => {
+            return Ok(Some(report(Health::Missing, Some(format!("it {}", owner.describe_holder(&live))))));
+        }
+        Ok(Some(live)) => live,
+    };
+    let (health, why) = match health(&live) {
+        Found::Healthy => return Ok(Some(report(Health::Healthy, None))),
+        Found::Waiting(_) if is_job && live["spec"]["suspend"] == true => return Ok(None),
+        Found::Waiting(why) => (Health::Unready, why),
+        Found::Failed(why) => (Health::Failed, why),
+    };
+    let pods = explain::pods_of(cluster, &live).await;
+    let suspect = explain::suspect(&live, pods.iter());
+    let finding = explain::finding(cluster, &explain::witnesses(&live, suspect)).await.unwrap_or_default();
+    let mut found = report(health, Some(explain::describe(&why, &live, suspect, finding.as_ref())));
+    if let Some(pod) = suspect {
+        found.log = explain::log(cluster, pod).await;
+    }
+    Ok(Some(found))
 }

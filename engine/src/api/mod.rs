@@ -13,4 +13,4 @@ mod transfer;
 pub use self::builder::Builder;
 pub use self::engine::Engine;
 pub use self::filter::{Filter, Page};
-pub use self::health::Unhealthy;
+pub use self::health::{Health, ObjectHealth, Unhealthy};

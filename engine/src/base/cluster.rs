@@ -15,6 +15,27 @@ use super::source::ErrorSource;
 /// The label that every object of ours bears. A watch need show no others.
 pub const WATCHED_LABEL: (&str, &str) = ("heritage", "kudo");
 
+/// What follows the name of a field manager, where [`Cluster::apply`] has had to patch an object instead.
+#[doc(hidden)]
+pub const PATCHING_SUFFIX: &str = "-patch";
+
+/// Whether the server's message is a policy's verdict on an object, which asking again will not change.
+/// A LimitRange gives the last four phrases. A quota is not among them, since room may come free.
+#[doc(hidden)]
+pub fn is_denial(message: &str) -> bool {
+    const PHRASES: [&str; 8] = [
+        "denied the request",
+        "denied request",
+        "because it is being terminated",
+        "violates PodSecurity",
+        " usage per Container is ",
+        " usage per Pod is ",
+        " usage per PersistentVolumeClaim is ",
+        " limit to request ratio per ",
+    ];
+    PHRASES.iter().any(|phrase| message.contains(phrase))
+}
+
 /// A Kubernetes cluster. Objects are plain JSON.
 ///
 /// Every call must end within a deadline of its own, and must not retry: the engine does that,
@@ -31,6 +52,12 @@ pub trait Cluster: Send + Sync + 'static {
         version: Option<&str>,
         kind: &str,
     ) -> Result<Option<Served>, ClusterError>;
+
+    /// Whether the kind has the subresource `status`. The engine gives the controller of such a custom
+    /// kind time to write a new object's first status.
+    async fn has_status(&self, _scope: &Scope) -> Result<bool, ClusterError> {
+        Ok(false)
+    }
 
     /// The object, if it is there.
     async fn get(&self, object: &ObjectRef) -> Result<Option<Value>, ClusterError>;
@@ -90,6 +117,30 @@ pub trait Cluster: Send + Sync + 'static {
         path: &str,
         limit: usize,
     ) -> Result<Vec<u8>, ClusterError>;
+
+    /// The Events about objects of this kind and name, in the form of API version `v1`. Their messages may
+    /// be stored, so they must quote no object's data. Without Events, the engine says less of why it waits.
+    async fn events(&self, _object: &ObjectRef) -> Result<Vec<Value>, ClusterError> {
+        Err(ClusterError::new(ClusterErrorKind::Fatal, "this cluster has no Events"))
+    }
+
+    /// The end of a container's log. The engine asks only while somebody reads
+    /// [`crashes`](crate::Engine::crashes), or asks for [`health`](crate::Engine::health).
+    async fn log(&self, _pod: &ObjectRef, _part: &LogPart) -> Result<String, ClusterError> {
+        Err(ClusterError::new(ClusterErrorKind::Fatal, "this cluster has no logs"))
+    }
+}
+
+/// Which part of a pod's logs [`Cluster::log`] is to give.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LogPart {
+    /// The container's name.
+    pub container: String,
+    /// The container has been restarted, and the log of its run before that is meant.
+    pub is_previous: bool,
+    /// How many lines, counted from the end.
+    pub lines: usize,
 }
 
 /// How a cluster serves a kind.

@@ -7,6 +7,7 @@ pub mod clock;
 pub mod cluster;
 pub mod error;
 pub mod json;
+pub mod logs;
 pub mod notice;
 pub mod pods;
 pub mod request;

@@ -1,4 +1,4 @@
-//! A workload's pods: which they are, which one blocks it, and which Kubernetes is stuck on.
+//! A workload's pods: which they are, which one blocks it, and why.
 
 use phaseline_plans::names::{items, text};
 use serde_json::Value;
@@ -7,6 +7,17 @@ use super::json::{condition, holds, is_terminating, label, name, number, uid};
 
 pub const REVISION: &str = "controller-revision-hash";
 pub const TEMPLATE_HASH: &str = "pod-template-hash";
+pub const CRASH_LOOP: &str = "CrashLoopBackOff";
+
+/// With these reasons for waiting, the kubelet's message names an image, a Secret or a ConfigMap. With
+/// others it may quote a command or a variable, and so must not be stored.
+const EXPLAINED_REASONS: [&str; 5] = [
+    "CreateContainerConfigError",
+    "ErrImagePull",
+    "ImagePullBackOff",
+    "ErrImageNeverPull",
+    "InvalidImageName",
+];
 
 pub fn is_ready(pod: &Value) -> bool {
     holds(pod, "Ready").is_some()
@@ -22,55 +33,79 @@ pub fn belongs_to(pod: &Value, workload: &Value) -> bool {
     items(pod, "/metadata/ownerReferences").iter().any(owns)
 }
 
+/// The status of each container, in the order in which they start.
+pub fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
+    items(pod, "/status/initContainerStatuses").iter().chain(items(pod, "/status/containerStatuses"))
+}
+
+pub fn waiting_reason(container: &Value) -> &str {
+    text(container, "/state/waiting/reason")
+}
+
+/// How a container has failed, if it has and is not ready again: its present end, or else its last one.
+pub fn failure(container: &Value) -> Option<&Value> {
+    let end = container.pointer("/state/terminated").or(container.pointer("/lastState/terminated"))?;
+    (container["ready"] != true && end["exitCode"] != 0).then_some(end)
+}
+
+/// Why the scheduler has found no node for the pod.
+pub fn scheduling_obstacle(pod: &Value) -> Option<&str> {
+    let scheduled = condition(pod, "PodScheduled").filter(|scheduled| scheduled["status"] == "False")?;
+    Some(text(scheduled, "/message"))
+}
+
 /// Why a pod is not ready, to follow its name.
 pub fn trouble(pod: &Value) -> String {
-    let containers =
-        items(pod, "/status/initContainerStatuses").iter().chain(items(pod, "/status/containerStatuses"));
-    for container in containers {
-        let name = text(container, "/name");
-        let waiting = text(container, "/state/waiting/reason");
-        if let Some(code) = number(container, "/state/terminated/exitCode").filter(|code| *code != 0) {
-            return format!("failed: container {name} exited with {code}");
-        } else if !matches!(waiting, "" | "PodInitializing") {
-            return format!("has container {name} in {waiting}");
-        }
+    if let Some(trouble) = containers(pod).find_map(container_trouble) {
+        return trouble;
     }
-    match (
-        condition(pod, "PodScheduled").filter(|scheduled| scheduled["status"] == "False"),
-        text(pod, "/status/phase"),
-    ) {
-        (Some(unscheduled), _) => format!("cannot be scheduled: {}", text(unscheduled, "/message")),
-        (None, "Failed") => format!("failed {}", text(pod, "/status/reason")).trim_end().to_owned(),
-        (None, "Running") => "is not ready".into(),
-        (None, _) => "is pending".into(),
+    if let Some(obstacle) = scheduling_obstacle(pod) {
+        return format!("cannot be scheduled: {obstacle}");
+    }
+    match (text(pod, "/status/phase"), text(pod, "/status/reason"), text(pod, "/status/message")) {
+        ("Failed", "", _) => "failed".into(),
+        ("Failed", reason, "") => format!("failed {reason}"),
+        ("Failed", reason, message) => format!("failed {reason}: {message}"),
+        ("Running", ..) => "is not ready".into(),
+        _ => "is pending".into(),
     }
 }
 
-/// The first pod that keeps its workload from being healthy, and why.
-pub fn blocker<'a>(pods: impl Iterator<Item = &'a Value>) -> Option<String> {
-    let mut unready =
+fn container_trouble(container: &Value) -> Option<String> {
+    let name = text(container, "/name");
+    let message = text(container, "/state/waiting/message");
+    let exit = failure(container).map(describe_exit);
+    match (waiting_reason(container), exit) {
+        ("", Some(exit)) if !container["state"]["terminated"].is_null() => {
+            Some(format!("failed: container {name} {exit}"))
+        }
+        ("" | "PodInitializing", _) => None,
+        (reason, _) if EXPLAINED_REASONS.contains(&reason) && !message.is_empty() => {
+            Some(format!("has container {name} in {reason}: {message}"))
+        }
+        (reason, Some(exit)) => Some(format!("has container {name} in {reason}, after it {exit}")),
+        (reason, None) => Some(format!("has container {name} in {reason}")),
+    }
+}
+
+fn describe_exit(end: &Value) -> String {
+    match text(end, "/reason") {
+        "" | "Error" => format!("exited with {}", end["exitCode"]),
+        reason => format!("exited with {} ({reason})", end["exitCode"]),
+    }
+}
+
+/// Of the pods that keep their workload from being healthy, the one that tells most: one whose container
+/// has failed, or else any. Among those it is the newest, since older ones may be of an earlier template.
+pub fn blocker<'a>(pods: impl DoubleEndedIterator<Item = &'a Value>) -> Option<&'a Value> {
+    let unready =
         pods.filter(|pod| !is_ready(pod) && !is_terminating(pod) && pod["status"]["phase"] != "Succeeded");
-    unready.next().map(|pod| format!("pod {} {}", name(pod), trouble(pod)))
+    let has_failed = |pod| containers(pod).any(|container| failure(container).is_some());
+    unready.rev().max_by_key(|pod| (has_failed(pod), text(pod, "/metadata/creationTimestamp")))
 }
 
 pub fn partition(set: &Value) -> i64 {
     number(set, "/spec/updateStrategy/rollingUpdate/partition").unwrap_or(0)
-}
-
-/// A StatefulSet replaces a pod only once it is ready, so one that a bad template has broken
-/// blocks the corrected template for ever (kubernetes/kubernetes#67250).
-pub fn is_stuck(pod: &Value, set: &Value) -> bool {
-    let ordinal = name(pod).rsplit('-').next().and_then(|ordinal| ordinal.parse::<i64>().ok());
-    let first = number(set, "/spec/ordinals/start").unwrap_or(0).saturating_add(partition(set));
-    let wanted = text(set, "/status/updateRevision");
-    set["apiVersion"] == "apps/v1"
-        && set["kind"] == "StatefulSet"
-        && number(set, "/status/observedGeneration") >= number(set, "/metadata/generation")
-        && text(set, "/spec/updateStrategy/type") != "OnDelete"
-        && ordinal >= Some(first)
-        && !is_ready(pod)
-        && !is_terminating(pod)
-        && label(pod, REVISION).is_some_and(|revision| !wanted.is_empty() && revision != wanted)
 }
 
 #[cfg(test)]
@@ -79,14 +114,22 @@ mod tests {
 
     use super::*;
 
+    fn trouble_of(container: Value) -> String {
+        trouble(&json!({"status": {"containerStatuses": [container]}}))
+    }
+
     #[test]
-    fn only_an_unready_outdated_pod_that_would_be_rolled_is_stuck() {
-        let set = |strategy| json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "spec": {"updateStrategy": strategy}, "status": {"updateRevision": "new"}});
-        let pod = |revision, ready| json!({"metadata": {"name": "db-1", "labels": {REVISION: revision}}, "status": {"conditions": [{"type": "Ready", "status": ready}]}});
-        assert!(is_stuck(&pod("old", "False"), &set(json!({"rollingUpdate": {"partition": 1}}))));
-        assert!(!is_stuck(&pod("old", "False"), &set(json!({"rollingUpdate": {"partition": 2}}))));
-        assert!(!is_stuck(&pod("old", "False"), &set(json!({"type": "OnDelete"}))));
-        assert!(!is_stuck(&pod("old", "True"), &set(json!({}))));
-        assert!(!is_stuck(&pod("new", "False"), &set(json!({}))));
+    fn a_missing_secret_is_named_and_a_crash_has_its_exit_code() {
+        let waiting = json!({"reason": "CreateContainerConfigError", "message": "secret \"db\" not found"});
+        assert_eq!(
+            trouble_of(json!({"name": "c", "state": {"waiting": waiting}})),
+            "has container c in CreateContainerConfigError: secret \"db\" not found"
+        );
+        let last = json!({"terminated": {"exitCode": 137, "reason": "OOMKilled", "message": "hunter2"}});
+        let waiting = json!({"reason": CRASH_LOOP, "message": "hunter2"});
+        assert_eq!(
+            trouble_of(json!({"name": "c", "state": {"waiting": waiting}, "lastState": last})),
+            "has container c in CrashLoopBackOff, after it exited with 137 (OOMKilled)"
+        );
     }
 }

@@ -12,10 +12,11 @@ use tokio::sync::OnceCell;
 use tokio_util::task::TaskTracker;
 
 use super::tracked::TrackedCluster;
-use super::{Assignment, Family, Shared, Supervisor, TaskError, Toolbox};
+use super::{Assignment, Family, Shared, Supervisor, TaskError, Toolbox, tree};
 use crate::base::cluster::{Cluster, ClusterError};
+use crate::base::logs::{ContainerLog, Crash};
 use crate::base::sync::lock;
-use crate::objects::{Author, Journal, Objects};
+use crate::objects::{Author, Journal, Kin, Objects};
 
 /// What a [`TaskKind`](crate::TaskKind) is given for one attempt.
 pub struct TaskContext {
@@ -161,6 +162,23 @@ impl Journal for TaskContext {
 
     fn waiting(&self, reason: String) {
         Self::waiting(self, reason);
+    }
+
+    fn has_a_reader_of_logs(&self) -> bool {
+        self.toolbox.crashes.receiver_count() > 0
+    }
+
+    fn show_log(&self, log: ContainerLog) {
+        let head = &self.assignment.instance.head;
+        _ = self.toolbox.crashes.send(Crash {
+            instance: head.id.clone(),
+            ancestors: head.lineage.clone(),
+            log,
+        });
+    }
+
+    async fn kin(&self) -> Result<Kin, ClusterError> {
+        Ok(tree::kin(self).await?)
     }
 
     fn written(&self) {

@@ -9,6 +9,7 @@ mod child;
 mod context;
 mod dummy;
 mod error;
+mod finalizers;
 mod follow;
 mod forecast;
 mod host;

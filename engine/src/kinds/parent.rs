@@ -6,12 +6,13 @@ use std::sync::Arc;
 use phaseline_plans::instance::{Action, Adoption, Note, Origin, Permissions, Refusal, Request, Work};
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::params::Values;
+use phaseline_plans::pipe::are_twins;
 use phaseline_plans::spec::{Generated, Tree};
 
 use super::{Asked, TaskContext, TaskError};
 use crate::base::error::Error;
 use crate::base::request::Completion;
-use crate::objects::predecessor;
+use crate::objects::{predecessor, twins};
 
 /// Makes or changes a child. Its name is noted first, so that no crash leaves it unknown.
 pub(super) async fn converge(
@@ -33,11 +34,13 @@ pub(super) async fn converge(
         _ if adopt => Adoption::BeforeDeploy,
         _ => Adoption::No,
     };
+    let inherited = inheritance(context, child, &tree).await?;
     let request = Request {
+        needs_own_output_names: needs_own_output_names(context, child, &tree, inherited.as_ref()).await?,
         permissions: Permissions { take_ownership, adopt, regenerate, ..Permissions::default() },
         adoption,
         new_seed: regenerate.then(|| record.revision.spec.seed.for_child(&child.name)),
-        inherited: inheritance(context, child, &tree).await?,
+        inherited,
         ..Request::by_user(Action::Converge { tree, values })
     };
     let purpose = if record.work == Work::Adopt { "adopt" } else { "converge" };
@@ -60,6 +63,33 @@ async fn inheritance(
         None if tree.generates_values() => predecessor::find(&**cluster, child, true, &[]).await?.generated,
         None => None,
     })
+}
+
+/// A twin may be about to be made at the same time: in this tree, or in that of the root's twin.
+async fn needs_own_output_names(
+    context: &TaskContext,
+    child: &InstanceId,
+    tree: &Tree,
+    inherited: Option<&Generated>,
+) -> Result<bool, TaskError> {
+    let Some(cluster) = context.toolbox.cluster.as_ref().filter(|_| tree.has_pipes()) else {
+        return Ok(false);
+    };
+    let existing = context.family.snapshot(child).await.map_err(TaskError::outage)?;
+    if existing.is_some_and(|existing| !existing.head.spec().pipes.is_empty()) {
+        return Ok(false);
+    }
+    let root = context.assignment.instance.head.lineage.first().unwrap_or(&context.instance().name);
+    let mut neighbours = Vec::from_iter(super::tree::kin(context).await?.names);
+    for InstanceId { name, .. } in
+        context.family.instances_in(&child.namespace).await.map_err(TaskError::outage)?
+    {
+        if are_twins(&name, root) {
+            neighbours.push(child.name.replacen(root, &name, 1));
+        }
+        neighbours.push(name);
+    }
+    Ok(twins::needs_own_names(&**cluster, child, &tree.operator, inherited, &neighbours).await?)
 }
 
 /// Hands a child a request. Asking again for the same `purpose` in this task gives the same receipt.

@@ -74,7 +74,8 @@ impl Output<'_> {
 
 fn pod(context: &TaskContext, objects: &Objects) -> ObjectRef {
     let assignment = &context.assignment;
-    let name = pipe::name(assignment.id(), assignment.place(), &assignment.task().name, pipe::POD_SUFFIX);
+    let name =
+        pipe::pod_name(assignment.id(), assignment.spec(), assignment.place(), &assignment.task().name);
     objects.in_namespace("v1", "Pod", &name)
 }
 

@@ -1,7 +1,8 @@
 //! The steps of the engine's own plans, `uninstall` and `prune`.
 //!
 //! Most objects go first, and then the children. Namespaces and CRDs go last, since the children's objects
-//! may be in them. So do an uninstall's generated values, since only then is it known whether any data stays.
+//! may be in them, and volumes too. So do an uninstall's generated values, since only then is it known whether any data stays.
+//! If a child has a custom resource with a finalizer, the instance's workloads wait for the children too.
 
 use std::collections::BTreeSet;
 
@@ -11,8 +12,9 @@ use phaseline_plans::operator::Removal;
 
 use super::inheritance::{self, Fate};
 use super::parent::{ask, outcome, refused_by, withdraw_from_all};
-use super::{TaskContext, TaskError, TaskKind, forecast, replacements};
+use super::{TaskContext, TaskError, TaskKind, finalizers, forecast, replacements};
 use crate::base::sync::heavy;
+use crate::objects::kinds::Wave;
 use crate::objects::{Manner, generated, kinds};
 
 pub(super) struct RemovalKind;
@@ -24,17 +26,18 @@ impl TaskKind for RemovalKind {
         match step {
             Removal::Objects => {
                 warn_of_unfinished_adoption(context);
-                let mut objects = unwanted(context);
-                objects.retain(|object| {
-                    !kinds::is_container(&object.key()) && !waits_for_the_data(context, object)
-                });
+                let mut objects = ordinary_objects(context);
                 if !uninstalls(context) {
                     replacements::spare_the_needed(context, &mut objects).await?;
+                }
+                if !objects.is_empty() && must_outlast_the_children(context).await? {
+                    objects.retain(|object| kinds::wave(&object.key()) >= Wave::Custom);
                 }
                 remove(context, objects, manner(context)).await
             }
             Removal::Children => {
                 remove_children(context).await?;
+                remove_what_outlasted_the_children(context).await?;
                 report_what_children_left_earlier(context).await
             }
             Removal::Namespaces => {
@@ -100,6 +103,33 @@ fn unwanted(context: &TaskContext) -> Vec<ObjectRef> {
     objects
 }
 
+/// Those that need not wait for the last step.
+fn ordinary_objects(context: &TaskContext) -> Vec<ObjectRef> {
+    let mut objects = unwanted(context);
+    objects.retain(|object| !kinds::is_container(&object.key()) && !waits_for_the_data(context, object));
+    objects
+}
+
+async fn must_outlast_the_children(context: &TaskContext) -> Result<bool, TaskError> {
+    let assignment = &context.assignment;
+    let head = &assignment.instance.head;
+    let leaving = match manner(context) {
+        Manner::Unmark => return Ok(false),
+        Manner::Uninstall { .. } => head.children.clone(),
+        _ => head.dropped_children(assignment.spec()).into_iter().collect(),
+    };
+    finalizers::any_is_held(context, leaving).await
+}
+
+/// The first step has either removed each ordinary object, or reported it as kept, or left it for now.
+async fn remove_what_outlasted_the_children(context: &TaskContext) -> Result<(), TaskError> {
+    let kept: BTreeSet<_> =
+        forecast::kept_so_far(context, &context.latest()).iter().map(ObjectRef::key).collect();
+    let mut objects = ordinary_objects(context);
+    objects.retain(|object| !kept.contains(&object.key()));
+    remove(context, objects, manner(context)).await
+}
+
 /// Whether the object holds generated values that an uninstall must keep if it keeps any data.
 fn waits_for_the_data(context: &TaskContext, object: &ObjectRef) -> bool {
     let key = object.key();
@@ -119,7 +149,7 @@ async fn remove(context: &TaskContext, objects: Vec<ObjectRef>, manner: Manner) 
     Ok(context.objects()?.remove(objects, manner).await?)
 }
 
-/// Newest first, and one at a time: a later child may need an earlier one in order to clean up.
+/// One at a time, since a child may need another in order to clean up.
 async fn remove_children(context: &TaskContext) -> Result<(), TaskError> {
     let assignment = &context.assignment;
     let head = &assignment.instance.head;
@@ -127,7 +157,7 @@ async fn remove_children(context: &TaskContext) -> Result<(), TaskError> {
     let Permissions { purge, skip_cleanup, keep_objects, take_ownership, .. } = assignment.record.permissions;
     let permissions =
         Permissions { purge, skip_cleanup, keep_objects, take_ownership, ..Permissions::default() };
-    for name in head.children.iter().rev() {
+    for name in &finalizers::children_in_order(context).await? {
         let child = head.id.sibling(name);
         let leaves = uninstalls(context) || dropped.contains(name);
         let purpose = if leaves { "uninstall" } else { "prune" };

@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::{Kinds, TaskError};
 use crate::base::cluster::Cluster;
+use crate::base::logs::Crash;
 use crate::base::sync::Spawner;
 use crate::objects::{Coordination, Owner, Watches};
 
@@ -28,6 +29,8 @@ pub(crate) struct Toolbox {
     pub owner_of: Option<OwnerOf>,
     pub store_location: Option<String>,
     pub pipe_image: String,
+    /// Where the logs of failing containers go.
+    pub crashes: tokio::sync::broadcast::Sender<Crash>,
     /// The engine is a copy that waits for nothing, retries nothing and runs no custom task.
     pub previews: bool,
 }

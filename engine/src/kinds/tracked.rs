@@ -11,7 +11,7 @@ use phaseline_plans::names::ObjectRef;
 use serde_json::Value;
 use tokio_util::task::TaskTracker;
 
-use crate::base::cluster::{Applied, Cluster, ClusterError, Scope, Served, WatchEvent};
+use crate::base::cluster::{Applied, Cluster, ClusterError, LogPart, Scope, Served, WatchEvent};
 use crate::base::sync::Spawner;
 
 pub(super) struct TrackedCluster {
@@ -111,5 +111,17 @@ impl Cluster for TrackedCluster {
         limit: usize,
     ) -> Result<Vec<u8>, ClusterError> {
         self.cluster.read_file(pod, container, path, limit).await
+    }
+
+    async fn has_status(&self, scope: &Scope) -> Result<bool, ClusterError> {
+        self.cluster.has_status(scope).await
+    }
+
+    async fn events(&self, object: &ObjectRef) -> Result<Vec<Value>, ClusterError> {
+        self.cluster.events(object).await
+    }
+
+    async fn log(&self, pod: &ObjectRef, part: &LogPart) -> Result<String, ClusterError> {
+        self.cluster.log(pod, part).await
     }
 }

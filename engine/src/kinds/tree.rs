@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use phaseline_plans::instance::Instance;
 
 use super::{TaskContext, TaskError};
+use crate::objects::Kin;
 
 /// These children of the instance, and all their descendants.
 pub(super) async fn descendants(
@@ -29,18 +30,31 @@ pub(super) async fn relatives(context: &TaskContext) -> Result<Vec<Instance>, Ta
     let id = context.instance();
     let Some(root) = context.assignment.instance.head.lineage.first() else { return Ok(Vec::new()) };
     let mut seen = BTreeSet::from([id.name.clone()]);
-    let mut open = vec![root.clone()];
+    let mut open = vec![(None, root.clone())];
     let mut relatives = Vec::new();
-    while let Some(name) = open.pop() {
+    while let Some((parent, name)) = open.pop() {
         if !seen.insert(name.clone()) {
             continue;
         }
-        if let Some(relative) =
-            context.family.snapshot(&id.sibling(&name)).await.map_err(TaskError::outage)?
-        {
-            open.extend(relative.head.children.iter().cloned());
+        let relative = context.family.snapshot(&id.sibling(&name)).await.map_err(TaskError::outage)?;
+        if let Some(relative) = relative.filter(|relative| relative.head.parent() == parent.as_deref()) {
+            open.extend(relative.head.children.iter().map(|child| (Some(name.clone()), child.clone())));
             relatives.push(relative);
         }
     }
     Ok(relatives)
+}
+
+/// The whole tree, this instance included.
+pub(super) async fn kin(context: &TaskContext) -> Result<Kin, TaskError> {
+    let latest = context.latest();
+    let mut members = relatives(context).await?;
+    members.extend(descendants(context, latest.head.children.clone()).await?);
+    members.push(latest);
+    let mut kin = Kin::default();
+    for Instance { head, inventory, .. } in members {
+        kin.names.extend(head.spec().tree.family(&head.id).into_iter().map(|(member, _)| member.name));
+        kin.inventories.push(inventory);
+    }
+    Ok(kin)
 }

@@ -8,7 +8,9 @@ use phaseline_plans::names::{ObjectKey, ObjectRef};
 use serde_json::Value;
 
 use super::kinds::{self, Wave};
-use super::{Awaited, CALLS_AT_ONCE, Objects, Owner, Repetition, claims, labels, locate, marks, restart};
+use super::{
+    Awaited, CALLS_AT_ONCE, Objects, Owner, Repetition, claims, labels, locate, marks, operated, restart,
+};
 use crate::base::cluster::{Cluster, ClusterError, Scope};
 
 #[derive(Clone, Copy, Default)]
@@ -31,6 +33,8 @@ pub enum Takeover {
 pub(super) struct Prepared {
     pub manifest: Value,
     pub hash: String,
+    /// An autoscaler for it is among the manifests that it is applied with.
+    pub comes_with_autoscaler: bool,
 }
 
 impl Prepared {
@@ -43,7 +47,7 @@ impl Prepared {
         let mut manifest = locate::manifest(cluster, &owner.id.namespace, manifest, warn).await?;
         labels::tidy(&mut manifest);
         labels::add(&mut manifest, &owner.operator, &owner.id.name);
-        Ok(Self { hash: marks::hash(&manifest), manifest })
+        Ok(Self { hash: marks::hash(&manifest), manifest, comes_with_autoscaler: false })
     }
 }
 
@@ -54,7 +58,8 @@ impl Objects<'_> {
         mut manifests: Vec<Value>,
         options: ApplyOptions,
     ) -> Result<Vec<Awaited>, ClusterError> {
-        // Of two manifests for one object, the later stands.
+        // A request with two manifests for one object is refused, but release 0.1 may have recorded one.
+        // The later manifest then stands.
         let mut keys = BTreeSet::new();
         manifests.reverse();
         manifests.retain(|manifest| keys.insert(ObjectKey::of(manifest)));
@@ -87,8 +92,10 @@ impl Objects<'_> {
         let inventory = self.journal.inventory();
         let mut waves = BTreeMap::<Wave, (Vec<Prepared>, Vec<Recorded>)>::new();
         let mut beforehand = Vec::new();
+        let autoscaled: BTreeSet<_> = manifests.iter().filter_map(operated::target).collect();
         for manifest in manifests {
-            let prepared = self.prepare(manifest).await?;
+            let mut prepared = self.prepare(manifest).await?;
+            prepared.comes_with_autoscaler = autoscaled.contains(&ObjectKey::of(&prepared.manifest));
             let entry = self.entry(&prepared, &inventory);
             let old = inventory.get(&entry.object.key());
             let (wave, afterwards) = waves.entry(kinds::wave(&entry.object.key())).or_default();
@@ -148,7 +155,11 @@ impl Objects<'_> {
     }
 
     /// What the inventory is to say once the manifest has been applied.
-    pub(super) fn entry(&self, Prepared { manifest, hash }: &Prepared, inventory: &Inventory) -> Recorded {
+    pub(super) fn entry(
+        &self,
+        Prepared { manifest, hash, .. }: &Prepared,
+        inventory: &Inventory,
+    ) -> Recorded {
         let mut entry = Recorded::new(ObjectRef::of(manifest), self.author.name);
         let consumed = restart::consumed(manifest);
         entry.consumes = (!consumed.is_empty()).then_some((self.author.run, consumed));

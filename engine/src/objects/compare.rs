@@ -4,7 +4,7 @@ use phaseline_plans::names::ObjectRef;
 use serde_json::Value;
 
 use super::apply::Prepared;
-use super::{Owner, locate, put, restart, shown};
+use super::{Owner, locate, operated, put, restart, shown};
 use crate::base::cluster::{Cluster, ClusterError};
 use crate::base::json::{set, uid};
 
@@ -46,6 +46,8 @@ pub async fn difference(
     live: Value,
 ) -> Result<Option<[Option<Value>; 2]>, ClusterError> {
     put::respect(owner, &live, &mut manifest);
+    operated::drop_placeholders(&mut manifest);
+    operated::keep_replicas(cluster, &mut manifest, &live, false).await?;
     if let Some(hash) = restart::present_hash(&live) {
         set(&mut manifest, "/spec/template/metadata/annotations", restart::HASH, hash);
     }

@@ -9,13 +9,16 @@ use crate::base::cluster::{ClusterError, Scope};
 use crate::base::json::{annotation, is_terminating, label, name};
 
 impl Objects<'_> {
-    /// Why a Namespace or a CRD must not be deleted, if it holds what is not ours to delete, or if
+    /// Why a Namespace, a CRD or a volume must not be deleted, if it holds what is not ours to delete, or if
     /// that cannot be known. Unless it is a `purge`, our own objects that are to be kept count too.
     pub(super) async fn reason_to_keep(
         &self,
         container: &Value,
         purge: bool,
     ) -> Result<Option<String>, ClusterError> {
+        if kinds::is_volume(&ObjectKey::of(container)) {
+            return self.reason_to_keep_volume(container).await;
+        }
         let contents = match kinds::is_namespace(&ObjectKey::of(container)) {
             true => self.in_the_namespace(name(container)).await,
             false => self.of_the_definition(container).await,

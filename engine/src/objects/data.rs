@@ -1,5 +1,5 @@
 //! Finds the objects that hold data, which a removal without `--purge` spares. It changes nothing.
-//! Namespaces and CRDs never count here, since no generated value locks them.
+//! Namespaces and CRDs never count here, since no generated value locks them. A volume counts through its claim.
 
 use std::collections::BTreeSet;
 

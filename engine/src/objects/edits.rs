@@ -89,6 +89,20 @@ fn first_difference(wanted: &Value, live: &Value) -> Option<String> {
     }
 }
 
+/// Where `wanted` first differs from `live`, as a path such as `[0].spec.resources.requests.storage`.
+/// The server may have added items to a list, and fields to a map.
+pub fn deepest_difference(wanted: &Value, live: &Value) -> Option<String> {
+    match (wanted, live) {
+        (Value::Object(fields), Value::Object(_)) => fields.iter().find_map(|(field, wanted)| {
+            Some(format!(".{field}{}", deepest_difference(wanted, &live[field])?))
+        }),
+        (Value::Array(items), Value::Array(_)) => items.iter().enumerate().find_map(|(index, wanted)| {
+            Some(format!("[{index}]{}", deepest_difference(wanted, &live[index])?))
+        }),
+        _ => (!covers(live, wanted)).then(String::new),
+    }
+}
+
 /// As [`contains`], but the server also leaves out `false` and zero where they are the default.
 fn covers(live: &Value, wanted: &Value) -> bool {
     match (live, wanted) {

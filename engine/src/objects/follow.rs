@@ -59,6 +59,16 @@ impl<'a> Follower<'a> {
         }
     }
 
+    /// Asks the server itself, until it answers.
+    pub async fn read_despite_outages(&mut self) -> Result<Seen, ClusterError> {
+        loop {
+            match self.read().await? {
+                Seen::Outage(_) => tokio::time::sleep_until(self.read_at).await,
+                seen => return Ok(seen),
+            }
+        }
+    }
+
     async fn read(&mut self) -> Result<Seen, ClusterError> {
         let answer = self.cluster.get(&self.object).await;
         let asked = answer.as_ref().err().and_then(|error| error.retry_after).unwrap_or_default();

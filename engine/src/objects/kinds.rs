@@ -11,6 +11,8 @@ fn parts(key: &ObjectKey) -> (&str, &str) {
 pub enum Wave {
     /// Others cannot be applied until these are healthy.
     Foundation,
+    /// Deleted after the claims that are bound to them.
+    Volume,
     Configuration,
     Binding,
     Workload,
@@ -23,6 +25,7 @@ pub enum Wave {
 pub fn wave(key: &ObjectKey) -> Wave {
     match parts(key) {
         ("", "Namespace") | ("apiextensions.k8s.io", _) => Wave::Foundation,
+        ("", "PersistentVolume") => Wave::Volume,
         ("", "Service") | ("rbac.authorization.k8s.io", "RoleBinding" | "ClusterRoleBinding") => {
             Wave::Binding
         }
@@ -52,9 +55,31 @@ pub fn rolls(key: &ObjectKey) -> bool {
     matches!(parts(key), ("apps", "Deployment" | "StatefulSet" | "DaemonSet"))
 }
 
+/// Whether an autoscaler can scale it, even if its manifest has no `replicas`.
+pub fn scales(key: &ObjectKey) -> bool {
+    matches!(parts(key), ("apps", "Deployment" | "StatefulSet" | "ReplicaSet"))
+}
+
 /// Whether its health is part of the instance's, long after it was applied.
 pub fn is_serving(key: &ObjectKey) -> bool {
     rolls(key) || matches!(parts(key), ("apps", "ReplicaSet") | ("", "Pod" | "Service"))
+}
+
+/// Whether the kind may come from a CRD. A few rare kinds of Kubernetes' own count too.
+pub fn is_custom(key: &ObjectKey) -> bool {
+    wave(key) == Wave::Custom
+}
+
+pub fn is_definition(key: &ObjectKey) -> bool {
+    parts(key) == ("apiextensions.k8s.io", "CustomResourceDefinition")
+}
+
+pub fn is_volume(key: &ObjectKey) -> bool {
+    wave(key) == Wave::Volume
+}
+
+pub fn is_pod(key: &ObjectKey) -> bool {
+    parts(key) == ("", "Pod")
 }
 
 pub fn is_job(key: &ObjectKey) -> bool {
@@ -77,9 +102,10 @@ pub fn is_configuration(key: &ObjectKey) -> bool {
     matches!(parts(key), ("", "ConfigMap" | "Secret"))
 }
 
-/// Whether deleting it deletes other objects: those in a Namespace, or those of a CRD's kind.
+/// Whether other objects cannot outlast it: those in a Namespace, those of a CRD's kind, or the claim that
+/// is bound to a PersistentVolume.
 pub fn is_container(key: &ObjectKey) -> bool {
-    wave(key) == Wave::Foundation
+    matches!(wave(key), Wave::Foundation | Wave::Volume)
 }
 
 /// Whether deleting it takes data with it that no plan can bring back.

@@ -40,10 +40,12 @@ pub fn add(object: &mut Value, operator: &str, instance: &str) {
     let key = ObjectKey::of(object);
     for (label, value) in [WATCHED_LABEL, (OPERATOR, operator), (INSTANCE, instance)] {
         set(object, "/metadata/labels", label, value);
-        // A pod must go on matching a selector that gives the label another value.
-        let selected = !object["spec"]["selector"]["matchLabels"][label].is_null();
-        if !selected && let Some(template) = kinds::pod_template(&key).and_then(|at| object.pointer_mut(at)) {
-            set(template, "/metadata/labels", label, value);
+        let is_selected = !object["spec"]["selector"]["matchLabels"][label].is_null();
+        if let Some(template) = kinds::pod_template(&key).and_then(|at| object.pointer_mut(at)) {
+            // A pod must go on matching a selector that gives the label another value.
+            if !is_selected || template["metadata"]["labels"][label].is_null() {
+                set(template, "/metadata/labels", label, value);
+            }
         }
         if kinds::is_stateful_set(&key) {
             for claim in items_mut(object, CLAIM_TEMPLATES).iter_mut() {

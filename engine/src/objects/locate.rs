@@ -1,6 +1,7 @@
 //! Finds how the cluster serves an object's kind, and so where the object lives.
 
 use phaseline_plans::names::{ObjectRef, text};
+use phaseline_plans::verify::removed;
 use serde_json::Value;
 
 use super::translate::translate;
@@ -21,13 +22,7 @@ pub async fn manifest(
     let served = match cluster.kind(group, Some(version), kind).await? {
         Some(served) => served,
         None => {
-            let unknown = || {
-                ClusterError::new(
-                    ClusterErrorKind::MayClear,
-                    format!("the cluster has no kind {kind} in {old}"),
-                )
-                .about(&written)
-            };
+            let unknown = || missing_kind(&written).about(&written);
             let served = cluster.kind(&written.key().group, None, kind).await?.ok_or_else(unknown)?;
             let new = &served.api_version;
             let untranslatable = |why| {
@@ -48,6 +43,17 @@ pub async fn manifest(
         set(&mut object, "/metadata", "namespace", own);
     }
     Ok(object)
+}
+
+/// A CRD may yet bring the kind, unless Kubernetes has removed it or its group is one that no CRD can have.
+fn missing_kind(ObjectRef { api_version, kind, .. }: &ObjectRef) -> ClusterError {
+    let message = format!("the cluster has no kind {kind} in {api_version}");
+    let group = api_version.split_once('/').map_or("", |(group, _)| group);
+    match removed::warning(api_version, kind) {
+        Some(removal) => ClusterError::fatal(format!("{message}: {removal}")),
+        None if group.contains('.') => ClusterError::new(ClusterErrorKind::MayClear, message),
+        None => ClusterError::fatal(message),
+    }
 }
 
 /// Where the object would be now; `None` if the cluster does not have its kind.

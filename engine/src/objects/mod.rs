@@ -10,23 +10,34 @@ pub mod compare;
 mod contents;
 pub mod data;
 mod edits;
+pub mod explain;
 mod follow;
 pub mod generated;
+mod gone;
 pub mod health;
+mod immutable;
+mod inquiry;
 pub mod kinds;
 mod labels;
 mod locate;
+mod managers;
 mod marks;
 mod once;
+mod operated;
 mod overwritten;
 pub mod predecessor;
 mod put;
+mod reasons;
 mod references;
 mod remove;
 mod restart;
 pub mod shown;
 mod stuck;
 mod translate;
+mod ttl;
+pub mod twins;
+mod verdict;
+mod volumes;
 mod wait;
 mod watches;
 
@@ -44,9 +55,11 @@ pub use self::claims::LabelledClaim;
 pub use self::marks::{Hold, Owner};
 pub use self::once::Repetition;
 pub use self::remove::Manner;
+pub use self::restart::Kin;
 pub use self::wait::Awaited;
 pub use self::watches::Watches;
 use crate::base::cluster::{Cluster, ClusterError, ClusterErrorKind};
+use crate::base::logs::ContainerLog;
 use crate::base::sync::lock;
 
 /// How many calls one verb has in flight.
@@ -92,6 +105,15 @@ pub trait Journal: Send + Sync {
 
     /// Shows why the work waits.
     fn waiting(&self, reason: String);
+
+    /// Whether anybody would see a container's log, so that it is worth fetching.
+    fn has_a_reader_of_logs(&self) -> bool;
+
+    /// Hands a log to those readers, and stores none of it.
+    fn show_log(&self, log: ContainerLog);
+
+    /// The instances of the owner's tree.
+    async fn kin(&self) -> Result<Kin, ClusterError>;
 
     /// Says that every write has been acknowledged, and that only waiting remains.
     fn written(&self);

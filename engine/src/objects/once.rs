@@ -58,6 +58,7 @@ impl Objects<'_> {
     }
 
     /// Deletes those of the objects that this run made and that still work, and waits for their pods.
+    /// Nobody waits for the others any more, so they are free to remove themselves.
     pub async fn abandon(&self, objects: Vec<ObjectRef>, repetition: Repetition) -> Result<(), ClusterError> {
         let mut going = Vec::new();
         for object in objects {
@@ -68,6 +69,8 @@ impl Objects<'_> {
             if self.owner.hold(&live) == Hold::Ours && is_this_runs && is_working {
                 self.cluster.delete(&object, uid(&live), None).await?;
                 going.push(live);
+            } else if self.owner.hold(&live) == Hold::Ours {
+                self.release_job(&live).await?;
             }
         }
         self.until_gone(going).await

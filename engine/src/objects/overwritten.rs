@@ -15,7 +15,7 @@ use crate::base::json::{annotate, annotation, contains, uid, version};
 /// Its value is the resource version of the last edit that was overwritten, or [`MADE_AGAIN`].
 pub const ANNOTATION: &str = "phaseline.dev/overwritten-edit";
 const MADE_AGAIN: &str = "made-again";
-const DATA_FIELDS: [&str; 2] = ["data", "binaryData"];
+pub(super) const DATA_FIELDS: [&str; 2] = ["data", "binaryData"];
 
 impl Objects<'_> {
     /// Gives the manifest the annotation that it is due. `was_applied` tells that this same manifest
@@ -63,6 +63,10 @@ pub(super) fn part_of_hash(live: &Value) -> Option<String> {
 fn seems_edited(manifest: &Value, live: &Value, was_applied: bool) -> bool {
     let mut differing = DATA_FIELDS.into_iter().filter(|field| !contains(&live[field], &manifest[field]));
     differing.any(|field| was_applied || has_another_manager(live, field))
+}
+
+pub(super) fn has_data_of_others(live: &Value) -> bool {
+    DATA_FIELDS.into_iter().any(|field| has_another_manager(live, field))
 }
 
 fn has_another_manager(live: &Value, field: &str) -> bool {

@@ -5,11 +5,13 @@ use phaseline_plans::names::ObjectRef;
 use serde_json::Value;
 
 use super::apply::Prepared;
+use super::health::custom::has_status;
+use super::health::{Health, health};
 use super::{
-    ApplyOptions, Awaited, Hold, Objects, Owner, Takeover, despite_conflicts, edits, kinds, labels, marks,
-    restart,
+    ApplyOptions, Awaited, Hold, Objects, Owner, Repetition, Takeover, despite_conflicts, edits, immutable,
+    kinds, labels, marks, operated, restart, ttl,
 };
-use crate::base::cluster::ClusterError;
+use crate::base::cluster::{ClusterError, Scope};
 use crate::base::json::{annotate, annotation, contains, is_terminating, set, uid};
 
 struct Put<'a> {
@@ -17,6 +19,19 @@ struct Put<'a> {
     object: &'a ObjectRef,
     prepared: &'a Prepared,
     options: ApplyOptions,
+}
+
+/// An object that is as its manifest says.
+struct Written {
+    live: Value,
+    /// It was there already, with another spec.
+    has_new_spec: bool,
+}
+
+impl From<Value> for Written {
+    fn from(live: Value) -> Self {
+        Self { live, has_new_spec: false }
+    }
 }
 
 impl Objects<'_> {
@@ -35,14 +50,22 @@ impl Objects<'_> {
             false => Some(self.coordination.begin_write(&key).await),
         };
         let put = Put { objects: self, object: &object, prepared: &prepared, options };
-        let live = put.until_settled(seen).await.map_err(|error| error.about(&object))?;
-        let spec = prepared.manifest.get_mut("spec").map(Value::take).unwrap_or_default();
-        Ok(Awaited { live, spec, writes: self.coordination.writes_begun(&key) })
+        let Written { live, has_new_spec } =
+            put.until_settled(seen).await.map_err(|error| error.about(&object))?;
+        let may_get_a_status = kinds::is_custom(&key) && !has_status(&live) && put.is_new_in_this_run();
+        Ok(Awaited {
+            expects_status: may_get_a_status && self.cluster.has_status(&Scope::of(&object)).await?,
+            must_not_crash: options.repetition == Repetition::EveryRound,
+            spec: prepared.manifest.get_mut("spec").map(Value::take).unwrap_or_default(),
+            writes: self.coordination.writes_begun(&key),
+            live,
+            has_new_spec,
+        })
     }
 }
 
 impl Put<'_> {
-    async fn until_settled(&self, seen: Option<Value>) -> Result<Value, ClusterError> {
+    async fn until_settled(&self, seen: Option<Value>) -> Result<Written, ClusterError> {
         // Whatever is to be changed or deleted is looked at afresh.
         let mut seen = seen.filter(|live| self.is_unchanged(live) && !self.runs_once());
         // What is new to the inventory is most likely new to the cluster, and creating it cannot
@@ -51,25 +74,53 @@ impl Put<'_> {
         despite_conflicts(|| self.attempt(seen.take(), std::mem::replace(&mut look, true))).await
     }
 
-    async fn attempt(&self, seen: Option<Value>, look: bool) -> Result<Value, ClusterError> {
+    async fn attempt(&self, seen: Option<Value>, look: bool) -> Result<Written, ClusterError> {
         let objects = self.objects;
         let live = match seen {
             None if look => objects.cluster.get(self.object).await?,
             seen => seen,
         };
-        let Some(live) = live else { return self.write(None).await };
-        if !is_terminating(&live) {
+        let Some(live) = live else { return self.create().await };
+        // A Job that is being deleted still tells its outcome, if we hold it.
+        if !is_terminating(&live) || (ttl::is_held(&live) && !matches!(health(&live), Health::Waiting(_))) {
             self.check_ownership(&live)?;
-            if !self.runs_once() {
-                return self.write(Some(live)).await;
-            }
-            if self.is_unchanged(&live) && objects.may_reuse(&live, self.options.repetition) {
-                return self.reuse(live).await;
+            if self.runs_once() {
+                if self.is_unchanged(&live) && objects.may_reuse(&live, self.options.repetition) {
+                    return self.reuse(live).await.map(Written::from);
+                }
+            } else if let Some(written) = self.change(&live).await? {
+                return Ok(written);
             }
             objects.cluster.delete(self.object, uid(&live), None).await?;
         }
         objects.until_gone(vec![live]).await?;
-        self.write(None).await
+        self.create().await
+    }
+
+    async fn create(&self) -> Result<Written, ClusterError> {
+        self.write(None).await.map(Written::from)
+    }
+
+    /// `None` if the object cannot be changed in place, and is to be replaced.
+    async fn change(&self, before: &Value) -> Result<Option<Written>, ClusterError> {
+        let refusal = match self.write(Some(before)).await {
+            Ok(live) => {
+                let has_new_spec = live["metadata"]["generation"] != before["metadata"]["generation"];
+                return Ok(Some(Written { live, has_new_spec }));
+            }
+            Err(error) if immutable::is_refusal(&error) => error,
+            Err(error) => return Err(error),
+        };
+        let manifest = &self.prepared.manifest;
+        if !self.objects.may_replace(manifest, before, &self.manager()).await? {
+            return Err(immutable::advise(refusal, manifest, before));
+        }
+        self.objects.warn(format!("{} is replaced, since it cannot be changed in place", self.object));
+        Ok(None)
+    }
+
+    fn manager(&self) -> String {
+        self.objects.owner.field_manager(self.object.namespace.is_some())
     }
 
     fn runs_once(&self) -> bool {
@@ -127,40 +178,59 @@ impl Put<'_> {
         objects.cluster.patch(self.object, &patch).await
     }
 
-    async fn write(&self, live: Option<Value>) -> Result<Value, ClusterError> {
+    /// The package's manifest with our bookkeeping, and with what must stay as it is on the `live` object.
+    async fn manifest_for(&self, live: Option<&Value>) -> Result<Value, ClusterError> {
         let objects = self.objects;
         let mut manifest = self.prepared.manifest.clone();
+        operated::drop_placeholders(&mut manifest);
+        if let Some(live) = live {
+            let comes_with_autoscaler = self.prepared.comes_with_autoscaler;
+            operated::keep_replicas(objects.cluster, &mut manifest, live, comes_with_autoscaler).await?;
+        }
         if self.runs_once() {
             objects.stamp_run(&mut manifest);
+            ttl::hold(&mut manifest);
         }
         objects.owner.mark(&mut manifest, &self.prepared.hash);
         if !self.options.outlive {
-            objects.add_reference(&mut manifest, live.as_ref()).await?;
+            objects.add_reference(&mut manifest, live).await?;
         }
-        let is_shared = live.as_ref().is_some_and(|live| respect(&objects.owner, live, &mut manifest));
-        let unchanged = live.as_ref().filter(|live| self.is_unchanged(live));
-        let keeps_its_place = if is_shared { live.as_ref() } else { unchanged };
+        let is_shared = live.is_some_and(|live| respect(&objects.owner, live, &mut manifest));
+        let unchanged = live.filter(|live| self.is_unchanged(live));
+        let keeps_its_place = if is_shared { live } else { unchanged };
         labels::add_place(&mut manifest, objects.author.place, keeps_its_place);
         if kinds::is_configuration(&self.object.key()) {
-            match &live {
+            match live {
                 Some(live) => objects.note_overwritten_edit(&mut manifest, live, unchanged.is_some()).await?,
                 None => objects.note_undone_deletion(&mut manifest),
             }
+            restart::note_changed_data(&mut manifest, live, unchanged.is_some());
         }
+        Ok(manifest)
+    }
+
+    async fn write(&self, live: Option<&Value>) -> Result<Value, ClusterError> {
+        let objects = self.objects;
+        let mut manifest = self.manifest_for(live).await?;
 
         // While the guard is held, the hash stays right or is corrected just afterwards.
         let mut _steady = None;
         if kinds::rolls(&self.object.key()) {
             _steady = Some(objects.coordination.hashes.read().await);
-            if let Some(hash) = objects.due_hash(&manifest, live.as_ref()).await? {
+            if let Some(hash) = objects.due_hash(&manifest, live).await? {
                 set(&mut manifest, "/spec/template/metadata/annotations", restart::HASH, hash);
             }
         }
-        if let Some(live) = unchanged.filter(|live| contains(live, &manifest)) {
-            return self.evict_other_owners(live.clone()).await;
+        let manager = self.manager();
+        if let Some(live) = live {
+            if self.is_unchanged(live) && contains(live, &manifest) {
+                return self.evict_other_owners(live.clone()).await;
+            }
+            let takes_over = self.options.takeover == Takeover::Any && !objects.owner.may_change(live);
+            objects.succeed_earlier_managers(&manifest, live, &manager, takes_over).await?;
         }
-        let manager = objects.owner.field_manager(self.object.namespace.is_some());
-        let applied = objects.cluster.apply(&manifest, &manager, live.as_ref().map(uid)).await?;
+        operated::note_replicas(&mut manifest, &self.prepared.manifest);
+        let applied = objects.cluster.apply(&manifest, &manager, live.map(uid)).await?;
         for path in applied.dropped {
             objects.warn(format!(
                 "{}: the cluster does not know the field {path}, so it was left out",

@@ -9,7 +9,7 @@ use phaseline_plans::names::{ObjectKey, ObjectRef};
 use serde_json::Value;
 
 use super::kinds::{self, Wave};
-use super::{CALLS_AT_ONCE, Hold, Objects, claims, despite_conflicts, locate, marks};
+use super::{CALLS_AT_ONCE, Hold, Objects, claims, despite_conflicts, locate, marks, ttl};
 use crate::base::cluster::ClusterError;
 use crate::base::json::{annotation, is_terminating, uid, version};
 
@@ -178,6 +178,7 @@ impl Objects<'_> {
     async fn unmark(&self, object: &ObjectRef, live: &Value) -> Result<Fate, ClusterError> {
         let mut patch = marks::empty_patch(live);
         self.owner.unmark(&mut patch, live);
+        ttl::release(&mut patch, live);
         self.drop_reference(&mut patch, live).await?;
         self.cluster.patch(object, &patch).await?;
         Ok(Fate::Absent)
@@ -187,6 +188,7 @@ impl Objects<'_> {
     async fn spare(&self, object: &ObjectRef, live: &Value, manner: Manner) -> Result<Fate, ClusterError> {
         let mut patch = marks::empty_patch(live);
         self.drop_reference(&mut patch, live).await?;
+        ttl::release(&mut patch, live);
         if matches!(manner, Manner::Uninstall { .. } | Manner::Bequeath)
             && self.owner.hold(live) == Hold::Ours
         {

@@ -1,18 +1,21 @@
 //! Restarts pods when a ConfigMap or Secret that they consume changes, through a hash of those in
 //! the pod template. Only their data and the note of an
-//! [overwritten edit](overwritten) go into the hash, so a new label restarts nothing.
+//! [overwritten edit](overwritten) go into the hash, so a new label restarts nothing. Only those of the
+//! instance's own tree count, so a Secret that somebody else rotates restarts nothing either.
 
 use std::collections::BTreeSet;
 
+use phaseline_plans::instance::Inventory;
 use phaseline_plans::names::{ObjectKey, ObjectRef, items, text};
 use phaseline_plans::package::digest;
 use serde_json::{Value, json};
 
 use super::marks::{Hold, Owner};
+use super::overwritten::DATA_FIELDS;
 use super::wait::Awaited;
-use super::{Objects, despite_conflicts, kinds, overwritten};
-use crate::base::cluster::ClusterError;
-use crate::base::json::{annotation, version};
+use super::{Objects, despite_conflicts, kinds, labels, overwritten};
+use crate::base::cluster::{ClusterError, ClusterErrorKind};
+use crate::base::json::{annotate, annotation, contains, label, version};
 
 pub const HASH: &str = "kudo.dev/dependencies-hash";
 /// On an adopted workload: `OURS=THEIRS`, two hashes of the data that its pods had at that time.
@@ -20,6 +23,9 @@ pub const ADOPTED: &str = "phaseline.dev/adopted-hash";
 /// Names the work that last restarted a workload. It is written along with the hash, so that any
 /// later attempt at that work knows that it still has this rollout to wait for.
 pub const RESTARTED_FOR: &str = "phaseline.dev/restarted-for";
+/// On a ConfigMap or Secret whose data has been written since release 0.1. That release also hashed the
+/// objects of others, so a hash of its making cannot be checked. It holds until such data is written.
+pub const DATA_CHANGED: &str = "phaseline.dev/data-changed";
 const SKIP: &str = "kudo.dev/skip-hash-calculation";
 
 /// What the pods of a rolling workload read.
@@ -73,21 +79,73 @@ pub(super) fn present_hash(workload: &Value) -> Option<&str> {
     annotation(&workload["spec"]["template"], HASH)
 }
 
+/// Gives the manifest of a ConfigMap or a Secret the annotation [`DATA_CHANGED`], if it is due.
+/// `was_applied` tells that this same manifest is the last that we applied to the `live` object.
+pub(super) fn note_changed_data(manifest: &mut Value, live: Option<&Value>, was_applied: bool) {
+    let is_due = live.is_none_or(|live| {
+        let differs = |field: &str| {
+            !contains(&live[field], &manifest[field]) || !contains(&manifest[field], &live[field])
+        };
+        annotation(live, DATA_CHANGED).is_some() || (!was_applied && DATA_FIELDS.into_iter().any(differs))
+    });
+    if is_due {
+        annotate(manifest, DATA_CHANGED, "true");
+    }
+}
+
+/// The instances of one tree.
+#[derive(Default)]
+pub struct Kin {
+    /// Those that have yet to be installed are included.
+    pub names: BTreeSet<String>,
+    pub inventories: Vec<Inventory>,
+}
+
+/// What a workload's pods read.
+struct Consumed {
+    /// Of the tree's own objects; `None` if none counts.
+    hash: Option<String>,
+    /// Some object is another's or missing, and none of the tree's own has changed since release 0.1.
+    may_have_an_older_hash: bool,
+}
+
 impl Objects<'_> {
-    /// `None` if the workload consumes nothing that counts.
-    async fn hash_of_data(&self, workload: &Value) -> Result<Option<String>, ClusterError> {
+    async fn read_consumed(&self, workload: &Value) -> Result<Consumed, ClusterError> {
         let keys = consumed(workload);
-        let objects: Vec<_> = keys.iter().map(|key| self.in_namespace("v1", &key.kind, &key.name)).collect();
-        let live =
-            futures::future::try_join_all(objects.iter().map(|object| self.cluster.get(object))).await?;
+        let own = futures::future::try_join_all(keys.iter().map(|key| self.read_if_own(key))).await?;
         let mut parts = Vec::new();
-        for (key, live) in keys.iter().zip(live) {
-            if let Some(live) = live.filter(|live| annotation(live, SKIP).is_none()) {
+        let mut has_changed = false;
+        for (key, live) in keys.iter().zip(&own) {
+            if let Some(live) = live.as_ref().filter(|live| annotation(live, SKIP).is_none()) {
+                let edit = overwritten::part_of_hash(live);
+                has_changed |= edit.is_some() || annotation(live, DATA_CHANGED).is_some();
                 parts.push(json!([key.to_string(), live["data"], live["binaryData"]]).to_string());
-                parts.extend(overwritten::part_of_hash(&live));
+                parts.extend(edit);
             }
         }
-        Ok((!parts.is_empty()).then(|| digest(parts)[..32].to_owned()))
+        Ok(Consumed {
+            hash: (!parts.is_empty()).then(|| digest(parts)[..32].to_owned()),
+            may_have_an_older_hash: !has_changed && own.contains(&None),
+        })
+    }
+
+    /// The object, if it is labelled for an instance of the tree. The label is there before an adoption
+    /// has entered the object in any inventory. Another's object may be one that we are not allowed to read.
+    async fn read_if_own(&self, key: &ObjectKey) -> Result<Option<Value>, ClusterError> {
+        let live = match self.cluster.get(&self.in_namespace("v1", &key.kind, &key.name)).await {
+            Err(error) if error.kind == ClusterErrorKind::MayClear => {
+                let is_recorded =
+                    self.journal.kin().await?.inventories.iter().any(|it| it.get(key).is_some());
+                return if is_recorded { Err(error) } else { Ok(None) };
+            }
+            answer => answer?,
+        };
+        let is_own = match live.as_ref().and_then(|live| label(live, labels::INSTANCE)) {
+            Some(instance) if instance == self.owner.id.name => true,
+            Some(instance) => self.journal.kin().await?.names.contains(instance),
+            None => false,
+        };
+        Ok(live.filter(|_| is_own))
     }
 
     /// The hash that a workload's pod template should have now.
@@ -96,12 +154,16 @@ impl Objects<'_> {
         workload: &Value,
         live: Option<&Value>,
     ) -> Result<Option<String>, ClusterError> {
-        Ok(as_adopted(self.hash_of_data(workload).await?, live))
+        let consumed = self.read_consumed(workload).await?;
+        Ok(match live.and_then(present_hash) {
+            Some(present) if consumed.may_have_an_older_hash => Some(present.to_owned()),
+            _ => as_adopted(consumed.hash, live),
+        })
     }
 
     /// The value of [`ADOPTED`], with which our way of hashing restarts no pod by itself.
     pub(super) async fn hash_equivalence(&self, live: &Value) -> Result<String, ClusterError> {
-        let ours = self.hash_of_data(live).await?.unwrap_or_default();
+        let ours = self.read_consumed(live).await?.hash.unwrap_or_default();
         Ok(format!("{ours}={}", present_hash(live).unwrap_or("")))
     }
 

@@ -3,7 +3,7 @@
 use phaseline_plans::names::{ObjectKey, text};
 use serde_json::Value;
 
-use super::{kinds, labels, marks, once, overwritten, restart};
+use super::{kinds, labels, marks, once, operated, overwritten, restart, ttl};
 use crate::base::json::take;
 
 pub fn pair(mut pair: [Option<Value>; 2]) -> [Option<Value>; 2] {
@@ -39,16 +39,24 @@ pub fn pair(mut pair: [Option<Value>; 2]) -> [Option<Value>; 2] {
 
 fn drop_bookkeeping(object: &mut Value) {
     // kubectl's annotation holds the whole object once more, a Secret's data included.
-    const OTHERS: [&str; 6] = [
+    const OTHERS: [&str; 8] = [
         once::RUN,
         marks::PREEXISTING,
         restart::ADOPTED,
+        restart::DATA_CHANGED,
+        operated::APPLIED_REPLICAS,
         overwritten::ANNOTATION,
         restart::RESTARTED_FOR,
         "kubectl.kubernetes.io/last-applied-configuration",
     ];
     labels::tidy(object);
     take(object, "/metadata", "ownerReferences");
+    if let Some(Value::Array(finalizers)) = object.pointer_mut("/metadata/finalizers") {
+        finalizers.retain(|finalizer| finalizer != ttl::FINALIZER);
+        if finalizers.is_empty() {
+            take(object, "/metadata", "finalizers");
+        }
+    }
     if let Some(Value::Object(annotations)) = object.pointer_mut("/metadata/annotations") {
         annotations.retain(|key, _| {
             !marks::is_mark(key) && !labels::PLACE.contains(&&**key) && !OTHERS.contains(&&**key)

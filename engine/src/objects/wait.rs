@@ -1,24 +1,26 @@
-//! Waits until objects are healthy, or gone, and keeps the reason for the wait current.
+//! Waits until objects are healthy, and keeps the reason for the wait current.
 
-use std::collections::BTreeMap;
-use std::sync::Mutex;
+use std::sync::Arc;
 
 use futures::future::{OptionFuture, try_join_all};
-use phaseline_plans::names::{ObjectKey, ObjectRef, items};
+use phaseline_plans::names::{ObjectKey, ObjectRef};
 use serde_json::Value;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Duration, Instant, sleep_until};
 
 use super::follow::{Follower, Seen};
-use super::health::{Health, health};
+use super::health::custom::has_status;
+use super::inquiry::Inquiry;
+use super::reasons::Reasons;
 use super::stuck::StuckPods;
-use super::watches::Topic;
-use super::{Coordination, Journal, Objects, edits, kinds, labels, restart};
-use crate::base::cluster::{ClusterError, Scope};
-use crate::base::json::{label, uid};
+use super::verdict::{Verdict, has_a_malformed_image, judge};
+use super::watches::{Feed, Topic};
+use super::{Coordination, Objects, edits, explain, kinds, labels, restart, ttl};
+use crate::base::cluster::{ClusterError, ClusterErrorKind, Scope};
+use crate::base::json::{is_terminating, label, number};
 use crate::base::pods;
-use crate::base::sync::lock;
 
 /// An object that we have written, and whose health we wait for.
+#[derive(Default)]
 pub struct Awaited {
     /// As our write left it.
     pub(super) live: Value,
@@ -26,154 +28,193 @@ pub struct Awaited {
     pub(super) spec: Value,
     /// How many of this instance's writes to it had landed by then.
     pub(super) writes: u64,
+    /// Our write has changed the spec of an object that was there.
+    pub(super) has_new_spec: bool,
+    /// It is a new custom resource, of a kind to which a controller may give a status.
+    pub(super) expects_status: bool,
+    /// It is a Pipe's pod, which has failed if it keeps crashing.
+    pub(super) must_not_crash: bool,
 }
 
 impl Awaited {
     pub(super) fn restarted(live: Value, coordination: &Coordination) -> Self {
-        Self { writes: coordination.writes_ended(&ObjectKey::of(&live)), spec: Value::Null, live }
-    }
-}
-
-/// What each of several objects waits for. The first speaks for all.
-struct Reasons<'a> {
-    journal: &'a dyn Journal,
-    open: Mutex<BTreeMap<usize, Option<String>>>,
-}
-
-impl<'a> Reasons<'a> {
-    fn new(journal: &'a dyn Journal, objects: usize) -> Self {
-        Self { journal, open: Mutex::new((0..objects).map(|index| (index, None)).collect()) }
-    }
-
-    fn set(&self, index: usize, reason: Option<String>) {
-        let mut open = lock(&self.open);
-        match reason {
-            Some(reason) => open.insert(index, Some(reason)),
-            None => open.remove(&index),
-        };
-        match (open.values().next(), open.len()) {
-            (Some(Some(first)), 1) => self.journal.waiting(first.clone()),
-            (Some(Some(first)), count) => self.journal.waiting(format!("{first}; and {} more", count - 1)),
-            _ => {}
-        }
+        Self { writes: coordination.writes_ended(&ObjectKey::of(&live)), live, ..Self::default() }
     }
 }
 
 impl Objects<'_> {
     pub async fn until_healthy(&self, mut objects: Vec<Awaited>) -> Result<(), ClusterError> {
-        objects.retain(|awaited| self.waits_for_health && health(&awaited.live) != Health::Healthy);
-        let reasons = Reasons::new(self.journal, objects.len());
-        let waits =
-            objects.into_iter().enumerate().map(|(index, awaited)| self.healthy(&reasons, index, awaited));
-        try_join_all(waits).await.map(drop)
+        if !self.waits_for_health {
+            return Ok(());
+        }
+        let held_jobs: Vec<_> =
+            objects.iter().filter(|it| ttl::is_held(&it.live)).map(|it| it.live.clone()).collect();
+        objects.retain(|awaited| !matches!(judge(awaited, &awaited.live, Duration::ZERO), Verdict::Healthy));
+        // The controller that is to write a status may be among the others, and must be up first.
+        let (without_status, others) =
+            objects.into_iter().partition(|awaited| awaited.expects_status && !has_status(&awaited.live));
+        let outcome = match self.all_healthy(others).await {
+            Ok(()) => self.all_healthy(without_status).await,
+            failure => failure,
+        };
+        // After any other error the task is tried again, and must find its Jobs.
+        if outcome.as_ref().err().is_none_or(|error| error.kind == ClusterErrorKind::Fatal) {
+            let released = try_join_all(held_jobs.iter().map(|job| self.release_job(job))).await;
+            return outcome.and(released.map(drop));
+        }
+        outcome
     }
 
-    async fn healthy(
-        &self,
-        reasons: &Reasons<'_>,
-        index: usize,
-        awaited: Awaited,
-    ) -> Result<(), ClusterError> {
-        let mut follower = Follower::new(self, awaited.live.clone());
-        let object = follower.object.clone();
-        let mut feed = kinds::pod_template(&object.key()).map(|_| {
-            let instance = label(&awaited.live, labels::INSTANCE).unwrap_or(&self.owner.id.name);
-            let pods = Scope::new("v1", "Pod", Some(&self.owner.id.namespace));
-            self.watches.follow(pods, Topic::Instance(instance.to_owned()))
+    async fn all_healthy(&self, objects: Vec<Awaited>) -> Result<(), ClusterError> {
+        let reasons = &Reasons::new(self.journal, objects.len());
+        let waits = objects.into_iter().enumerate().map(|(index, awaited)| async move {
+            let object = ObjectRef::of(&awaited.live);
+            let show = |reason| reasons.set(index, Some(format!("{object}: {reason}")));
+            let outcome = Wait::new(self, awaited).until_healthy(show).await;
+            outcome.map(|()| reasons.set(index, None))
         });
+        try_join_all(waits).await.map(drop)
+    }
+}
+
+/// The wait for one object.
+struct Wait<'a> {
+    objects: &'a Objects<'a>,
+    awaited: Awaited,
+    follower: Follower<'a>,
+    /// The instance's pods, if the object is a workload.
+    pod_feed: Option<Feed>,
+    /// A Job may delete its pod when it gives up, so the last one that failed is remembered.
+    last_failed_pod: Option<Value>,
+    inquiry: Inquiry,
+    started_at: Instant,
+}
+
+impl<'a> Wait<'a> {
+    fn new(objects: &'a Objects<'a>, awaited: Awaited) -> Self {
+        let follower = Follower::new(objects, awaited.live.clone());
+        let pod_feed = kinds::pod_template(&follower.object.key()).map(|_| {
+            let instance = label(&awaited.live, labels::INSTANCE).unwrap_or(&objects.owner.id.name);
+            let pods = Scope::new("v1", "Pod", Some(&objects.owner.id.namespace));
+            objects.watches.follow(pods, Topic::Instance(instance.to_owned()))
+        });
+        let inquiry = Inquiry::default();
+        Self {
+            objects,
+            awaited,
+            follower,
+            pod_feed,
+            last_failed_pod: None,
+            inquiry,
+            started_at: Instant::now(),
+        }
+    }
+
+    async fn until_healthy(mut self, show: impl Fn(String)) -> Result<(), ClusterError> {
         let mut seen = Seen::Changed;
         let mut stuck = StuckPods::default();
         loop {
-            let mut pods = feed.as_mut().map(|feed| feed.objects()).unwrap_or_default();
-            pods.retain(|pod| pods::belongs_to(pod, &follower.live));
-            let blocker = pods::blocker(pods.iter().map(|pod| &**pod));
-            let blocker = blocker.map_or(String::new(), |blocker| format!("; {blocker}"));
-            let reason = match (health(&follower.live), &seen) {
-                (Health::Healthy, _) => break,
-                (Health::Failed(why), _) => {
-                    return Err(ClusterError::fatal(format!("{why}{blocker}")).about(&object));
+            let (why, until) = match judge(&self.awaited, &self.follower.live, self.started_at.elapsed()) {
+                Verdict::Healthy => return self.check_restart_hash().await,
+                Verdict::Excused(why) if !matches!(seen, Seen::Gone) => {
+                    self.objects.warn(format!("{}: {why}", self.follower.object));
+                    return Ok(());
                 }
-                (_, Seen::Gone) => {
-                    return Err(
-                        ClusterError::outage("it was deleted before it became healthy").about(&object)
-                    );
+                Verdict::Failed(why) => return Err(self.failure(&why).await),
+                Verdict::Waiting { why, until } if !matches!(seen, Seen::Gone) => (why, until),
+                Verdict::Waiting { .. } | Verdict::Excused(_) => {
+                    let error = ClusterError::outage("it was deleted before it became healthy");
+                    return Err(error.about(&self.follower.object));
                 }
-                (_, Seen::Outage(error)) => format!("{object}: {error}"),
-                (Health::Waiting(why), Seen::Changed) => format!("{object}: {why}{blocker}"),
             };
-            reasons.set(index, Some(reason));
-
-            let mut due = None;
-            for pod in pods.iter().filter(|pod| pods::is_stuck(pod, &follower.live)) {
-                due = due.into_iter().chain(stuck.delete(self, pod).await?).min();
+            let pods = self.pods();
+            let explanation = self.explain(&why, &pods).await?;
+            show(if let Seen::Outage(error) = &seen { error.to_string() } else { explanation });
+            if is_terminating(&self.follower.live) {
+                self.objects.release_job(&self.follower.live).await?;
             }
+
+            let next_deletion = stuck.clear(self.objects, &self.follower.live, &pods).await?;
+            let alarms = [next_deletion, self.inquiry.next_look, until.map(|until| self.started_at + until)];
+            let alarm = alarms.into_iter().flatten().min();
             tokio::select! {
                 biased;
-                next = follower.next() => seen = next?,
-                Some(()) = OptionFuture::from(feed.as_mut().map(|feed| feed.changed())) => {}
-                () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {}
+                next = self.follower.next() => seen = next?,
+                Some(()) = OptionFuture::from(self.pod_feed.as_mut().map(|feed| feed.changed())) => {}
+                () = sleep_until(alarm.unwrap_or_else(Instant::now)), if alarm.is_some() => {
+                    // A verdict that is given because time is up must not rest on a watch that lags.
+                    if until.is_some_and(|until| self.started_at.elapsed() >= until) {
+                        seen = self.follower.read_despite_outages().await?;
+                    }
+                }
             }
-            if !self.is_still_ours(&awaited, &follower.live) {
-                return Err(overruled(&object));
+            if !self.is_still_ours() {
+                let why =
+                    "somebody else changed it before it became healthy, so what runs is not what was applied";
+                return Err(ClusterError::fatal(why).about(&self.follower.object));
             }
         }
-        reasons.set(index, None);
-        // A new hash is a restart by the instance's family. Any other than the one that is due may be
-        // an undo, and another attempt puts that right.
-        let hash = restart::present_hash(&follower.live);
-        if hash != restart::present_hash(&awaited.live)
-            && hash != self.due_hash(&follower.live, Some(&follower.live)).await?.as_deref()
+    }
+
+    fn pods(&mut self) -> Vec<Arc<Value>> {
+        let mut pods = self.pod_feed.as_mut().map(|feed| feed.objects()).unwrap_or_default();
+        pods.retain(|pod| pods::belongs_to(pod, &self.follower.live));
+        pods
+    }
+
+    /// The reason for the wait in full, or an error if what holds the object up cannot clear.
+    async fn explain(&mut self, why: &str, pods: &[Arc<Value>]) -> Result<String, ClusterError> {
+        let live = &self.follower.live;
+        let suspect = explain::suspect(live, pods.iter().map(|pod| &**pod));
+        self.inquiry.look_at_events(self.objects, live, suspect).await;
+        if let Some(pod) = suspect.filter(|pod| explain::failed_container(pod).is_some()) {
+            self.inquiry.show_crash(self.objects, pod, false).await;
+            self.last_failed_pod = Some(pod.clone());
+        }
+        let explanation = explain::describe(why, live, suspect, self.inquiry.finding.as_ref());
+        let is_new = number(live, "/metadata/generation") == Some(1) && !has_status(&self.awaited.live);
+        if self.inquiry.finds_pods_denied(is_new)
+            || suspect.is_some_and(|pod| has_a_malformed_image(pod, live))
         {
-            return Err(ClusterError::outage("its pods do not have the configuration that was applied")
-                .about(&object));
+            return Err(ClusterError::fatal(explanation).about(&self.follower.object));
+        }
+        Ok(explanation)
+    }
+
+    /// The watch may not have shown the pod that failed yet, so the pods are read once more.
+    async fn failure(&mut self, why: &str) -> ClusterError {
+        let watched = self.pods();
+        let live = &self.follower.live;
+        let listed = explain::pods_of(self.objects.cluster, live).await;
+        let suspect = explain::suspect(live, listed.iter())
+            .or_else(|| pods::blocker(watched.iter().map(|pod| &**pod)))
+            .or(self.last_failed_pod.as_ref());
+        if let Some(pod) = suspect {
+            self.inquiry.show_crash(self.objects, pod, true).await;
+        }
+        let explanation = explain::describe(why, live, suspect, self.inquiry.finding.as_ref());
+        ClusterError::fatal(explanation).about(&self.follower.object)
+    }
+
+    /// A new hash is a restart by the instance's family. Any other than the one that is due may be
+    /// an undo, and another attempt puts that right.
+    async fn check_restart_hash(&self) -> Result<(), ClusterError> {
+        let live = &self.follower.live;
+        let hash = restart::present_hash(live);
+        if hash != restart::present_hash(&self.awaited.live)
+            && hash != self.objects.due_hash(live, Some(live)).await?.as_deref()
+        {
+            let error = ClusterError::outage("its pods do not have the configuration that was applied");
+            return Err(error.about(&self.follower.object));
         }
         Ok(())
     }
 
     /// Whether the health of the object, as it now is, says anything about our change. If the instance
     /// itself has applied it again, whoever did that answers for it.
-    fn is_still_ours(&self, awaited: &Awaited, live: &Value) -> bool {
-        !edits::overrule(&awaited.spec, &awaited.live, live)
-            || awaited.writes != self.coordination.writes_begun(&ObjectKey::of(live))
+    fn is_still_ours(&self) -> bool {
+        let live = &self.follower.live;
+        !edits::overrule(&self.awaited.spec, &self.awaited.live, live)
+            || self.awaited.writes != self.objects.coordination.writes_begun(&ObjectKey::of(live))
     }
-
-    /// Waits for objects whose deletion has been accepted.
-    pub(super) async fn until_gone(&self, objects: Vec<Value>) -> Result<(), ClusterError> {
-        let reasons = Reasons::new(self.journal, objects.len());
-        let waits = objects.into_iter().enumerate().map(|(index, live)| self.gone(&reasons, index, live));
-        try_join_all(waits).await.map(drop)
-    }
-
-    async fn gone(&self, reasons: &Reasons<'_>, index: usize, deleted: Value) -> Result<(), ClusterError> {
-        // Most objects go at once, and need no watch.
-        let live = self.cluster.get(&ObjectRef::of(&deleted)).await?;
-        if let Some(live) = live.filter(|live| uid(live) == uid(&deleted)) {
-            let mut follower = Follower::new(self, live);
-            let mut seen = Seen::Changed;
-            loop {
-                let finalizers: Vec<_> =
-                    items(&follower.live, "/metadata/finalizers").iter().filter_map(Value::as_str).collect();
-                let reason = match (seen, &finalizers[..]) {
-                    (Seen::Gone, _) => break,
-                    (Seen::Outage(error), _) => error.message,
-                    (Seen::Changed, []) => "it is being deleted".into(),
-                    (Seen::Changed, ["foregroundDeletion"]) => "its pods are being deleted".into(),
-                    (Seen::Changed, _) => {
-                        format!("its deletion waits for the finalizer {}", finalizers.join(", "))
-                    }
-                };
-                reasons.set(index, Some(format!("{}: {reason}", follower.object)));
-                seen = follower.next().await?;
-            }
-        }
-        reasons.set(index, None);
-        Ok(())
-    }
-}
-
-fn overruled(object: &ObjectRef) -> ClusterError {
-    ClusterError::fatal(
-        "somebody else changed it before it became healthy, so what runs is not what was applied",
-    )
-    .about(object)
 }

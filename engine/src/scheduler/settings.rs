@@ -61,6 +61,7 @@ impl Settings {
             owner_of: self.owner_of.clone(),
             store_location: self.store_location.clone(),
             pipe_image: self.pipe_image.clone(),
+            crashes: tokio::sync::broadcast::Sender::new(crate::base::logs::BACKLOG),
             previews: self.previews,
         }
     }

@@ -5,10 +5,10 @@ use phaseline_plans::names::{ObjectRef, items, text};
 use phaseline_plans::package::digest;
 use serde_json::{Value, json};
 
-use super::script::Outcome;
+use super::script::{Fate, Outcome};
 use super::world::{Key, World, key, key_of};
 use crate::base::cluster::Scope;
-use crate::base::json::{label, name, number, set, uid};
+use crate::base::json::{is_terminating, label, name, number, set, uid};
 use crate::base::pods::{self, REVISION, TEMPLATE_HASH, is_ready};
 
 fn beside(object: &Value, api_version: &str, kind: &str, name: &str) -> ObjectRef {
@@ -21,6 +21,14 @@ fn condition(kind: &str, holds: bool) -> Value {
 
 fn revision(workload: &Value) -> String {
     digest([workload["spec"]["template"].to_string()])[..5].to_owned()
+}
+
+/// The revision of the first template, or of the last one that has rolled out.
+fn settled_revision(workload: &Value, has_rolled_out: bool) -> String {
+    match text(workload, "/status/currentRevision") {
+        earlier if !has_rolled_out && !earlier.is_empty() => earlier.to_owned(),
+        _ => revision(workload),
+    }
 }
 
 fn is_current(pod: &Value, workload: &Value) -> bool {
@@ -42,7 +50,16 @@ impl World {
             _ => return,
         };
         set(&mut object, "", "status", status);
-        self.store(object);
+        let object = self.store(object);
+        self.expire(&object);
+    }
+
+    /// Deletes a finished Job whose time to live is zero. One with any other stays.
+    fn expire(&mut self, job: &Value) {
+        let is_finished = !items(job, "/status/conditions").is_empty();
+        if job["spec"]["ttlSecondsAfterFinished"] == 0 && is_finished && !is_terminating(job) {
+            _ = self.delete(&ObjectRef::of(job), uid(job), None);
+        }
     }
 
     /// Removes what goes with an object that has gone, and lets a pod's controller replace it.
@@ -65,23 +82,27 @@ impl World {
     }
 
     pub(super) fn start_pod(&mut self, key: &Key, its_uid: &str) {
-        let outcome = self.outcomes.remove(its_uid);
-        let Some((mut pod, outcome)) = self.get(key).filter(|pod| uid(pod) == its_uid).cloned().zip(outcome)
-        else {
-            return;
-        };
+        let fate = self.fates.remove(its_uid);
+        let pod = self.get(key).filter(|pod| uid(pod) == its_uid).cloned();
+        let Some((mut pod, Fate { outcome, message, .. })) = pod.zip(fate) else { return };
+        if !message.is_empty() {
+            self.messages.insert(its_uid.to_owned(), message);
+        }
         let in_job = text(&pod, "/metadata/ownerReferences/0/kind") == "Job";
         let (phase, state) = match outcome {
             Outcome::Fail if in_job || pod["spec"]["restartPolicy"] == "Never" => {
                 ("Failed", json!({"terminated": {"exitCode": 1}}))
             }
             Outcome::Fail => ("Running", json!({"waiting": {"reason": "CrashLoopBackOff"}})),
+            Outcome::NeverMounted => ("Pending", json!({"waiting": {"reason": "ContainerCreating"}})),
             Outcome::Ready if in_job => ("Succeeded", json!({"terminated": {"exitCode": 0}})),
             Outcome::Ready | Outcome::NeverReady => ("Running", json!({"running": {}})),
         };
+        let has_written = outcome == Outcome::Fail && self.messages.contains_key(its_uid);
+        let last_state = if has_written { json!({"terminated": {"exitCode": 1}}) } else { json!({}) };
         let containers: Vec<_> = items(&pod, "/spec/containers")
             .iter()
-            .map(|c| json!({"name": c["name"], "state": state}))
+            .map(|c| json!({"name": c["name"], "state": state, "lastState": last_state}))
             .collect();
         let ready = condition("Ready", outcome == Outcome::Ready && !in_job);
         set(
@@ -142,6 +163,7 @@ impl World {
             _ => json!({
                 "observedGeneration": seen, "replicas": pods.len(), "updatedReplicas": updated, "readyReplicas": ready,
                 "availableReplicas": ready, "updateRevision": revision(workload),
+                "currentRevision": settled_revision(workload, updated == pods.len() && ready == updated),
             }),
         }
     }

@@ -17,12 +17,14 @@ use futures::StreamExt;
 use futures::stream::BoxStream;
 use phaseline_plans::names::ObjectRef;
 use phaseline_store::{Store, StoreError, Table};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use self::script::ApiVerb;
 pub use self::script::Script;
 use self::world::World;
-use crate::base::cluster::{Applied, Cluster, ClusterError, ClusterErrorKind, Scope, Served, WatchEvent};
+use crate::base::cluster::{
+    Applied, Cluster, ClusterError, ClusterErrorKind, LogPart, Scope, Served, WatchEvent,
+};
 use crate::base::json::{label, uid};
 use crate::base::pods;
 use crate::base::sync::lock;
@@ -212,5 +214,32 @@ impl Cluster for SimulatedCluster {
                 }),
         };
         self.call(ApiVerb::Exec, subject(pod), read).await
+    }
+
+    async fn has_status(&self, scope: &Scope) -> Result<bool, ClusterError> {
+        Ok(lock(&self.0.world).script.awaited.contains(&scope.kind))
+    }
+
+    /// Only a pod that is never mounted has an Event.
+    async fn events(&self, object: &ObjectRef) -> Result<Vec<Value>, ClusterError> {
+        let events = |world: &mut World| {
+            let pod = world.get(&world::key(object)).filter(|pod| pod["status"]["phase"] == "Pending");
+            let event = pod.and_then(|pod| {
+                let message = world.messages.get(uid(pod))?;
+                Some(
+                    json!({"involvedObject": {"uid": uid(pod)}, "reason": "FailedMount", "message": message}),
+                )
+            });
+            Ok(Vec::from_iter(event))
+        };
+        self.call(ApiVerb::Diagnose, subject(object), events).await
+    }
+
+    async fn log(&self, pod: &ObjectRef, _: &LogPart) -> Result<String, ClusterError> {
+        let log = |world: &mut World| {
+            let message = world.get(&world::key(pod)).and_then(|pod| world.messages.get(uid(pod)));
+            Ok(message.cloned().unwrap_or_default())
+        };
+        self.call(ApiVerb::Diagnose, subject(pod), log).await
     }
 }

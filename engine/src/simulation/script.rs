@@ -34,6 +34,8 @@ const POD_START: Duration = Duration::from_millis(500);
 pub struct Script {
     requests: Vec<Fault>,
     pods: Vec<PodRule>,
+    /// Custom kinds that should get a status from a controller, which the simulated cluster does not have.
+    pub(super) awaited: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -44,6 +46,8 @@ pub(super) enum ApiVerb {
     Patch,
     Delete,
     Exec,
+    /// Reading Events or a log.
+    Diagnose,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -82,6 +86,16 @@ struct PodRule {
     #[serde(deserialize_with = "duration")]
     delay: Duration,
     outcome: Outcome,
+    /// What a pod that fails has written, or why a volume cannot be mounted.
+    message: String,
+}
+
+/// What becomes of one pod.
+#[derive(Clone)]
+pub(super) struct Fate {
+    pub delay: Duration,
+    pub outcome: Outcome,
+    pub message: String,
 }
 
 impl Default for PodRule {
@@ -92,6 +106,7 @@ impl Default for PodRule {
             times: None,
             delay: POD_START,
             outcome: Outcome::Ready,
+            message: String::new(),
         }
     }
 }
@@ -102,6 +117,7 @@ pub(super) enum Outcome {
     Ready,
     Fail,
     NeverReady,
+    NeverMounted,
 }
 
 fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
@@ -135,16 +151,17 @@ impl Script {
     }
 
     /// How long a pod takes to start, and what becomes of it.
-    pub(super) fn fate(&mut self, pod: &Value) -> (Duration, Outcome) {
+    pub(super) fn fate(&mut self, pod: &Value) -> Fate {
         let containers = || items(pod, "/spec/initContainers").iter().chain(items(pod, "/spec/containers"));
         let fits = |rule: &&mut PodRule| {
             rule.times != Some(0)
                 && json::name(pod).starts_with(&rule.name)
                 && containers().any(|container| text(container, "/image").contains(&rule.image))
         };
-        let Some(rule) = self.pods.iter_mut().find(fits) else { return (POD_START, Outcome::Ready) };
+        let mut unscripted = PodRule::default();
+        let rule = self.pods.iter_mut().find(fits).unwrap_or(&mut unscripted);
         spend(&mut rule.times);
-        (rule.delay, rule.outcome)
+        Fate { delay: rule.delay, outcome: rule.outcome, message: rule.message.clone() }
     }
 }
 

@@ -20,6 +20,9 @@ pub fn validate(new: &Value, old: Option<&Value>) -> Result<(), String> {
             return Err(format!("{}: expected a map of strings", field(at)));
         }
     }
+    if key.kind.ends_with("RoleBinding") && old.is_some_and(|old| old["roleRef"] != new["roleRef"]) {
+        return Err("roleRef: cannot change roleRef".into());
+    }
     let (pod, immutable): (_, &[_]) = match (&*key.group, &*key.kind) {
         ("apps", "StatefulSet") => (
             "/spec/template/spec",

@@ -9,7 +9,7 @@ use phaseline_store::{Commit, Record, StoreError, Table};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::script::{Outcome, Script};
+use super::script::{Fate, Script};
 use super::{kinds, validate};
 use crate::base::cluster::{ClusterError, ClusterErrorKind, Scope, WATCHED_LABEL, WatchEvent};
 use crate::base::json::{is_terminating, label, number, set, uid, version};
@@ -50,7 +50,9 @@ pub struct World {
     /// Pods that are pending and have no timer yet.
     unstarted: Vec<Key>,
     /// By UID.
-    pub(super) outcomes: BTreeMap<String, Outcome>,
+    pub(super) fates: BTreeMap<String, Fate>,
+    /// The scripted message of each pod that has one, by UID. It is the pod's log, or its Event.
+    pub(super) messages: BTreeMap<String, String>,
 }
 
 fn invalid(why: String) -> ClusterError {
@@ -99,8 +101,9 @@ impl World {
     pub fn take_starting(&mut self) -> Vec<(Key, String, Duration)> {
         let starting = std::mem::take(&mut self.unstarted).into_iter().filter_map(|key| {
             let pod = &self.objects.get(&key)?.object;
-            let (delay, outcome) = self.script.fate(pod);
-            self.outcomes.insert(uid(pod).to_owned(), outcome);
+            let fate = self.script.fate(pod);
+            let delay = fate.delay;
+            self.fates.insert(uid(pod).to_owned(), fate);
             Some((key, uid(pod).to_owned(), delay))
         });
         starting.collect()
@@ -261,6 +264,7 @@ impl World {
 
     pub fn remove(&mut self, key: &Key) {
         if let Some(Stored { object, .. }) = self.objects.remove(key) {
+            self.messages.remove(uid(&object));
             self.announce(key.clone(), &object, WatchEvent::Deleted);
         }
     }

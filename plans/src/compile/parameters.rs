@@ -71,14 +71,20 @@ pub(super) fn link(
 ) -> Vec<Parameter> {
     let only_dummies =
         |plan: &Plan| plan.slots().all(|slot| matches!(tasks[plan[slot].task.0].spec, TaskSpec::Dummy(_)));
-    let forbids = plans.get(NOT_ALLOWED).is_some_and(|plan| only_dummies(plan));
+    // KUDO looks for a trigger's plan only when its parameter changes, so some packages leave this one out.
+    let forbids = plans.get(NOT_ALLOWED).is_none_or(|plan| only_dummies(plan));
     let link = |Declared { mut parameter, trigger_line }| {
         match parameter.trigger.as_deref() {
+            Some(NOT_ALLOWED) if forbids => {
+                if parameter.mutability == Mutability::Mutable {
+                    parameter.mutability = Mutability::NotAllowed;
+                }
+                if !plans.contains_key(NOT_ALLOWED) {
+                    parameter.trigger = None;
+                }
+            }
             Some(plan) if !plans.contains_key(plan) => {
                 reader.unknown("plan", (plan, trigger_line), plans.keys().map(String::as_str));
-            }
-            Some(NOT_ALLOWED) if forbids && parameter.mutability == Mutability::Mutable => {
-                parameter.mutability = Mutability::NotAllowed;
             }
             _ => {}
         }

@@ -149,6 +149,9 @@ fn create(
     }
     let mut spec = Spec::next(id, None, tree.clone(), &edit).map_err(Refusal::Values)?;
     spec.seed = seed.clone();
+    if request.needs_own_output_names {
+        spec = spec.with_own_output_names(id);
+    }
     if let Some(inherited) = &request.inherited {
         spec = spec.with_generated(inherited);
     }

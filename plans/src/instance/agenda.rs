@@ -9,6 +9,7 @@ pub(super) struct Caller {
     pub requests: Vec<u64>,
     pub permissions: Permissions,
     pub force: bool,
+    pub needs_own_output_names: bool,
     pub by: Option<String>,
     /// Obligations with lower ids than this were made by earlier requests.
     pub first_obligation: u64,
@@ -19,6 +20,7 @@ impl Caller {
         Self {
             requests: vec![receipt],
             permissions: request.permissions,
+            needs_own_output_names: request.needs_own_output_names,
             force: request.force,
             by: request.by.clone(),
             first_obligation: head.next_obligation,

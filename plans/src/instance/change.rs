@@ -34,7 +34,9 @@ impl Agenda<'_> {
         if installed != offered {
             return Err(Refusal::OtherOperator { name: id.name.clone(), installed, offered });
         }
-        Spec::next(id, Some(before), tree.clone(), edit).map_err(Refusal::Values)
+        let spec = Spec::next(id, Some(before), tree.clone(), edit).map_err(Refusal::Values)?;
+        let renames = self.caller.needs_own_output_names && before.pipes.is_empty();
+        Ok(if renames { spec.with_own_output_names(id) } else { spec })
     }
 
     /// Makes `spec` the desired revision, unless it is that already, and tells whether it calls for any plan.

@@ -173,6 +173,7 @@ impl Instance {
             requests: obligation.requests.clone(),
             permissions: obligation.permissions,
             force: false,
+            needs_own_output_names: false,
             by: hop.by.clone(),
             first_obligation: obligation.id,
         };

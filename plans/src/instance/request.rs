@@ -25,6 +25,8 @@ pub struct Request {
     pub adoption: Adoption,
     /// What an earlier instance of this name has left in the cluster, for this one to go on with.
     pub inherited: Option<Generated>,
+    /// The instance's first Pipe outputs must not get KUDO's names, which its twin has or may get.
+    pub needs_own_output_names: bool,
     /// The seed to regenerate with. A parent names it, so that asking again replaces nothing twice.
     pub new_seed: Option<Seed>,
 }
@@ -110,6 +112,7 @@ impl Request {
             permissions: Permissions::default(),
             adoption: Adoption::No,
             inherited: None,
+            needs_own_output_names: false,
             new_seed: None,
         }
     }

@@ -2,7 +2,7 @@
 //! at the first package that is at fault, this goes on.
 
 mod keys;
-mod removed;
+pub mod removed;
 mod trial;
 mod usage;
 

@@ -31,7 +31,8 @@ const REMOVED: [(&str, &str, u32); 27] = [
     ("flowcontrol.apiserver.k8s.io/v1beta3", "", 32),
 ];
 
-pub(super) fn warning(api_version: &str, kind: &str) -> Option<String> {
+/// Says which release of Kubernetes removed the kind in this version, if one did.
+pub fn warning(api_version: &str, kind: &str) -> Option<String> {
     let (.., minor) = REMOVED
         .iter()
         .find(|(version, only, _)| *version == api_version && (only.is_empty() || *only == kind))?;

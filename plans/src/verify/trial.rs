@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Findings, removed};
+use crate::collisions;
 use crate::names::{InstanceId, text};
 use crate::operator::{Child, Task, TaskSpec};
 use crate::package::{OPERATOR_FILE, PARAMS_FILE};
@@ -12,7 +13,7 @@ use crate::problem::Problem;
 use crate::render::Renderer;
 use crate::spec::{Edit, Spec, Tree};
 use crate::template::NO_SUCH_KEY;
-use crate::wants::{Inputs, wants};
+use crate::wants::{Inputs, Wants, wants};
 
 fn made_up(parameter: &Parameter) -> String {
     let of_type = if parameter.kind == Type::Boolean { "true" } else { "1" };
@@ -48,7 +49,13 @@ pub(super) fn check(tree: &Arc<Tree>, mut values: Values, found: &mut Findings) 
                     faults.extend(check_values(tree, &renderer, task, child, found).err())
                 }
                 _ => {
-                    faults.extend(wants(&inputs, plan.place(slot), task).err().into_iter().flatten());
+                    match wants(&inputs, plan.place(slot), task) {
+                        Ok(Wants::Applied(manifests)) => {
+                            faults.extend(collisions::find(&inputs, plan.place(slot), task, &manifests));
+                        }
+                        Ok(_) => {}
+                        Err(problems) => faults.extend(problems),
+                    }
                     check_versions(tree, &renderer, task, found)
                 }
             }

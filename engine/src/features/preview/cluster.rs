@@ -72,6 +72,17 @@ impl DryCluster {
         ))
     }
 
+    fn has_changed_definition(&self, object: &ObjectRef) -> bool {
+        let group = object.key().group;
+        lock(&self.objects).values().any(|fate| match (&fate.real, &fate.now) {
+            (Some(real), Some(now)) if now["kind"] == "CustomResourceDefinition" => {
+                let spec = &now["spec"];
+                spec["group"] == group && spec["names"]["kind"] == object.kind && *spec != real["spec"]
+            }
+            _ => false,
+        })
+    }
+
     /// Whether the server lacks something for this object that the preview has only imagined.
     fn rests_on_imagined(&self, object: &Value) -> bool {
         let at = ObjectRef::of(object);
@@ -175,6 +186,12 @@ impl Cluster for DryCluster {
         let mut applied = match real {
             // The server would check it against the one that it replaces.
             Some(_) if replacing.is_none() => unchecked(),
+            // The server would check it against the schema that the preview has only pretended to change.
+            _ if self.has_changed_definition(&at) => {
+                let mut merged = now.unwrap_or_default();
+                json_patch::merge(&mut merged, object);
+                Applied::new(merged, Vec::new())
+            }
             _ => match self.real.dry_run(object, manager, replacing).await {
                 Err(error) if error.kind == ClusterErrorKind::MayClear && self.rests_on_imagined(object) => {
                     unchecked()
@@ -185,6 +202,18 @@ impl Cluster for DryCluster {
         set(&mut applied.object, "/metadata", "uid", replacing.unwrap_or(IMAGINED));
         self.note(&at, Some(applied.object.clone()));
         Ok(applied)
+    }
+
+    async fn dry_run(
+        &self,
+        object: &Value,
+        manager: &str,
+        replacing: Option<&str>,
+    ) -> Result<Applied, ClusterError> {
+        if replacing == Some(IMAGINED) || self.rests_on_imagined(object) {
+            return Ok(Applied::new(object.clone(), Vec::new()));
+        }
+        self.real.dry_run(object, manager, replacing).await
     }
 
     async fn patch(&self, object: &ObjectRef, patch: &Value) -> Result<Value, ClusterError> {

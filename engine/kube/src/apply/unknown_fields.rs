@@ -7,7 +7,7 @@ const UNKNOWN: &str = ": field not declared in schema";
 
 /// Gives the paths that were dropped.
 pub fn drop_named(object: &mut Value, message: &str) -> Vec<String> {
-    if !message.starts_with("failed to create typed patch object") {
+    if !message.starts_with(super::NOT_OF_THE_SCHEMA) {
         return Vec::new();
     }
     let paths = message

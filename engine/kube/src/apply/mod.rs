@@ -1,0 +1,215 @@
+//! Makes an object as its manifest says.
+//!
+//! Server-side apply does that nearly always. It refuses some manifests that kubectl accepts, and some
+//! changes that a patch can make. Each of those refusals has a remedy here.
+//!
+//! | the server refuses | remedy |
+//! |---|---|
+//! | A null in a custom resource | Leave the field out ([`nulls`]) |
+//! | A custom resource, just after its CRD has changed | Wait for the server to load the schema ([`schemas`]) |
+//! | A field that it does not know | Leave the field out ([`unknown_fields`]) |
+//! | A list that has one key twice, such as a variable that is given again | Create or [`overwrite`] the object |
+//! | What the manifest comes to, together with a default or somebody's edit | [`overwrite`] that part |
+//! | An object that was applied in another version of its kind | Relabel its field managers |
+
+mod nulls;
+mod overwrite;
+mod schemas;
+mod unknown_fields;
+
+use http::Method;
+use phaseline::ObjectRef;
+use phaseline::cluster::{Applied, ClusterError, ClusterErrorKind, PATCHING_SUFFIX};
+use serde_json::{Value, json};
+
+pub use self::schemas::ChangedSchemas;
+use crate::KubeCluster;
+use crate::errors::Fault;
+use crate::redact;
+use crate::transport::{APPLY, JSON, MERGE, encode};
+
+/// One call of [`Cluster::apply`](phaseline::Cluster::apply) or of its dry run.
+pub struct Apply<'a> {
+    pub cluster: &'a KubeCluster,
+    pub object: ObjectRef,
+    pub manager: &'a str,
+    /// The UID of the object that is there, if one is.
+    pub replacing: Option<&'a str>,
+    pub is_dry_run: bool,
+}
+
+impl Apply<'_> {
+    pub async fn run(&self, manifest: &Value) -> Result<Applied, ClusterError> {
+        let mut body = manifest.clone();
+        nulls::settle(&mut body);
+        let mut dropped = Vec::new();
+        let outcome = match self.apply_what_the_schema_takes(&mut body, &mut dropped).await {
+            Err(refusal) => self.remedy(&body, refusal).await,
+            accepted => accepted,
+        };
+        let live = outcome.map_err(|fault| redact::contents(lasting_error(fault), manifest))?;
+        if !self.is_dry_run && self.replacing.is_some() {
+            self.cluster.changed_schemas.note(&live);
+        }
+        Ok(Applied::new(live, dropped))
+    }
+
+    /// Takes the fields that the server will not have out of `body`, and adds the unknown ones to `dropped`.
+    async fn apply_what_the_schema_takes(
+        &self,
+        body: &mut Value,
+        dropped: &mut Vec<String>,
+    ) -> Result<Value, Fault> {
+        loop {
+            let refusal = match self.apply(body).await {
+                Ok(live) => return Ok(live),
+                Err(refusal) => refusal,
+            };
+            if nulls::drop_named(body, refusal.fields()) {
+                continue;
+            }
+            let may_be_outdated = refusal.is_invalid() || refusal.message().starts_with(NOT_OF_THE_SCHEMA);
+            if may_be_outdated && self.cluster.changed_schemas.pause_for(&self.object).await {
+                continue;
+            }
+            // The server names one unknown field of each map at a time, so this may take turns.
+            let unknown = unknown_fields::drop_named(body, refusal.message());
+            if unknown.is_empty() {
+                return Err(refusal);
+            }
+            dropped.extend(unknown);
+        }
+    }
+
+    async fn remedy(&self, body: &Value, refusal: Fault) -> Result<Value, Fault> {
+        let has_repeated_keys = is_about_repeated_keys(refusal.message());
+        let is_of_another_version = is_about_another_version(&refusal);
+        if has_repeated_keys && self.replacing.is_none() {
+            return self.create(body).await;
+        }
+        let has_remedy = has_repeated_keys || is_of_another_version || refusal.is_invalid();
+        if !has_remedy || self.replacing.is_none() {
+            return Err(refusal);
+        }
+        let live = self.cluster.call(Method::GET, &self.object, "", None).await?;
+        if live["metadata"]["uid"].as_str() != self.replacing {
+            return Err(Fault::answer(409, b"the object has been replaced", None));
+        }
+        if is_of_another_version && !self.is_dry_run {
+            self.patch(&relabelled_managers(&live), false).await?;
+            return self.apply(body).await;
+        }
+        if refusal.is_invalid() {
+            self.clear_the_way(body, &live, refusal).await
+        } else {
+            self.overwrite(body, &live).await
+        }
+    }
+
+    /// A patch may in turn be refused for a default that it leaves, such as the `rollingUpdate` of a strategy.
+    async fn overwrite(&self, body: &Value, live: &Value) -> Result<Value, Fault> {
+        let patch = |obstacles: &[String]| overwrite::whole(body, live, self.manager, obstacles);
+        match self.patch(&patch(&[]), self.is_dry_run).await {
+            Err(refusal) if refusal.is_invalid() => {
+                self.patch(&patch(refusal.fields()), self.is_dry_run).await.or(Err(refusal))
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Overwrites only the parts that the server has named, so that others keep their items in other lists.
+    /// A dry run comes first, since nothing may change if the manifest itself is at fault.
+    async fn clear_the_way(&self, body: &Value, live: &Value, refusal: Fault) -> Result<Value, Fault> {
+        let whole = overwrite::whole(body, live, self.manager, refusal.fields());
+        let foreseen = match self.patch(&whole, true).await {
+            Ok(foreseen) => foreseen,
+            Err(fault) if fault.is_conflict() || fault.is_outage() => return Err(fault),
+            Err(_) => return Err(refusal),
+        };
+        if self.is_dry_run {
+            return Ok(foreseen);
+        }
+        let patched = match self.patch(&overwrite::named_parts(&whole, refusal.fields()), false).await {
+            Err(fault) if fault.is_invalid() => return self.patch(&whole, false).await,
+            patched => patched?,
+        };
+        match self.apply(body).await {
+            Err(fault) if fault.is_invalid() => self.overwrite(body, &patched).await,
+            outcome => outcome,
+        }
+    }
+
+    async fn apply(&self, body: &Value) -> Result<Value, Fault> {
+        let mut body = body.clone();
+        if let Some(metadata) = body.get_mut("metadata").and_then(Value::as_object_mut) {
+            match self.replacing {
+                Some(uid) => metadata.insert("uid".into(), uid.into()),
+                // The server ignores the version when it creates, and no object that is there has this one.
+                None => metadata.insert("resourceVersion".into(), "1".into()),
+            };
+        }
+        let query = query(self.manager, self.is_dry_run) + "&force=true";
+        self.cluster.call(Method::PATCH, &self.object, &query, Some((APPLY, &body))).await
+    }
+
+    async fn create(&self, body: &Value) -> Result<Value, Fault> {
+        let mut collection = self.object.clone();
+        collection.name.clear();
+        let query = query(&self.patching_manager(), self.is_dry_run);
+        self.cluster.call(Method::POST, &collection, &query, Some((JSON, body))).await
+    }
+
+    async fn patch(&self, patch: &Value, is_dry_run: bool) -> Result<Value, Fault> {
+        let query = query(&self.patching_manager(), is_dry_run);
+        self.cluster.call(Method::PATCH, &self.object, &query, Some((MERGE, patch))).await
+    }
+
+    fn patching_manager(&self) -> String {
+        format!("{}{PATCHING_SUFFIX}", self.manager)
+    }
+}
+
+/// How the server's message begins if a manifest does not fit its kind's schema.
+const NOT_OF_THE_SCHEMA: &str = "failed to create typed patch object";
+
+fn query(manager: &str, is_dry_run: bool) -> String {
+    format!("fieldManager={}{}", encode(manager), if is_dry_run { "&dryRun=All" } else { "" })
+}
+
+/// Whether repeated keys are all that the server objects to. It gives each objection a line.
+fn is_about_repeated_keys(message: &str) -> bool {
+    let mut objections = message.lines().filter(|line| !line.ends_with("errors:"));
+    message.starts_with(NOT_OF_THE_SCHEMA)
+        && objections.all(|line| line.contains("duplicate entries for key"))
+}
+
+/// The server converts the object to each version in which a manager has written it, and fails if that
+/// version's schema lacks one of the object's fields.
+fn is_about_another_version(refusal: &Fault) -> bool {
+    let message = refusal.message();
+    !message.starts_with(NOT_OF_THE_SCHEMA) && message.contains("field not declared in schema")
+}
+
+/// A patch after which every manager seems to have written the version in which `live` was read.
+fn relabelled_managers(live: &Value) -> Value {
+    let mut managers = live["metadata"]["managedFields"].clone();
+    for entry in managers.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
+        entry.insert("apiVersion".into(), live["apiVersion"].clone());
+    }
+    json!({"metadata": {"resourceVersion": live["metadata"]["resourceVersion"], "managedFields": managers}})
+}
+
+/// The server reports a failure to convert as an internal error, though waiting does not mend it.
+fn lasting_error(fault: Fault) -> ClusterError {
+    let is_lasting = is_about_another_version(&fault);
+    let mut error = ClusterError::from(fault);
+    if is_lasting {
+        error.kind = ClusterErrorKind::Fatal;
+    }
+    error
+}
+
+/// The keys of a path such as `spec.ports[1].name`, as far as its first list.
+fn leading_keys(path: &str) -> impl Iterator<Item = &str> {
+    path.split('[').next().unwrap_or("").split('.')
+}

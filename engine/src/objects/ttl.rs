@@ -1,0 +1,55 @@
+//! Holds a Job that removes itself, until its outcome has been seen.
+//!
+//! With `ttlSecondsAfterFinished`, a Job may finish and vanish between two looks, or while no process runs.
+//! It would then be run again. A finalizer keeps it in place for as long as its task waits for it.
+
+use phaseline_plans::names::{ObjectKey, ObjectRef, items};
+use serde_json::Value;
+
+use super::{Objects, despite_conflicts, kinds, marks};
+use crate::base::cluster::ClusterError;
+use crate::base::json::{set, uid};
+
+pub const FINALIZER: &str = "phaseline.dev/await-outcome";
+const FINALIZERS: &str = "/metadata/finalizers";
+
+/// Gives the manifest the finalizer, if it is such a Job.
+pub fn hold(manifest: &mut Value) {
+    if kinds::is_job(&ObjectKey::of(manifest)) && !manifest["spec"]["ttlSecondsAfterFinished"].is_null() {
+        let mut finalizers = items(manifest, FINALIZERS).to_vec();
+        finalizers.push(FINALIZER.into());
+        set(manifest, "/metadata", "finalizers", finalizers);
+    }
+}
+
+pub fn is_held(live: &Value) -> bool {
+    live["metadata"]["finalizers"].as_array().is_some_and(|all| all.iter().any(|it| it == FINALIZER))
+}
+
+/// Has a patch take the finalizer off, if the `live` object has it.
+pub fn release(patch: &mut Value, live: &Value) {
+    if is_held(live) {
+        let others = items(live, FINALIZERS).iter().filter(|finalizer| *finalizer != FINALIZER);
+        set(patch, "/metadata", "finalizers", others.cloned().collect::<Vec<_>>());
+    }
+}
+
+impl Objects<'_> {
+    /// Lets the object go, if it was held when it was last `seen`.
+    pub(super) async fn release_job(&self, seen: &Value) -> Result<(), ClusterError> {
+        if !is_held(seen) {
+            return Ok(());
+        }
+        let object = &ObjectRef::of(seen);
+        let release_once = || async move {
+            let live = self.cluster.get(object).await?;
+            let Some(live) = live.filter(|live| uid(live) == uid(seen) && is_held(live)) else {
+                return Ok(());
+            };
+            let mut patch = marks::empty_patch(&live);
+            release(&mut patch, &live);
+            self.cluster.patch(object, &patch).await.map(drop)
+        };
+        despite_conflicts(release_once).await.map_err(|error| error.about(object))
+    }
+}

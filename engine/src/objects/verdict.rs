@@ -1,0 +1,109 @@
+//! Judges an object that we have written. Its [`health`] alone is not enough, because a status may be
+//! missing, or may be from before the write.
+
+use std::time::Duration;
+
+use phaseline_plans::names::{ObjectKey, text};
+use serde_json::Value;
+
+use super::health::{Health, custom, health};
+use super::{Awaited, kinds};
+use crate::base::json::{condition, label, number};
+use crate::base::pods::{self, CRASH_LOOP};
+
+/// How long a controller is given to write a new object's first status.
+const TIME_FOR_A_FIRST_STATUS: Duration = Duration::from_secs(10);
+/// How long it is given to revise a status that does not say of which generation it is.
+const TIME_TO_REVISE: Duration = Duration::from_secs(5);
+/// Kueue starts the suspended Jobs that have this label.
+const QUEUE: &str = "kueue.x-k8s.io/queue-name";
+
+pub enum Verdict {
+    Healthy,
+    /// The wait is over though the object is not known to work, and this says why.
+    Excused(String),
+    /// If `until` is given, the verdict changes once the wait has lasted that long.
+    Waiting {
+        why: String,
+        until: Option<Duration>,
+    },
+    Failed(String),
+}
+
+/// `live` is the object as it is now, after a wait of `elapsed`.
+pub fn judge(awaited: &Awaited, live: &Value, elapsed: Duration) -> Verdict {
+    let health = health(live);
+    if let Some(until) = time_to_outdate(awaited, live, &health).filter(|until| elapsed < *until) {
+        let why = match health {
+            Health::Failed(why) => format!("it gets time to recover from an earlier failure: {why}"),
+            _ => "its status may be from before this change".into(),
+        };
+        return Verdict::Waiting { why, until: Some(until) };
+    }
+    match health {
+        Health::Healthy if awaited.expects_status && !custom::has_status(live) => without_a_status(elapsed),
+        Health::Healthy => Verdict::Healthy,
+        Health::Waiting(_) if is_kept_for_later(awaited, live) => {
+            Verdict::Excused("the package has it suspended, so it has not run".into())
+        }
+        Health::Waiting(why) if awaited.must_not_crash && keeps_crashing(live) => Verdict::Failed(why),
+        Health::Waiting(why) => Verdict::Waiting { why, until: None },
+        Health::Failed(why) => Verdict::Failed(why),
+    }
+}
+
+/// If the verdict in the object's status was there before our write, how long it is not believed.
+fn time_to_outdate(awaited: &Awaited, live: &Value, health: &Health) -> Option<Duration> {
+    let key = ObjectKey::of(live);
+    let is_as_before = |kind| condition(live, kind) == condition(&awaited.live, kind);
+    match health {
+        Health::Waiting(_) => None,
+        // Kubernetes keeps the failure until the rollout moves, even if its cause has been mended.
+        Health::Failed(_) if kinds::rolls(&key) => {
+            let seconds = number(live, "/spec/progressDeadlineSeconds").unwrap_or(600);
+            let deadline = Duration::from_secs(seconds.unsigned_abs().min(u32::MAX.into()));
+            (is_as_before("Progressing") && is_as_before("ReplicaFailure")).then_some(deadline)
+        }
+        _ if !awaited.has_new_spec || live["status"] != awaited.live["status"] => None,
+        Health::Failed(_) if kinds::is_definition(&key) => Some(TIME_TO_REVISE),
+        _ => (kinds::is_custom(&key) && custom::has_an_undated_verdict(live)).then_some(TIME_TO_REVISE),
+    }
+}
+
+/// Many kinds can have a status and have no controller that writes one, so this wait must end.
+fn without_a_status(elapsed: Duration) -> Verdict {
+    if elapsed < TIME_FOR_A_FIRST_STATUS {
+        Verdict::Waiting { why: "it has no status yet".into(), until: Some(TIME_FOR_A_FIRST_STATUS) }
+    } else {
+        let seconds = TIME_FOR_A_FIRST_STATUS.as_secs();
+        Verdict::Excused(format!(
+            "no controller gave it a status within {seconds} s, so its health is unknown"
+        ))
+    }
+}
+
+fn is_kept_for_later(awaited: &Awaited, live: &Value) -> bool {
+    kinds::is_job(&ObjectKey::of(live))
+        && awaited.spec["suspend"] == true
+        && live["spec"]["suspend"] == true
+        && label(live, QUEUE).is_none()
+}
+
+/// The kubelet restarts a container at once after its first failure, so this means that it has failed twice.
+fn keeps_crashing(pod: &Value) -> bool {
+    pods::containers(pod).any(|container| {
+        let has_failed_again = container["restartCount"].as_i64() > Some(0)
+            && number(container, "/state/terminated/exitCode").is_some_and(|code| code != 0);
+        has_failed_again || pods::waiting_reason(container) == CRASH_LOOP
+    })
+}
+
+/// Whether the pod waits for an image that the `workload` names and that no registry could have.
+pub fn has_a_malformed_image(pod: &Value, workload: &Value) -> bool {
+    let spec = workload.pointer("/spec/template/spec").unwrap_or(&workload["spec"]);
+    let wanted = ["initContainers", "containers"].into_iter().filter_map(|list| spec[list].as_array());
+    let wanted: Vec<_> = wanted.flatten().map(|container| text(container, "/image")).collect();
+    pods::containers(pod).any(|container| {
+        pods::waiting_reason(container) == "InvalidImageName" && wanted.contains(&text(container, "/image"))
+    })
+}
