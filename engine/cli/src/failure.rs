@@ -21,6 +21,9 @@ pub struct Failure {
     pub problems: Vec<Problem>,
     /// Commands in it begin with [`PROGRAM`].
     pub help: Option<String>,
+    /// The command was refused because its instance does not exist.
+    #[serde(default)]
+    pub is_no_instance: bool,
 }
 
 /// The printer puts the user's own global options after it, so that a suggestion can be pasted.
@@ -30,7 +33,7 @@ pub const DAMAGED: &str = "restore the state folder from a backup, or import an 
 
 impl Failure {
     pub fn new(exit: Exit, message: impl Display) -> Self {
-        Self { exit, message: message.to_string(), problems: Vec::new(), help: None }
+        Self { exit, message: message.to_string(), problems: Vec::new(), help: None, is_no_instance: false }
     }
 
     pub fn refused(message: impl Display) -> Self {
@@ -126,6 +129,13 @@ impl From<Error> for Failure {
             RefusalKind::KeyReused => Some("a file may have changed while the command ran; give the command again".into()),
             _ => None,
         };
-        Self { exit: Exit::Refused, message: refusal.message, problems: refusal.problems, help }
+        let is_no_instance = refusal.kind == RefusalKind::NoInstance;
+        Self {
+            exit: Exit::Refused,
+            message: refusal.message,
+            problems: refusal.problems,
+            help,
+            is_no_instance,
+        }
     }
 }

@@ -3,6 +3,7 @@
 //! A command is [prepared](prepare), carried to whichever process holds the state by a
 //! [session], [executed](execute) there, and its answer is [printed](output).
 
+mod adjustment;
 mod args;
 mod execute;
 mod failure;
@@ -38,6 +39,7 @@ fn main() -> ExitCode {
     tls::install_provider();
     output::log::keep_caught_panics_quiet();
     let mut printer = Printer::new(&global);
+    let mut adjustment = None;
     let outcome = match command {
         Top::Local(command) => local::run(command, &global, &printer),
         Top::Stateful(command) => match *command {
@@ -45,8 +47,15 @@ fn main() -> ExitCode {
                 stateful(Command::Export { file: None }, global, &mut printer)
                     .and_then(|answer| local::save(answer, &file))
             }
-            command => stateful(command, global, &mut printer),
+            command => command.translate().and_then(|translated| {
+                adjustment = translated.adjustment;
+                stateful(translated.command, global, &mut printer)
+            }),
         },
+        Top::Helm(spelling) => spelling.translate().and_then(|translated| {
+            adjustment = translated.adjustment;
+            stateful(translated.command, global, &mut printer)
+        }),
         Top::Controller(Controller::Crds) => Ok(Answer::Manifests(phaseline_kube::controller::definitions())),
         Top::Controller(Controller::Manifests { image, replicas, share }) => {
             Ok(Answer::Manifests(local::manifests::all(&global, &image, replicas, &share)))
@@ -56,7 +65,7 @@ fn main() -> ExitCode {
             stateful(Command::Control { share, check_interval, listen }, global, &mut printer)
         }
     };
-    ExitCode::from(printer.finish(outcome))
+    ExitCode::from(adjustment::finish(printer, outcome, adjustment))
 }
 
 /// The runtime, and with it the store, is gone before the lock is; and the lock is gone before the

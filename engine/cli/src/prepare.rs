@@ -24,6 +24,10 @@ pub fn prepare(command: &mut Command) -> Result<(), Failure> {
             locate(package.as_mut(), versions)?;
             merge(values)
         }
+        Command::PreviewUpgradeOrInstall(either) => {
+            locate(Some(&mut either.package), &mut either.versions)?;
+            merge(&mut either.change.values)
+        }
         Command::Update { change: Change { values, .. }, .. }
         | Command::Plan(Plan::Trigger { values, .. }) => merge(values),
         Command::Policy(Policy::Set { versions, .. }) => locate(None, versions),

@@ -1,7 +1,10 @@
 //! The command line. A parsed command is also what travels to the process that holds the state.
 
 mod controller;
+mod diff;
+mod helm;
 pub mod help;
+mod instance;
 mod local;
 mod options;
 mod stateful;
@@ -13,6 +16,9 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use serde::{Deserialize, Serialize};
 
 pub use self::controller::*;
+pub use self::diff::{Diff, UpgradeOrInstall};
+pub use self::helm::Helm;
+pub use self::instance::Of;
 pub use self::local::*;
 pub use self::options::*;
 pub use self::stateful::*;
@@ -31,6 +37,8 @@ pub struct Cli {
 pub enum Top {
     #[command(flatten)]
     Stateful(Box<Command>),
+    #[command(flatten)]
+    Helm(Helm),
     #[command(flatten)]
     Local(Local),
     /// Serve KUDO's custom resources, so that kubectl and GitOps tools can run plans
@@ -67,7 +75,7 @@ pub struct Global {
     #[arg(long, global = true, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
     /// The kubeconfig's context [default: the current one]
-    #[arg(long, global = true)]
+    #[arg(long, global = true, alias = "kube-context")]
     pub context: Option<String>,
     /// The form of the result
     #[arg(short, long, global = true, value_enum, default_value = "text", value_name = "FORMAT")]
@@ -136,6 +144,7 @@ pub struct Settings {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Format {
+    #[value(alias = "table")]
     Text,
     Json,
     Yaml,

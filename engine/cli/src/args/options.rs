@@ -7,12 +7,7 @@ use std::time::Duration;
 use clap::{Args, ValueEnum};
 use serde::{Deserialize, Serialize};
 
-#[derive(Args, Clone, Serialize, Deserialize)]
-pub struct Of {
-    /// The instance
-    #[arg(long, value_name = "NAME")]
-    pub instance: String,
-}
+use super::Of;
 
 #[derive(Args, Clone, Serialize, Deserialize)]
 pub struct Change {
@@ -77,6 +72,17 @@ pub struct Versions {
     /// The largest step that a check takes without asking; at first, never
     #[arg(long, value_enum, value_name = "STEP")]
     pub auto_upgrade: Option<AutoUpgrade>,
+}
+
+impl Versions {
+    pub(super) fn are_given(&self) -> bool {
+        let Self { catalogs, version, app_version, channel, auto_upgrade } = self;
+        !catalogs.is_empty()
+            || version.is_some()
+            || app_version.is_some()
+            || channel.is_some()
+            || auto_upgrade.is_some()
+    }
 }
 
 #[derive(Clone, Copy, ValueEnum, Serialize, Deserialize)]

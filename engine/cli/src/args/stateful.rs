@@ -6,7 +6,8 @@ use std::time::Duration;
 use clap::Subcommand;
 use serde::{Deserialize, Serialize};
 
-use super::{Change, DryRun, Listen, Of, Patience, Share, Sweep, Values, Versions, Wait};
+use super::instance::{OPERAND, allow_beside_option};
+use super::{Change, DryRun, Listen, Of, Patience, Share, Sweep, UpgradeOrInstall, Values, Versions, Wait};
 
 #[derive(Subcommand, Clone, Serialize, Deserialize)]
 pub enum Command {
@@ -50,8 +51,10 @@ pub enum Command {
         regenerate: bool,
     },
     /// Move an instance to another version of its package
+    #[command(mut_arg(OPERAND, allow_beside_option))]
     Upgrade {
         /// A folder, a .tgz, a URL, or a name in a catalog [default: the same operator in the instance's catalogs]
+        #[arg(index = 2)]
         package: Option<String>,
         #[command(flatten)]
         change: Change,
@@ -64,10 +67,18 @@ pub enum Command {
         #[command(flatten)]
         versions: Versions,
     },
+    /// `diff --install`.
+    #[command(skip)]
+    PreviewUpgradeOrInstall(UpgradeOrInstall),
     /// Run cleanup, then remove an instance's objects and children
+    #[command(aliases = ["del", "delete", "un"])]
     Uninstall {
         #[command(flatten)]
         of: Of,
+        /// Succeed if there is no such instance
+        #[arg(long)]
+        #[serde(skip)]
+        ignore_not_found: bool,
         /// Even if another instance's package requires this one
         #[arg(long)]
         force: bool,
@@ -276,7 +287,8 @@ impl Command {
     /// Whether it is at home in a store that holds nothing. For any other command, such a store
     /// most likely means a mistyped `--state`.
     pub fn starts_afresh(&self) -> bool {
-        matches!(self, Self::Install { .. } | Self::Import { .. }) || self.serves()
+        matches!(self, Self::Install { .. } | Self::PreviewUpgradeOrInstall(_) | Self::Import { .. })
+            || self.serves()
     }
 
     /// Whether it makes the state folder, if that is missing.
@@ -292,6 +304,7 @@ impl Command {
             | Self::Upgrade { change: Change { dry, .. }, .. }
             | Self::Plan(Plan::Trigger { dry, .. })
             | Self::Upgrades(Upgrades::Approve { dry, .. }) => dry.dry_run,
+            Self::PreviewUpgradeOrInstall(_) => true,
             _ => false,
         }
     }

@@ -43,6 +43,11 @@ impl Execution<'_> {
             Command::Gc => Answer::Collected(engine.gc().await?),
             Command::Export { .. } => Answer::Verbatim(engine.export().await?),
             Command::Import { file, text } => self.import(file.as_deref(), text).await?,
+            Command::PreviewUpgradeOrInstall(either) => {
+                let status = outcome::unless_gone(engine.status(&self.id(&either.change.of)).await)?;
+                let call = Call { command: either.command(status.is_some()), ..self.call.clone() };
+                Answer::Preview(engine.preview(request::of(&call)?).await?)
+            }
             command if command.is_dry_run() => {
                 Answer::Preview(engine.preview(request::of(self.call)?).await?)
             }

@@ -11,6 +11,7 @@ mod docs;
 mod examples;
 mod failover;
 mod faults;
+mod helm_spellings;
 mod http;
 mod migration;
 mod migration_checks;
