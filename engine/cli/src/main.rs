@@ -11,6 +11,7 @@ mod folder;
 mod holder;
 mod host;
 mod http;
+mod kubeconfig;
 mod local;
 mod output;
 mod place;

@@ -76,10 +76,10 @@ impl Session {
                 if is_simulated {
                     None
                 } else {
-                    target::config(&global).await.ok()
+                    target::config(&global).ok()
                 }
             }
-            _ => Some(target::config(&global).await?),
+            _ => Some(target::config(&global)?),
         };
         let folder = match named {
             Some(folder) => folder,

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
-use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube::Config;
+use kube::client::AuthError;
 use phaseline::cluster::{ClusterError, ClusterErrorKind};
 use phaseline::{Backoff, Cluster, ObjectRef};
 use phaseline_kube::KubeCluster;
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::args::Global;
 use crate::failure::Failure;
+use crate::kubeconfig;
 
 const REACH_WITHIN: Duration = Duration::from_secs(10);
 const OR_SIMULATE: &str =
@@ -43,33 +45,28 @@ impl fmt::Display for Identity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Simulated => f.write_str("the simulated cluster"),
-            Self::Real { server, uid: None } => write!(f, "the cluster at {server}"),
-            Self::Real { server, uid: Some(uid) } => write!(f, "the cluster at {server} (kube-system {uid})"),
+            Self::Real { server, uid: None } => write!(f, "the cluster at {}", without_login(server)),
+            Self::Real { server, uid: Some(uid) } => {
+                write!(f, "the cluster at {} (kube-system {uid})", without_login(server))
+            }
         }
     }
 }
 
+/// Leaves out the `user:password@` that a URL may have.
+fn without_login(server: &str) -> String {
+    let url = server.parse::<http::Uri>().unwrap_or_default();
+    let login = url.authority().and_then(|authority| authority.as_str().rsplit_once('@'));
+    match login {
+        Some((login, _)) => server.replacen(&format!("{login}@"), "", 1),
+        None => server.to_owned(),
+    }
+}
+
 /// Finds the cluster as kubectl does, without speaking to it.
-pub async fn config(global: &Global) -> Result<Config, Failure> {
-    let read = global.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
-    let options = KubeConfigOptions { context: global.context.clone(), ..Default::default() };
-    let config = match read {
-        Ok(kubeconfig) => Config::from_custom_kubeconfig(kubeconfig, &options).await,
-        Err(error) if global.kubeconfig.is_some() || global.context.is_some() => Err(error),
-        Err(error @ (KubeconfigError::ReadConfig(..) | KubeconfigError::FindPath)) => {
-            Config::incluster().map_err(|_| error)
-        }
-        Err(error) => Err(error),
-    };
-    let mut config = config.map_err(|error| {
-        // The parser's own message would quote the file, which holds credentials.
-        let why = if let KubeconfigError::Parse(_) = error {
-            "it is not a valid kubeconfig".into()
-        } else {
-            error.to_string()
-        };
-        Failure::refused(format!("there is no usable kubeconfig: {why}")).help(OR_SIMULATE)
-    })?;
+pub fn config(global: &Global) -> Result<Config, Failure> {
+    let mut config = kubeconfig::load(global.kubeconfig.as_deref(), global.context.as_deref())
+        .map_err(|why| Failure::refused(format!("there is no usable kubeconfig: {why}")).help(OR_SIMULATE))?;
     let name = http::HeaderValue::from_static(concat!("phaseline/", env!("CARGO_PKG_VERSION")));
     config.headers.push((http::header::USER_AGENT, name));
     Ok(config)
@@ -85,16 +82,29 @@ pub async fn connect(config: Config) -> Result<(Connection, Identity), Failure> 
     // The rest of a proxy's URL may hold a password.
     let proxy = config.proxy_url.as_ref().and_then(http::Uri::host);
     let way = proxy.map(|host| format!(", through the proxy {host}")).unwrap_or_default();
+    let place = without_login(&server) + &way;
     let unusable = |why: &dyn fmt::Display| {
-        Failure::refused(format!("{server}{way}: {why}"))
+        Failure::refused(format!("{place}: {why}"))
             .help(format!("check that the cluster is up; or {OR_SIMULATE}"))
     };
-    let client = phaseline_kube::build_client(config).map_err(|error| match error {
+    let no_credentials = |why: &dyn fmt::Display| {
+        Failure::refused(format!("{place}: {why}")).help(format!("check the kubeconfig; or {OR_SIMULATE}"))
+    };
+    // An exec plugin may wait for a person to log in, so this has no deadline.
+    let built = tokio::task::spawn_blocking(|| phaseline_kube::build_client(config)).await;
+    let client = built.map_err(Failure::refused)?.map_err(|error| match error {
         kube::Error::ProxyProtocolUnsupported { .. } => {
-            Failure::refused(format!("{server}{way}: the proxy's protocol is not supported"))
+            Failure::refused(format!("{place}: the proxy's protocol is not supported"))
                 .help("begin its URL with http://, https:// or socks5://")
         }
-        error => unusable(&error),
+        kube::Error::Auth(AuthError::AuthExec(why)) => no_credentials(&why),
+        kube::Error::Service(why) => no_credentials(&why),
+        // kube's messages may quote a key, or the output of an auth provider's command.
+        kube::Error::Auth(_) => no_credentials(&"the auth-provider gave no token"),
+        kube::Error::RustlsTls(kube::client::RustlsTlsError::InvalidIdentityPem(_)) => {
+            no_credentials(&"the client certificate or its key is not PEM")
+        }
+        error => no_credentials(&error),
     })?;
     let cluster = KubeCluster::new(client.clone());
     let uid = tokio::time::timeout(REACH_WITHIN, identify(&cluster)).await;

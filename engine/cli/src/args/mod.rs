@@ -12,6 +12,7 @@ mod stateful;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use serde::{Deserialize, Serialize};
 
@@ -72,7 +73,7 @@ pub struct Global {
     #[arg(short, long, global = true)]
     pub namespace: Option<String>,
     /// The kubeconfig [default: $KUBECONFIG, or ~/.kube/config]
-    #[arg(long, global = true, value_name = "FILE")]
+    #[arg(long, global = true, value_name = "FILE", value_parser = OsStringValueParser::new().map(PathBuf::from))]
     pub kubeconfig: Option<PathBuf>,
     /// The kubeconfig's context [default: the current one]
     #[arg(long, global = true, alias = "kube-context")]
