@@ -18,8 +18,8 @@ Json = dict[str, Any]
 class Api:
     """A minimal admin client, with one kept-alive connection per thread."""
 
-    def __init__(self, d: Path) -> None:
-        conf = json.loads((d / "kubeconfig").read_text())
+    def __init__(self, d: Path, kubeconfig: str = "kubeconfig") -> None:
+        conf = json.loads((d / kubeconfig).read_text())
         self.port = urllib.parse.urlsplit(conf["clusters"][0]["cluster"]["server"]).port
         self.auth = {
             "Authorization": "Bearer " + conf["users"][0]["user"]["token"],
@@ -49,6 +49,12 @@ class Api:
                 if not retry:
                     raise
         raise AssertionError("the second try returns or raises")
+
+    def get(self, path: str) -> Json:
+        """The object or list at this path. It is empty if the server does not give one."""
+        status, text = self.call("GET", path)
+        found: Json = json.loads(text) if status == 200 else {}
+        return found
 
     def write(self, method: str, path: str, body: Json) -> None:
         status, text = self.call(method, path, body)

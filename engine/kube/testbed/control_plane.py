@@ -1,40 +1,19 @@
-"""Starts and stops etcd, the API server, the controllers and the stand-in node."""
+"""Starts etcd, the API server, the controllers and the stand-in node."""
 
-import base64
 import json
 import os
-import secrets
 import shutil
-import signal
 import socket
 import subprocess
 import sys
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 from api import HOST, NODE, Api
+from credentials import write_certificates, write_kubeconfig, write_token
+from processes import down, record, wait_for
 
 CONTROLLERS = """deployment replicaset statefulset daemonset job garbage-collector namespace
     serviceaccount disruption persistentvolumeclaim-protection clusterrole-aggregation"""
-
-
-def certificates(d: Path) -> None:
-    """One CA, and one key pair for the API server and the stand-in kubelet."""
-
-    def openssl(args: str) -> None:
-        subprocess.run(["openssl", *args.split()], cwd=d, check=True, capture_output=True)
-
-    key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
-    (d / "tls.ext").write_text(f"subjectAltName=IP:{HOST}\nextendedKeyUsage=serverAuth,clientAuth\n")
-    openssl(
-        f"req -x509 {key} -days 30 -subj /CN=bed-ca -keyout ca.key -out ca.crt"
-        " -addext keyUsage=critical,keyCertSign"
-    )
-    openssl(f"req {key} -subj /CN=bed -keyout tls.key -out tls.csr")
-    openssl(
-        "x509 -req -in tls.csr -CA ca.crt -CAkey ca.key -set_serial 2 -days 30 -extfile tls.ext -out tls.crt"
-    )
 
 
 def up(d: Path) -> None:
@@ -45,11 +24,10 @@ def up(d: Path) -> None:
         sys.exit(f"testbed: {d} is not empty")
     os.umask(0o077)
     (d / "podfs").mkdir(parents=True)
-    certificates(d)
+    write_certificates(d, [HOST])
     held = [socket.create_server((HOST, 0)) for _ in range(3)]
     client, peer, server = (s.getsockname()[1] for s in held)
-    token = secrets.token_hex(16)
-    (d / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
+    token = write_token(d)
     (d / "audit.json").write_text(
         json.dumps(
             {
@@ -60,28 +38,7 @@ def up(d: Path) -> None:
             }
         )
     )
-    (d / "kubeconfig").write_text(
-        json.dumps(
-            {
-                "apiVersion": "v1",
-                "kind": "Config",
-                "current-context": "bed",
-                "contexts": [{"name": "bed", "context": {"cluster": "bed", "user": "admin"}}],
-                "users": [{"name": "admin", "user": {"token": token}}],
-                "clusters": [
-                    {
-                        "name": "bed",
-                        "cluster": {
-                            "server": f"https://{HOST}:{server}",
-                            "certificate-authority-data": base64.b64encode(
-                                (d / "ca.crt").read_bytes()
-                            ).decode(),
-                        },
-                    }
-                ],
-            }
-        )
-    )
+    write_kubeconfig(d / "kubeconfig", server, token)
     api = Api(d)
     children: dict[str, subprocess.Popen[bytes]] = {}
 
@@ -97,25 +54,10 @@ def up(d: Path) -> None:
                 stderr=log,
                 start_new_session=True,
             )
-        with open(d / "pids", "a") as pids:
-            print(child.pid, started_at(child.pid), name, file=pids)
-
-    def wait_for(what: str, ready: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + 90
-        while time.monotonic() < deadline:
-            for name, child in children.items():
-                if child.poll() is not None:
-                    sys.exit(f"testbed: {name} exited:\n" + (d / f"{name}.log").read_text()[-2000:])
-            try:
-                if ready():
-                    return
-            except OSError:
-                pass
-            time.sleep(0.05)
-        sys.exit(f"testbed: timed out waiting for {what}; see the logs in {d}")
+        record(d, child.pid, name)
 
     def wait_for_get(path: str) -> None:
-        wait_for(path, lambda: api.call("GET", path)[0] == 200)
+        wait_for(d, path, lambda: api.call("GET", path)[0] == 200, children)
 
     try:
         for s in held:
@@ -136,7 +78,7 @@ def up(d: Path) -> None:
             "--election-timeout=100",
             *(["--unsafe-no-fsync"] if os.environ.get("BED_FSYNC") == "0" else []),
         )
-        wait_for("etcd", lambda: listens(client))
+        wait_for(d, "etcd", lambda: listens(client), children)
         start(
             "apiserver",
             "kube-apiserver",
@@ -194,28 +136,3 @@ def up(d: Path) -> None:
 def listens(port: int) -> bool:
     with socket.create_connection((HOST, port)):
         return True
-
-
-def started_at(pid: int | str) -> str | None:
-    """A live process's start time, which tells it from a later one with the same pid."""
-    try:
-        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    except OSError:
-        return None
-    return None if fields[0] == "Z" else fields[19]
-
-
-def down(d: Path) -> None:
-    if not (d / "pids").exists():
-        return
-    for line in reversed((d / "pids").read_text().splitlines()):
-        pid, start, _ = line.split()
-        if started_at(pid) == start:
-            try:
-                os.kill(int(pid), signal.SIGKILL)  # the data is disposable: no need to drain
-            except ProcessLookupError:
-                pass
-            deadline = time.monotonic() + 10
-            while started_at(pid) == start and time.monotonic() < deadline:
-                time.sleep(0.01)
-    (d / "pids").unlink()

@@ -44,6 +44,11 @@ pub fn bed() -> PathBuf {
     std::env::var_os("PHASELINE_TEST_BED").expect("PHASELINE_TEST_BED must name a running test bed").into()
 }
 
+/// The folder of the cluster whose node runs real containers.
+pub fn node() -> PathBuf {
+    std::env::var_os("PHASELINE_TEST_NODE").expect("PHASELINE_TEST_NODE must name a running real node").into()
+}
+
 impl User {
     /// Has no kubeconfig, and finds the project's examples under `examples/`.
     pub fn new() -> Self {
@@ -64,8 +69,17 @@ impl User {
             fs::create_dir_all(file.parent().unwrap()).unwrap();
             fs::write(file, "from the pod").unwrap();
         }
+        Self::in_a_new_namespace(&bed())
+    }
+
+    /// Works on the real node, in a namespace that does not exist yet.
+    pub fn on_the_node() -> Self {
+        Self::in_a_new_namespace(&node())
+    }
+
+    fn in_a_new_namespace(cluster: &Path) -> Self {
         let namespace = format!("u{}", &uuid::Uuid::new_v4().simple().to_string()[..8]);
-        let kubeconfig = bed().join("kubeconfig").display().to_string();
+        let kubeconfig = cluster.join("kubeconfig").display().to_string();
         Self { options: vec!["--kubeconfig".into(), kubeconfig, "-n".into(), namespace], ..Self::new() }
     }
 
