@@ -23,3 +23,14 @@ parameters:
   - name: BACKUP_NAME
     description: The file that the backup plan writes
     default: latest
+  - name: DATABASE_IMAGE
+    description: The image of the database and its Jobs. If it is empty, that is postgres at the package's appVersion.
+    default: ""
+  - name: METRICS_IMAGE
+    description: The image of the Prometheus exporter
+    default: prometheuscommunity/postgres-exporter:v0.15.0
+  - name: PASSWORD_IMAGE
+    description: The image that generates the database's password. It needs sh, tr and head.
+    default: busybox:1.37
+    # A change would run the Pipe again, and the database would not know the new password.
+    immutable: true

@@ -9,7 +9,7 @@ tasks:
     spec: {package: ../ledger, parameterFile: ledger-values.yaml}
   - name: cache
     kind: KudoOperator
-    spec: {package: ./cache, enablingParameter: CACHE}
+    spec: {package: ./cache, parameterFile: cache-values.yaml, enablingParameter: CACHE}
   - name: web
     kind: Apply
     spec: {resources: [web.yaml]}

@@ -21,7 +21,7 @@ spec:
     spec:
       containers:
         - name: web
-          image: "nginx:{{ .AppVersion }}"
+          image: {{ .Params.IMAGE | default (printf "nginx:%s" .AppVersion) | quote }}
           envFrom:
             - secretRef: {name: "{{ .Name }}"}
           volumeMounts:

@@ -8,3 +8,6 @@ parameters:
   - name: GREETING
     description: The text of the front page. A change restarts the pods.
     default: Hello
+  - name: IMAGE
+    description: The image of the web server. If it is empty, that is nginx at the package's appVersion.
+    default: ""

@@ -17,7 +17,7 @@ spec:
       restartPolicy: Never
       containers:
         - name: dump
-          image: postgres:{{ .AppVersion }}
+          image: {{ .Params.DATABASE_IMAGE | default (printf "postgres:%s" .AppVersion) | quote }}
           command: [pg_dump, --file, {{ printf "/backups/%s.sql" .Params.BACKUP_NAME | quote }}]
           env:
             - {name: PGHOST, value: "{{ .Name }}-db"}

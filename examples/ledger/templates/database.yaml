@@ -22,7 +22,7 @@ spec:
     spec:
       containers:
         - name: postgres
-          image: postgres:{{ .AppVersion }}
+          image: {{ .Params.DATABASE_IMAGE | default (printf "postgres:%s" .AppVersion) | quote }}
           args: [-c, config_file=/settings/postgresql.conf]
           env:
             - {name: PGDATA, value: /data/postgres}

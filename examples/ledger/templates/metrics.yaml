@@ -11,7 +11,7 @@ spec:
     spec:
       containers:
         - name: exporter
-          image: prometheuscommunity/postgres-exporter:v0.15.0
+          image: {{ .Params.METRICS_IMAGE | quote }}
           env:
             - {name: DATA_SOURCE_URI, value: "{{ .Name }}-db/postgres?sslmode=disable"}
             - {name: DATA_SOURCE_USER, value: postgres}

@@ -5,7 +5,7 @@ spec:
     - {name: out, emptyDir: {}}
   initContainers:
     - name: generate
-      image: busybox:1.37
+      image: {{ .Params.PASSWORD_IMAGE | quote }}
       command: [sh, -c, "tr -dc a-z0-9 </dev/urandom | head -c 32 >/out/password"]
       volumeMounts:
         - {name: out, mountPath: /out}

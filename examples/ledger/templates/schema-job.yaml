@@ -8,7 +8,7 @@ spec:
       restartPolicy: Never
       containers:
         - name: schema
-          image: postgres:{{ .AppVersion }}
+          image: {{ .Params.DATABASE_IMAGE | default (printf "postgres:%s" .AppVersion) | quote }}
           command: [psql, -c, "create table if not exists entries (id serial primary key, cents bigint)"]
           env:
             - {name: PGHOST, value: "{{ .Name }}-db"}

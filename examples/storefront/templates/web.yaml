@@ -11,6 +11,6 @@ spec:
     spec:
       containers:
         - name: web
-          image: nginx:1.27
+          image: {{ .Params.WEB_IMAGE | quote }}
           env:
             - {name: LEDGER_URL, value: "http://{{ .Name }}-ledger-api"}

@@ -19,4 +19,5 @@ spec:
       labels: {app: "{{ .Name }}"}
     spec:
       containers:
-        - {name: memcached, image: "memcached:{{ .AppVersion }}"}
+        - name: memcached
+          image: {{ .Params.IMAGE | default (printf "memcached:%s" .AppVersion) | quote }}
