@@ -4,7 +4,7 @@ use std::process::Command;
 
 use crate::user::{User, bed, eventually};
 
-fn example(name: &str) -> Command {
+pub fn example(name: &str) -> Command {
     Command::new(std::path::Path::new(env!("CARGO_BIN_EXE_phaseline")).with_file_name("examples").join(name))
 }
 

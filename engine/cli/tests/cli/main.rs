@@ -22,6 +22,7 @@ mod previews;
 mod privacy;
 mod processes;
 mod proxy;
+mod real_node;
 mod revisions;
 mod state;
 mod states;

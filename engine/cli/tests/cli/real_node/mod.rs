@@ -1,0 +1,11 @@
+//! Tests on the node that runs real containers. `.ci/run` selects them by this module's name.
+
+mod example_controller;
+mod failover;
+mod images;
+mod ledger;
+mod pipes;
+mod root_folder;
+mod scaffold;
+mod storefront;
+mod tenant;
