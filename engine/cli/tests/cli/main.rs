@@ -25,6 +25,7 @@ mod privacy;
 mod processes;
 mod proxy;
 mod recorder;
+mod real_node;
 mod revisions;
 mod state;
 mod states;
