@@ -10,7 +10,6 @@ use serde_json::{Value, json};
 use crate::names::{InstanceId, ObjectRef, items, text};
 use crate::operator::{Operator, OutputKind, Pipe, PipeOutput, TaskSpec};
 use crate::plan::Place;
-use crate::spec::Spec;
 
 /// The container that keeps the pod alive while its files are read.
 pub const WAITER: &str = "waiter";
@@ -45,10 +44,10 @@ pub fn is_own_name(name: &str) -> bool {
     name.contains('-')
 }
 
-/// A pipe's pod is named in the manner of the instance's outputs.
-pub fn pod_name(id: &InstanceId, spec: &Spec, place: Place, task: &str) -> String {
+/// A pipe's pod is named in the manner of the instance's `outputs`.
+pub fn pod_name(id: &InstanceId, outputs: &BTreeMap<String, String>, place: Place, task: &str) -> String {
     let name = kudos_name(id, place, task, POD_SUFFIX);
-    if spec.has_own_output_names() { own_name(id, &name) } else { name }
+    if outputs.values().any(|name| is_own_name(name)) { own_name(id, &name) } else { name }
 }
 
 /// The object for each key. It is named after the task's first use, in `deploy` if it has one

@@ -111,7 +111,7 @@ impl<'a> Renderer<'a> {
     }
 
     pub fn pipe_pod(&self, task: &Task, pipe: &Pipe) -> Result<Value, Problem> {
-        let name = pipe::pod_name(self.id, self.spec, self.place, &task.name);
+        let name = pipe::pod_name(self.id, &self.spec.pipes, self.place, &task.name);
         let (pod, line) = match <[_; 1]>::try_from(self.documents(pipe.pod)?) {
             Ok([only]) => only,
             Err(_) => (Value::Null, 1),

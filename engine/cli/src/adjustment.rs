@@ -1,20 +1,9 @@
 //! Options that change only how an answer is reported. The process that holds the state never sees them.
 
+use crate::args::Adjustment;
 use crate::failure::{Exit, Failure};
 use crate::output::Printer;
 use crate::wire::Answer;
-
-#[derive(Clone, Copy)]
-pub enum Adjustment {
-    /// `list --short`.
-    NamesOnly,
-    /// `history --max`.
-    LatestRevisions(usize),
-    /// `uninstall --ignore-not-found`.
-    IgnoreNotFound,
-    /// `diff --exit-code`.
-    FailOnChange,
-}
 
 /// Prints the outcome, and gives the exit status.
 pub fn finish(printer: Printer, outcome: Result<Answer, Failure>, adjustment: Option<Adjustment>) -> u8 {

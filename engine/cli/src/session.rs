@@ -308,6 +308,7 @@ impl Session {
             }
             Frame::Warning(text) => printer.warn(&text),
             Frame::Notice(notice) => printer.notice(&notice),
+            Frame::Log(instance, log) => printer.container_log(&instance, &log),
             Frame::Trees(trees) => printer.draw(&trees),
             Frame::Done(_) => {}
         }

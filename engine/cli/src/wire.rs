@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use phaseline::preview::{Drift, Preview};
 use phaseline::status::{InstanceStatus, Revision, RunSummary, StatusTree, Timeline};
 use phaseline::upgrades::{Explanation, Proposal};
-use phaseline::{InstanceId, Notice, ObjectRef, Status};
+use phaseline::{ContainerLog, InstanceId, Notice, ObjectHealth, ObjectRef, Status};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{self, AsyncBufRead, AsyncWrite, AsyncWriteExt, Lines};
@@ -58,6 +58,8 @@ pub enum Frame {
     },
     Warning(String),
     Notice(Notice),
+    /// What a failed container of this instance has written. It is for the terminal alone.
+    Log(String, ContainerLog),
     Trees(Vec<StatusTree>),
     Done(Box<Result<Answer, Failure>>),
 }
@@ -78,6 +80,7 @@ pub enum Answer {
     Revisions(Vec<Revision>),
     Params(BTreeMap<String, String>),
     Objects(Vec<ObjectRef>),
+    Health(Vec<ObjectHealth>),
     Collected(Vec<String>),
     Request(Report),
     Resumed(Vec<Report>),

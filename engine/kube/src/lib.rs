@@ -18,7 +18,6 @@
 
 #![warn(missing_docs)]
 
-mod apply;
 mod breaker;
 mod client;
 mod cluster;

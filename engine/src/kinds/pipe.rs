@@ -74,8 +74,12 @@ impl Output<'_> {
 
 fn pod(context: &TaskContext, objects: &Objects) -> ObjectRef {
     let assignment = &context.assignment;
-    let name =
-        pipe::pod_name(assignment.id(), assignment.spec(), assignment.place(), &assignment.task().name);
+    let name = pipe::pod_name(
+        assignment.id(),
+        &assignment.spec().pipes,
+        assignment.place(),
+        &assignment.task().name,
+    );
     objects.in_namespace("v1", "Pod", &name)
 }
 

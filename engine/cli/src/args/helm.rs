@@ -5,7 +5,6 @@ use clap::Subcommand;
 use super::diff::hide_if_without_effect;
 use super::instance::{OPERAND, allow_beside_option};
 use super::{Command, Diff, Get, Of, Plan};
-use crate::adjustment::Adjustment;
 use crate::failure::Failure;
 
 #[derive(Subcommand)]
@@ -79,4 +78,17 @@ impl Command {
         let ignores_not_found = matches!(self, Self::Uninstall { ignore_not_found: true, .. });
         Ok(Translated { command: self, adjustment: ignores_not_found.then_some(Adjustment::IgnoreNotFound) })
     }
+}
+
+/// An option that changes only how an answer is reported.
+#[derive(Clone, Copy)]
+pub enum Adjustment {
+    /// `list --short`.
+    NamesOnly,
+    /// `history --max`.
+    LatestRevisions(usize),
+    /// `uninstall --ignore-not-found`.
+    IgnoreNotFound,
+    /// `diff --exit-code`.
+    FailOnChange,
 }

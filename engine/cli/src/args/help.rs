@@ -25,6 +25,7 @@ const EXAMPLES: &[&str] = &[
     "diff events ./kafka-next --exit-code",
     "diff upgrade events ./kafka --install",
     "diff ./kafka-next --instance events",
+    "health events",
     "plan status --instance events",
     "plan history --instance events --timeline",
     "plan trigger --instance db --name backup -p BACKUP_NAME=friday",

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::controller::*;
 pub use self::diff::{Diff, UpgradeOrInstall};
-pub use self::helm::Helm;
+pub use self::helm::{Adjustment, Helm};
 pub use self::instance::Of;
 pub use self::local::*;
 pub use self::options::*;

@@ -92,6 +92,8 @@ pub enum Command {
         #[command(flatten)]
         dry: DryRun,
     },
+    /// Ask the cluster how an instance's objects are doing now, and exit with 1 unless all are healthy
+    Health(Of),
     /// Show, start, stop and resume plans
     #[command(subcommand)]
     Plan(Plan),
@@ -280,7 +282,7 @@ impl Command {
 
     /// Whether it may change the state.
     pub fn writes(&self) -> bool {
-        (self.acts() && !self.is_dry_run() && !matches!(self, Self::Get(_)))
+        (self.acts() && !self.is_dry_run() && !matches!(self, Self::Get(_) | Self::Health(_)))
             || matches!(self, Self::Gc | Self::Policy(_))
     }
 

@@ -36,6 +36,7 @@ impl Execution<'_> {
                 Answer::Chart(chart::of(engine, &self.id(of), *run).await?)
             }
             Command::Plan(Plan::History { of, .. }) => Answer::History(engine.history(&self.id(of)).await?),
+            Command::Health(of) => self.health(of).await?,
             Command::Get(what) => self.get(what).await?,
             Command::Upgrades(Upgrades::List) => Answer::Proposals(engine.proposals(self.scope()).await?),
             Command::Upgrades(Upgrades::Why(of)) => Answer::Explanation(engine.explain(&self.id(of)).await?),
@@ -84,6 +85,23 @@ impl Execution<'_> {
             self.warn("no process is running this plan; resume goes on with it");
         }
         Ok(Answer::Status(tree))
+    }
+
+    async fn health(&self, of: &Of) -> Result<Answer, Error> {
+        let mut objects = self.engine.health(&self.id(of)).await?;
+        for object in &mut objects {
+            if let Some(log) = object.log.take() {
+                self.send(Frame::Log(object.instance.clone(), log));
+            }
+        }
+        let state = self.engine.status(&self.id(of)).await?.state;
+        if state != State::Converged {
+            self.warn(format!(
+                "{} is {state}, so it may lack objects that its plans have yet to apply",
+                of.instance
+            ));
+        }
+        Ok(Answer::Health(objects))
     }
 
     async fn get(&self, what: &Get) -> Result<Answer, Error> {

@@ -3,8 +3,8 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use futures::future::join_all;
-use phaseline::{InstanceId, News, Notice, Notices};
+use futures::future::{OptionFuture, join_all};
+use phaseline::{Crash, Crashes, InstanceId, News, Notice, Notices};
 use tokio::time::{Instant, sleep_until};
 
 use super::Execution;
@@ -31,6 +31,13 @@ impl Execution<'_> {
             }
             concerns
         };
+        // A process that stays up writes a log, which must hold nothing that a container wrote.
+        let mut crashes = roots.map(|_| self.engine.crashes());
+        let show = |crash: Crash| {
+            if roots.unwrap_or_default().iter().any(|root| crash.concerns(root)) {
+                self.send(Frame::Log(crash.instance.name, crash.log));
+            }
+        };
         let mut work = pin!(work);
         let mut redraw_at = draws_trees.then(Instant::now);
         loop {
@@ -39,6 +46,9 @@ impl Execution<'_> {
                 outcome = &mut work => {
                     while let Some(notice) = notices.try_next() {
                         pass_on(notice);
+                    }
+                    while let Some(crash) = crashes.as_mut().and_then(Crashes::try_next) {
+                        show(crash);
                     }
                     if notices.missed() > 0 {
                         self.warn(format!("{} transitions came too fast to be shown", notices.missed()));
@@ -49,6 +59,7 @@ impl Execution<'_> {
                     redraw_at = None;
                     self.draw(roots.unwrap_or_default()).await;
                 }
+                Some(Some(crash)) = OptionFuture::from(crashes.as_mut().map(Crashes::next)) => show(crash),
                 Some(notice) = notices.next() => {
                     if pass_on(notice) && draws_trees {
                         redraw_at.get_or_insert_with(|| Instant::now() + REDRAW_AFTER);

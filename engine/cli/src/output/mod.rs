@@ -1,6 +1,7 @@
 //! All that is printed. Results go to stdout; progress, warnings and errors to stderr.
 
 pub mod diff;
+mod health;
 pub mod log;
 mod preview;
 pub mod problems;
@@ -15,7 +16,7 @@ use std::io::{IsTerminal, Write};
 use console::{Term, style};
 use indicatif::{ProgressBar, ProgressStyle};
 use phaseline::status::StatusTree;
-use phaseline::{News, Notice, State, Status};
+use phaseline::{ContainerLog, News, Notice, State, Status};
 
 use self::text::{clean, quote};
 use self::tree::Painter;
@@ -106,6 +107,12 @@ impl Printer {
                 self.say(clean(&format!("{}: removed {object}", notice.instance.name)))
             }
             _ => self.say(format!("{} {}", notice.at, clean(&notice.to_string()))),
+        }
+    }
+
+    pub fn container_log(&self, instance: &str, log: &ContainerLog) {
+        for line in health::log(instance, log) {
+            self.say(line);
         }
     }
 
@@ -251,6 +258,7 @@ fn verdict(answer: &Answer) -> Option<Exit> {
     match answer {
         Answer::Verdict { exit, .. } => *exit,
         Answer::Preview(preview) if preview.failure.is_some() => Some(Exit::Failed),
+        Answer::Health(objects) if !health::is_all_well(objects) => Some(Exit::Failed),
         Answer::Drift { drifts, exit_code: true } if !drifts.is_empty() => Some(Exit::Failed),
         _ => None,
     }

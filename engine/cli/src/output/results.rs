@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::text::{clean, duration, table};
 use super::tree::{Painter, time};
-use super::{preview, timeline, upgrades};
+use super::{health, preview, timeline, upgrades};
 use crate::args::Format;
 use crate::wire::{Answer, Ending, Report};
 
@@ -71,6 +71,7 @@ pub fn render(answer: &Answer, format: Format, label: &str) -> String {
         (_, Answer::Local { text, .. } | Answer::Verdict { text, .. }) => text.clone(),
         (_, Answer::Preview(foreseen)) => preview::preview(foreseen),
         (_, Answer::Drift { drifts, .. }) => preview::drift(drifts),
+        (_, Answer::Health(objects)) => health::report(objects),
         (_, Answer::Chart(chart)) => timeline::draw(chart),
         (_, Answer::Request(report)) => summary(report, label),
         (_, Answer::Resumed(reports)) if reports.is_empty() => {
@@ -110,6 +111,7 @@ fn data(answer: &Answer) -> Value {
         Answer::Local { data, .. } | Answer::Verdict { data, .. } => data.clone(),
         Answer::Preview(preview) => json!(preview),
         Answer::Drift { drifts, .. } => json!(drifts),
+        Answer::Health(objects) => json!({"healthy": health::is_all_well(objects), "objects": objects}),
         Answer::Chart(chart) => json!(chart.timeline),
         Answer::Manifests(objects) => json!({"apiVersion": "v1", "kind": "List", "items": objects}),
         Answer::Nothing | Answer::Verbatim(_) => Value::Null,

@@ -1,9 +1,12 @@
 //! Tests on the node that runs real containers. `.ci/run` selects them by this module's name.
 
 mod example_controller;
+mod explanations;
 mod failover;
+mod harm;
 mod images;
 mod ledger;
+mod permissions;
 mod pipes;
 mod root_folder;
 mod scaffold;

@@ -23,7 +23,7 @@ use phaseline::cluster::{Applied, ClusterError, ClusterErrorKind, PATCHING_SUFFI
 use serde_json::{Value, json};
 
 pub use self::schemas::ChangedSchemas;
-use crate::KubeCluster;
+use super::KubeCluster;
 use crate::errors::Fault;
 use crate::redact;
 use crate::transport::{APPLY, JSON, MERGE, encode};

@@ -1,5 +1,7 @@
 //! The verbs of [`Cluster`], as calls to an API server.
 
+mod apply;
+
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -11,7 +13,7 @@ use phaseline::cluster::{
 };
 use serde_json::{Value, json};
 
-use crate::apply::{Apply, ChangedSchemas};
+use self::apply::{Apply, ChangedSchemas};
 use crate::breaker::Breaker;
 use crate::discovery::{self, Discovery};
 use crate::errors::Fault;
@@ -27,7 +29,7 @@ pub struct KubeCluster {
     discovery: Arc<Discovery>,
     breaker: Arc<Breaker>,
     lists: Arc<Lists>,
-    pub(crate) changed_schemas: Arc<ChangedSchemas>,
+    changed_schemas: Arc<ChangedSchemas>,
     lease: Option<Lease>,
 }
 

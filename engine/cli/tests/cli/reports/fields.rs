@@ -1,0 +1,172 @@
+//! Fields that others own, or that the server gives a default.
+
+use serde_json::{Value, json};
+
+use super::pod;
+use crate::subject::{Subject, says, workload};
+use crate::user::eventually;
+
+const AUTOSCALER: &str =
+    "{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: scaler},
+    spec: {scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}, maxReplicas: 9} }";
+const CONTAINER: &str = "/spec/template/spec/containers/0";
+
+/// helm/helm 7090
+#[test]
+#[ignore = "needs the test bed"]
+fn what_an_autoscaler_has_done_stays_until_the_package_asks_for_another_count() {
+    let it = Subject::on_the_bed();
+    let replicas = || it.field("deployment/web", "/spec/replicas");
+    it.deploys(&[&workload("Deployment", "replicas: 3", &pod("")), AUTOSCALER]);
+    it.kubectl("scale deployment/web --replicas=6");
+    assert_eq!(it.drift(), [""; 0]);
+    it.deploys(&[&workload("Deployment", "replicas: 3", &pod("args: [new]")), AUTOSCALER]);
+    assert_eq!(replicas(), 6);
+    it.deploys(&[&workload("Deployment", "replicas: 4", &pod("args: [new]")), AUTOSCALER]);
+    assert_eq!(replicas(), 4);
+
+    it.kubectl("delete hpa/scaler");
+    it.kubectl("scale deployment/web --replicas=2");
+    it.deploys(&[&workload("Deployment", "replicas: 4", &pod("args: [new]"))]);
+    assert_eq!(replicas(), 4);
+}
+
+#[test]
+#[ignore = "needs the test bed"]
+fn handing_the_count_to_an_autoscaler_does_not_scale_to_one() {
+    let it = Subject::on_the_bed();
+    it.deploys(&[&workload("Deployment", "replicas: 3", &pod(""))]);
+    it.deploys(&[&format!("{}\n---\n{AUTOSCALER}", workload("Deployment", "", &pod("")))]);
+    assert_eq!(it.field("deployment/web", "/spec/replicas"), 3);
+}
+
+/// fluxcd/flux2 2472
+#[test]
+#[ignore = "needs the test bed"]
+fn an_aggregated_role_keeps_its_rules_and_has_not_drifted() {
+    let it = Subject::on_the_bed();
+    let head = "apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole";
+    let all = format!(
+        "{{ {head}, metadata: {{name: $NS-all}}, rules: [], aggregationRule: {{clusterRoleSelectors: [{{matchLabels: {{joins: $NS}} }}]}} }}"
+    );
+    let part = format!(
+        "{{ {head}, metadata: {{name: $NS-part, labels: {{joins: $NS}} }}, rules: [{{apiGroups: [''], resources: [pods], verbs: [get]}}]}}"
+    );
+    it.deploys(&[&all, &part]);
+    let role = format!("clusterrole/{}-all", it.namespace());
+    eventually(|| it.field(&role, "/rules/0/verbs/0"), "get");
+    let before = it.object(&role);
+    assert_eq!(it.drift(), [""; 0]);
+    it.ok("plan trigger it --name deploy");
+    assert_eq!(it.object(&role), before);
+}
+
+/// argoproj/argo-cd 25474
+#[test]
+#[ignore = "needs the test bed"]
+fn deploy_puts_back_a_port_that_was_edited_by_hand() {
+    let it = Subject::on_the_bed();
+    it.deploys(&[
+        "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {ports: [{name: http, port: 80}]} }",
+    ]);
+    it.patch(
+        "service/web",
+        json!({"spec": {"ports": [{"name": "http", "port": 81}], "selector": {"a": "b"}}}),
+    );
+    assert_eq!(it.drift(), ["web edited"]);
+    it.ok("plan trigger it --name deploy");
+    assert_eq!(it.kubectl("get service/web -o jsonpath={.spec.ports[*].port}"), "80");
+    assert_eq!(it.field("service/web", "/spec/selector/a"), "b");
+    assert_eq!(it.drift(), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs the test bed"]
+fn deploy_puts_back_a_variable_whose_source_was_edited_by_hand_and_a_later_version_can_drop_it() {
+    let it = Subject::on_the_bed();
+    let web = |more| workload("Deployment", "", &pod(more));
+    it.deploys(&[&web("env: [{name: A, value: ours}]")]);
+    let theirs = json!({"name": "A", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}});
+    let edit = json!([{"op": "replace", "path": format!("{CONTAINER}/env/0"), "value": theirs}]);
+    it.kubectl(&format!("patch deployment/web --type=json -p {edit}"));
+    it.ok("plan trigger it --name deploy");
+    let variables = || it.field("deployment/web", &format!("{CONTAINER}/env"));
+    assert_eq!(variables(), json!([{"name": "A", "value": "ours"}]));
+    it.deploys(&[&web("")]);
+    assert_eq!(variables(), Value::Null);
+}
+
+/// linuxfoundation/lfx-self-serve 1523
+#[test]
+#[ignore = "needs the test bed"]
+fn a_default_strategy_gives_way_to_another_and_others_keep_their_variables() {
+    for (kind, field, strategy) in
+        [("Deployment", "strategy", "Recreate"), ("DaemonSet", "updateStrategy", "OnDelete")]
+    {
+        let it = Subject::on_the_bed();
+        let object = format!("{kind}/web");
+        it.deploys(&[&workload(kind, "", &pod(""))]);
+        it.kubectl(&format!("set env {object} THEIRS=1"));
+        let changed = workload(kind, &format!("{field}: {{type: {strategy} }}"), &pod(""));
+        it.start_deploying(&[&changed], "--dry-run").exits(0);
+        assert_eq!(it.field(&object, &format!("/spec/{field}/type")), "RollingUpdate");
+        it.deploys(&[&changed]);
+        assert_eq!(it.field(&object, &format!("/spec/{field}/type")), strategy);
+        assert_eq!(it.field(&object, &format!("{CONTAINER}/env/0/name")), "THEIRS");
+    }
+}
+
+#[test]
+#[ignore = "needs the test bed"]
+fn a_takeover_drops_what_only_the_earlier_manager_had() {
+    let it = Subject::on_the_bed();
+    let two = "containers: [{name: main, image: app, env: [{name: A, value: a}]}, {name: old, image: app}]";
+    it.apply(&workload("Deployment", "replicas: 2", two));
+    let ours = workload("Deployment", "", &pod("env: [{name: A, value: a}]"));
+    let ran = it.start_deploying(&[&ours], "--take-ownership --timeout 3m").exits(0);
+    says(&ran.err, &["loses any field that kubectl-client-side-apply set"]);
+    assert_eq!(it.kubectl("get deployment/web -o jsonpath={.spec.template.spec.containers[*].name}"), "main");
+    assert_eq!(it.field("deployment/web", "/spec/replicas"), 2);
+
+    it.deploys(&[&workload("Deployment", "", &pod(""))]);
+    assert_eq!(it.field("deployment/web", &format!("{CONTAINER}/env")), Value::Null);
+}
+
+#[test]
+#[ignore = "needs the test bed"]
+fn a_null_leaves_a_field_to_others_and_is_the_empty_string_in_data() {
+    let it = Subject::on_the_bed();
+    let steps = |note: &str| {
+        let data = format!(
+            "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: c}}, data: {{a: null, note: {note} }} }}"
+        );
+        [workload("Deployment", "replicas: null", &pod(&format!("args: [{note}]"))), data]
+    };
+    it.deploys(&steps("one").each_ref().map(String::as_str));
+    it.kubectl("scale deployment/web --replicas=3");
+    it.deploys(&steps("two").each_ref().map(String::as_str));
+    assert_eq!(it.field("deployment/web", "/spec/replicas"), 3);
+    assert_eq!(it.field("configmap/c", "/data"), json!({"a": "", "note": "two"}));
+}
+
+#[test]
+#[ignore = "needs the test bed"]
+fn an_injected_authority_is_not_wiped_by_its_placeholder() {
+    let it = Subject::on_the_bed();
+    let webhook = |seconds: u32| {
+        format!(
+            "{{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {{name: $NS}},
+              webhooks: [{{name: a.b.test, sideEffects: None, admissionReviewVersions: [v1], timeoutSeconds: {seconds},
+                           clientConfig: {{caBundle: Cg==, service: {{namespace: $NS, name: hook}} }} }}]}}"
+        )
+    };
+    it.deploys(&[&webhook(5)]);
+    let object = format!("validatingwebhookconfiguration/{}", it.namespace());
+    let authority = "/webhooks/0/clientConfig/caBundle";
+    it.kubectl(&format!(
+        "patch {object} --type=json -p {}",
+        json!([{"op": "add", "path": authority, "value": "Y2E="}])
+    ));
+    it.deploys(&[&webhook(6)]);
+    assert_eq!(it.field(&object, authority), "Y2E=");
+}

@@ -1,0 +1,41 @@
+//! The order in which a tree's objects go.
+
+use serde_json::json;
+
+use super::{ANYTHING, definition, pod, the_widget, widget};
+use crate::subject::{Subject, workload};
+
+const OPERATOR: &str = "kind: KudoOperator, spec: {package: ../operator}";
+const USER: &str = "kind: KudoOperator, spec: {package: ../user}";
+
+/// The test stands in for the operator, which lifts the finalizer only while its Deployment is there.
+fn the_operator_outlasts_the_resource(steps: impl Fn(&str) -> Vec<String>) {
+    let it = Subject::on_the_bed();
+    let operator =
+        format!("{}\n---\n{}", definition(&[("v1", ANYTHING)], false), workload("Deployment", "", &pod("")));
+    it.write_package("operator", &[&operator]);
+    it.write_package(
+        "user",
+        &[&widget("v1", "{}").replace("{name: one}", "{name: one, finalizers: [a.test/tidy]}")],
+    );
+    it.deploys(&Vec::from_iter(steps(&operator).iter().map(String::as_str)));
+
+    let running = it.start("uninstall it --timeout 3m").until("waits for the finalizer a.test/tidy");
+    assert!(it.field("deployment/web", "/metadata/deletionTimestamp").is_null());
+    it.patch(&the_widget(&it), json!({"metadata": {"finalizers": null}}));
+    running.exits(0);
+    assert!(!it.has("deployment/web"));
+}
+
+/// argoproj/argo-cd 9296
+#[test]
+#[ignore = "needs the test bed"]
+fn a_parents_operator_outlasts_its_childs_resource() {
+    the_operator_outlasts_the_resource(|operator| vec![operator.into(), USER.into()]);
+}
+
+#[test]
+#[ignore = "needs the test bed"]
+fn a_childs_operator_outlasts_its_siblings_resource() {
+    the_operator_outlasts_the_resource(|_| vec![OPERATOR.into(), USER.into()]);
+}
