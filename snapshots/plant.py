@@ -95,6 +95,18 @@ BUGS = [
         "if false && seems_edited(manifest, live, was_applied) &&",
     ),
     (
+        "a Job that removes itself is not held, and runs again",
+        "engine/src/objects/put.rs",
+        "ttl::hold(&mut manifest);",
+        "if false { ttl::hold(&mut manifest); }",
+    ),
+    (
+        "a Secret that somebody else rotates restarts its readers",
+        "engine/src/objects/restart.rs",
+        "live.filter(|_| is_own)",
+        "live.filter(|_| is_own || true)",
+    ),
+    (
         "a prune runs after an update that failed",
         "plans/src/instance/state.rs",
         "other.is_required() && other.work != Work::Prune",

@@ -35,9 +35,10 @@ impl Objects<'_> {
         manifest: &Value,
         live: &Value,
         manager: &str,
+        takes_over: bool,
     ) -> Result<bool, ClusterError> {
-        let is_ours_alone = self.owner.may_change(live)
-            && self.owner.others(live).is_empty()
+        let is_ours_alone = (live["metadata"]["namespace"].is_string() || self.owner.others(live).is_empty())
+            && (takes_over || self.owner.may_change(live))
             && annotation(live, marks::PREEXISTING).is_none();
         let is_guarded = marks::is_kept(live) || !items(live, "/metadata/finalizers").is_empty();
         if !is_ours_alone || is_guarded || !is_all_in_its_manifest(live) {

@@ -112,7 +112,8 @@ impl Put<'_> {
             Err(error) => return Err(error),
         };
         let manifest = &self.prepared.manifest;
-        if !self.objects.may_replace(manifest, before, &self.manager()).await? {
+        let takes_over = self.options.takeover == Takeover::Any;
+        if !self.objects.may_replace(manifest, before, &self.manager(), takes_over).await? {
             return Err(immutable::advise(refusal, manifest, before));
         }
         self.objects.warn(format!("{} is replaced, since it cannot be changed in place", self.object));

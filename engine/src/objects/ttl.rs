@@ -3,8 +3,11 @@
 //! With `ttlSecondsAfterFinished`, a Job may finish and vanish between two looks, or while no process runs.
 //! It would then be run again. A finalizer keeps it in place for as long as its task waits for it.
 
+use futures::future::join_all;
+use phaseline_plans::backoff::Backoff;
 use phaseline_plans::names::{ObjectKey, ObjectRef, items};
 use serde_json::Value;
+use tokio::time::sleep;
 
 use super::{Objects, despite_conflicts, kinds, marks};
 use crate::base::cluster::ClusterError;
@@ -35,6 +38,23 @@ pub fn release(patch: &mut Value, live: &Value) {
 }
 
 impl Objects<'_> {
+    /// Lets Jobs go whose outcome is known. It outlasts errors, since a task that was tried again might find
+    /// a Job gone and run it again.
+    pub(super) async fn release_finished_jobs(&self, jobs: &[Value]) {
+        let release = async |job| {
+            for failures in 1.. {
+                match self.release_job(job).await {
+                    Ok(()) => return,
+                    Err(error) if error.is_transient() => {
+                        sleep(Backoff::default().exact_pause(failures)).await
+                    }
+                    Err(error) => return self.warn(format!("the finalizer {FINALIZER} stays on {error}")),
+                }
+            }
+        };
+        join_all(jobs.iter().map(release)).await;
+    }
+
     /// Lets the object go, if it was held when it was last `seen`.
     pub(super) async fn release_job(&self, seen: &Value) -> Result<(), ClusterError> {
         if !is_held(seen) {

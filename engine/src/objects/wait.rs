@@ -59,8 +59,7 @@ impl Objects<'_> {
         };
         // After any other error the task is tried again, and must find its Jobs.
         if outcome.as_ref().err().is_none_or(|error| error.kind == ClusterErrorKind::Fatal) {
-            let released = try_join_all(held_jobs.iter().map(|job| self.release_job(job))).await;
-            return outcome.and(released.map(drop));
+            self.release_finished_jobs(&held_jobs).await;
         }
         outcome
     }

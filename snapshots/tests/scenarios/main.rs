@@ -7,6 +7,8 @@ mod day_two;
 mod draft;
 mod embedding;
 mod errors;
+mod explanations;
+mod harm;
 mod library;
 mod objects;
 mod obligations;

@@ -116,6 +116,10 @@ impl Cluster for Process {
         self.write(&ObjectRef::of(object), Write::Apply(object), apply).await
     }
 
+    async fn dry_run(&self, object: &Value, manager: &str, replacing: Option<&str>) -> Answer<Applied> {
+        self.call(self.world.cluster.dry_run(object, manager, replacing)).await
+    }
+
     async fn patch(&self, object: &ObjectRef, patch: &Value) -> Answer<Value> {
         self.write(object, Write::Patch(patch), self.world.cluster.patch(object, patch)).await
     }

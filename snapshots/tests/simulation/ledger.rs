@@ -202,6 +202,7 @@ pub async fn check_nothing_is_left(world: &World, engine: &Engine) {
         ("v1", "Pod"),
         ("v1", "PersistentVolumeClaim"),
         ("batch/v1", "Job"),
+        ("rbac.authorization.k8s.io/v1", "RoleBinding"),
         ("apps/v1", "Deployment"),
         ("apps/v1", "StatefulSet"),
     ];

@@ -125,6 +125,8 @@ impl Lineage {
         ]);
         let mut passing = pick(vec![
             (15, Task::Apply(Part::Job)),
+            (10, Task::Apply(Part::Brief)),
+            (10, Task::Apply(Part::Grant)),
             (20, Task::Apply(Part::Dated)),
             (25, Task::Apply(Part::Claim)),
             (8, Task::Apply(Part::Database)),

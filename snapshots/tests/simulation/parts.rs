@@ -13,7 +13,7 @@ pub enum Part {
     Values,
     /// A ConfigMap that holds `W`, whose trigger is the plan `tune`.
     Tuned,
-    /// A Deployment that reads `Tuned` and the password of the root instance.
+    /// A Deployment that reads `Tuned`, the password of the root instance, and a stranger's Secret.
     Web,
     /// The same, with the major version in its name.
     VersionedWeb,
@@ -27,6 +27,10 @@ pub enum Part {
     Job,
     /// A Job of `upgrade` alone, which renders the same in every version.
     Migration,
+    /// A Job that removes itself as soon as it has finished.
+    Brief,
+    /// A RoleBinding whose role is named after `V`, so that a change replaces it.
+    Grant,
     /// A Secret with a random value.
     Password,
     Claim,
@@ -78,7 +82,7 @@ impl Part {
         let selected =
             "spec:\n selector: {matchLabels: {a: b} }\n template:\n  metadata: {labels: {a: b} }\n  ";
         let web = "image: 'web:{{ .Params.V }}', envFrom: [{configMapRef: {name: '{{ .Name }}.w'} }, \
-                   {secretRef: {name: '{{ trunc 1 .Name }}.password'} }]";
+                   {secretRef: {name: '{{ trunc 1 .Name }}.password'} }, {secretRef: {name: rotated} }]";
         match self {
             Self::Values => config_map("", "{{ .Params.V }} {{ .OperatorVersion }}"),
             Self::Tuned => config_map(".w", "{{ .Params.W }}"),
@@ -91,6 +95,8 @@ impl Part {
             Self::Dated => config_map(".at-{{ now | unixEpoch }}", "dated"),
             Self::Job => job("", "image: 'job:{{ .Params.V }}'"),
             Self::Migration => job(".migration", "image: 'job:migration'"),
+            Self::Brief => job(".brief", "image: 'job:brief'") + "\n ttlSecondsAfterFinished: 0",
+            Self::Grant => own(RBAC, "RoleBinding", ".grant") + "roleRef: {name: '{{ .Params.V }}'}",
             Self::Password => own("v1", "Secret", ".password") + &text("{{ randAlphaNum 12 }}"),
             Self::Claim => own("v1", "PersistentVolumeClaim", ".data"),
             Self::Database => {
@@ -130,6 +136,8 @@ impl Part {
             Self::Dated => own("v1", "ConfigMap", &format!(".at-{now}")),
             Self::Job => own("batch/v1", "Job", ""),
             Self::Migration => own("batch/v1", "Job", ".migration"),
+            Self::Brief => own("batch/v1", "Job", ".brief"),
+            Self::Grant => own(RBAC, "RoleBinding", ".grant"),
             Self::Password => own("v1", "Secret", ".password"),
             Self::Claim => own("v1", "PersistentVolumeClaim", ".data"),
             Self::Database => own("apps/v1", "StatefulSet", "-db"),
@@ -154,6 +162,8 @@ impl Part {
             Self::Note => now.to_string(),
             Self::Job => format!("job:{v}"),
             Self::Migration => "job:migration".into(),
+            Self::Brief => "job:brief".into(),
+            Self::Grant => v.into(),
             Self::Database => "db".into(),
             Self::Binding => format!("{namespace}-{name}"),
             Self::Common => name.into(),
@@ -167,6 +177,7 @@ impl Part {
 pub fn content(live: &Value) -> &str {
     let field = match live["kind"].as_str() {
         Some("ConfigMap") => &live["data"]["text"],
+        Some("RoleBinding") => &live["roleRef"]["name"],
         Some("ClusterRoleBinding") => &live["subjects"][0]["name"],
         _ => &live["spec"]["template"]["spec"]["containers"][0]["image"],
     };

@@ -9,6 +9,7 @@ use crate::world::World;
 pub const EDITED: &str = "edited";
 
 pub async fn interfere(world: &World, root: &InstanceId) {
+    rotate_secret(world, root).await;
     let holdings: Vec<_> = {
         let model = &world.state().model;
         let holdings = model.holdings().into_iter();
@@ -31,6 +32,22 @@ pub async fn interfere(world: &World, root: &InstanceId) {
         (1 | 2, Some((object, _))) => edit(world, object).await,
         _ => squat(world, root).await,
     }
+}
+
+/// Every Deployment reads this Secret, and none may restart for it.
+async fn rotate_secret(world: &World, root: &InstanceId) {
+    if root.namespace != crate::driver::SHARED_NAMESPACE {
+        return;
+    }
+    let secret = ObjectRef::new("v1", "Secret", Some(&root.namespace), "rotated");
+    let live = world.cluster.get(&secret).await.unwrap();
+    let manifest = json!({
+        "apiVersion": "v1", "kind": "Secret", "metadata": {"name": secret.name, "namespace": secret.namespace},
+        "data": {"text": world.below(1000).to_string()},
+    });
+    let replacing = live.as_ref().and_then(|live| live["metadata"]["uid"].as_str());
+    world.cluster.apply(&manifest, "stranger", replacing).await.unwrap();
+    tell(world, "rotations of a foreign Secret", &secret);
 }
 
 fn tell(world: &World, what: &'static str, object: &ObjectRef) {

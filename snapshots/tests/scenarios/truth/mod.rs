@@ -18,5 +18,5 @@ mod revisions;
 mod rollouts;
 mod second_store;
 mod shared;
-mod support;
+pub mod support;
 mod values;

@@ -64,7 +64,7 @@ impl Model {
         };
         let mut expected = Vec::new();
         match run.slots()[slot].task {
-            Task::Apply(Part::Job | Part::Migration) => {}
+            Task::Apply(Part::Job | Part::Migration | Part::Brief) => {}
             Task::Apply(part) => {
                 expected.push((part, applied(part)));
                 let note = run.slots().iter().position(|slot| slot.task == Task::Apply(Part::Note));
@@ -157,6 +157,14 @@ impl Model {
 
     /// A Job has succeeded. That of an upgrade or a backup has run in that very run.
     pub(super) fn check_job(&self, instance: &Instance, run: &Run, part: Part) -> Verdict {
+        if part == Part::Brief {
+            self.tally.count("Jobs that remove themselves");
+            // It is still there if the cluster has refused to let it go.
+            let live = self.live(&part.object(&instance.inputs_of(run))).unwrap_or_default();
+            let has_succeeded =
+                run.has_seen_brief_job || live["status"]["conditions"][0]["type"] == "Complete";
+            return demand(has_succeeded, || "its Job was not seen to succeed".into());
+        }
         if !matches!(part, Part::Job | Part::Migration) {
             return Ok(());
         }

@@ -163,7 +163,9 @@ impl Model {
                 self.applied(object, manifest, before.as_ref(), after)?
             }
             (Write::Patch(_), Some(before), Some(after)) => self.patched(object, before, after)?,
-            (Write::Delete, Some(_), _) => self.deleted(object)?,
+            (Write::Patch(_), Some(before), None) => self.job_let_go(object, before),
+            // A Job that is held by its finalizer may be deleted a second time.
+            (Write::Delete, Some(_), _) if self.knows(object) => self.deleted(object)?,
             _ => {}
         }
         owners.retain(|owner| {
@@ -188,6 +190,7 @@ impl Model {
         let author = marks(manifest).into_iter().find(is_known);
         let (owner, _) =
             author.ok_or_else(|| format!("{object} was applied for no instance of the store"))?;
+        self.check_restart_hash(after)?;
         let instance = self.instance_mut(&owner);
         let group = object.api_version.split_once('/').map_or("", |(group, _)| group);
         let is_recorded = instance.inventory.contains(&format!("{group}/{}/{}", object.kind, object.name));
@@ -355,6 +358,17 @@ impl Model {
         Ok(())
     }
 
+    /// A Job has gone with its finalizer. Only from now on may a crash make its run create it again.
+    fn job_let_go(&mut self, job: &ObjectRef, before: &Value) {
+        self.tenures.remove(job);
+        for owner in marks(before).keys() {
+            if let Some(run) = self.instances.get_mut(owner).and_then(Instance::open_run_mut) {
+                run.has_seen_brief_job |= before["status"]["conditions"][0]["type"] == "Complete";
+                run.jobs.retain(|(created, _)| created != job);
+            }
+        }
+    }
+
     fn deleted(&mut self, object: &ObjectRef) -> Verdict {
         let tenure = &self.tenures[object];
         let mut verdict = Err("no run of its holder is open".into());
@@ -362,7 +376,7 @@ impl Model {
             let Some(run) = instance.open_run() else { continue };
             // A Job or a Pipe's pod that is taken over is made anew.
             let takes = (run.permissions.take_ownership || run.permissions.adopt)
-                && matches!(&*object.kind, "Job" | "Pod");
+                && matches!(&*object.kind, "Job" | "Pod" | "RoleBinding");
             let has_kept_it = tenure.kept_by.contains(&instance.owner);
             if verdict.is_err()
                 && (tenure.is_held_by(instance)
@@ -379,12 +393,14 @@ impl Model {
         let is_uninstall = run.row.work == Work::Uninstall;
         let is_prune = run.row.work == Work::Prune;
         let is_purge = run.permissions.purge;
+        let is_replaced = object.kind == "RoleBinding" && matches!(run.row.work, Work::Plan(_));
+        self.tally.count_if(is_replaced, "bindings replaced");
         self.tally.count_if(tenure.is_data, "deletions of data");
 
         let tenure = self.tenures.remove(object).unwrap();
         self.tenures.retain(|inner, _| !is_within(inner, object));
         self.forget_pods(object);
-        for holder in tenure.holders.keys().filter(|holder| is_prune || **holder != owner) {
+        for holder in tenure.holders.keys().filter(|holder| is_prune || is_replaced || **holder != owner) {
             self.excuse(holder, object, None);
         }
         if is_uninstall {
@@ -400,7 +416,7 @@ impl Model {
         demand(!is_shared && !self.has_tenants(object, instance), || "others have a part in it".into())?;
         let allowed = run.permissions;
         match run.row.work {
-            Work::Plan(_) if matches!(&*object.kind, "Job" | "Pod") => return Ok(()),
+            Work::Plan(_) if matches!(&*object.kind, "Job" | "Pod" | "RoleBinding") => return Ok(()),
             Work::Plan(_) => {
                 self.tally.count("deletions by a Toggle");
                 let inputs = instance.inputs_of(run);

@@ -1,9 +1,12 @@
 //! Rollouts and restarts: what a run's writes do to pods has happened before the run is complete.
 
+use std::sync::Arc;
+
 use phaseline::ObjectRef;
 use serde_json::Value;
 
 use super::{Model, Verdict, demand};
+use crate::packages::Blueprint;
 use crate::parts::Part;
 use crate::stranger::EDITED;
 
@@ -24,6 +27,18 @@ impl Model {
             (source, data)
         });
         self.started_with.insert(object, data.into());
+    }
+
+    /// Where no package has data for a Deployment to read, what strangers have written must not restart it.
+    pub(super) fn check_restart_hash(&self, live: &Value) -> Verdict {
+        let has_data =
+            |blueprint: &Arc<Blueprint>| blueprint.has(Part::Tuned) || blueprint.has(Part::Password);
+        if live["kind"] != "Deployment" || self.blueprints.values().any(has_data) {
+            return Ok(());
+        }
+        self.tally.count("Deployments that read only foreign data");
+        let hash = &live["spec"]["template"]["metadata"]["annotations"]["kudo.dev/dependencies-hash"];
+        demand(hash.is_null(), || format!("{} restarts for a stranger's data", ObjectRef::of(live)))
     }
 
     /// The Deployment has gone, or a stranger has changed it.

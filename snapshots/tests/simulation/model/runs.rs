@@ -21,6 +21,8 @@ pub struct Run {
     pub permissions: Permissions,
     /// The Jobs that it has created, and in which rounds.
     pub jobs: BTreeSet<(ObjectRef, u32)>,
+    /// It has seen the Job that removes itself succeed.
+    pub has_seen_brief_job: bool,
     /// The Deployments whose pods it has set out to replace, and that nothing has changed since.
     pub rollouts: BTreeSet<ObjectRef>,
     /// The ConfigMaps and Secrets whose data it has changed.
@@ -147,6 +149,7 @@ impl Model {
                         tasks: BTreeMap::new(),
                         permissions: Permissions::default(),
                         jobs: BTreeSet::new(),
+                        has_seen_brief_job: false,
                         rollouts: BTreeSet::new(),
                         changed: BTreeSet::new(),
                     };
