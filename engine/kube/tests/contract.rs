@@ -338,7 +338,10 @@ async fn only_a_real_server_has_schemas_namespaces_and_missing_files() {
 
     let mut twice = place.workload("apps/v1", "DaemonSet", "app");
     twice["spec"]["template"]["spec"]["containers"][0]["env"] = json!([{"name": "A"}, {"name": "A"}]);
-    assert_eq!(place.create(&twice).await.pointer("/spec/template/spec/containers/0/env/1/name").unwrap(), "A");
+    assert_eq!(
+        place.create(&twice).await.pointer("/spec/template/spec/containers/0/env/1/name").unwrap(),
+        "A"
+    );
 
     place.create(&place.object("v1", "Secret", "s", "data", json!({"key": "c2VjcmV0"}))).await;
     let listed = place.cluster.list_all(&Scope::new("v1", "Secret", Some(&place.namespace))).await.unwrap();

@@ -4,7 +4,7 @@ use phaseline_plans::instance::Note;
 use phaseline_plans::names::ObjectRef;
 use serde_json::Value;
 
-use super::{Hold, Objects, despite_conflicts, edits, kinds, locate, marks, references, restart};
+use super::{Hold, Objects, despite_conflicts, edits, kinds, locate, marks, references, restart, ttl};
 use crate::base::cluster::ClusterError;
 use crate::base::json::{annotate, annotation, is_terminating};
 
@@ -29,7 +29,8 @@ impl Objects<'_> {
         let hold = self.owner.hold(&live);
         let is_namesake = self.owner.is_in_the_label_of(&live)
             && (object.namespace.is_none() || self.owner.others(&live).is_empty());
-        if is_terminating(&live) || (hold == Hold::Unmarked && !is_namesake) {
+        let is_going = is_terminating(&live) && !ttl::is_held(&live);
+        if is_going || (hold == Hold::Unmarked && !is_namesake) {
             return Ok(false);
         }
         let prepared = self.prepare(manifest).await?;

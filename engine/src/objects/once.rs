@@ -66,11 +66,13 @@ impl Objects<'_> {
             let is_this_runs = self.made_in(&live).is_some_and(|(run, _)| run == self.author.run);
             let is_working =
                 repetition == Repetition::EveryRound || matches!(health(&live), Health::Waiting(_));
-            if self.owner.hold(&live) == Hold::Ours && is_this_runs && is_working {
+            if self.owner.hold(&live) != Hold::Ours {
+                continue;
+            }
+            self.release_job(&live).await?;
+            if is_this_runs && is_working {
                 self.cluster.delete(&object, uid(&live), None).await?;
                 going.push(live);
-            } else if self.owner.hold(&live) == Hold::Ours {
-                self.release_job(&live).await?;
             }
         }
         self.until_gone(going).await

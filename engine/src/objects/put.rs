@@ -6,7 +6,6 @@ use serde_json::Value;
 
 use super::apply::Prepared;
 use super::health::custom::has_status;
-use super::health::{Health, health};
 use super::{
     ApplyOptions, Awaited, Hold, Objects, Owner, Repetition, Takeover, despite_conflicts, edits, immutable,
     kinds, labels, marks, operated, restart, ttl,
@@ -81,8 +80,7 @@ impl Put<'_> {
             seen => seen,
         };
         let Some(live) = live else { return self.create().await };
-        // A Job that is being deleted still tells its outcome, if we hold it.
-        if !is_terminating(&live) || (ttl::is_held(&live) && !matches!(health(&live), Health::Waiting(_))) {
+        if !is_terminating(&live) || (ttl::holds_an_outcome(&live) && objects.owner.may_change(&live)) {
             self.check_ownership(&live)?;
             if self.runs_once() {
                 if self.is_unchanged(&live) && objects.may_reuse(&live, self.options.repetition) {
@@ -171,11 +169,14 @@ impl Put<'_> {
         if run != Some(objects.author.run) {
             objects.journal.tell(Note::Reused(run));
         }
-        if objects.owner.hold(&live) == Hold::Ours {
+        let mut patch = marks::empty_patch(&live);
+        if objects.owner.hold(&live) != Hold::Ours {
+            objects.owner.mark(&mut patch, &self.prepared.hash);
+        }
+        ttl::hold_again(&mut patch, &live);
+        if patch == marks::empty_patch(&live) {
             return Ok(live);
         }
-        let mut patch = marks::empty_patch(&live);
-        objects.owner.mark(&mut patch, &self.prepared.hash);
         objects.cluster.patch(self.object, &patch).await
     }
 

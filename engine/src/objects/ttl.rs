@@ -9,6 +9,7 @@ use phaseline_plans::names::{ObjectKey, ObjectRef, items};
 use serde_json::Value;
 use tokio::time::sleep;
 
+use super::health::{Health, health};
 use super::{Objects, despite_conflicts, kinds, marks};
 use crate::base::cluster::ClusterError;
 use crate::base::json::{set, uid};
@@ -18,11 +19,30 @@ const FINALIZERS: &str = "/metadata/finalizers";
 
 /// Gives the manifest the finalizer, if it is such a Job.
 pub fn hold(manifest: &mut Value) {
-    if kinds::is_job(&ObjectKey::of(manifest)) && !manifest["spec"]["ttlSecondsAfterFinished"].is_null() {
-        let mut finalizers = items(manifest, FINALIZERS).to_vec();
-        finalizers.push(FINALIZER.into());
+    if removes_itself(manifest) {
+        let finalizers = with_finalizer(manifest);
         set(manifest, "/metadata", "finalizers", finalizers);
     }
+}
+
+/// Has a patch put the finalizer back on such a Job that is still at work, as after a cancel.
+pub fn hold_again(patch: &mut Value, live: &Value) {
+    if removes_itself(live) && !is_held(live) && matches!(health(live), Health::Waiting(_)) {
+        set(patch, "/metadata", "finalizers", with_finalizer(live));
+    }
+}
+
+fn removes_itself(object: &Value) -> bool {
+    kinds::is_job(&ObjectKey::of(object)) && !object["spec"]["ttlSecondsAfterFinished"].is_null()
+}
+
+fn with_finalizer(job: &Value) -> Vec<Value> {
+    items(job, FINALIZERS).iter().cloned().chain([FINALIZER.into()]).collect()
+}
+
+/// Whether it is a finished Job that tells its outcome, even if it is being deleted.
+pub fn holds_an_outcome(live: &Value) -> bool {
+    is_held(live) && !matches!(health(live), Health::Waiting(_))
 }
 
 pub fn is_held(live: &Value) -> bool {

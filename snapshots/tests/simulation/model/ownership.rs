@@ -162,6 +162,8 @@ impl Model {
             (Write::Apply(manifest), _, Some(after)) => {
                 self.applied(object, manifest, before.as_ref(), after)?
             }
+            // The model has forgotten a Job that was deleted, though its finalizer may still hold it.
+            (Write::Patch(_), _, Some(_)) if object.kind == "Job" && !self.knows(object) => {}
             (Write::Patch(_), Some(before), Some(after)) => self.patched(object, before, after)?,
             (Write::Patch(_), Some(before), None) => self.job_let_go(object, before),
             // A Job that is held by its finalizer may be deleted a second time.
