@@ -162,12 +162,9 @@ impl Model {
             (Write::Apply(manifest), _, Some(after)) => {
                 self.applied(object, manifest, before.as_ref(), after)?
             }
-            // The model has forgotten a Job that was deleted, though its finalizer may still hold it.
-            (Write::Patch(_), _, Some(_)) if object.kind == "Job" && !self.knows(object) => {}
             (Write::Patch(_), Some(before), Some(after)) => self.patched(object, before, after)?,
             (Write::Patch(_), Some(before), None) => self.job_let_go(object, before),
-            // A Job that is held by its finalizer may be deleted a second time.
-            (Write::Delete, Some(_), _) if self.knows(object) => self.deleted(object)?,
+            (Write::Delete, Some(_), _) => self.deleted(object)?,
             _ => {}
         }
         owners.retain(|owner| {
@@ -360,6 +357,14 @@ impl Model {
         Ok(())
     }
 
+    /// A Job that was let go before it had finished removes itself later, with no write of the engine's.
+    pub(super) fn forget_expired_jobs(&mut self) {
+        let jobs = self.tenures.keys().filter(|object| object.kind == "Job");
+        for job in Vec::from_iter(jobs.filter(|job| self.live(job).is_none()).cloned()) {
+            self.tenures.remove(&job);
+        }
+    }
+
     /// A Job has gone with its finalizer. Only from now on may a crash make its run create it again.
     fn job_let_go(&mut self, job: &ObjectRef, before: &Value) {
         self.tenures.remove(job);
@@ -399,6 +404,10 @@ impl Model {
         self.tally.count_if(is_replaced, "bindings replaced");
         self.tally.count_if(tenure.is_data, "deletions of data");
 
+        // A Job stays for as long as its finalizer holds it.
+        if self.live(object).is_some() {
+            return Ok(());
+        }
         let tenure = self.tenures.remove(object).unwrap();
         self.tenures.retain(|inner, _| !is_within(inner, object));
         self.forget_pods(object);
