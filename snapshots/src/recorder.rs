@@ -97,6 +97,10 @@ impl Cluster for Recorder {
         self.record("delete", object, self.cluster.delete(object, uid, version).await)
     }
 
+    async fn delete_alone(&self, object: &ObjectRef, uid: &str, version: &str) -> Result<(), ClusterError> {
+        self.record("delete", object, self.cluster.delete_alone(object, uid, version).await)
+    }
+
     fn watch(&self, scope: &Scope) -> BoxStream<'static, WatchEvent> {
         self.cluster.watch(scope)
     }

@@ -80,7 +80,11 @@ pub enum Answer {
     Revisions(Vec<Revision>),
     Params(BTreeMap<String, String>),
     Objects(Vec<ObjectRef>),
-    Health(Vec<ObjectHealth>),
+    Health {
+        objects: Vec<ObjectHealth>,
+        /// It has converged at some time, so it has applied all the objects that it needs.
+        is_installed: bool,
+    },
     Collected(Vec<String>),
     Request(Report),
     Resumed(Vec<Report>),

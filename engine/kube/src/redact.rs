@@ -3,7 +3,7 @@
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
-use phaseline::cluster::ClusterError;
+use phaseline::cluster::{ClusterError, without_variables};
 use serde_json::Value;
 
 /// What precedes a value, and what stands in for both.
@@ -60,34 +60,8 @@ pub fn diffs(message: &str, causes: &[Value]) -> String {
 /// A webhook or a policy may quote anything of the object that it refuses.
 pub fn contents(error: ClusterError, object: &Value) -> ClusterError {
     let mut error = secret_data(error, object);
-    if error.message.contains("denied") {
-        hide_variables(&mut error.message, object);
-    }
+    error.message = without_variables(&error.message, object);
     error
-}
-
-fn hide_variables(message: &mut String, value: &Value) {
-    /// Shorter values, such as `true` or `info`, are words of the message too.
-    const SHORTEST: usize = 6;
-    match value {
-        Value::Object(fields) => {
-            let variables = value["env"].as_array().into_iter().flatten();
-            for text in variables.filter_map(|variable| variable["value"].as_str()) {
-                if text.len() >= SHORTEST {
-                    *message = message.replace(text, "(hidden)");
-                }
-            }
-            for inner in fields.values() {
-                hide_variables(message, inner);
-            }
-        }
-        Value::Array(items) => {
-            for item in items {
-                hide_variables(message, item);
-            }
-        }
-        _ => {}
-    }
 }
 
 fn secret_data(mut error: ClusterError, object: &Value) -> ClusterError {

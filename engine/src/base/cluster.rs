@@ -10,6 +10,8 @@ use futures::stream::BoxStream;
 use phaseline_plans::names::ObjectRef;
 use serde_json::Value;
 
+#[doc(hidden)]
+pub use super::denials::{is_denial, without_variables};
 use super::source::ErrorSource;
 
 /// The label that every object of ours bears. A watch need show no others.
@@ -18,23 +20,6 @@ pub const WATCHED_LABEL: (&str, &str) = ("heritage", "kudo");
 /// What follows the name of a field manager, where [`Cluster::apply`] has had to patch an object instead.
 #[doc(hidden)]
 pub const PATCHING_SUFFIX: &str = "-patch";
-
-/// Whether the server's message is a policy's verdict on an object, which asking again will not change.
-/// A LimitRange gives the last four phrases. A quota is not among them, since room may come free.
-#[doc(hidden)]
-pub fn is_denial(message: &str) -> bool {
-    const PHRASES: [&str; 8] = [
-        "denied the request",
-        "denied request",
-        "because it is being terminated",
-        "violates PodSecurity",
-        " usage per Container is ",
-        " usage per Pod is ",
-        " usage per PersistentVolumeClaim is ",
-        " limit to request ratio per ",
-    ];
-    PHRASES.iter().any(|phrase| message.contains(phrase))
-}
 
 /// A Kubernetes cluster. Objects are plain JSON.
 ///
@@ -105,6 +90,12 @@ pub trait Cluster: Send + Sync + 'static {
     /// Deletes the object with this UID and, if one is given, this resource version. A workload
     /// stays until its pods have gone. An object that is not there counts as deleted.
     async fn delete(&self, object: &ObjectRef, uid: &str, version: Option<&str>) -> Result<(), ClusterError>;
+
+    /// Deletes as [`delete`](Self::delete) does, but leaves the objects that name this one as their owner.
+    /// The engine does that in order to replace an object.
+    async fn delete_alone(&self, object: &ObjectRef, uid: &str, version: &str) -> Result<(), ClusterError> {
+        self.delete(object, uid, Some(version)).await
+    }
 
     /// Follows the objects that bear [`WATCHED_LABEL`]. The stream recovers from errors by itself.
     fn watch(&self, scope: &Scope) -> BoxStream<'static, WatchEvent>;
@@ -196,12 +187,14 @@ pub struct Applied {
     pub object: Value,
     /// The paths of fields that the cluster does not know, and that were left out.
     pub dropped: Vec<String>,
+    /// The paths of other managers' fields that were removed, since the object was invalid with them.
+    pub overruled: Vec<String>,
 }
 
 impl Applied {
     /// For implementations of [`Cluster::apply`].
     pub fn new(object: Value, dropped: Vec<String>) -> Self {
-        Self { object, dropped }
+        Self { object, dropped, overruled: Vec::new() }
     }
 }
 

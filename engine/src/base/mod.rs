@@ -5,6 +5,7 @@ pub mod catalog;
 pub mod changes;
 pub mod clock;
 pub mod cluster;
+mod denials;
 pub mod error;
 pub mod json;
 pub mod logs;

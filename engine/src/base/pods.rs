@@ -9,15 +9,11 @@ pub const REVISION: &str = "controller-revision-hash";
 pub const TEMPLATE_HASH: &str = "pod-template-hash";
 pub const CRASH_LOOP: &str = "CrashLoopBackOff";
 
-/// With these reasons for waiting, the kubelet's message names an image, a Secret or a ConfigMap. With
-/// others it may quote a command or a variable, and so must not be stored.
-const EXPLAINED_REASONS: [&str; 5] = [
-    "CreateContainerConfigError",
-    "ErrImagePull",
-    "ImagePullBackOff",
-    "ErrImageNeverPull",
-    "InvalidImageName",
-];
+/// With these reasons for waiting, the kubelet's message is about an image.
+const IMAGE_TROUBLES: [&str; 4] =
+    ["ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"];
+/// A message about a container's configuration that has one of these names only objects, keys and users.
+const CONFIGURATION_TROUBLES: [&str; 3] = ["\" not found", "couldn't find key", "runAsNonRoot"];
 
 pub fn is_ready(pod: &Value) -> bool {
     holds(pod, "Ready").is_some()
@@ -80,12 +76,19 @@ fn container_trouble(container: &Value) -> Option<String> {
             Some(format!("failed: container {name} {exit}"))
         }
         ("" | "PodInitializing", _) => None,
-        (reason, _) if EXPLAINED_REASONS.contains(&reason) && !message.is_empty() => {
+        (reason, _) if may_be_stored(reason, message) => {
             Some(format!("has container {name} in {reason}: {message}"))
         }
         (reason, Some(exit)) => Some(format!("has container {name} in {reason}, after it {exit}")),
         (reason, None) => Some(format!("has container {name} in {reason}")),
     }
+}
+
+/// The kubelet's other messages may quote a command, or a variable that comes from a Secret.
+fn may_be_stored(reason: &str, message: &str) -> bool {
+    let is_about_configuration = reason == "CreateContainerConfigError"
+        && CONFIGURATION_TROUBLES.iter().any(|phrase| message.contains(phrase));
+    is_about_configuration || (IMAGE_TROUBLES.contains(&reason) && !message.is_empty())
 }
 
 fn describe_exit(end: &Value) -> String {
@@ -95,13 +98,21 @@ fn describe_exit(end: &Value) -> String {
     }
 }
 
-/// Of the pods that keep their workload from being healthy, the one that tells most: one whose container
-/// has failed, or else any. Among those it is the newest, since older ones may be of an earlier template.
+/// Of the pods that keep their workload from being healthy, the one that tells most. It is of the same
+/// template as the newest, and is one whose container has failed if there is any.
 pub fn blocker<'a>(pods: impl DoubleEndedIterator<Item = &'a Value>) -> Option<&'a Value> {
-    let unready =
-        pods.filter(|pod| !is_ready(pod) && !is_terminating(pod) && pod["status"]["phase"] != "Succeeded");
+    let is_unready =
+        |pod: &&Value| !is_ready(pod) && !is_terminating(pod) && pod["status"]["phase"] != "Succeeded";
+    // They are reversed so that of equals, the first is chosen.
+    let unready: Vec<_> = pods.filter(is_unready).rev().collect();
+    let created_at = |pod: &&'a Value| text(pod, "/metadata/creationTimestamp");
+    let template = |pod: &'a Value| label(pod, REVISION).or(label(pod, TEMPLATE_HASH));
+    let newest = template(unready.iter().copied().max_by_key(created_at)?);
     let has_failed = |pod| containers(pod).any(|container| failure(container).is_some());
-    unready.rev().max_by_key(|pod| (has_failed(pod), text(pod, "/metadata/creationTimestamp")))
+    unready
+        .into_iter()
+        .filter(|pod| template(pod) == newest)
+        .max_by_key(|pod| (has_failed(pod), created_at(pod)))
 }
 
 pub fn partition(set: &Value) -> i64 {
@@ -116,6 +127,23 @@ mod tests {
 
     fn trouble_of(container: Value) -> String {
         trouble(&json!({"status": {"containerStatuses": [container]}}))
+    }
+
+    #[test]
+    fn the_newest_template_is_blamed_even_if_an_older_one_crashes() {
+        let pod = |template: &str, created_at: &str, code: i64| {
+            let status = json!({"containerStatuses": [{"state": {"terminated": {"exitCode": code}}}]});
+            json!({"metadata": {"labels": {TEMPLATE_HASH: template}, "creationTimestamp": created_at}, "status": status})
+        };
+        let pods = [pod("old", "1", 1), pod("new", "2", 1), pod("new", "3", 0)];
+        assert_eq!(blocker(pods.iter()), Some(&pods[1]));
+        assert_eq!(blocker([&pods[0], &pods[2]].into_iter()), Some(&pods[2]));
+    }
+
+    #[test]
+    fn a_message_that_may_quote_a_variable_is_left_out() {
+        let waiting = json!({"reason": "CreateContainerConfigError", "message": "error SubPath `/hunter2` is absolute"});
+        assert!(!trouble_of(json!({"name": "c", "state": {"waiting": waiting}})).contains("hunter2"));
     }
 
     #[test]

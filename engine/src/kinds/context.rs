@@ -129,6 +129,7 @@ impl TaskContext {
             owner: self.toolbox.owner(instance),
             author: Author {
                 revision: record.revision.number,
+                converged_revision: instance.head.converged_revision,
                 run: ticket.run,
                 round: ticket.round,
                 work: record.obligation,

@@ -60,6 +60,10 @@ impl TaskError {
         self.failure.class == Class::Outage
     }
 
+    pub(crate) fn is_fatal(&self) -> bool {
+        self.failure.class == Class::Fatal
+    }
+
     pub(crate) fn about(mut self, subject: impl Display) -> Self {
         self.failure.cause = format!("{subject}: {}", self.failure.cause);
         self

@@ -5,16 +5,30 @@ use std::collections::BTreeSet;
 
 use phaseline_plans::instance::Instance;
 use phaseline_plans::names::{ObjectRef, items};
+use phaseline_plans::operator::CLEANUP;
 
 use super::tree::descendants;
 use super::{TaskContext, TaskError};
 use crate::objects::{compare, kinds};
 
-/// Whether these children, or their descendants, have a custom resource with a finalizer. The parent's
-/// workloads may then include its operator, and must outlast them.
-pub(super) async fn any_is_held(context: &TaskContext, children: Vec<String>) -> Result<bool, TaskError> {
-    let subtree = descendants(context, children).await?;
-    for object in objects_of(&subtree).filter(|object| kinds::is_custom(&object.key())) {
+/// Whether a custom resource with a finalizer goes with the children, because they are `leaving` or because
+/// it is left over. The parent's workloads may then include its operator, and must outlast them.
+pub(super) async fn any_goes_with_the_children(
+    context: &TaskContext,
+    leaving: Vec<String>,
+) -> Result<bool, TaskError> {
+    let mut staying = context.assignment.instance.head.children.clone();
+    staying.retain(|name| !leaving.contains(name));
+    let staying = descendants(context, staying).await?;
+    let leaving = descendants(context, leaving).await?;
+    let entries = staying.iter().flat_map(|instance| instance.inventory.notable());
+    let leftovers = entries.filter(|entry| entry.leftover).map(|entry| &entry.object);
+    any_is_held(context, objects_of(&leaving).chain(leftovers).collect()).await
+}
+
+async fn any_is_held(context: &TaskContext, mut objects: Vec<&ObjectRef>) -> Result<bool, TaskError> {
+    objects.retain(|object| kinds::is_custom(&object.key()));
+    for object in objects {
         let objects = context.objects()?;
         match compare::read(objects.cluster, &objects.owner, object).await {
             Ok(Some(live)) if !items(&live, "/metadata/finalizers").is_empty() => return Ok(true),
@@ -28,6 +42,7 @@ pub(super) async fn any_is_held(context: &TaskContext, children: Vec<String>) ->
 
 /// The instance's children in the order of their removal. That is the newest first, since a later child may
 /// need an earlier one in order to clean up. But one that defines a kind goes after those that use the kind.
+/// And any may be an operator, so one with a finalizer to lift goes ahead of those that have no `cleanup`.
 pub(super) async fn children_in_order(context: &TaskContext) -> Result<Vec<String>, TaskError> {
     let names = &context.assignment.instance.head.children;
     if names.len() < 2 {
@@ -35,14 +50,20 @@ pub(super) async fn children_in_order(context: &TaskContext) -> Result<Vec<Strin
     }
     let mut remaining = Vec::new();
     for name in names.iter().rev() {
-        remaining.push(Child::of(name, &descendants(context, vec![name.clone()]).await?));
+        let subtree = descendants(context, vec![name.clone()]).await?;
+        let is_held = any_is_held(context, objects_of(&subtree).collect()).await?;
+        remaining.push(Child::of(name, &subtree, is_held));
     }
     let mut order = Vec::new();
     while !remaining.is_empty() {
         let is_needed = |child: &Child| {
             remaining.iter().any(|other| other.name != child.name && !other.uses.is_disjoint(&child.defines))
         };
-        let next = remaining.iter().position(|child| !is_needed(child)).unwrap_or(0);
+        let free: Vec<_> = (0..remaining.len()).filter(|index| !is_needed(&remaining[*index])).collect();
+        let is_urgent = |index: &&usize| remaining[**index].is_held || remaining[**index].has_cleanup;
+        let is_any_held = remaining.iter().any(|child| child.is_held);
+        let next =
+            free.iter().find(|index| is_any_held && is_urgent(index)).or(free.first()).copied().unwrap_or(0);
         order.push(remaining.remove(next).name);
     }
     Ok(order)
@@ -53,11 +74,21 @@ struct Child {
     name: String,
     defines: BTreeSet<String>,
     uses: BTreeSet<String>,
+    /// One of them has a custom resource with a finalizer.
+    is_held: bool,
+    has_cleanup: bool,
 }
 
 impl Child {
-    fn of(name: &str, subtree: &[Instance]) -> Self {
-        let mut child = Self { name: name.to_owned(), defines: BTreeSet::new(), uses: BTreeSet::new() };
+    fn of(name: &str, subtree: &[Instance], is_held: bool) -> Self {
+        let has_cleanup = subtree.iter().any(|it| it.head.spec().operator().plans.contains_key(CLEANUP));
+        let mut child = Self {
+            name: name.to_owned(),
+            defines: BTreeSet::new(),
+            uses: BTreeSet::new(),
+            is_held,
+            has_cleanup,
+        };
         for key in objects_of(subtree).map(ObjectRef::key) {
             if kinds::is_definition(&key) {
                 // A CRD's name is PLURAL.GROUP.

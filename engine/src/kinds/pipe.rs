@@ -98,8 +98,13 @@ async fn look_up<'a>(
             && !assignment.record.permissions.take_ownership
         {
             let holder = owner.describe_holder(foreign);
-            return Err(TaskError::fatal(format!("it exists and {holder}; --take-ownership takes it over"))
-                .about(&object));
+            let advice =
+                if owner.others(foreign).iter().any(|other| pipe::are_twins(&other.name, &owner.id.name)) {
+                    "uninstall this instance and install it again, and its outputs get other names"
+                } else {
+                    "--take-ownership takes it over"
+                };
+            return Err(TaskError::fatal(format!("it exists and {holder}; {advice}")).about(&object));
         }
         let live = live.filter(|live| owner.hold(live) != Hold::Unmarked || owner.is_in_the_label_of(live));
         outputs.push(Output {

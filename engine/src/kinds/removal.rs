@@ -118,7 +118,7 @@ async fn must_outlast_the_children(context: &TaskContext) -> Result<bool, TaskEr
         Manner::Uninstall { .. } => head.children.clone(),
         _ => head.dropped_children(assignment.spec()).into_iter().collect(),
     };
-    finalizers::any_is_held(context, leaving).await
+    finalizers::any_goes_with_the_children(context, leaving).await
 }
 
 /// The first step has either removed each ordinary object, or reported it as kept, or left it for now.

@@ -5,7 +5,7 @@ use phaseline_plans::wants::Wants;
 use serde_json::Value;
 
 use super::{TaskContext, TaskError, TaskKind, restarts};
-use crate::objects::{ApplyOptions, Manner, Repetition, kinds};
+use crate::objects::{ApplyOptions, Manner, Repetition, kinds, ttl};
 
 /// The three differ only in what they want.
 pub(super) struct ResourcesKind;
@@ -45,8 +45,20 @@ async fn apply(context: &TaskContext, mut manifests: Vec<Value>) -> Result<(), T
     let options =
         ApplyOptions { takeover: assignment.takeover(), repetition: repetition(context), outlive: false };
     let objects = context.objects()?;
-    let mut awaited = objects.apply(manifests, options).await?;
-    awaited.extend(restarts::after_apply(context, &keys).await?);
+    let brief_jobs = manifests.iter().filter(|manifest| ttl::removes_itself(manifest)).map(ObjectKey::of);
+    let brief_jobs = brief_jobs.map(|job| objects.in_namespace("batch/v1", "Job", &job.name)).collect();
+    let write = async {
+        let mut awaited = objects.apply(manifests, options).await?;
+        awaited.extend(restarts::after_apply(context, &keys).await?);
+        Ok::<_, TaskError>(awaited)
+    };
+    let awaited = match write.await {
+        Err(error) if error.is_fatal() => {
+            objects.release_jobs_of_a_failure(brief_jobs).await;
+            return Err(error);
+        }
+        outcome => outcome?,
+    };
     context.written();
     Ok(objects.until_healthy(awaited).await?)
 }

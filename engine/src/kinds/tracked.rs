@@ -61,6 +61,13 @@ impl Cluster for TrackedCluster {
         self.write(|cluster| async move { cluster.delete(&object, &uid, version.as_deref()).await }).await
     }
 
+    async fn delete_alone(&self, object: &ObjectRef, uid: &str, version: &str) -> Result<(), ClusterError> {
+        let object = object.clone();
+        let uid = uid.to_owned();
+        let version = version.to_owned();
+        self.write(|cluster| async move { cluster.delete_alone(&object, &uid, &version).await }).await
+    }
+
     async fn version(&self) -> Result<String, ClusterError> {
         self.cluster.version().await
     }

@@ -100,8 +100,11 @@ impl Objects<'_> {
                 continue;
             }
             let is_collected = live_set.as_ref().is_some_and(|set| is_collected_with(&claim, set));
-            if is_collected && manner.is_sweep() && !manner.purges() {
+            if is_collected && going.contains(set) && !manner.purges() {
                 self.announce_loss(&claim, &set.object)?;
+                if !manner.is_sweep() && !keys.contains(&object.key()) {
+                    continue;
+                }
                 doomed.insert(object.key());
             }
             if matches!(hold, Hold::Unmarked | Hold::OtherStore) {

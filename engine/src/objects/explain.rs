@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::health::workloads::lacks_pods;
 use super::{kinds, labels};
-use crate::base::cluster::{Cluster, ClusterError, LogPart, Scope};
+use crate::base::cluster::{Cluster, ClusterError, LogPart, Scope, without_variables};
 use crate::base::json::{label, name, number, uid, version};
 use crate::base::logs::ContainerLog;
 use crate::base::pods;
@@ -77,7 +77,7 @@ pub fn describe(why: &str, object: &Value, suspect: Option<&Value>, finding: Opt
         text += &format!("; pod {} {}", name(pod), pods::trouble(pod));
     }
     if let Some(Finding { reason, message, .. }) = finding {
-        text += &format!("; {reason}: {message}");
+        text += &format!("; {reason}: {}", without_variables(message, object));
     }
     text
 }

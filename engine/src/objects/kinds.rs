@@ -112,3 +112,8 @@ pub fn is_container(key: &ObjectKey) -> bool {
 pub fn holds_data(key: &ObjectKey) -> bool {
     is_claim(key) || is_container(key)
 }
+
+/// Whether it has a pod template, and does not replace its pods when that changes.
+pub fn keeps_its_old_pods(key: &ObjectKey) -> bool {
+    matches!((key.group.as_str(), key.kind.as_str()), ("apps", "ReplicaSet") | ("", "ReplicationController"))
+}

@@ -40,6 +40,31 @@ impl Objects<'_> {
     }
 }
 
+/// Whether we have applied the field at this JSON pointer, which must lead through maps alone.
+pub fn has_applied(live: &Value, pointer: &str) -> bool {
+    let pointer = pointer.replace('/', "/f:");
+    let mut entries = items(live, "/metadata/managedFields").iter();
+    entries.any(|entry| is_phaselines(entry) && entry["fieldsV1"].pointer(&pointer).is_some())
+}
+
+/// Whether the entry is that of an instance's applies or patches to an object in a namespace.
+pub fn is_phaselines(entry: &Value) -> bool {
+    let name = text(entry, "/manager");
+    name.strip_suffix(PATCHING_SUFFIX).unwrap_or(name) == marks::FIELD_MANAGER
+}
+
+/// Whether somebody other than `manager` has set a field, other than the bookkeeping of KUDO.
+pub fn has_fields_of_others(live: &Value, manager: &str) -> bool {
+    let entries = items(live, "/metadata/managedFields").iter();
+    let mut others = entries.filter(|entry| {
+        let name = text(entry, "/manager");
+        !is_phaselines(entry) && name.strip_suffix(PATCHING_SUFFIX).unwrap_or(name) != manager
+    });
+    others.any(|entry| {
+        !take_movable(&mut entry["fieldsV1"].as_object().cloned().unwrap_or_default(), "").is_empty()
+    })
+}
+
 /// The new `managedFields` and the names of the other managers who lose fields, if any field moves.
 fn succession(
     manifest: &Value,

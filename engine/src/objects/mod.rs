@@ -34,7 +34,7 @@ mod restart;
 pub mod shown;
 mod stuck;
 mod translate;
-mod ttl;
+pub mod ttl;
 pub mod twins;
 mod verdict;
 mod volumes;
@@ -81,6 +81,7 @@ pub struct Objects<'a> {
 #[derive(Clone, Copy)]
 pub struct Author<'a> {
     pub revision: u64,
+    pub converged_revision: Option<u64>,
     pub run: u64,
     /// How often the run has been resumed.
     pub round: u32,

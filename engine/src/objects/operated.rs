@@ -1,10 +1,10 @@
-//! Leaves to controllers the fields that they operate, though a manifest has a value for them.
+//! The fields that controllers or the server fill in, and that a manifest must be fitted to.
 
 use futures::{StreamExt, TryStreamExt, stream};
 use phaseline_plans::names::{ObjectKey, ObjectRef, items, text};
 use serde_json::Value;
 
-use super::{CALLS_AT_ONCE, kinds};
+use super::{CALLS_AT_ONCE, kinds, managers};
 use crate::base::cluster::{Cluster, ClusterError, Scope};
 use crate::base::json::{annotate, annotation, items_mut, number, set, take};
 
@@ -37,6 +37,21 @@ fn drop_empty_authority(object: &mut Value, holder: &str) {
     }
 }
 
+/// The server copies `serviceAccountName` to the older field `serviceAccount`, and back if it is dropped.
+/// So to take a workload's account away, both must be emptied.
+pub fn clear_dropped_account(manifest: &mut Value, live: &Value) {
+    const FIELDS: [&str; 2] = ["serviceAccountName", "serviceAccount"];
+    let Some(template) = kinds::pod_template(&ObjectKey::of(manifest)) else { return };
+    let pod = format!("{template}/spec");
+    let pointers = FIELDS.map(|field| format!("{pod}/{field}"));
+    let was_ours = pointers.iter().any(|at| !text(live, at).is_empty() && managers::has_applied(live, at));
+    if was_ours && pointers.iter().all(|at| text(manifest, at).is_empty()) {
+        for field in FIELDS {
+            set(manifest, &pod, field, "");
+        }
+    }
+}
+
 /// The object that a manifest scales, if it is a HorizontalPodAutoscaler.
 pub fn target(autoscaler: &Value) -> Option<ObjectKey> {
     let target = &autoscaler["spec"]["scaleTargetRef"];
@@ -63,8 +78,9 @@ pub async fn keep_replicas(
     live: &Value,
     comes_with_autoscaler: bool,
 ) -> Result<(), ClusterError> {
-    // An autoscaler neither scales to zero nor from it.
-    let Some(present) = number(live, REPLICAS).filter(|count| *count > 0) else { return Ok(()) };
+    // A HorizontalPodAutoscaler neither scales to zero nor from it, but a controller such as KEDA does.
+    let present = number(live, REPLICAS).filter(|count| *count > 0 || was_scaled_by_a_controller(live));
+    let Some(present) = present else { return Ok(()) };
     let last_applied = annotation(live, APPLIED_REPLICAS);
     let would_undo_scaling = match number(manifest, REPLICAS) {
         Some(wanted) => {
@@ -72,7 +88,7 @@ pub async fn keep_replicas(
             is_as_before && wanted != 0 && wanted != present
         }
         // A field that we have applied, and that nobody else has written, returns to its default of 1.
-        None => present != 1 && managers_of_replicas(live).all(|entry| entry["operation"] == "Apply"),
+        None => present != 1 && managers_of_replicas(live).all(managers::is_phaselines),
     };
     if would_undo_scaling && (comes_with_autoscaler || has_autoscaler(cluster, live).await?) {
         set(manifest, "/spec", "replicas", present);
@@ -83,6 +99,11 @@ pub async fn keep_replicas(
 fn managers_of_replicas(live: &Value) -> impl Iterator<Item = &Value> {
     let entries = items(live, "/metadata/managedFields").iter();
     entries.filter(|entry| !entry["fieldsV1"]["f:spec"]["f:replicas"].is_null())
+}
+
+fn was_scaled_by_a_controller(live: &Value) -> bool {
+    managers_of_replicas(live)
+        .any(|entry| entry["subresource"] == "scale" && !text(entry, "/manager").starts_with("kubectl"))
 }
 
 /// Without the right to list autoscalers, it goes by one of the workload's name, and by who has scaled it.
@@ -98,10 +119,7 @@ async fn has_autoscaler(cluster: &dyn Cluster, live: &Value) -> Result<bool, Clu
         return Ok(true);
     }
     let Some(autoscalers) = unless_refused(cluster.list_all(scope).await)? else {
-        let is_a_controllers = |entry: &Value| {
-            entry["subresource"] == "scale" && !text(entry, "/manager").starts_with("kubectl")
-        };
-        return Ok(managers_of_replicas(live).any(is_a_controllers));
+        return Ok(was_scaled_by_a_controller(live));
     };
     let names: Vec<_> = autoscalers.iter().map(|autoscaler| ObjectRef::of(autoscaler).name).collect();
     stream::iter(names).map(scales_it).buffered(CALLS_AT_ONCE).try_any(std::future::ready).await

@@ -65,10 +65,6 @@ fn seems_edited(manifest: &Value, live: &Value, was_applied: bool) -> bool {
     differing.any(|field| was_applied || has_another_manager(live, field))
 }
 
-pub(super) fn has_data_of_others(live: &Value) -> bool {
-    DATA_FIELDS.into_iter().any(|field| has_another_manager(live, field))
-}
-
 fn has_another_manager(live: &Value, field: &str) -> bool {
     let entries = items(live, "/metadata/managedFields").iter();
     let mut others = entries.filter(|entry| entry["manager"] != FIELD_MANAGER);

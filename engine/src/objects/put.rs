@@ -51,14 +51,15 @@ impl Objects<'_> {
         let put = Put { objects: self, object: &object, prepared: &prepared, options };
         let Written { live, has_new_spec } =
             put.until_settled(seen).await.map_err(|error| error.about(&object))?;
-        let may_get_a_status = kinds::is_custom(&key) && !has_status(&live) && put.is_new_in_this_run();
+        let is_unproven = kinds::is_custom(&key) && put.is_unproven();
+        let may_get_a_status = is_unproven && !has_status(&live);
         Ok(Awaited {
             expects_status: may_get_a_status && self.cluster.has_status(&Scope::of(&object)).await?,
             must_not_crash: options.repetition == Repetition::EveryRound,
             spec: prepared.manifest.get_mut("spec").map(Value::take).unwrap_or_default(),
             writes: self.coordination.writes_begun(&key),
             live,
-            has_new_spec,
+            has_new_spec: has_new_spec || is_unproven,
         })
     }
 }
@@ -80,18 +81,22 @@ impl Put<'_> {
             seen => seen,
         };
         let Some(live) = live else { return self.create().await };
-        if !is_terminating(&live) || (ttl::holds_an_outcome(&live) && objects.owner.may_change(&live)) {
-            self.check_ownership(&live)?;
-            if self.runs_once() {
-                if self.is_unchanged(&live) && objects.may_reuse(&live, self.options.repetition) {
-                    return self.reuse(live).await.map(Written::from);
-                }
-            } else if let Some(written) = self.change(&live).await? {
-                return Ok(written);
-            }
-            objects.cluster.delete(self.object, uid(&live), None).await?;
+        if is_terminating(&live) && !(ttl::holds_an_outcome(&live) && objects.owner.may_change(&live)) {
+            return self.create_after(live).await;
         }
-        objects.until_gone(vec![live]).await?;
+        self.check_ownership(&live)?;
+        if !self.runs_once() {
+            return self.change(&live).await;
+        }
+        if self.is_unchanged(&live) && objects.may_reuse(&live, self.options.repetition) {
+            return self.reuse(live).await.map(Written::from);
+        }
+        objects.cluster.delete(self.object, uid(&live), None).await?;
+        self.create_after(live).await
+    }
+
+    async fn create_after(&self, deleted: Value) -> Result<Written, ClusterError> {
+        self.objects.until_gone(vec![deleted]).await?;
         self.create().await
     }
 
@@ -99,27 +104,38 @@ impl Put<'_> {
         self.write(None).await.map(Written::from)
     }
 
-    /// `None` if the object cannot be changed in place, and is to be replaced.
-    async fn change(&self, before: &Value) -> Result<Option<Written>, ClusterError> {
-        let refusal = match self.write(Some(before)).await {
+    async fn change(&self, before: &Value) -> Result<Written, ClusterError> {
+        match self.write(Some(before)).await {
             Ok(live) => {
-                let has_new_spec = live["metadata"]["generation"] != before["metadata"]["generation"];
-                return Ok(Some(Written { live, has_new_spec }));
+                let has_changed = |at| live.pointer(at) != before.pointer(at);
+                if kinds::keeps_its_old_pods(&self.object.key()) && has_changed("/spec/template") {
+                    let caveat = "its pods stay as they are, and only new ones get the changed template";
+                    self.objects.warn(format!("{}: {caveat}", self.object));
+                }
+                Ok(Written {
+                    has_new_spec: has_changed("/spec") || has_changed("/metadata/generation"),
+                    live,
+                })
             }
-            Err(error) if immutable::is_refusal(&error) => error,
-            Err(error) => return Err(error),
-        };
-        let manifest = &self.prepared.manifest;
-        let takes_over = self.options.takeover == Takeover::Any;
-        if !self.objects.may_replace(manifest, before, &self.manager(), takes_over).await? {
-            return Err(immutable::advise(refusal, manifest, before));
+            Err(refusal) if immutable::is_refusal(&refusal) => {
+                let takes_over = self.options.takeover == Takeover::Any;
+                let deleted =
+                    self.objects.make_way_for(&self.prepared.manifest, before, takes_over, refusal).await?;
+                self.create_after(deleted).await
+            }
+            Err(error) => Err(error),
         }
-        self.objects.warn(format!("{} is replaced, since it cannot be changed in place", self.object));
-        Ok(None)
     }
 
-    fn manager(&self) -> String {
-        self.objects.owner.field_manager(self.object.namespace.is_some())
+    /// Whether the object was written by a run that has not been seen to succeed. The wait after that write
+    /// may have been cut short.
+    fn is_unproven(&self) -> bool {
+        let inventory = self.objects.journal.inventory();
+        let writer = inventory.get(&self.object.key()).and_then(|entry| entry.writer.as_ref());
+        let author = self.objects.author;
+        writer.is_some_and(|writer| {
+            writer.run == author.run || Some(writer.revision) > author.converged_revision
+        })
     }
 
     fn runs_once(&self) -> bool {
@@ -223,11 +239,13 @@ impl Put<'_> {
                 set(&mut manifest, "/spec/template/metadata/annotations", restart::HASH, hash);
             }
         }
-        let manager = self.manager();
+        let manager = objects.owner.field_manager(self.object.namespace.is_some());
         if let Some(live) = live {
             if self.is_unchanged(live) && contains(live, &manifest) {
                 return self.evict_other_owners(live.clone()).await;
             }
+            immutable::check_cluster_address(&manifest, live)?;
+            operated::clear_dropped_account(&mut manifest, live);
             let takes_over = self.options.takeover == Takeover::Any && !objects.owner.may_change(live);
             objects.succeed_earlier_managers(&manifest, live, &manager, takes_over).await?;
         }
@@ -236,6 +254,12 @@ impl Put<'_> {
         for path in applied.dropped {
             objects.warn(format!(
                 "{}: the cluster does not know the field {path}, so it was left out",
+                self.object
+            ));
+        }
+        for path in applied.overruled {
+            objects.warn(format!(
+                "{}: somebody else's {path} was removed, since it conflicts with the package",
                 self.object
             ));
         }

@@ -13,9 +13,9 @@ use serde_json::{Value, json};
 use super::marks::{Hold, Owner};
 use super::overwritten::DATA_FIELDS;
 use super::wait::Awaited;
-use super::{Objects, despite_conflicts, kinds, labels, overwritten};
+use super::{Objects, despite_conflicts, kinds, labels, managers, overwritten};
 use crate::base::cluster::{ClusterError, ClusterErrorKind};
-use crate::base::json::{annotate, annotation, contains, label, version};
+use crate::base::json::{annotate, annotation, label, version};
 
 pub const HASH: &str = "kudo.dev/dependencies-hash";
 /// On an adopted workload: `OURS=THEIRS`, two hashes of the data that its pods had at that time.
@@ -26,6 +26,8 @@ pub const RESTARTED_FOR: &str = "phaseline.dev/restarted-for";
 /// On a ConfigMap or Secret whose data has been written since release 0.1. That release also hashed the
 /// objects of others, so a hash of its making cannot be checked. It holds until such data is written.
 pub const DATA_CHANGED: &str = "phaseline.dev/data-changed";
+/// The hash of a workload that has had data to read, and has none now.
+const NO_DATA: &str = "none";
 const SKIP: &str = "kudo.dev/skip-hash-calculation";
 
 /// What the pods of a rolling workload read.
@@ -83,14 +85,30 @@ pub(super) fn present_hash(workload: &Value) -> Option<&str> {
 /// `was_applied` tells that this same manifest is the last that we applied to the `live` object.
 pub(super) fn note_changed_data(manifest: &mut Value, live: Option<&Value>, was_applied: bool) {
     let is_due = live.is_none_or(|live| {
-        let differs = |field: &str| {
-            !contains(&live[field], &manifest[field]) || !contains(&manifest[field], &live[field])
-        };
-        annotation(live, DATA_CHANGED).is_some() || (!was_applied && DATA_FIELDS.into_iter().any(differs))
+        let changes = |field| changes_entries(manifest, live, field);
+        annotation(live, DATA_CHANGED).is_some() || (!was_applied && DATA_FIELDS.into_iter().any(changes))
     });
     if is_due {
         annotate(manifest, DATA_CHANGED, "true");
     }
+}
+
+/// An entry that only somebody else has set stays, and so is no change.
+fn changes_entries(manifest: &Value, live: &Value, field: &str) -> bool {
+    let entries = |object: &Value| object[field].as_object().cloned().unwrap_or_default();
+    let wanted = entries(manifest);
+    let has_no_managers = items(live, "/metadata/managedFields").is_empty();
+    let is_ours = |key: &String| has_no_managers || managers::has_applied(live, &format!("/{field}/{key}"));
+    wanted.iter().any(|(key, value)| live[field][key].as_str() != Some(value.as_str().unwrap_or("")))
+        || entries(live).keys().any(|key| !wanted.contains_key(key) && is_ours(key))
+}
+
+/// One of the objects that a workload reads.
+#[derive(PartialEq)]
+enum Source {
+    Own(Value),
+    Anothers,
+    Missing,
 }
 
 /// The instances of one tree.
@@ -105,18 +123,20 @@ pub struct Kin {
 struct Consumed {
     /// Of the tree's own objects; `None` if none counts.
     hash: Option<String>,
-    /// Some object is another's or missing, and none of the tree's own has changed since release 0.1.
+    /// Some object is another's, and none of the tree's own has changed since release 0.1.
     may_have_an_older_hash: bool,
 }
 
 impl Objects<'_> {
     async fn read_consumed(&self, workload: &Value) -> Result<Consumed, ClusterError> {
         let keys = consumed(workload);
-        let own = futures::future::try_join_all(keys.iter().map(|key| self.read_if_own(key))).await?;
+        let sources = futures::future::try_join_all(keys.iter().map(|key| self.read_source(key))).await?;
         let mut parts = Vec::new();
         let mut has_changed = false;
-        for (key, live) in keys.iter().zip(&own) {
-            if let Some(live) = live.as_ref().filter(|live| annotation(live, SKIP).is_none()) {
+        for (key, source) in keys.iter().zip(&sources) {
+            if let Source::Own(live) = source
+                && annotation(live, SKIP).is_none()
+            {
                 let edit = overwritten::part_of_hash(live);
                 has_changed |= edit.is_some() || annotation(live, DATA_CHANGED).is_some();
                 parts.push(json!([key.to_string(), live["data"], live["binaryData"]]).to_string());
@@ -125,27 +145,36 @@ impl Objects<'_> {
         }
         Ok(Consumed {
             hash: (!parts.is_empty()).then(|| digest(parts)[..32].to_owned()),
-            may_have_an_older_hash: !has_changed && own.contains(&None),
+            may_have_an_older_hash: !has_changed && sources.contains(&Source::Anothers),
         })
     }
 
-    /// The object, if it is labelled for an instance of the tree. The label is there before an adoption
-    /// has entered the object in any inventory. Another's object may be one that we are not allowed to read.
-    async fn read_if_own(&self, key: &ObjectKey) -> Result<Option<Value>, ClusterError> {
+    /// An object is the tree's own if it is labelled for one of its instances. The label is there before an
+    /// adoption has entered the object in any inventory. Another's may be one that we are not allowed to read.
+    async fn read_source(&self, key: &ObjectKey) -> Result<Source, ClusterError> {
+        let is_recorded = |kin: Kin| kin.inventories.iter().any(|inventory| inventory.get(key).is_some());
         let live = match self.cluster.get(&self.in_namespace("v1", &key.kind, &key.name)).await {
             Err(error) if error.kind == ClusterErrorKind::MayClear => {
-                let is_recorded =
-                    self.journal.kin().await?.inventories.iter().any(|it| it.get(key).is_some());
-                return if is_recorded { Err(error) } else { Ok(None) };
+                return if is_recorded(self.journal.kin().await?) {
+                    Err(error)
+                } else {
+                    Ok(Source::Anothers)
+                };
             }
             answer => answer?,
         };
-        let is_own = match live.as_ref().and_then(|live| label(live, labels::INSTANCE)) {
-            Some(instance) if instance == self.owner.id.name => true,
-            Some(instance) => self.journal.kin().await?.names.contains(instance),
+        let Some(live) = live else { return Ok(Source::Missing) };
+        // A controller may copy the labels of our custom resource onto a Secret that it makes.
+        let mut owners = items(&live, "/metadata/ownerReferences").iter();
+        let is_a_controllers = owners.any(|owner| owner["kind"] != "Instance");
+        let is_own = match label(&live, labels::INSTANCE) {
             None => false,
+            Some(_) if is_a_controllers => is_recorded(self.journal.kin().await?),
+            Some(instance) => {
+                instance == self.owner.id.name || self.journal.kin().await?.names.contains(instance)
+            }
         };
-        Ok(live.filter(|_| is_own))
+        Ok(if is_own { Source::Own(live) } else { Source::Anothers })
     }
 
     /// The hash that a workload's pod template should have now.
@@ -157,7 +186,9 @@ impl Objects<'_> {
         let consumed = self.read_consumed(workload).await?;
         Ok(match live.and_then(present_hash) {
             Some(present) if consumed.may_have_an_older_hash => Some(present.to_owned()),
-            _ => as_adopted(consumed.hash, live),
+            // Applying would not remove a hash that a restart has patched on, so it gets another value.
+            Some(_) => as_adopted(consumed.hash, live).or(Some(NO_DATA.into())),
+            None => as_adopted(consumed.hash, live),
         })
     }
 

@@ -32,7 +32,7 @@ pub fn hold_again(patch: &mut Value, live: &Value) {
     }
 }
 
-fn removes_itself(object: &Value) -> bool {
+pub fn removes_itself(object: &Value) -> bool {
     kinds::is_job(&ObjectKey::of(object)) && !object["spec"]["ttlSecondsAfterFinished"].is_null()
 }
 
@@ -58,6 +58,13 @@ pub fn release(patch: &mut Value, live: &Value) {
 }
 
 impl Objects<'_> {
+    /// Lets those of the Jobs go that are ours, after their task has failed for good.
+    pub async fn release_jobs_of_a_failure(&self, jobs: Vec<ObjectRef>) {
+        let reads = join_all(jobs.iter().map(|job| self.cluster.get(job))).await;
+        let ours = reads.into_iter().flatten().flatten().filter(|live| self.owner.may_change(live));
+        self.release_finished_jobs(&Vec::from_iter(ours)).await;
+    }
+
     /// Lets Jobs go whose outcome is known. It outlasts errors, since a task that was tried again might find
     /// a Job gone and run it again.
     pub(super) async fn release_finished_jobs(&self, jobs: &[Value]) {

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use phaseline_plans::names::{ObjectKey, text};
+use phaseline_plans::names::{ObjectKey, items, text};
 use serde_json::Value;
 
 use super::health::{Health, custom, health};
@@ -42,7 +42,7 @@ pub fn judge(awaited: &Awaited, live: &Value, elapsed: Duration) -> Verdict {
     }
     match health {
         Health::Healthy if awaited.expects_status && !custom::has_status(live) => without_a_status(elapsed),
-        Health::Healthy => Verdict::Healthy,
+        Health::Healthy => caveat(awaited, live).map_or(Verdict::Healthy, Verdict::Excused),
         Health::Waiting(_) if is_kept_for_later(awaited, live) => {
             Verdict::Excused("the package has it suspended, so it has not run".into())
         }
@@ -62,12 +62,41 @@ fn time_to_outdate(awaited: &Awaited, live: &Value, health: &Health) -> Option<D
         Health::Failed(_) if kinds::rolls(&key) => {
             let seconds = number(live, "/spec/progressDeadlineSeconds").unwrap_or(600);
             let deadline = Duration::from_secs(seconds.unsigned_abs().min(u32::MAX.into()));
-            (is_as_before("Progressing") && is_as_before("ReplicaFailure")).then_some(deadline)
+            let is_late =
+                condition(live, "Progressing").is_some_and(|progress| progress["status"] == "False");
+            (is_as_before("Progressing") && (is_late || is_as_before("ReplicaFailure"))).then_some(deadline)
+        }
+        // The old container stays ready while it is stopped.
+        Health::Healthy if kinds::is_pod(&key) && may_run_an_earlier_image(live) => {
+            let seconds = number(live, "/spec/terminationGracePeriodSeconds").unwrap_or(30);
+            Some(Duration::from_secs(seconds.unsigned_abs().min(u32::MAX.into())) + TIME_TO_REVISE)
         }
         _ if !awaited.has_new_spec || live["status"] != awaited.live["status"] => None,
         Health::Failed(_) if kinds::is_definition(&key) => Some(TIME_TO_REVISE),
+        Health::Healthy if key.kind == "APIService" => Some(TIME_TO_REVISE),
         _ => (kinds::is_custom(&key) && custom::has_an_undated_verdict(live)).then_some(TIME_TO_REVISE),
     }
+}
+
+/// The runtime may also report an image under another of its names, so this is no more than a doubt.
+fn may_run_an_earlier_image(pod: &Value) -> bool {
+    let is_reported = |container: &Value| {
+        let wanted = text(container, "/image");
+        let status = pods::containers(pod).find(|status| status["name"] == container["name"]);
+        let reported = status.map_or("", |status| text(status, "/image"));
+        reported.ends_with(wanted) || reported.ends_with(&format!("{wanted}:latest"))
+    };
+    number(pod, "/metadata/generation") > Some(1) && !items(pod, "/spec/containers").iter().all(is_reported)
+}
+
+/// What a healthy workload leaves undone, where its package may not expect that.
+fn caveat(awaited: &Awaited, live: &Value) -> Option<String> {
+    let partition = pods::partition(live);
+    let is_anothers = partition > 0 && awaited.spec["updateStrategy"]["rollingUpdate"]["partition"].is_null();
+    let is_behind = number(live, "/status/updatedReplicas") < number(live, "/status/replicas");
+    (is_anothers && is_behind && !awaited.spec.is_null()).then(|| {
+        format!("somebody has set its partition to {partition}, so the pods below that are not updated")
+    })
 }
 
 /// Many kinds can have a status and have no controller that writes one, so this wait must end.

@@ -9,17 +9,23 @@ use tokio::time::sleep;
 
 use crate::draft::{Draft, config_map, draft, job, object, pipe_pod, workload};
 use crate::stories::{pods, stories};
-use crate::truth::support::Ending::Done;
+use crate::truth::support::Ending::{Done, Failed};
 use crate::truth::support::*;
 
 stories!([
     rotated_secret_of_another_restarts_nothing,
     older_hash_holds_until_own_data_changes,
+    readers_restart_when_their_data_is_toggled_off,
     twins_have_their_own_outputs,
     twin_children_have_their_own_outputs,
     binding_is_replaced_for_another_role,
 ]);
-simulated!([job_that_removes_itself_runs_once, good_pod_outlasts_a_bad_rollout, volume_stays_with_its_claim]);
+simulated!([
+    job_that_removes_itself_runs_once,
+    good_pod_outlasts_a_bad_rollout,
+    volume_stays_with_its_claim,
+    failed_task_lets_its_other_job_go
+]);
 
 fn reader() -> Draft {
     let reads = "image: app, envFrom: [{secretRef: {name: theirs} }, {configMapRef: {name: app-settings} }]";
@@ -64,6 +70,20 @@ async fn older_hash_holds_until_own_data_changes(s: &mut Scenario) {
     let template = json!({"metadata": {"annotations": {"kudo.dev/dependencies-hash": "older"}}});
     somebody_patches(s, "Deployment", "app-web", json!({"spec": {"template": template}})).await;
     only_own_data_restarts(s).await;
+}
+
+async fn readers_restart_when_their_data_is_toggled_off(s: &mut Scenario) {
+    let reads = "image: app, envFrom: [{configMapRef: {name: app-debug, optional: true} }]";
+    let package = draft("app", "1.0.0")
+        .param("DEBUG", "default: 'true'")
+        .file("debug", &config_map("debug", "verbose"))
+        .task("debug", "Toggle", "parameter: DEBUG, resources: [debug]")
+        .apply("main", &[&workload("Deployment", "web", reads, "replicas: 1")])
+        .plans("debug main");
+    succeed(s, "install", Request::install(s.id("app"), package)).await;
+    let before = pod_template(s).await;
+    succeed(s, "toggle it off", Request::update(s.id("app")).set("DEBUG", "false")).await;
+    assert_that(s, "the pods have restarted", pod_template(s).await != before);
 }
 
 fn piping() -> Draft {
@@ -123,6 +143,15 @@ async fn job_that_removes_itself_runs_once(s: &mut Scenario) {
     assert_state(s, "app", phaseline::State::Converged).await;
     assert_that(s, "it was made once", s.transcript().matches("create Job").count() == 1);
     assert_that(s, "it has gone", s.cluster().get(&named(s, "Job", "app-migrate")).await.unwrap().is_none());
+}
+
+async fn failed_task_lets_its_other_job_go(s: &mut Scenario) {
+    s.script("requests: [{verb: apply, kind: Job, name: app-typo, error: fatal}]");
+    let brief = |name| job(name, "tool").replace("backoffLimit: 0", "ttlSecondsAfterFinished: 0");
+    let package = draft("app", "1.0.0").apply("main", &[&brief("good"), &brief("typo")]).plans("main");
+    expect(s, "one Job is refused", Request::install(s.id("app"), package), Failed).await;
+    sleep(Duration::from_secs(60)).await;
+    assert_that(s, "the other has gone", !is_there(s, &named(s, "Job", "app-good")).await);
 }
 
 async fn good_pod_outlasts_a_bad_rollout(s: &mut Scenario) {

@@ -94,14 +94,15 @@ impl Execution<'_> {
                 self.send(Frame::Log(object.instance.clone(), log));
             }
         }
-        let state = self.engine.status(&self.id(of)).await?.state;
+        let status = self.engine.status(&self.id(of)).await?;
+        let state = status.state;
         if state != State::Converged {
             self.warn(format!(
                 "{} is {state}, so it may lack objects that its plans have yet to apply",
                 of.instance
             ));
         }
-        Ok(Answer::Health(objects))
+        Ok(Answer::Health { objects, is_installed: status.converged_revision.is_some() })
     }
 
     async fn get(&self, what: &Get) -> Result<Answer, Error> {

@@ -4,11 +4,11 @@ use phaseline::{ContainerLog, Health, ObjectHealth};
 
 use super::text::{clean, count, table};
 
-pub fn is_all_well(objects: &[ObjectHealth]) -> bool {
-    objects.iter().all(|object| object.health == Health::Healthy)
+pub fn is_all_well(objects: &[ObjectHealth], is_installed: bool) -> bool {
+    is_installed && objects.iter().all(|object| object.health == Health::Healthy)
 }
 
-pub fn report(objects: &[ObjectHealth]) -> String {
+pub fn report(objects: &[ObjectHealth], is_installed: bool) -> String {
     let row = |found: &ObjectHealth| {
         let ObjectHealth { instance, object, health, reason, .. } = found.clone();
         [instance, object.kind, object.name, health.to_string(), reason.unwrap_or_default()]
@@ -16,6 +16,7 @@ pub fn report(objects: &[ObjectHealth]) -> String {
     let rows = table(["INSTANCE", "KIND", "NAME", "HEALTH", "REASON"], objects.iter().map(row));
     let total = count(objects.len(), "object");
     match objects.iter().filter(|object| object.health != Health::Healthy).count() {
+        0 if !is_installed => format!("{rows}Not healthy: its install has not completed.\n"),
         _ if objects.is_empty() => "The instance has applied no object.\n".into(),
         0 => format!("{rows}Healthy: {total}.\n"),
         unwell => format!("{rows}Not healthy: {unwell} of {total}.\n"),

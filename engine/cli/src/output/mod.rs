@@ -258,7 +258,9 @@ fn verdict(answer: &Answer) -> Option<Exit> {
     match answer {
         Answer::Verdict { exit, .. } => *exit,
         Answer::Preview(preview) if preview.failure.is_some() => Some(Exit::Failed),
-        Answer::Health(objects) if !health::is_all_well(objects) => Some(Exit::Failed),
+        Answer::Health { objects, is_installed } if !health::is_all_well(objects, *is_installed) => {
+            Some(Exit::Failed)
+        }
         Answer::Drift { drifts, exit_code: true } if !drifts.is_empty() => Some(Exit::Failed),
         _ => None,
     }

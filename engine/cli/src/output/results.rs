@@ -71,7 +71,7 @@ pub fn render(answer: &Answer, format: Format, label: &str) -> String {
         (_, Answer::Local { text, .. } | Answer::Verdict { text, .. }) => text.clone(),
         (_, Answer::Preview(foreseen)) => preview::preview(foreseen),
         (_, Answer::Drift { drifts, .. }) => preview::drift(drifts),
-        (_, Answer::Health(objects)) => health::report(objects),
+        (_, Answer::Health { objects, is_installed }) => health::report(objects, *is_installed),
         (_, Answer::Chart(chart)) => timeline::draw(chart),
         (_, Answer::Request(report)) => summary(report, label),
         (_, Answer::Resumed(reports)) if reports.is_empty() => {
@@ -111,7 +111,9 @@ fn data(answer: &Answer) -> Value {
         Answer::Local { data, .. } | Answer::Verdict { data, .. } => data.clone(),
         Answer::Preview(preview) => json!(preview),
         Answer::Drift { drifts, .. } => json!(drifts),
-        Answer::Health(objects) => json!({"healthy": health::is_all_well(objects), "objects": objects}),
+        Answer::Health { objects, is_installed } => {
+            json!({"healthy": health::is_all_well(objects, *is_installed), "objects": objects})
+        }
         Answer::Chart(chart) => json!(chart.timeline),
         Answer::Manifests(objects) => json!({"apiVersion": "v1", "kind": "List", "items": objects}),
         Answer::Nothing | Answer::Verbatim(_) => Value::Null,

@@ -52,6 +52,19 @@ impl KubeCluster {
         Self { lease: Some(lease), ..self }
     }
 
+    async fn delete_with(
+        &self,
+        object: &ObjectRef,
+        propagation: &str,
+        preconditions: Value,
+    ) -> Result<(), ClusterError> {
+        let options = json!({"propagationPolicy": propagation, "preconditions": preconditions});
+        match self.call(Method::DELETE, object, "", Some((JSON, &options))).await {
+            Err(fault) if !fault.is_not_found() => Err(fault.into()),
+            _ => Ok(()),
+        }
+    }
+
     async fn select(&self, scope: &Scope, selector: String) -> Result<Vec<Value>, ClusterError> {
         let query = format!("labelSelector={}", encode(&selector));
         let mut list = self.call(Method::GET, &collection(scope), &query, None).await?;
@@ -189,14 +202,12 @@ impl Cluster for KubeCluster {
     async fn delete(&self, object: &ObjectRef, uid: &str, version: Option<&str>) -> Result<(), ClusterError> {
         // Foreground deletion takes a turn of the garbage collector, so it is for what has pods.
         let has_pods = object.api_version.starts_with("apps/") || object.api_version.starts_with("batch/");
-        let options = json!({
-            "propagationPolicy": if has_pods { "Foreground" } else { "Background" },
-            "preconditions": {"uid": uid, "resourceVersion": version},
-        });
-        match self.call(Method::DELETE, object, "", Some((JSON, &options))).await {
-            Err(fault) if !fault.is_not_found() => Err(fault.into()),
-            _ => Ok(()),
-        }
+        let propagation = if has_pods { "Foreground" } else { "Background" };
+        self.delete_with(object, propagation, json!({"uid": uid, "resourceVersion": version})).await
+    }
+
+    async fn delete_alone(&self, object: &ObjectRef, uid: &str, version: &str) -> Result<(), ClusterError> {
+        self.delete_with(object, "Orphan", json!({"uid": uid, "resourceVersion": version})).await
     }
 
     fn watch(&self, scope: &Scope) -> BoxStream<'static, WatchEvent> {

@@ -41,6 +41,8 @@ impl DryCluster {
         }
         let real = if self.imagined_kind(&key.1.group, None, &object.kind).is_some() {
             None
+        } else if self.changed_definition(&key.1.group, &object.kind).is_some() {
+            self.get_in_any_version(object).await?
         } else {
             self.real.get(object).await?
         };
@@ -60,27 +62,24 @@ impl DryCluster {
 
     fn imagined_kind(&self, group: &str, version: Option<&str>, kind: &str) -> Option<Served> {
         let definitions = self.imagined("CustomResourceDefinition");
-        let definition = definitions
-            .iter()
-            .find(|it| it["spec"]["group"] == group && it["spec"]["names"]["kind"] == kind)?;
-        let version = items(definition, "/spec/versions")
-            .iter()
-            .find(|it| version.is_none_or(|version| it["name"] == version))?;
-        Some(Served::new(
-            format!("{group}/{}", text(version, "/name")),
-            definition["spec"]["scope"] == "Namespaced",
-        ))
+        served_by(definitions.iter().find(|definition| defines(definition, group, kind))?, version)
     }
 
-    fn has_changed_definition(&self, object: &ObjectRef) -> bool {
-        let group = object.key().group;
-        lock(&self.objects).values().any(|fate| match (&fate.real, &fate.now) {
-            (Some(real), Some(now)) if now["kind"] == "CustomResourceDefinition" => {
-                let spec = &now["spec"];
-                spec["group"] == group && spec["names"]["kind"] == object.kind && *spec != real["spec"]
-            }
-            _ => false,
+    /// The kind's CRD as the preview has changed it, if it has.
+    fn changed_definition(&self, group: &str, kind: &str) -> Option<Value> {
+        lock(&self.objects).values().find_map(|fate| {
+            let (real, now) = fate.real.as_ref().zip(fate.now.as_ref())?;
+            (defines(now, group, kind) && now["spec"] != real["spec"]).then(|| now.clone())
         })
+    }
+
+    /// The server may not have the object's version yet.
+    async fn get_in_any_version(&self, object: &ObjectRef) -> Result<Option<Value>, ClusterError> {
+        let Some(served) = self.real.kind(&object.key().group, None, &object.kind).await? else {
+            return Ok(None);
+        };
+        let namespace = object.namespace.as_deref();
+        self.real.get(&ObjectRef::new(&served.api_version, &object.kind, namespace, &object.name)).await
     }
 
     /// Whether the server lacks something for this object that the preview has only imagined.
@@ -125,6 +124,18 @@ impl DryCluster {
     }
 }
 
+fn defines(object: &Value, group: &str, kind: &str) -> bool {
+    let spec = &object["spec"];
+    object["kind"] == "CustomResourceDefinition" && spec["group"] == group && spec["names"]["kind"] == kind
+}
+
+fn served_by(definition: &Value, version: Option<&str>) -> Option<Served> {
+    let mut versions = items(definition, "/spec/versions").iter();
+    let version = versions.find(|it| version.is_none_or(|version| it["name"] == version))?;
+    let api_version = format!("{}/{}", text(definition, "/spec/group"), text(version, "/name"));
+    Some(Served::new(api_version, definition["spec"]["scope"] == "Namespaced"))
+}
+
 fn conflict() -> ClusterError {
     ClusterError::new(ClusterErrorKind::Conflict, "the object is not the one that was expected")
 }
@@ -141,7 +152,9 @@ impl Cluster for DryCluster {
         version: Option<&str>,
         kind: &str,
     ) -> Result<Option<Served>, ClusterError> {
-        Ok(self.real.kind(group, version, kind).await?.or_else(|| self.imagined_kind(group, version, kind)))
+        let served = self.real.kind(group, version, kind).await?;
+        let served = served.or_else(|| self.imagined_kind(group, version, kind));
+        Ok(served.or_else(|| served_by(&self.changed_definition(group, kind)?, version)))
     }
 
     async fn get(&self, object: &ObjectRef) -> Result<Option<Value>, ClusterError> {
@@ -187,7 +200,7 @@ impl Cluster for DryCluster {
             // The server would check it against the one that it replaces.
             Some(_) if replacing.is_none() => unchecked(),
             // The server would check it against the schema that the preview has only pretended to change.
-            _ if self.has_changed_definition(&at) => {
+            _ if self.changed_definition(&at.key().group, &at.kind).is_some() => {
                 let mut merged = now.unwrap_or_default();
                 json_patch::merge(&mut merged, object);
                 Applied::new(merged, Vec::new())

@@ -28,9 +28,10 @@ pub fn has_status(object: &Value) -> bool {
     object["status"].as_object().is_some_and(|status| !status.is_empty())
 }
 
-/// Whether the status says that the object is ready or has stalled, and not of which generation.
+/// Whether the status says that the object is ready, has stalled or is in some phase, and not of which generation.
 pub fn has_an_undated_verdict(object: &Value) -> bool {
-    let has_verdict = readiness(object).or(holds(object, "Stalled")).is_some();
+    let has_verdict =
+        readiness(object).or(holds(object, "Stalled")).or(object["status"].get("phase")).is_some();
     has_verdict && observed_generations(object).next().is_none()
 }
 

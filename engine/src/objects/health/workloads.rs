@@ -4,7 +4,7 @@ use phaseline_plans::names::text;
 use serde_json::Value;
 
 use super::{Health, explain};
-use crate::base::cluster::is_denial;
+use crate::base::cluster::{is_denial, without_variables};
 use crate::base::json::{condition, holds, number};
 use crate::base::pods;
 
@@ -16,7 +16,7 @@ pub fn deployment(object: &Value) -> Health {
     let Some(shortfall) = shortfall else { return Health::Healthy };
     let progress = condition(object, "Progressing").unwrap_or(&Value::Null);
     let refusal = holds(object, "ReplicaFailure").unwrap_or(&Value::Null);
-    let shortfall = explain(&shortfall, refusal);
+    let shortfall = without_variables(&explain(&shortfall, refusal), object);
     if object["spec"]["paused"] == true {
         Health::Waiting(format!("it is paused, and {shortfall}"))
     } else if progress["reason"] == "ProgressDeadlineExceeded" {
@@ -37,11 +37,22 @@ fn is_about_the_newest_pods(refusal: &Value, progress: &Value) -> bool {
 
 pub fn stateful_set(object: &Value) -> Option<String> {
     let wanted = replicas(object);
-    let to_update = if rolls_by_itself(object) { wanted.saturating_sub(pods::partition(object)) } else { 0 };
+    let to_update = if rolls_by_itself(object) { wanted.saturating_sub(held_back(object)) } else { 0 };
     short(object, "readyReplicas", wanted, "ready")
         .or_else(|| short(object, "updatedReplicas", to_update, "up to date"))
         .or_else(|| surplus(object))
         .or_else(|| not_ready_for_long_enough(object))
+}
+
+/// How many pods the partition keeps from being updated. After a return to the settled revision, those
+/// count as updated too, and so would stand in for pods that are not.
+fn held_back(set: &Value) -> i64 {
+    let settled = text(set, "/status/currentRevision");
+    if !settled.is_empty() && settled == text(set, "/status/updateRevision") {
+        0
+    } else {
+        pods::partition(set)
+    }
 }
 
 pub fn daemon_set(object: &Value) -> Option<String> {

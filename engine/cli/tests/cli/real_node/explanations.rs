@@ -129,3 +129,13 @@ fn an_api_service_is_waited_for() {
     it.ok("uninstall it --timeout 3m");
     says(&said, &["service/absent"]);
 }
+
+#[test]
+#[ignore = "needs the real node"]
+fn a_pod_whose_image_changes_is_not_done_while_the_old_container_stops() {
+    let it = Subject::on_the_node();
+    let spec = pod("imagePullPolicy: Never, command: [sleep, '600']", "").replace("Seconds: 0", "Seconds: 3");
+    let good = format!("{{apiVersion: v1, kind: Pod, metadata: {{name: p}}, spec: {{ {spec} }} }}");
+    it.deploys(&[&good]);
+    it.waits_saying(&[&good.replace(&*SHELL, "localhost/absent:1")], "ErrImageNeverPull");
+}

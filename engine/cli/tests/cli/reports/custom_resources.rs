@@ -105,3 +105,40 @@ fn a_definition_whose_name_conflicts_fails_until_it_is_renamed() {
         AFTER,
     ]);
 }
+
+#[test]
+#[ignore = "needs the test bed"]
+fn a_field_changes_its_type_together_with_its_definition() {
+    let it = Subject::on_the_bed();
+    for (kind, size) in [("string", json!("large")), ("integer", json!(3))] {
+        let schema = format!("{{type: object, properties: {{size: {{type: {kind} }} }} }}");
+        it.deploys(&[&definition(&[("v1", &schema)], false), &widget("v1", &format!("{{size: {size} }}"))]);
+        assert_eq!(it.field(&the_widget(&it), "/spec/size"), size);
+    }
+}
+
+#[test]
+#[ignore = "needs the test bed"]
+fn a_dry_run_foresees_a_version_that_the_same_plan_defines() {
+    let it = Subject::on_the_bed();
+    it.deploys(&[&definition(&[("v1", ANYTHING)], false), &widget("v1", "{}")]);
+    let steps = [&*definition(&[("v1", ANYTHING), ("v2", ANYTHING)], false), &widget("v2", "{}")];
+    it.start_deploying(&steps, "--dry-run").exits(0);
+}
+
+#[test]
+#[ignore = "needs the test bed"]
+fn a_phase_from_before_the_change_is_not_believed_at_once() {
+    let it = Subject::on_the_bed();
+    let kind = definition(&[("v1", ANYTHING)], true);
+    let report = |phase: &str| {
+        let status = json!({"status": {"phase": phase}});
+        it.kubectl(&format!("patch {} --subresource=status --type=merge -p {status}", the_widget(&it)));
+    };
+    let running =
+        it.start_deploying(&[&kind, &widget("v1", "{size: 1}")], "--timeout 3m").until("no status yet");
+    report("Running");
+    running.exits(0);
+    let ran = it.deploys(&[&kind, &widget("v1", "{size: 2}")]);
+    says(&ran.err, &["its status may be from before this change"]);
+}

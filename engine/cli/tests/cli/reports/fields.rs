@@ -34,10 +34,13 @@ fn what_an_autoscaler_has_done_stays_until_the_package_asks_for_another_count() 
 #[test]
 #[ignore = "needs the test bed"]
 fn handing_the_count_to_an_autoscaler_does_not_scale_to_one() {
-    let it = Subject::on_the_bed();
-    it.deploys(&[&workload("Deployment", "replicas: 3", &pod(""))]);
-    it.deploys(&[&format!("{}\n---\n{AUTOSCALER}", workload("Deployment", "", &pod("")))]);
-    assert_eq!(it.field("deployment/web", "/spec/replicas"), 3);
+    // With a repeated variable the object is patched, and not applied.
+    for pod in [pod(""), pod("env: [{name: A, value: a}, {name: A, value: b}]")] {
+        let it = Subject::on_the_bed();
+        it.deploys(&[&workload("Deployment", "replicas: 3", &pod)]);
+        it.deploys(&[&format!("{}\n---\n{AUTOSCALER}", workload("Deployment", "", &pod))]);
+        assert_eq!(it.field("deployment/web", "/spec/replicas"), 3);
+    }
 }
 
 /// fluxcd/flux2 2472
@@ -169,4 +172,67 @@ fn an_injected_authority_is_not_wiped_by_its_placeholder() {
     ));
     it.deploys(&[&webhook(6)]);
     assert_eq!(it.field(&object, authority), "Y2E=");
+}
+
+#[test]
+#[ignore = "needs the test bed"]
+fn of_somebodys_edits_only_the_one_that_conflicts_is_removed() {
+    let it = Subject::on_the_bed();
+    it.deploys(&[&workload("Deployment", "", &pod("readinessProbe: {httpGet: {port: 80} }"))]);
+    let main = json!({"name": "main", "readinessProbe": {"httpGet": null, "tcpSocket": {"port": 80}}});
+    let edit =
+        json!({"spec": {"template": {"spec": {"containers": [main, {"name": "side", "image": "app"}]}}}});
+    it.kubectl(&format!("patch deployment/web -p {edit}"));
+    it.kubectl("set resources deployment/web --limits=memory=1Gi");
+
+    let said = it.exits(0, "plan trigger it --name deploy").err;
+    says(&said, &["somebody else's", "readinessProbe.tcpSocket was removed"]);
+    let container = it.field("deployment/web", CONTAINER);
+    assert_eq!(container["readinessProbe"]["httpGet"]["port"], 80);
+    assert_eq!(container["resources"]["limits"]["memory"], "1Gi");
+    assert_eq!(it.field("deployment/web", "/spec/template/spec/containers/1/name"), "side");
+}
+
+#[test]
+#[ignore = "needs the test bed"]
+fn a_field_that_excludes_the_packages_gives_way() {
+    let it = Subject::on_the_bed();
+    it.deploys(&[
+        "{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: p}, spec: {minAvailable: 1} }",
+    ]);
+    it.patch("pdb/p", json!({"spec": {"minAvailable": null, "maxUnavailable": 1}}));
+    it.ok("plan trigger it --name deploy");
+    assert_eq!(it.field("pdb/p", "/spec"), json!({"minAvailable": 1}));
+}
+
+#[test]
+#[ignore = "needs the test bed"]
+fn a_service_account_that_the_package_drops_is_no_longer_used() {
+    let it = Subject::on_the_bed();
+    it.kubectl("create serviceaccount admin");
+    it.deploys(&[&workload("Deployment", "", &format!("serviceAccountName: admin, {}", pod("")))]);
+    it.deploys(&[&workload("Deployment", "", &pod(""))]);
+    assert_eq!(it.field("deployment/web", "/spec/template/spec/serviceAccountName"), Value::Null);
+    assert_eq!(it.drift(), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs the test bed"]
+fn a_partition_that_somebody_has_set_is_named() {
+    let it = Subject::on_the_bed();
+    it.deploys(&[&workload("StatefulSet", "", &pod(""))]);
+    it.patch("statefulset/web", json!({"spec": {"updateStrategy": {"rollingUpdate": {"partition": 1}}}}));
+    let ran = it.deploys(&[&workload("StatefulSet", "", &pod("args: [new]"))]);
+    says(&ran.err, &["somebody has set its partition to 1"]);
+}
+
+#[test]
+#[ignore = "needs the test bed"]
+fn a_replica_set_is_said_to_keep_its_old_pods() {
+    let it = Subject::on_the_bed();
+    it.deploys(&[&workload("ReplicaSet", "", &pod(""))]);
+    says(
+        &it.deploys(&[&workload("ReplicaSet", "", &pod("args: [new]"))]).err,
+        &["its pods stay as they are"],
+    );
 }

@@ -102,3 +102,25 @@ fn two_manifests_that_land_on_one_object_are_refused_with_both_lines() {
         );
     }
 }
+
+#[test]
+#[ignore = "needs the test bed"]
+fn a_pod_with_a_repeated_variable_can_be_relabelled() {
+    let it = Subject::on_the_bed();
+    let spec = pod("env: [{name: A, value: a}, {name: A, value: b}]");
+    for tier in ["one", "two"] {
+        let metadata = format!("{{name: p, labels: {{tier: {tier} }} }}");
+        it.deploys(&[&format!("{{apiVersion: v1, kind: Pod, metadata: {metadata}, spec: {{ {spec} }} }}")]);
+        assert_eq!(it.field("pod/p", "/metadata/labels/tier"), tier);
+    }
+}
+
+#[test]
+#[ignore = "needs the test bed"]
+fn a_port_with_an_empty_protocol_is_applied_once() {
+    let it = Subject::on_the_bed();
+    it.deploys(&[&workload("Deployment", "", &pod("ports: [{containerPort: 80, protocol: ''}]"))]);
+    it.ok("plan trigger it --name deploy");
+    assert_eq!(it.field("deployment/web", "/metadata/generation"), 1);
+    assert_eq!(it.drift(), [""; 0]);
+}

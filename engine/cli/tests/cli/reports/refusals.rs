@@ -120,3 +120,41 @@ fn an_object_that_is_too_large_or_of_a_removed_kind_fails_at_once() {
     let policy = "{apiVersion: policy/v1beta1, kind: PodSecurityPolicy, metadata: {name: p} }";
     says(&it.fails_to_deploy(&[policy]), &["Kubernetes 1.25 removed PodSecurityPolicy"]);
 }
+
+#[test]
+#[ignore = "needs the test bed"]
+fn a_replacement_leaves_dependents_and_is_not_made_over_the_fields_of_others() {
+    let it = Subject::on_the_bed();
+    let object = format!("rolebinding/{}", it.namespace());
+    it.deploys(&[&binding("RoleBinding", "edit")]);
+    let uid = it.field(&object, "/metadata/uid");
+    let owner = format!(
+        "{{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, name: {}, uid: {uid} }}",
+        it.namespace()
+    );
+    it.apply(&format!(
+        "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: theirs, ownerReferences: [{owner}]}} }}"
+    ));
+    it.deploys(&[&binding("RoleBinding", "view")]);
+    assert!(it.field("configmap/theirs", "/metadata/ownerReferences").is_null());
+
+    it.kubectl(&format!("annotate {object} team=theirs"));
+    says(
+        &it.fails_to_deploy(&[&binding("RoleBinding", "edit")]),
+        &["cannot change roleRef", "kubectl delete"],
+    );
+    assert_eq!(it.field(&object, "/metadata/annotations/team"), "theirs");
+}
+
+#[test]
+#[ignore = "needs the test bed"]
+fn a_headless_service_is_not_said_to_have_got_an_address() {
+    let it = Subject::on_the_bed();
+    let service = |more: &str| {
+        format!(
+            "{{apiVersion: v1, kind: Service, metadata: {{name: web}}, spec: {{ports: [{{port: 80}}], {more} }} }}"
+        )
+    };
+    it.deploys(&[&service("clusterIP: None")]);
+    says(&it.fails_to_deploy(&[&service("")]), &["spec.clusterIP", "kubectl delete service web"]);
+}

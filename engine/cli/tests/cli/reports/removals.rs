@@ -8,21 +8,25 @@ use crate::subject::{Subject, workload};
 const OPERATOR: &str = "kind: KudoOperator, spec: {package: ../operator}";
 const USER: &str = "kind: KudoOperator, spec: {package: ../user}";
 
-/// The test stands in for the operator, which lifts the finalizer only while its Deployment is there.
+fn held_widget() -> String {
+    widget("v1", "{}").replace("{name: one}", "{name: one, finalizers: [a.test/tidy]}")
+}
+
 fn the_operator_outlasts_the_resource(steps: impl Fn(&str) -> Vec<String>) {
     let it = Subject::on_the_bed();
     let operator =
         format!("{}\n---\n{}", definition(&[("v1", ANYTHING)], false), workload("Deployment", "", &pod("")));
     it.write_package("operator", &[&operator]);
-    it.write_package(
-        "user",
-        &[&widget("v1", "{}").replace("{name: one}", "{name: one, finalizers: [a.test/tidy]}")],
-    );
+    it.write_package("user", &[&held_widget()]);
     it.deploys(&Vec::from_iter(steps(&operator).iter().map(String::as_str)));
+    uninstalls_the_resource_first(&it);
+}
 
+/// The test stands in for the operator, which lifts the finalizer only while its Deployment is there.
+fn uninstalls_the_resource_first(it: &Subject) {
     let running = it.start("uninstall it --timeout 3m").until("waits for the finalizer a.test/tidy");
     assert!(it.field("deployment/web", "/metadata/deletionTimestamp").is_null());
-    it.patch(&the_widget(&it), json!({"metadata": {"finalizers": null}}));
+    it.patch(&the_widget(it), json!({"metadata": {"finalizers": null}}));
     running.exits(0);
     assert!(!it.has("deployment/web"));
 }
@@ -38,4 +42,14 @@ fn a_parents_operator_outlasts_its_childs_resource() {
 #[ignore = "needs the test bed"]
 fn a_childs_operator_outlasts_its_siblings_resource() {
     the_operator_outlasts_the_resource(|_| vec![OPERATOR.into(), USER.into()]);
+}
+
+#[test]
+#[ignore = "needs the test bed"]
+fn a_newer_childs_operator_outlasts_the_resource_of_a_kind_that_the_parent_defines() {
+    let it = Subject::on_the_bed();
+    it.write_package("operator", &[&workload("Deployment", "", &pod(""))]);
+    it.write_package("user", &[&held_widget()]);
+    it.deploys(&[&definition(&[("v1", ANYTHING)], false), USER, OPERATOR]);
+    uninstalls_the_resource_first(&it);
 }

@@ -8,12 +8,14 @@
 //! | A null in a custom resource | Leave the field out ([`nulls`]) |
 //! | A custom resource, just after its CRD has changed | Wait for the server to load the schema ([`schemas`]) |
 //! | A field that it does not know | Leave the field out ([`unknown_fields`]) |
-//! | A list that has one key twice, such as a variable that is given again | Create or [`overwrite`] the object |
-//! | What the manifest comes to, together with a default or somebody's edit | [`overwrite`] that part |
+//! | A list that has one key twice, such as a variable that is given again | Create the object, or [`merge`] and patch it |
+//! | What the manifest comes to, together with a default or somebody's edit | Patch it without those [`obstacles`] |
+//! | An object that no longer fits its changed CRD | Patch it |
 //! | An object that was applied in another version of its kind | Relabel its field managers |
 
+mod merge;
 mod nulls;
-mod overwrite;
+mod obstacles;
 mod schemas;
 mod unknown_fields;
 
@@ -43,15 +45,18 @@ impl Apply<'_> {
         let mut body = manifest.clone();
         nulls::settle(&mut body);
         let mut dropped = Vec::new();
+        let mut overruled = Vec::new();
         let outcome = match self.apply_what_the_schema_takes(&mut body, &mut dropped).await {
-            Err(refusal) => self.remedy(&body, refusal).await,
+            Err(refusal) => self.remedy(&body, refusal, &mut overruled).await,
             accepted => accepted,
         };
         let live = outcome.map_err(|fault| redact::contents(lasting_error(fault), manifest))?;
         if !self.is_dry_run && self.replacing.is_some() {
             self.cluster.changed_schemas.note(&live);
         }
-        Ok(Applied::new(live, dropped))
+        let mut applied = Applied::new(live, dropped);
+        applied.overruled = overruled;
+        Ok(applied)
     }
 
     /// Takes the fields that the server will not have out of `body`, and adds the unknown ones to `dropped`.
@@ -81,13 +86,20 @@ impl Apply<'_> {
         }
     }
 
-    async fn remedy(&self, body: &Value, refusal: Fault) -> Result<Value, Fault> {
+    /// Adds to `overruled` the fields of others that had to go.
+    async fn remedy(
+        &self,
+        body: &Value,
+        refusal: Fault,
+        overruled: &mut Vec<String>,
+    ) -> Result<Value, Fault> {
         let has_repeated_keys = is_about_repeated_keys(refusal.message());
         let is_of_another_version = is_about_another_version(&refusal);
         if has_repeated_keys && self.replacing.is_none() {
             return self.create(body).await;
         }
-        let has_remedy = has_repeated_keys || is_of_another_version || refusal.is_invalid();
+        let needs_a_patch = has_repeated_keys || refusal.message().starts_with(LIVE_NOT_OF_THE_SCHEMA);
+        let has_remedy = needs_a_patch || is_of_another_version || refusal.is_invalid();
         if !has_remedy || self.replacing.is_none() {
             return Err(refusal);
         }
@@ -96,47 +108,26 @@ impl Apply<'_> {
             return Err(Fault::answer(409, b"the object has been replaced", None));
         }
         if is_of_another_version && !self.is_dry_run {
-            self.patch(&relabelled_managers(&live), false).await?;
+            self.patch_unless_changed(relabelled_managers(&live), &live).await?;
             return self.apply(body).await;
         }
-        if refusal.is_invalid() {
-            self.clear_the_way(body, &live, refusal).await
-        } else {
-            self.overwrite(body, &live).await
-        }
-    }
-
-    /// A patch may in turn be refused for a default that it leaves, such as the `rollingUpdate` of a strategy.
-    async fn overwrite(&self, body: &Value, live: &Value) -> Result<Value, Fault> {
-        let patch = |obstacles: &[String]| overwrite::whole(body, live, self.manager, obstacles);
-        match self.patch(&patch(&[]), self.is_dry_run).await {
-            Err(refusal) if refusal.is_invalid() => {
-                self.patch(&patch(refusal.fields()), self.is_dry_run).await.or(Err(refusal))
-            }
-            outcome => outcome,
-        }
-    }
-
-    /// Overwrites only the parts that the server has named, so that others keep their items in other lists.
-    /// A dry run comes first, since nothing may change if the manifest itself is at fault.
-    async fn clear_the_way(&self, body: &Value, live: &Value, refusal: Fault) -> Result<Value, Fault> {
-        let whole = overwrite::whole(body, live, self.manager, refusal.fields());
-        let foreseen = match self.patch(&whole, true).await {
-            Ok(foreseen) => foreseen,
-            Err(fault) if fault.is_conflict() || fault.is_outage() => return Err(fault),
-            Err(_) => return Err(refusal),
+        let way = match self.find_a_way(body, &live).await {
+            Err(fault) if fault.is_invalid() && refusal.is_invalid() => return Err(refusal),
+            way => way?,
         };
+        overruled.extend(way.overruled);
         if self.is_dry_run {
-            return Ok(foreseen);
+            return Ok(way.foreseen);
         }
-        let patched = match self.patch(&overwrite::named_parts(&whole, refusal.fields()), false).await {
-            Err(fault) if fault.is_invalid() => return self.patch(&whole, false).await,
-            patched => patched?,
-        };
-        match self.apply(body).await {
-            Err(fault) if fault.is_invalid() => self.overwrite(body, &patched).await,
-            outcome => outcome,
+        self.patch_unless_changed(way.patch, &live).await
+    }
+
+    async fn patch_unless_changed(&self, mut patch: Value, live: &Value) -> Result<Value, Fault> {
+        let metadata = patch.as_object_mut().map(|patch| patch.entry("metadata").or_insert(json!({})));
+        if let Some(Value::Object(metadata)) = metadata {
+            metadata.insert("resourceVersion".into(), live["metadata"]["resourceVersion"].clone());
         }
+        self.patch(&patch, false).await
     }
 
     async fn apply(&self, body: &Value) -> Result<Value, Fault> {
@@ -172,6 +163,9 @@ impl Apply<'_> {
 /// How the server's message begins if a manifest does not fit its kind's schema.
 const NOT_OF_THE_SCHEMA: &str = "failed to create typed patch object";
 
+/// How it begins if the object that is there does not.
+const LIVE_NOT_OF_THE_SCHEMA: &str = "failed to create typed live object";
+
 fn query(manager: &str, is_dry_run: bool) -> String {
     format!("fieldManager={}{}", encode(manager), if is_dry_run { "&dryRun=All" } else { "" })
 }
@@ -196,7 +190,7 @@ fn relabelled_managers(live: &Value) -> Value {
     for entry in managers.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
         entry.insert("apiVersion".into(), live["apiVersion"].clone());
     }
-    json!({"metadata": {"resourceVersion": live["metadata"]["resourceVersion"], "managedFields": managers}})
+    json!({"metadata": {"managedFields": managers}})
 }
 
 /// The server reports a failure to convert as an internal error, though waiting does not mend it.
@@ -209,7 +203,7 @@ fn lasting_error(fault: Fault) -> ClusterError {
     error
 }
 
-/// The keys of a path such as `spec.ports[1].name`, as far as its first list.
-fn leading_keys(path: &str) -> impl Iterator<Item = &str> {
-    path.split('[').next().unwrap_or("").split('.')
+/// An item's index may differ between the manifest and the merged object.
+fn without_indexes(path: &str) -> String {
+    path.split('[').map(|part| part.split_once(']').map_or(part, |(_, after)| after)).collect()
 }

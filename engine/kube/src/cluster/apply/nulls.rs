@@ -5,6 +5,8 @@
 
 use serde_json::Value;
 
+use super::without_indexes;
+
 /// Drops the nulls of a built-in kind. A custom resource keeps them, since its schema may allow them.
 pub fn settle(object: &mut Value) {
     let is_configuration =
@@ -35,10 +37,16 @@ fn is_built_in(api_version: &str) -> bool {
 fn drop_all(value: &mut Value) {
     match value {
         Value::Object(fields) => {
+            let is_a_port =
+                ["port", "containerPort"].iter().any(|key| fields.get(*key).is_some_and(Value::is_number));
             for field in ["labels", "annotations", "matchLabels"] {
                 blank_entries(fields.get_mut(field));
             }
-            fields.retain(|_, value| !value.is_null());
+            // The server fills in an empty protocol, and would take the port for another at the next apply.
+            fields.retain(|key, value| {
+                let is_an_empty_protocol = is_a_port && key == "protocol" && value == "";
+                !value.is_null() && !is_an_empty_protocol
+            });
             fields.values_mut().for_each(drop_all);
         }
         Value::Array(items) => items.iter_mut().for_each(drop_all),
@@ -52,12 +60,6 @@ fn blank_entries(map: Option<&mut Value>) {
     for value in entries.filter(|value| value.is_null()) {
         *value = "".into();
     }
-}
-
-/// An item's index in the server's merged list need not be its index in the manifest.
-fn without_indexes(path: &str) -> String {
-    let parts = path.split('[').map(|part| part.split_once(']').map_or(part, |(_, after)| after));
-    parts.collect()
 }
 
 fn drop_at(value: &mut Value, path: &str, refused: &[String]) -> bool {
