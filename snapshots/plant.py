@@ -103,8 +103,8 @@ BUGS = [
     (
         "a Secret that somebody else rotates restarts its readers",
         "engine/src/objects/restart.rs",
-        "live.filter(|_| is_own)",
-        "live.filter(|_| is_own || true)",
+        "if is_own { Source::Own",
+        "if is_own || true { Source::Own",
     ),
     (
         "a prune runs after an update that failed",
