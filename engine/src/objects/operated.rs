@@ -13,6 +13,23 @@ use crate::base::json::{annotate, annotation, items_mut, number, set, take};
 pub const APPLIED_REPLICAS: &str = "phaseline.dev/applied-replicas";
 const REPLICAS: &str = "/spec/replicas";
 
+/// Whether a port for which the manifest names no protocol has another than the default.
+pub fn has_another_protocol(manifest: &Value, live: &Value) -> bool {
+    let differs = |(wanted, port): (&Value, &Value)| {
+        text(wanted, "/protocol").is_empty() && !matches!(text(port, "/protocol"), "" | "TCP")
+    };
+    match (manifest, live) {
+        (Value::Object(fields), _) => {
+            items(manifest, "/ports").iter().zip(items(live, "/ports")).any(differs)
+                || fields.iter().any(|(key, value)| has_another_protocol(value, &live[key]))
+        }
+        (Value::Array(wanted), Value::Array(present)) => {
+            wanted.iter().zip(present).any(|(wanted, item)| has_another_protocol(wanted, item))
+        }
+        _ => false,
+    }
+}
+
 /// Takes out the placeholders that a controller fills in. Applying one would undo its work for a while.
 pub fn drop_placeholders(manifest: &mut Value) {
     if manifest["kind"] == "ClusterRole" && manifest["aggregationRule"].is_object() {

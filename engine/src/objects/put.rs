@@ -8,10 +8,10 @@ use super::apply::Prepared;
 use super::health::custom::has_status;
 use super::{
     ApplyOptions, Awaited, Hold, Objects, Owner, Repetition, Takeover, despite_conflicts, edits, immutable,
-    kinds, labels, marks, operated, restart, ttl,
+    kinds, labels, marks, operated, overwritten, restart, ttl,
 };
 use crate::base::cluster::{ClusterError, Scope};
-use crate::base::json::{annotate, annotation, contains, is_terminating, set, uid};
+use crate::base::json::{annotate, annotation, contains, is_terminating, set, take, uid};
 
 struct Put<'a> {
     objects: &'a Objects<'a>,
@@ -100,6 +100,14 @@ impl Put<'_> {
         self.create().await
     }
 
+    /// Makes again what we have just deleted. Its readers have missed nothing, so only new data restarts them.
+    async fn replace(&self, deleted: Value) -> Result<Written, ClusterError> {
+        self.objects.until_gone(vec![deleted]).await?;
+        let mut manifest = self.manifest_for(None).await?;
+        take(&mut manifest, "/metadata/annotations", overwritten::ANNOTATION);
+        self.send(manifest, None).await.map(Written::from)
+    }
+
     async fn create(&self) -> Result<Written, ClusterError> {
         self.write(None).await.map(Written::from)
     }
@@ -121,7 +129,7 @@ impl Put<'_> {
                 let takes_over = self.options.takeover == Takeover::Any;
                 let deleted =
                     self.objects.make_way_for(&self.prepared.manifest, before, takes_over, refusal).await?;
-                self.create_after(deleted).await
+                self.replace(deleted).await
             }
             Err(error) => Err(error),
         }
@@ -228,9 +236,11 @@ impl Put<'_> {
     }
 
     async fn write(&self, live: Option<&Value>) -> Result<Value, ClusterError> {
-        let objects = self.objects;
-        let mut manifest = self.manifest_for(live).await?;
+        self.send(self.manifest_for(live).await?, live).await
+    }
 
+    async fn send(&self, mut manifest: Value, live: Option<&Value>) -> Result<Value, ClusterError> {
+        let objects = self.objects;
         // While the guard is held, the hash stays right or is corrected just afterwards.
         let mut _steady = None;
         if kinds::rolls(&self.object.key()) {
@@ -241,7 +251,8 @@ impl Put<'_> {
         }
         let manager = objects.owner.field_manager(self.object.namespace.is_some());
         if let Some(live) = live {
-            if self.is_unchanged(live) && contains(live, &manifest) {
+            let is_in_place = contains(live, &manifest) && !operated::has_another_protocol(&manifest, live);
+            if self.is_unchanged(live) && is_in_place {
                 return self.evict_other_owners(live.clone()).await;
             }
             immutable::check_cluster_address(&manifest, live)?;

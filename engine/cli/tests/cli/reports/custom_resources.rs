@@ -110,11 +110,18 @@ fn a_definition_whose_name_conflicts_fails_until_it_is_renamed() {
 #[ignore = "needs the test bed"]
 fn a_field_changes_its_type_together_with_its_definition() {
     let it = Subject::on_the_bed();
-    for (kind, size) in [("string", json!("large")), ("integer", json!(3))] {
-        let schema = format!("{{type: object, properties: {{size: {{type: {kind} }} }} }}");
-        it.deploys(&[&definition(&[("v1", &schema)], false), &widget("v1", &format!("{{size: {size} }}"))]);
-        assert_eq!(it.field(&the_widget(&it), "/spec/size"), size);
-    }
+    let deploys = |kind: &str, spec: &str| {
+        let fields = format!("size: {{type: {kind} }}, old: {{type: string}}, theirs: {{type: string}}");
+        let schema = format!("{{type: object, properties: {{ {fields} }} }}");
+        it.deploys(&[&definition(&[("v1", &schema)], false), &widget("v1", spec)]);
+    };
+    deploys("string", "{size: large, old: a}");
+    it.patch(&the_widget(&it), json!({"spec": {"theirs": "b"}}));
+    deploys("integer", "{size: 3, old: a}");
+    deploys("boolean", "{size: true, old: a}");
+    deploys("boolean", "{size: true}");
+    deploys("boolean", "{size: false}");
+    assert_eq!(it.field(&the_widget(&it), "/spec"), json!({"size": false, "theirs": "b"}));
 }
 
 #[test]

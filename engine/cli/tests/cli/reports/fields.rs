@@ -236,3 +236,25 @@ fn a_replica_set_is_said_to_keep_its_old_pods() {
         &["its pods stay as they are"],
     );
 }
+
+#[test]
+#[ignore = "needs the test bed"]
+fn a_port_with_no_protocol_is_not_taken_for_one_with_another() {
+    let it = Subject::on_the_bed();
+    let service =
+        "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {ports: [{name: dns, port: 53}]} }";
+    let web = |last: &str| {
+        let variables = format!("env: [{{name: A, value: a}}, {{name: A, value: {last} }}]");
+        workload("Deployment", "", &pod(&format!("ports: [{{containerPort: 53}}], {variables}")))
+    };
+    it.deploys(&[service, &web("b")]);
+    it.patch("service/web", json!({"spec": {"ports": [{"name": "dns", "port": 53, "protocol": "UDP"}]}}));
+    let theirs = json!({"containerPort": 53, "protocol": "UDP"});
+    let edit = json!([{"op": "add", "path": format!("{CONTAINER}/ports/-"), "value": theirs}]);
+    it.kubectl(&format!("patch deployment/web --type=json -p {edit}"));
+    assert_eq!(it.drift(), ["web edited"]);
+
+    it.deploys(&[service, &web("c")]);
+    assert_eq!(it.kubectl("get service/web -o jsonpath={.spec.ports[*].protocol}"), "TCP");
+    assert_eq!(it.field("deployment/web", &format!("{CONTAINER}/ports/1")), theirs);
+}

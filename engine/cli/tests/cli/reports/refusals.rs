@@ -158,3 +158,25 @@ fn a_headless_service_is_not_said_to_have_got_an_address() {
     it.deploys(&[&service("clusterIP: None")]);
     says(&it.fails_to_deploy(&[&service("")]), &["spec.clusterIP", "kubectl delete service web"]);
 }
+
+#[test]
+#[ignore = "needs the test bed"]
+fn a_replacement_with_the_same_data_restarts_nothing_and_anothers_owner_prevents_one() {
+    let it = Subject::on_the_bed();
+    let secret = |kind: &str| {
+        format!(
+            "{{apiVersion: v1, kind: Secret, metadata: {{name: s}}, type: a.test/{kind}, stringData: {{a: b}} }}"
+        )
+    };
+    let reader = workload("Deployment", "", &pod("envFrom: [{secretRef: {name: s} }]"));
+    it.deploys(&[&secret("one"), &reader]);
+    let template = it.field("deployment/web", "/spec/template");
+    it.deploys(&[&secret("two"), &reader]);
+    assert_eq!(it.field("secret/s", "/type"), "a.test/two");
+    assert_eq!(it.field("deployment/web", "/spec/template"), template);
+
+    let uid = it.field("deployment/web", "/metadata/uid");
+    let owner = serde_json::json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": uid});
+    it.patch("secret/s", serde_json::json!({"metadata": {"ownerReferences": [owner]}}));
+    says(&it.fails_to_deploy(&[&secret("three"), &reader]), &["kubectl delete secret s"]);
+}

@@ -92,6 +92,15 @@ fn has_identity(item: &Value, identity: &Value) -> bool {
     identity.as_object().map_or(item == identity, |keys| keys.iter().all(|(key, value)| item[key] == *value))
 }
 
+/// A manifest may leave out a key that has a default. That of a port's protocol is known.
+fn is_same_key(key: &str, wanted: &Value, other: &Value) -> bool {
+    if key == "protocol" {
+        wanted.as_str().unwrap_or("TCP") == other.as_str().unwrap_or("TCP")
+    } else {
+        wanted.is_null() || wanted == other
+    }
+}
+
 struct Merger<'a> {
     obstacles: &'a [String],
     extras: Vec<Extra>,
@@ -145,12 +154,11 @@ impl Merger<'_> {
         merged
     }
 
-    /// The manifest's items in their order, with those of others where they were.
+    /// The manifest's items in their order. Another's item comes after all that it has followed so far.
     fn list(&mut self, wanted: &[Value], live: &[Value], place: &Place) -> Vec<Value> {
         let keys = place.members().find_map(identity).unwrap_or_default();
-        // The manifest may leave out a key that has a default, as a port does its protocol.
         let is_same = |wanted: &Value, other: &Value| match keys.as_object() {
-            Some(keys) => keys.keys().all(|key| wanted[key].is_null() || wanted[key] == other[key]),
+            Some(keys) => keys.keys().all(|key| is_same_key(key, &wanted[key], &other[key])),
             None => wanted == other,
         };
         let mut pairs = Vec::new();
@@ -165,7 +173,10 @@ impl Merger<'_> {
             let stays =
                 owners.ours.is_empty() || owners.theirs.iter().any(|fields| fields.get(".").is_some());
             if stays && !wanted.iter().any(|wanted| is_same(wanted, item)) {
-                pairs.insert(index.min(pairs.len()), (None, Some(index)));
+                let was_before =
+                    |earlier: &Value| live[..index].iter().any(|before| is_same(earlier, before));
+                let last_predecessor = pairs.iter().rposition(|(wanted, _)| wanted.is_none_or(was_before));
+                pairs.insert(last_predecessor.map_or(0, |position| position + 1), (None, Some(index)));
             }
         }
         let mut merged = Vec::new();
@@ -223,6 +234,13 @@ mod tests {
         );
         let changes = json!({"dropped": null, "selector": {"a": null, "c": "d"}, "containers": containers});
         assert_eq!(patch(&live(), &merged), json!({"spec": changes}));
+    }
+
+    #[test]
+    fn anothers_item_stays_behind_those_that_it_follows() {
+        let containers = json!([{"name": "first"}, {"name": "second"}, {"name": "main"}]);
+        let merged = merge(&json!({"spec": {"containers": containers}}), &live(), "me", &[]).object;
+        assert_eq!(merged["spec"]["containers"][3]["name"], "sidecar");
     }
 
     #[test]

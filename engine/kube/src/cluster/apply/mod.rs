@@ -10,7 +10,7 @@
 //! | A field that it does not know | Leave the field out ([`unknown_fields`]) |
 //! | A list that has one key twice, such as a variable that is given again | Create the object, or [`merge`] and patch it |
 //! | What the manifest comes to, together with a default or somebody's edit | Patch it without those [`obstacles`] |
-//! | An object that no longer fits its changed CRD | Patch it |
+//! | An object that no longer fits its changed CRD | Patch it, and put back its field managers |
 //! | An object that was applied in another version of its kind | Relabel its field managers |
 
 mod merge;
@@ -98,7 +98,8 @@ impl Apply<'_> {
         if has_repeated_keys && self.replacing.is_none() {
             return self.create(body).await;
         }
-        let needs_a_patch = has_repeated_keys || refusal.message().starts_with(LIVE_NOT_OF_THE_SCHEMA);
+        let is_outdated = LIVE_NOT_OF_THE_SCHEMA.iter().any(|start| refusal.message().starts_with(start));
+        let needs_a_patch = has_repeated_keys || is_outdated;
         let has_remedy = needs_a_patch || is_of_another_version || refusal.is_invalid();
         if !has_remedy || self.replacing.is_none() {
             return Err(refusal);
@@ -119,7 +120,13 @@ impl Apply<'_> {
         if self.is_dry_run {
             return Ok(way.foreseen);
         }
-        self.patch_unless_changed(way.patch, &live).await
+        let patched = self.patch_unless_changed(way.patch, &live).await?;
+        if !is_outdated {
+            return Ok(patched);
+        }
+        // The server forgets who has which field when it patches an object that did not fit its schema.
+        self.patch_unless_changed(relabelled_managers(&live), &patched).await?;
+        self.apply(body).await
     }
 
     async fn patch_unless_changed(&self, mut patch: Value, live: &Value) -> Result<Value, Fault> {
@@ -164,7 +171,8 @@ impl Apply<'_> {
 const NOT_OF_THE_SCHEMA: &str = "failed to create typed patch object";
 
 /// How it begins if the object that is there does not.
-const LIVE_NOT_OF_THE_SCHEMA: &str = "failed to create typed live object";
+const LIVE_NOT_OF_THE_SCHEMA: [&str; 2] =
+    ["failed to create typed live object", "failed to create manager for existing fields"];
 
 fn query(manager: &str, is_dry_run: bool) -> String {
     format!("fieldManager={}{}", encode(manager), if is_dry_run { "&dryRun=All" } else { "" })
