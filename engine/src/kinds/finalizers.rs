@@ -60,13 +60,21 @@ pub(super) async fn children_in_order(context: &TaskContext) -> Result<Vec<Strin
             remaining.iter().any(|other| other.name != child.name && !other.uses.is_disjoint(&child.defines))
         };
         let free: Vec<_> = (0..remaining.len()).filter(|index| !is_needed(&remaining[*index])).collect();
-        let is_urgent = |index: &&usize| remaining[**index].is_held || remaining[**index].has_cleanup;
-        let is_any_held = remaining.iter().any(|child| child.is_held);
         let next =
-            free.iter().find(|index| is_any_held && is_urgent(index)).or(free.first()).copied().unwrap_or(0);
+            free.iter().find(|index| is_urgent(&remaining, **index)).or(free.first()).copied().unwrap_or(0);
         order.push(remaining.remove(next).name);
     }
     Ok(order)
+}
+
+/// Whether a child has a finalizer to lift, or must go before one that has. They are listed newest first.
+fn is_urgent(children: &[Child], index: usize) -> bool {
+    let child = &children[index];
+    let mut held = children.iter().enumerate().filter(|(_, other)| other.is_held);
+    held.any(|(held_index, held)| {
+        let may_need_it_to_clean_up = child.has_cleanup && index < held_index;
+        index == held_index || may_need_it_to_clean_up || !child.uses.is_disjoint(&held.defines)
+    })
 }
 
 /// A child with its descendants, and the API groups whose kinds they define and use.

@@ -69,6 +69,7 @@ async fn remove(context: &TaskContext, mut objects: Vec<ObjectRef>, manner: Mann
     if objects.is_empty() {
         return Ok(());
     }
+    restarts::before_removal(context, &objects, manner).await?;
     Ok(context.objects()?.remove(objects, manner).await?)
 }
 

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use phaseline_plans::instance::{Cause, Instance, Recorded};
-use phaseline_plans::names::ObjectKey;
+use phaseline_plans::names::{ObjectKey, ObjectRef};
 use phaseline_plans::operator::TaskSpec;
 use phaseline_plans::run::Run;
 use phaseline_plans::run::task::TaskState;
@@ -14,7 +14,7 @@ use phaseline_plans::run::task::TaskState;
 use super::tree::{descendants, relatives};
 use super::{TaskContext, TaskError};
 use crate::base::sync::lock;
-use crate::objects::{Awaited, kinds};
+use crate::objects::{Awaited, Manner, kinds};
 
 /// Restarts the readers of the objects that a task has just applied, and gives their rollouts.
 pub(super) async fn after_apply(
@@ -28,7 +28,37 @@ pub(super) async fn after_apply(
     restart_settled_readers(context, applied, None).await
 }
 
-/// The same after a task has changed a child, whose family may read the rest of the tree's
+/// Sees to it that the readers of objects that a task is about to remove restart when they are next applied.
+/// They are not restarted now, because a pod that needs the data would not come back.
+pub(super) async fn before_removal(
+    context: &TaskContext,
+    going: &[ObjectRef],
+    manner: Manner,
+) -> Result<(), TaskError> {
+    let latest = context.latest();
+    let mut lost: BTreeSet<_> = going.iter().map(ObjectRef::key).filter(kinds::is_configuration).collect();
+    lost.retain(|key| latest.inventory.get(key).is_some());
+    if lost.is_empty() {
+        return Ok(());
+    }
+    let objects = context.objects()?;
+    let run = latest.current().map_or(&context.assignment.record.run, |record| &record.run);
+    let mut others = descendants(context, latest.head.children.clone()).await?;
+    others.extend(relatives(context).await?);
+    for instance in others.iter().chain([&latest]) {
+        let readers: Vec<_> = instance.inventory.notable().filter(|entry| reads(entry, &lost)).collect();
+        for reader in readers.into_iter().filter(|reader| !going.contains(&reader.object)) {
+            objects.note_loss_of_data(&reader.object, &context.toolbox.owner(instance)).await?;
+            if matches!(manner, Manner::SwitchOff) && !is_to_come(run, &reader.task) {
+                let caveat = "its pods keep the data that is switched off until a plan next applies it";
+                objects.warn(format!("{}: {caveat}", reader.object));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The same as [`after_apply`], after a task has changed a child, whose family may read the rest of the tree's
 /// configuration, and the other way round. It also waits for the rollouts.
 pub(super) async fn after_child(
     context: &TaskContext,

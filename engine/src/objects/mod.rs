@@ -25,6 +25,7 @@ mod marks;
 mod once;
 mod operated;
 mod overwritten;
+mod partition;
 pub mod predecessor;
 mod put;
 mod reasons;
@@ -167,7 +168,7 @@ impl Objects<'_> {
         ObjectRef::new(api_version, kind, Some(&self.owner.id.namespace), name)
     }
 
-    fn warn(&self, warning: String) {
+    pub fn warn(&self, warning: String) {
         self.journal.tell(Note::Warning(warning));
     }
 }

@@ -15,7 +15,7 @@ use super::overwritten::DATA_FIELDS;
 use super::wait::Awaited;
 use super::{Objects, despite_conflicts, kinds, labels, managers, overwritten};
 use crate::base::cluster::{ClusterError, ClusterErrorKind};
-use crate::base::json::{annotate, annotation, label, version};
+use crate::base::json::{annotate, annotation, label, uid, version};
 
 pub const HASH: &str = "kudo.dev/dependencies-hash";
 /// On an adopted workload: `OURS=THEIRS`, two hashes of the data that its pods had at that time.
@@ -25,6 +25,7 @@ pub const ADOPTED: &str = "phaseline.dev/adopted-hash";
 pub const RESTARTED_FOR: &str = "phaseline.dev/restarted-for";
 /// On a ConfigMap or Secret whose data has been written since release 0.1. That release also hashed the
 /// objects of others, so a hash of its making cannot be checked. It holds until such data is written.
+/// Data that is removed cannot bear the annotation, so the workloads that read it do.
 pub const DATA_CHANGED: &str = "phaseline.dev/data-changed";
 /// The hash of a workload that has had data to read, and has none now.
 const NO_DATA: &str = "none";
@@ -184,12 +185,27 @@ impl Objects<'_> {
         live: Option<&Value>,
     ) -> Result<Option<String>, ClusterError> {
         let consumed = self.read_consumed(workload).await?;
+        let has_lost_data = live.is_some_and(|live| annotation(live, DATA_CHANGED).is_some());
         Ok(match live.and_then(present_hash) {
-            Some(present) if consumed.may_have_an_older_hash => Some(present.to_owned()),
+            Some(present) if consumed.may_have_an_older_hash && !has_lost_data => Some(present.to_owned()),
             // Applying would not remove a hash that a restart has patched on, so it gets another value.
             Some(_) => as_adopted(consumed.hash, live).or(Some(NO_DATA.into())),
             None => as_adopted(consumed.hash, live),
         })
+    }
+
+    /// Notes on one of `owner`'s workloads that data which it reads is about to be removed. That is needed
+    /// only if its hash could afterwards be taken for one of release 0.1.
+    pub async fn note_loss_of_data(&self, object: &ObjectRef, owner: &Owner) -> Result<(), ClusterError> {
+        let live = self.cluster.get(object).await?;
+        let Some(live) = live.filter(|live| owner.hold(live) == Hold::Ours) else { return Ok(()) };
+        for key in consumed(&live) {
+            if self.read_source(&key).await? == Source::Anothers {
+                let patch = json!({"metadata": {"uid": uid(&live), "annotations": {DATA_CHANGED: "true"}}});
+                return self.cluster.patch(object, &patch).await.map(drop);
+            }
+        }
+        Ok(())
     }
 
     /// The value of [`ADOPTED`], with which our way of hashing restarts no pod by itself.

@@ -13,9 +13,9 @@ use phaseline_plans::names::{ObjectKey, ObjectRef, text};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{Objects, kinds};
+use super::{Objects, kinds, partition};
 use crate::base::cluster::{ClusterError, ClusterErrorKind};
-use crate::base::json::{condition, is_terminating, label, name, number, uid, version};
+use crate::base::json::{condition, is_terminating, label, number, uid, version};
 use crate::base::pods::{self, CRASH_LOOP, REVISION, is_ready};
 
 /// A StatefulSet may bring a pod back at its old revision, and that one must get time to start.
@@ -115,13 +115,11 @@ fn patience(pod: &Value, set: &Value, all: &[Arc<Value>]) -> Option<Duration> {
 
 /// Whether the pod is one that the rollout would replace, if only it were ready.
 fn is_outdated_and_unready(pod: &Value, set: &Value) -> bool {
-    let ordinal = name(pod).rsplit('-').next().and_then(|ordinal| ordinal.parse::<i64>().ok());
-    let first = number(set, "/spec/ordinals/start").unwrap_or(0).saturating_add(pods::partition(set));
     let wanted = text(set, "/status/updateRevision");
     kinds::is_stateful_set(&ObjectKey::of(set))
         && number(set, "/status/observedGeneration") >= number(set, "/metadata/generation")
         && text(set, "/spec/updateStrategy/type") != "OnDelete"
-        && ordinal >= Some(first)
+        && partition::includes(set, pod)
         && !is_ready(pod)
         && !is_terminating(pod)
         && label(pod, REVISION).is_some_and(|revision| !wanted.is_empty() && revision != wanted)

@@ -14,7 +14,7 @@ use super::reasons::Reasons;
 use super::stuck::StuckPods;
 use super::verdict::{Verdict, has_a_malformed_image, judge};
 use super::watches::{Feed, Topic};
-use super::{Coordination, Objects, edits, explain, kinds, labels, restart, ttl};
+use super::{Coordination, Objects, edits, explain, kinds, labels, partition, restart, ttl};
 use crate::base::cluster::{ClusterError, ClusterErrorKind, Scope};
 use crate::base::json::{is_terminating, label, number};
 use crate::base::pods;
@@ -49,7 +49,10 @@ impl Objects<'_> {
         }
         let held_jobs: Vec<_> =
             objects.iter().filter(|it| ttl::is_held(&it.live)).map(|it| it.live.clone()).collect();
-        objects.retain(|awaited| !matches!(judge(awaited, &awaited.live, Duration::ZERO), Verdict::Healthy));
+        objects.retain(|awaited| {
+            let seems_healthy = matches!(judge(awaited, &awaited.live, Duration::ZERO), Verdict::Healthy);
+            !seems_healthy || partition::has_one(&awaited.live)
+        });
         // The controller that is to write a status may be among the others, and must be up first.
         let (without_status, others) =
             objects.into_iter().partition(|awaited| awaited.expects_status && !has_status(&awaited.live));
@@ -113,7 +116,7 @@ impl<'a> Wait<'a> {
         let mut seen = Seen::Changed;
         let mut stuck = StuckPods::default();
         loop {
-            let (why, until) = match judge(&self.awaited, &self.follower.live, self.started_at.elapsed()) {
+            let (why, until) = match self.verdict().await {
                 Verdict::Healthy => return self.check_restart_hash().await,
                 Verdict::Excused(why) if !matches!(seen, Seen::Gone) => {
                     self.objects.warn(format!("{}: {why}", self.follower.object));
@@ -153,6 +156,18 @@ impl<'a> Wait<'a> {
                 return Err(ClusterError::fatal(why).about(&self.follower.object));
             }
         }
+    }
+
+    async fn verdict(&mut self) -> Verdict {
+        let live = &self.follower.live;
+        let verdict = judge(&self.awaited, live, self.started_at.elapsed());
+        if matches!(verdict, Verdict::Healthy | Verdict::Excused(_)) && partition::has_one(live) {
+            let pods = explain::pods_of(self.objects.cluster, live).await;
+            if let Some(why) = partition::shortfall(live, &pods) {
+                return Verdict::Waiting { why, until: None };
+            }
+        }
+        verdict
     }
 
     fn pods(&mut self) -> Vec<Arc<Value>> {

@@ -73,17 +73,22 @@ async fn older_hash_holds_until_own_data_changes(s: &mut Scenario) {
 }
 
 async fn readers_restart_when_their_data_is_toggled_off(s: &mut Scenario) {
-    let reads = "image: app, envFrom: [{configMapRef: {name: app-debug, optional: true} }]";
+    somebody_creates(s, &named(s, "Secret", "theirs"), json!({"data": {"key": "b2xk"}})).await;
+    let debug = "{configMapRef: {name: app-debug, optional: true} }";
+    let reader = |name, more: &str| {
+        workload("Deployment", name, &format!("image: app, envFrom: [{debug}, {more}]"), "replicas: 1")
+    };
     let package = draft("app", "1.0.0")
         .param("DEBUG", "default: 'true'")
+        .apply("early", &[&reader("early", "")])
         .file("debug", &config_map("debug", "verbose"))
         .task("debug", "Toggle", "parameter: DEBUG, resources: [debug]")
-        .apply("main", &[&workload("Deployment", "web", reads, "replicas: 1")])
-        .plans("debug main");
+        .apply("main", &[&reader("web", "{secretRef: {name: theirs} }")])
+        .plans("early debug main");
     succeed(s, "install", Request::install(s.id("app"), package)).await;
     let before = pod_template(s).await;
     succeed(s, "toggle it off", Request::update(s.id("app")).set("DEBUG", "false")).await;
-    assert_that(s, "the pods have restarted", pod_template(s).await != before);
+    assert_that(s, "the pods that are applied later have restarted", pod_template(s).await != before);
 }
 
 fn piping() -> Draft {

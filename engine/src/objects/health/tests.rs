@@ -129,13 +129,3 @@ fn an_established_definition_is_not_healthy_until_its_new_names_are_accepted() {
     assert!(with("False", ["old"]).starts_with("Failed"));
     assert_eq!(with("True", ["new"]), "Healthy");
 }
-
-#[test]
-fn a_canary_that_is_rolled_back_is_not_covered_by_the_pods_below_the_partition() {
-    let status = json!({
-        "observedGeneration": 2, "replicas": 2, "readyReplicas": 2, "updatedReplicas": 1,
-        "currentRevision": "a", "updateRevision": "a",
-    });
-    let spec = json!({"replicas": 2, "updateStrategy": {"rollingUpdate": {"partition": 1}}});
-    assert_eq!(verdict("apps/v1/StatefulSet", spec, status), r#"Waiting("1 of 2 pods are up to date")"#);
-}

@@ -37,22 +37,11 @@ fn is_about_the_newest_pods(refusal: &Value, progress: &Value) -> bool {
 
 pub fn stateful_set(object: &Value) -> Option<String> {
     let wanted = replicas(object);
-    let to_update = if rolls_by_itself(object) { wanted.saturating_sub(held_back(object)) } else { 0 };
+    let to_update = if rolls_by_itself(object) { wanted.saturating_sub(pods::partition(object)) } else { 0 };
     short(object, "readyReplicas", wanted, "ready")
         .or_else(|| short(object, "updatedReplicas", to_update, "up to date"))
         .or_else(|| surplus(object))
         .or_else(|| not_ready_for_long_enough(object))
-}
-
-/// How many pods the partition keeps from being updated. After a return to the settled revision, those
-/// count as updated too, and so would stand in for pods that are not.
-fn held_back(set: &Value) -> i64 {
-    let settled = text(set, "/status/currentRevision");
-    if !settled.is_empty() && settled == text(set, "/status/updateRevision") {
-        0
-    } else {
-        pods::partition(set)
-    }
 }
 
 pub fn daemon_set(object: &Value) -> Option<String> {

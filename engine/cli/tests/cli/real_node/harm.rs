@@ -54,3 +54,19 @@ fn a_volume_stays_with_its_claim_and_goes_with_it() {
     it.ok("uninstall it --purge --timeout 3m");
     assert!(!it.has(&the_volume) && !it.has("pvc/data"));
 }
+
+#[test]
+#[ignore = "needs the real node"]
+fn a_partial_rollback_is_done_when_the_pods_from_the_partition_on_are_replaced() {
+    let it = Subject::on_the_node();
+    let container = format!("name: main, image: '{}', command: [sleep, '600']", *SHELL);
+    for (version, partition) in [("a", 0), ("b", 1), ("c", 2), ("b", 2), ("a", 2)] {
+        let pod = format!(
+            "terminationGracePeriodSeconds: 1, containers: [{{ {container}, env: [{{name: V, value: {version} }}]}}]"
+        );
+        let strategy = format!("updateStrategy: {{rollingUpdate: {{partition: {partition} }} }}");
+        let spec = format!("replicas: 3, podManagementPolicy: Parallel, {strategy}");
+        it.deploys(&[&workload("StatefulSet", &spec, &pod)]);
+        assert_eq!(it.field("pod/web-2", "/spec/containers/0/env/0/value"), version);
+    }
+}

@@ -53,3 +53,21 @@ fn a_newer_childs_operator_outlasts_the_resource_of_a_kind_that_the_parent_defin
     it.deploys(&[&definition(&[("v1", ANYTHING)], false), USER, OPERATOR]);
     uninstalls_the_resource_first(&it);
 }
+
+#[test]
+#[ignore = "needs the test bed"]
+fn an_older_childs_cleanup_does_not_put_its_operator_ahead_of_the_resource() {
+    let it = Subject::on_the_bed();
+    let as_gadgets = |text: &str| {
+        text.replace("widget", "gadget").replace("Widget", "Gadget").replace("$NS.test", "more.$NS.test")
+    };
+    let widgets = definition(&[("v1", ANYTHING)], false);
+    it.write_package("operator", &[&workload("Deployment", "", &pod("")), "kind: Dummy, spec: {done: true}"]);
+    let package = std::fs::read_to_string(it.path("operator/operator.yaml")).unwrap();
+    let cleanup = "plans: {cleanup: {phases: [{name: main, steps: [{name: s, tasks: [t1]}]}]}, ";
+    it.write("operator/operator.yaml", package.replace("plans: {", cleanup));
+    it.write_package("user", &[&as_gadgets(&widgets), &held_widget()]);
+    it.write_package("last", &[&as_gadgets(&widget("v1", "{}"))]);
+    it.deploys(&[&widgets, OPERATOR, USER, "kind: KudoOperator, spec: {package: ../last}"]);
+    uninstalls_the_resource_first(&it);
+}
