@@ -40,14 +40,19 @@ pub(crate) fn own_name(id: &InstanceId, kudos_name: &str) -> String {
     format!("{}-{}", id.name, kudos_name.split_once('.').map_or(kudos_name, |(_, rest)| rest))
 }
 
-pub fn is_own_name(name: &str) -> bool {
+pub(crate) fn is_own_name(name: &str) -> bool {
     name.contains('-')
+}
+
+/// Whether these outputs, by key, are those of an instance with a [twin](are_twins).
+pub fn has_own_names(outputs: &BTreeMap<String, String>) -> bool {
+    outputs.values().any(|name| is_own_name(name))
 }
 
 /// A pipe's pod is named in the manner of the instance's `outputs`.
 pub fn pod_name(id: &InstanceId, outputs: &BTreeMap<String, String>, place: Place, task: &str) -> String {
     let name = kudos_name(id, place, task, POD_SUFFIX);
-    if outputs.values().any(|name| is_own_name(name)) { own_name(id, &name) } else { name }
+    if has_own_names(outputs) { own_name(id, &name) } else { name }
 }
 
 /// The object for each key. It is named after the task's first use, in `deploy` if it has one

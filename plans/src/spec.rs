@@ -164,7 +164,7 @@ impl Spec {
         let spec = Self { tree, values, pipes, seed: Seed::default(), carried: Settings::default() };
         Ok(match before {
             Some(before) if before.tree == spec.tree => Self { values: spec.values, ..before.clone() },
-            Some(before) if before.has_own_output_names() => {
+            Some(before) if pipe::has_own_names(&before.pipes) => {
                 spec.with_own_output_names(id).with_generated(&before.generated())
             }
             Some(before) => spec.with_generated(&before.generated()),
@@ -208,10 +208,6 @@ impl Spec {
             *name = pipe::own_name(id, name);
         }
         self
-    }
-
-    pub fn has_own_output_names(&self) -> bool {
-        self.pipes.values().any(|name| pipe::is_own_name(name))
     }
 
     /// Whether a run would do the same under either spec.

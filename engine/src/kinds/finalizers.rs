@@ -9,7 +9,7 @@ use phaseline_plans::operator::CLEANUP;
 
 use super::tree::descendants;
 use super::{TaskContext, TaskError};
-use crate::objects::{compare, kinds};
+use crate::objects::{compare, kinds, unless_refused};
 
 /// Whether a custom resource with a finalizer goes with the children, because they are `leaving` or because
 /// it is left over. The parent's workloads may then include its operator, and must outlast them.
@@ -30,11 +30,10 @@ async fn any_is_held(context: &TaskContext, mut objects: Vec<&ObjectRef>) -> Res
     objects.retain(|object| kinds::is_custom(&object.key()));
     for object in objects {
         let objects = context.objects()?;
-        match compare::read(objects.cluster, &objects.owner, object).await {
-            Ok(Some(live)) if !items(&live, "/metadata/finalizers").is_empty() => return Ok(true),
-            Err(error) if error.is_transient() => return Err(error.into()),
-            // The child's own removal will report an object that it cannot read.
-            Ok(_) | Err(_) => {}
+        // The child's own removal will report an object that it cannot read.
+        let live = unless_refused(compare::read(objects.cluster, &objects.owner, object).await)?.flatten();
+        if live.is_some_and(|live| !items(&live, "/metadata/finalizers").is_empty()) {
+            return Ok(true);
         }
     }
     Ok(false)

@@ -11,7 +11,7 @@ use phaseline_plans::operator::TaskSpec;
 use phaseline_plans::run::Run;
 use phaseline_plans::run::task::TaskState;
 
-use super::tree::{descendants, relatives};
+use super::tree::{descendants, members, relatives};
 use super::{TaskContext, TaskError};
 use crate::base::sync::lock;
 use crate::objects::{Awaited, Manner, kinds};
@@ -43,9 +43,7 @@ pub(super) async fn before_removal(
     }
     let objects = context.objects()?;
     let run = latest.current().map_or(&context.assignment.record.run, |record| &record.run);
-    let mut others = descendants(context, latest.head.children.clone()).await?;
-    others.extend(relatives(context).await?);
-    for instance in others.iter().chain([&latest]) {
+    for instance in &members(context).await? {
         let readers: Vec<_> = instance.inventory.notable().filter(|entry| reads(entry, &lost)).collect();
         for reader in readers.into_iter().filter(|reader| !going.contains(&reader.object)) {
             objects.note_loss_of_data(&reader.object, &context.toolbox.owner(instance)).await?;

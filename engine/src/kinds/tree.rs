@@ -45,14 +45,19 @@ pub(super) async fn relatives(context: &TaskContext) -> Result<Vec<Instance>, Ta
     Ok(relatives)
 }
 
-/// The whole tree, this instance included.
-pub(super) async fn kin(context: &TaskContext) -> Result<Kin, TaskError> {
+/// The whole tree, with this instance last.
+pub(super) async fn members(context: &TaskContext) -> Result<Vec<Instance>, TaskError> {
     let latest = context.latest();
-    let mut members = relatives(context).await?;
-    members.extend(descendants(context, latest.head.children.clone()).await?);
+    let mut members = descendants(context, latest.head.children.clone()).await?;
+    members.extend(relatives(context).await?);
     members.push(latest);
+    Ok(members)
+}
+
+/// The names and inventories of the whole tree.
+pub(super) async fn kin(context: &TaskContext) -> Result<Kin, TaskError> {
     let mut kin = Kin::default();
-    for Instance { head, inventory, .. } in members {
+    for Instance { head, inventory, .. } in members(context).await? {
         kin.names.extend(head.spec().tree.family(&head.id).into_iter().map(|(member, _)| member.name));
         kin.inventories.push(inventory);
     }

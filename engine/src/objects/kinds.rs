@@ -115,5 +115,5 @@ pub fn holds_data(key: &ObjectKey) -> bool {
 
 /// Whether it has a pod template, and does not replace its pods when that changes.
 pub fn keeps_its_old_pods(key: &ObjectKey) -> bool {
-    matches!((key.group.as_str(), key.kind.as_str()), ("apps", "ReplicaSet") | ("", "ReplicationController"))
+    matches!(parts(key), ("apps", "ReplicaSet") | ("", "ReplicationController"))
 }

@@ -7,7 +7,7 @@
 use phaseline_plans::names::{ObjectKey, ObjectRef, items, text};
 use serde_json::{Map, Value, json};
 
-use super::{Objects, kinds, labels, marks};
+use super::{Objects, kinds, labels, marks, references};
 use crate::base::cluster::{ClusterError, PATCHING_SUFFIX};
 use crate::base::json::set;
 
@@ -60,12 +60,11 @@ pub fn has_fields_of_others(live: &Value, manager: &str) -> bool {
         let name = text(entry, "/manager");
         !is_phaselines(entry) && name.strip_suffix(PATCHING_SUFFIX).unwrap_or(name) != manager
     });
-    let mut owners = items(live, "/metadata/ownerReferences").iter();
-    let has_an_owner_but_the_instance = owners.any(|owner| owner["kind"] != "Instance");
     others.any(|entry| {
         let mut fields = entry["fieldsV1"].as_object().cloned().unwrap_or_default();
         let has_named_an_owner = !entry["fieldsV1"]["f:metadata"]["f:ownerReferences"].is_null();
-        (has_named_an_owner && has_an_owner_but_the_instance) || !take_movable(&mut fields, "").is_empty()
+        (has_named_an_owner && references::has_a_foreign_owner(live))
+            || !take_movable(&mut fields, "").is_empty()
     })
 }
 

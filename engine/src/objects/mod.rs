@@ -186,3 +186,11 @@ async fn despite_conflicts<T, F: Future<Output = Result<T, ClusterError>>>(
     }
     attempt().await
 }
+
+/// `None` if the server refuses to answer. Only an error that is transient is passed on.
+pub fn unless_refused<T>(answer: Result<T, ClusterError>) -> Result<Option<T>, ClusterError> {
+    match answer {
+        Err(error) if error.is_transient() => Err(error),
+        answer => Ok(answer.ok()),
+    }
+}

@@ -4,7 +4,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use phaseline_plans::names::{ObjectKey, ObjectRef, items, text};
 use serde_json::Value;
 
-use super::{CALLS_AT_ONCE, kinds, managers};
+use super::{CALLS_AT_ONCE, kinds, managers, unless_refused};
 use crate::base::cluster::{Cluster, ClusterError, Scope};
 use crate::base::json::{annotate, annotation, items_mut, number, set, take};
 
@@ -140,11 +140,4 @@ async fn has_autoscaler(cluster: &dyn Cluster, live: &Value) -> Result<bool, Clu
     };
     let names: Vec<_> = autoscalers.iter().map(|autoscaler| ObjectRef::of(autoscaler).name).collect();
     stream::iter(names).map(scales_it).buffered(CALLS_AT_ONCE).try_any(std::future::ready).await
-}
-
-fn unless_refused<T>(answer: Result<T, ClusterError>) -> Result<Option<T>, ClusterError> {
-    match answer {
-        Err(error) if error.is_transient() => Err(error),
-        answer => Ok(answer.ok()),
-    }
 }

@@ -15,6 +15,11 @@ pub fn must_outlive(object: &Value) -> bool {
     at.namespace.is_none() || kinds::holds_data(&at.key()) || marks::is_kept(object)
 }
 
+/// Whether it names an owner that is not an instance.
+pub fn has_a_foreign_owner(object: &Value) -> bool {
+    items(object, REFERENCES).iter().any(|owner| owner["kind"] != "Instance")
+}
+
 impl Objects<'_> {
     pub(super) async fn add_reference(
         &self,

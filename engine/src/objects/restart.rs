@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::marks::{Hold, Owner};
 use super::overwritten::DATA_FIELDS;
 use super::wait::Awaited;
-use super::{Objects, despite_conflicts, kinds, labels, managers, overwritten};
+use super::{Objects, despite_conflicts, kinds, labels, managers, overwritten, references};
 use crate::base::cluster::{ClusterError, ClusterErrorKind};
 use crate::base::json::{annotate, annotation, label, uid, version};
 
@@ -166,8 +166,7 @@ impl Objects<'_> {
         };
         let Some(live) = live else { return Ok(Source::Missing) };
         // A controller may copy the labels of our custom resource onto a Secret that it makes.
-        let mut owners = items(&live, "/metadata/ownerReferences").iter();
-        let is_a_controllers = owners.any(|owner| owner["kind"] != "Instance");
+        let is_a_controllers = references::has_a_foreign_owner(&live);
         let is_own = match label(&live, labels::INSTANCE) {
             None => false,
             Some(_) if is_a_controllers => is_recorded(self.journal.kin().await?),

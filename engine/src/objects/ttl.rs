@@ -46,7 +46,7 @@ pub fn holds_an_outcome(live: &Value) -> bool {
 }
 
 pub fn is_held(live: &Value) -> bool {
-    live["metadata"]["finalizers"].as_array().is_some_and(|all| all.iter().any(|it| it == FINALIZER))
+    items(live, FINALIZERS).iter().any(|finalizer| finalizer == FINALIZER)
 }
 
 /// Has a patch take the finalizer off, if the `live` object has it.

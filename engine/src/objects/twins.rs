@@ -7,6 +7,7 @@ use phaseline_plans::pipe;
 use phaseline_plans::spec::Generated;
 
 use super::labels::INSTANCE;
+use super::unless_refused;
 use crate::base::cluster::{Cluster, ClusterError};
 use crate::base::json::label;
 
@@ -19,14 +20,11 @@ pub async fn needs_own_names(
     inherited: Option<&Generated>,
     neighbours: &[String],
 ) -> Result<bool, ClusterError> {
-    if inherited.is_some_and(|inherited| inherited.pipes.values().any(|name| pipe::is_own_name(name))) {
+    if inherited.is_some_and(|inherited| pipe::has_own_names(&inherited.pipes)) {
         return Ok(true);
     }
     for output in pipe::outputs_with_kudos_names(id, operator) {
-        let live = match cluster.get(&output).await {
-            Err(error) if error.is_transient() => return Err(error),
-            answer => answer.unwrap_or_default(),
-        };
+        let live = unless_refused(cluster.get(&output).await)?.flatten();
         // An output that exists keeps its name, whichever of the twins has it.
         if let Some(instance) = live.as_ref().and_then(|live| label(live, INSTANCE)) {
             return Ok(pipe::are_twins(instance, &id.name));
