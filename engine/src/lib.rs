@@ -55,10 +55,10 @@ pub use phaseline_plans::names::{InstanceId, ObjectRef};
 pub use phaseline_plans::package::Package;
 pub use phaseline_plans::problem::Problem;
 pub use phaseline_plans::run::Status;
-pub use phaseline_plans::version::StepSize;
+pub use phaseline_plans::version::{OnFailure, StepSize};
 pub use phaseline_store::{MemoryStore, SledStore};
 
-pub use self::api::{Builder, Engine, Filter, Health, ObjectHealth, Page, Unhealthy};
+pub use self::api::{Builder, Engine, Filter, Health, ObjectHealth, Page, Statuses, Unhealthy};
 #[doc(no_inline)]
 pub use self::base::catalog::MemoryCatalog;
 pub use self::base::changes::Changes;
@@ -69,11 +69,26 @@ pub use self::base::logs::{ContainerLog, Crash, Crashes};
 pub use self::base::notice::{News, Notice, Notices};
 pub use self::base::request::{Completion, Request, Source};
 pub use self::base::{catalog, cluster, status};
+
+/// A type for each verb, with only the options that apply to it. Each converts into a [`Request`].
+///
+/// ```
+/// use phaseline::request::{Rollback, Update};
+/// use phaseline::{InstanceId, OnFailure, Request};
+///
+/// let id = InstanceId::new("shop", "db");
+/// let update: Request = Update::new(id.clone()).set("SIZE", "3").on_failure(OnFailure::Rollback).into();
+/// let rollback: Request = Rollback::new(id).to(4).into();
+/// ```
+pub mod request {
+    pub use crate::base::verbs::*;
+}
+
 #[doc(hidden)]
 pub use self::features::offline;
 pub use self::features::offline::Rendered;
 pub use self::features::{preview, upgrades};
-pub use self::kinds::{TaskContext, TaskError, TaskKind};
+pub use self::kinds::{Cancellation, ObjectWatch, ReceivedSignal, Rollout, TaskContext, TaskError, TaskKind};
 #[doc(hidden)]
 pub use self::objects::generated::reference as generated_values_secret;
 pub use self::scheduler::Receipt;

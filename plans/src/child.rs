@@ -1,7 +1,9 @@
 //! How a package's `KudoOperator` tasks relate to each other, and to its plans.
 
+use std::collections::BTreeSet;
+
 use crate::names::InstanceId;
-use crate::operator::{Child, DEPLOY, Task, TaskSpec, UPDATE};
+use crate::operator::{Child, DEPLOY, Operator, Task, TaskSpec, UPDATE};
 use crate::package::OPERATOR_FILE;
 use crate::plan::Place;
 use crate::problem::{Problem, suggest};
@@ -37,8 +39,24 @@ impl Tree {
                 at_task(format!("{} has no plan {plan:?}", operator.describe()))
                     .help(suggest(plan, operator.plans.keys().map(String::as_str))),
             ),
-            _ => None,
+            _ => self.unknown_output(task, operator),
         }
+    }
+
+    /// The first mention of an output that neither the task nor its child's package has.
+    fn unknown_output(&self, task: &Task, child: &Operator) -> Option<Problem> {
+        let keys = || task.outputs.iter().chain(&child.outputs).map(|output| output.key.as_str());
+        let of_tasks = self.operator.tasks().map(|(_, reader)| &reader.reads);
+        let reads = of_tasks.chain(self.operator.expressions().into_iter().map(|it| &it.reads));
+        let mut uses = reads.flat_map(|reads| &reads.outputs).filter(|used| used.task == task.name);
+        uses.find_map(|used| {
+            // Another version of the child may have the output, and a test is how a parent allows for that.
+            let is_tested = self.operator.expressions().iter().any(|it| it.reads.guards(&task.name));
+            let key = used.key.as_deref().filter(|key| !is_tested && !keys().any(|known| known == *key))?;
+            let message = format!("{} has no output {key:?}", child.describe());
+            let problem = Problem::new(&*used.site.file, Some(used.site.line), message);
+            Some(self.operator.package.locate(problem.help(suggest(key, keys()))))
+        })
     }
 
     /// For a task that only triggers: the other task that makes and changes the same child.
@@ -69,13 +87,28 @@ impl Tree {
         }
         let mut managed = self.managing_tasks(parent);
         managed.retain(|child| {
-            let is_wanted = [DEPLOY, UPDATE].contains(&child.place.plan) || existing.contains(&child.name);
+            let is_always_made = [DEPLOY, UPDATE].contains(&child.place.plan) && !child.place.is_conditional;
+            let is_wanted = is_always_made || existing.contains(&child.name);
             let is_unreached = is_wanted && !covered.contains(&child.name);
             if is_unreached {
                 covered.push(child.name.clone());
             }
             is_unreached
         });
+        managed
+    }
+
+    /// The `existing` children that the rollback plan is not sure to reach.
+    pub fn children_outside_rollback(
+        &self,
+        parent: &InstanceId,
+        existing: &[String],
+    ) -> Vec<ManagedChild<'_>> {
+        let plan = self.operator.rollback_plan();
+        let mut managed = self.managing_tasks(parent);
+        let reached = managed.iter().filter(|child| child.place.plan == plan && !child.place.is_conditional);
+        let mut covered: BTreeSet<_> = reached.map(|child| child.name.clone()).collect();
+        managed.retain(|child| existing.contains(&child.name) && covered.insert(child.name.clone()));
         managed
     }
 

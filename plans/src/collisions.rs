@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::names::ObjectKey;
 use crate::operator::Task;
+use crate::package::Dialect;
 use crate::plan::Place;
 use crate::problem::{LineError, Problem};
 use crate::render::Renderer;
@@ -19,7 +20,7 @@ pub fn find(inputs: &Inputs, place: Place, task: &Task, manifests: &[Value]) -> 
         return Vec::new();
     }
     let spec = inputs.spec.with(inputs.overrides);
-    let renderer = Renderer::new(inputs.id, &spec, place).at(inputs.now);
+    let renderer = Renderer::new(inputs.id, &spec, place).at(inputs.now).knowing(inputs.variables);
     let mut first_places = BTreeMap::new();
     let mut problems = Vec::new();
     for template in task.spec.templates() {
@@ -33,8 +34,11 @@ pub fn find(inputs: &Inputs, place: Place, task: &Task, manifests: &[Value]) -> 
                 "task {:?} has {key} twice; the first is in {first_file}, line {first_line}",
                 task.name
             );
-            let help = "rename or remove one; a manifest's own namespace does not set it apart".to_owned();
-            problems.push(renderer.problem(template, LineError::new(line, message)).help(help));
+            let help = match spec.operator().package.dialect() {
+                Dialect::Kudo => "rename or remove one; a manifest's own namespace does not set it apart",
+                Dialect::V1 => "rename or remove one",
+            };
+            problems.push(renderer.problem(template, LineError::new(line, message)).help(help.to_owned()));
         }
     }
     problems

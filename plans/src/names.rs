@@ -1,5 +1,6 @@
 //! What identifies an instance and an object, and which names Kubernetes accepts.
 
+use std::cmp::Ordering;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -46,6 +47,43 @@ pub struct ObjectRef {
     pub namespace: Option<String>,
     /// The object's name.
     pub name: String,
+    #[serde(skip)]
+    #[doc(hidden)]
+    pub is_elsewhere: Elsewhere,
+}
+
+/// On an object in another namespace than its instance's. It names the instance's.
+pub const HOME_ANNOTATION: &str = "phaseline.dev/instance-namespace";
+
+/// Whether an object is in another namespace than its instance. That is no part of where the object is, so
+/// any two of these are equal.
+#[derive(Clone, Copy, Default)]
+pub struct Elsewhere(pub bool);
+
+impl PartialEq for Elsewhere {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Elsewhere {}
+
+impl PartialOrd for Elsewhere {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for Elsewhere {
+    fn cmp(&self, _: &Self) -> Ordering {
+        Ordering::Equal
+    }
+}
+
+impl fmt::Debug for Elsewhere {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
 }
 
 impl ObjectRef {
@@ -56,6 +94,7 @@ impl ObjectRef {
             kind: kind.into(),
             namespace: namespace.map(Into::into),
             name: name.into(),
+            is_elsewhere: Elsewhere(false),
         }
     }
 
@@ -63,45 +102,96 @@ impl ObjectRef {
     pub fn of(object: &Value) -> Self {
         let (api_version, kind, name) = identity(object);
         let namespace = object["metadata"]["namespace"].as_str().filter(|namespace| !namespace.is_empty());
-        Self::new(api_version, kind, namespace, name)
+        Self {
+            is_elsewhere: Elsewhere(is_elsewhere(object)),
+            ..Self::new(api_version, kind, namespace, name)
+        }
+    }
+
+    /// This object as one of an instance whose namespace is `home`.
+    #[doc(hidden)]
+    pub fn seen_from(self, home: &str) -> Self {
+        Self { is_elsewhere: Elsewhere(self.namespace.as_deref().is_some_and(|own| own != home)), ..self }
     }
 
     #[doc(hidden)]
     pub fn key(&self) -> ObjectKey {
-        ObjectKey::new(&self.api_version, &self.kind, &self.name)
+        let namespace = self.namespace.as_ref().filter(|_| self.is_elsewhere.0).cloned();
+        ObjectKey { namespace, ..ObjectKey::new(&self.api_version, &self.kind, &self.name) }
     }
 }
 
 impl fmt::Display for ObjectRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.kind, self.name)
+        self.key().fmt(f)
     }
 }
 
-/// An object among those of one instance. They share a namespace, and the version is no part of
-/// an identity.
+/// An object among those of one instance. The version is no part of an identity.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ObjectKey {
     pub group: String,
     pub kind: String,
     pub name: String,
+    /// Only for an object in another namespace than the instance's.
+    pub namespace: Option<String>,
 }
 
 impl ObjectKey {
     pub fn new(api_version: &str, kind: &str, name: &str) -> Self {
-        Self { group: home_group(api_version, kind).into(), kind: kind.into(), name: name.into() }
+        Self {
+            group: home_group(api_version, kind).into(),
+            kind: kind.into(),
+            name: name.into(),
+            namespace: None,
+        }
     }
 
     pub fn of(object: &Value) -> Self {
         let (api_version, kind, name) = identity(object);
-        Self::new(api_version, kind, name)
+        let namespace = is_elsewhere(object).then(|| text(object, "/metadata/namespace").to_owned());
+        Self { namespace, ..Self::new(api_version, kind, name) }
+    }
+
+    /// Another object in the same namespace.
+    pub fn neighbour(&self, api_version: &str, kind: &str, name: &str) -> Self {
+        Self { namespace: self.namespace.clone(), ..Self::new(api_version, kind, name) }
+    }
+
+    /// Where the object is, if its kind has namespaces and the instance's is `home`.
+    pub fn locate(&self, api_version: &str, home: &str) -> ObjectRef {
+        let namespace = self.namespace.as_deref().unwrap_or(home);
+        ObjectRef::new(api_version, &self.kind, Some(namespace), &self.name).seen_from(home)
     }
 }
 
 impl fmt::Display for ObjectKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.kind, self.name)
+        match &self.namespace {
+            Some(namespace) => write!(f, "{} {namespace}/{}", self.kind, self.name),
+            None => write!(f, "{} {}", self.kind, self.name),
+        }
     }
+}
+
+fn is_elsewhere(object: &Value) -> bool {
+    let metadata = &object["metadata"];
+    let home = metadata["annotations"][HOME_ANNOTATION].as_str();
+    home.zip(metadata["namespace"].as_str()).is_some_and(|(home, own)| home != own)
+}
+
+/// Lets a manifest keep a namespace that is not `home`, its instance's.
+pub fn honour_namespace(manifest: &mut Value, home: &str) -> Result<(), String> {
+    let own = text(manifest, "/metadata/namespace");
+    if own.is_empty() || own == home {
+        return Ok(());
+    }
+    check_label(own).map_err(|why| format!("{own:?} cannot name a namespace: {why}"))?;
+    match &mut manifest["metadata"]["annotations"] {
+        annotations @ (Value::Null | Value::Object(_)) => annotations[HOME_ANNOTATION] = home.into(),
+        _ => return Err("`metadata.annotations` must be a map".into()),
+    }
+    Ok(())
 }
 
 /// The API version, kind and name of an object. They are read many times for each, so this uses no JSON
@@ -148,6 +238,16 @@ pub fn is_label_value(value: &str) -> bool {
     let edge = |c: char| c.is_ascii_alphanumeric();
     let inner = value.chars().all(|c| edge(c) || "-_.".contains(c));
     value.len() <= 63 && inner && value.starts_with(edge) && value.ends_with(edge)
+}
+
+/// Checks that an `apiVersion` can be part of a URL.
+pub fn check_api_version(api_version: &str) -> Result<(), String> {
+    let safe = |c: char| c.is_ascii_alphanumeric() || "./-".contains(c);
+    let parts = api_version.split('/').filter(|part| part.starts_with(|c: char| c.is_ascii_alphanumeric()));
+    if !api_version.chars().all(safe) || api_version.matches('/').count() + 1 != parts.take(2).count() {
+        return Err("`apiVersion` must be VERSION or GROUP/VERSION".into());
+    }
+    Ok(())
 }
 
 /// Checks that an object's name can be a URL segment, and is short enough for its kind.

@@ -6,17 +6,26 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use crate::expression::Expression;
+use crate::operation::{HealthRules, ItemSource, Operation, OutputSpec};
 use crate::package::Package;
 use crate::params::{Parameter, ValueError, Values};
 use crate::plan::{Place, Plan, TaskIx};
 use crate::problem::suggest;
-use crate::template::Template;
+use crate::template::{Mentions, Template};
+use crate::variables::Reads;
 use crate::version::{Listing, Policy, Version};
 
 pub const DEPLOY: &str = "deploy";
 pub const UPDATE: &str = "update";
 pub const UPGRADE: &str = "upgrade";
 pub const CLEANUP: &str = "cleanup";
+pub const ROLLBACK: &str = "rollback";
+
+/// The kinds that KUDO has too.
+pub const KUDO_KINDS: [&str; 6] = ["Apply", "Delete", "Toggle", "Dummy", "Pipe", "KudoOperator"];
+/// The kinds that need `apiVersion: phaseline.dev/v1`. An embedder's kind of the same name wins over them.
+pub const RUNBOOK_KINDS: [&str; 7] = ["Approval", "Wait", "Exec", "Http", "Evict", "Patch", "Child"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TemplateIx(pub(crate) usize);
@@ -34,12 +43,19 @@ pub struct Operator {
     /// In the order of `params.yaml`.
     pub parameters: Vec<Parameter>,
     pub plans: BTreeMap<String, Arc<Plan>>,
+    /// For each plan that has steps with `undo`: the plan that runs those tasks, in reverse order.
+    pub undo_plans: BTreeMap<String, Arc<Plan>>,
+    pub outputs: Vec<OutputSpec>,
+    pub health: HealthRules,
+    /// Something in the package reads `previous`.
+    pub reads_previous: bool,
     /// The engine's own plans, which every package gets.
     pub uninstall: Arc<Plan>,
     pub prune: Arc<Plan>,
     pub follow: Arc<Plan>,
     pub adopt: Arc<Plan>,
     pub move_children: Arc<Plan>,
+    pub remedy: Arc<Plan>,
     pub(crate) tasks: Vec<Task>,
     pub(crate) templates: Vec<TemplateFile>,
 }
@@ -57,6 +73,46 @@ pub struct Task {
     /// Its line in `operator.yaml`.
     pub line: usize,
     pub spec: TaskSpec,
+    pub outputs: Vec<OutputSpec>,
+    pub repeat: Option<Repeat>,
+    /// What its templates and expressions read.
+    pub reads: Reads,
+}
+
+/// Overrides the rule for when a finished Job or Pipe is done again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::VariantNames, schemars::JsonSchema)]
+#[schemars(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Repeat {
+    Always,
+    Once,
+}
+
+impl Task {
+    /// One of the engine's own, which has no line.
+    pub(crate) fn own(name: &str, spec: TaskSpec) -> Self {
+        Self {
+            name: name.to_owned(),
+            line: 0,
+            spec,
+            outputs: Vec::new(),
+            repeat: None,
+            reads: Reads::default(),
+        }
+    }
+
+    /// Whether it may give outputs that it does not declare.
+    pub fn has_open_outputs(&self) -> bool {
+        matches!(self.spec, TaskSpec::Child(_) | TaskSpec::Custom { .. })
+    }
+
+    /// Whether it starts only when the earlier tasks of its step are complete. Others start as soon as those
+    /// have made their writes.
+    pub fn waits_for_earlier_tasks(&self) -> bool {
+        matches!(self.spec, TaskSpec::Operation(_))
+            || self.reads.all_outputs
+            || !self.reads.outputs.is_empty()
+    }
 }
 
 #[derive(Debug)]
@@ -67,6 +123,7 @@ pub enum TaskSpec {
     Dummy(Dummy),
     Pipe(Pipe),
     Child(Child),
+    Operation(Box<Operation>),
     /// A kind that the embedding program registers.
     Custom {
         kind: String,
@@ -79,6 +136,10 @@ pub enum TaskSpec {
     Adopt,
     /// Moves the children that an upgrade's own plan does not reach.
     MoveChildren,
+    /// Lists the items of a loop.
+    ListItems(Box<ItemSource>),
+    /// Begins the rollback that the policy asks for after a failure, unless a descendant forbids it.
+    Remedy,
 }
 
 #[derive(Debug)]
@@ -121,7 +182,7 @@ pub enum OutputKind {
     ConfigMap,
 }
 
-/// A `KudoOperator` task.
+/// A `Child` task, which KUDO calls `KudoOperator`.
 #[derive(Debug)]
 pub struct Child {
     pub package: String,
@@ -161,6 +222,9 @@ impl TaskSpec {
             Self::Pipe(pipe) => vec![pipe.pod],
             Self::Child(child) => child.parameter_file.into_iter().collect(),
             Self::Dummy(_)
+            | Self::Operation(_)
+            | Self::ListItems(_)
+            | Self::Remedy
             | Self::Custom { .. }
             | Self::Remove(_)
             | Self::Follow
@@ -168,11 +232,84 @@ impl TaskSpec {
             | Self::MoveChildren => Vec::new(),
         }
     }
+
+    /// The templates that are written in the spec itself.
+    pub fn inline_templates(&self) -> Vec<&Template> {
+        match self {
+            Self::Operation(operation) => operation.spec.templates(),
+            Self::ListItems(source) => match &**source {
+                ItemSource::Pods { labels, .. } => labels.templates(),
+                ItemSource::Expression(_) | ItemSource::Visited(_) => Vec::new(),
+            },
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn expressions(&self) -> Vec<&Expression> {
+        match self {
+            Self::Operation(operation) => operation.until.iter().chain(&operation.fail_when).collect(),
+            Self::ListItems(source) => match &**source {
+                ItemSource::Expression(items) => vec![items],
+                ItemSource::Pods { order_by, .. } => order_by.iter().collect(),
+                ItemSource::Visited(_) => Vec::new(),
+            },
+            _ => Vec::new(),
+        }
+    }
 }
 
 impl Operator {
     pub fn tasks(&self) -> impl Iterator<Item = (TaskIx, &Task)> {
         self.tasks.iter().enumerate().map(|(index, task)| (TaskIx(index), task))
+    }
+
+    /// One of the `tasks` of `operator.yaml`.
+    pub fn task(&self, name: &str) -> Option<&Task> {
+        let is_written = |task: &&Task| task.line > 0 && !matches!(task.spec, TaskSpec::ListItems(_));
+        self.tasks.iter().filter(is_written).find(|task| task.name == name)
+    }
+
+    /// What each template of a task mentions.
+    pub fn mentions<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Mentions> {
+        let files = task.spec.templates().into_iter().map(|template| &self[template].template);
+        files.chain(task.spec.inline_templates()).map(|template| &template.mentions)
+    }
+
+    /// Every expression in the package.
+    pub fn expressions(&self) -> Vec<&Expression> {
+        let mut all = Vec::new();
+        for task in &self.tasks {
+            all.extend(task.spec.expressions());
+            all.extend(task.outputs.iter().map(|output| &output.value));
+        }
+        for plan in self.plans.values() {
+            all.extend(plan.steps().flat_map(|step| plan.conditions(step)));
+        }
+        all.extend(self.outputs.iter().map(|output| &output.value));
+        all.extend(self.health.iter().flat_map(|rule| [&rule.ready].into_iter().chain(&rule.failed)));
+        all
+    }
+
+    /// The template of this name under `templates/`.
+    pub fn template(&self, name: &str) -> Option<TemplateIx> {
+        let is_it = |file: &TemplateFile| file.path.strip_prefix(crate::package::TEMPLATES) == Some(name);
+        self.templates.iter().position(is_it).map(TemplateIx)
+    }
+
+    /// Whether a rollback reverses the task's work, in some plan.
+    pub fn undoes(&self, task: TaskIx) -> bool {
+        let plans = self.undo_plans.keys().filter_map(|name| self.plans.get(name));
+        plans.into_iter().any(|plan| {
+            plan.slots().any(|slot| plan[slot].task == task && !plan[plan[slot].step].undo.is_empty())
+        })
+    }
+
+    /// The kinds that the embedding program has supplied in place of built-in ones.
+    pub fn replaced_kinds(&self) -> Vec<String> {
+        let is_used = |name: &&str| {
+            self.tasks.iter().any(|task| matches!(&task.spec, TaskSpec::Custom { kind, .. } if kind == name))
+        };
+        RUNBOOK_KINDS.into_iter().filter(is_used).map(str::to_owned).collect()
     }
 
     pub fn children(&self) -> impl Iterator<Item = (&Task, &Child)> {
@@ -185,7 +322,8 @@ impl Operator {
     /// Every use of a task in a plan, with those of `deploy` first.
     pub fn uses(&self) -> impl Iterator<Item = (Place<'_>, &Task)> {
         let others = self.plans.values().filter(|plan| plan.name != DEPLOY);
-        self.plans.get(DEPLOY).into_iter().chain(others).flat_map(|plan| self.uses_in(plan))
+        let plans = self.plans.get(DEPLOY).into_iter().chain(others).chain(self.undo_plans.values());
+        plans.flat_map(|plan| self.uses_in(plan))
     }
 
     /// The tasks of one plan, in order.
@@ -200,16 +338,14 @@ impl Operator {
 
     /// Whether a task of this package calls a random function.
     pub fn draws_random_values(&self) -> bool {
-        let mut used = self.tasks.iter().flat_map(|task| task.spec.templates());
-        used.any(|template| self[template].template.mentions.randomness)
+        self.tasks.iter().flat_map(|task| self.mentions(task)).any(|mentions| mentions.randomness)
     }
 
     /// The plans that must run for every generated value to be made anew: `deploy`, and each plan for a
     /// changed value that generates one in a task of its own.
     pub fn regenerating_plans(&self) -> Vec<&str> {
         let generates = |task: &Task| {
-            let draws = |template: TemplateIx| self[template].template.mentions.randomness;
-            matches!(task.spec, TaskSpec::Pipe(_)) || task.spec.templates().into_iter().any(draws)
+            matches!(task.spec, TaskSpec::Pipe(_)) || self.mentions(task).any(|mentions| mentions.randomness)
         };
         let triggers = self.parameters.iter().filter_map(|parameter| parameter.trigger.as_deref());
         let mut names = vec![DEPLOY];
@@ -238,6 +374,11 @@ impl Operator {
     /// The plan that a move to this version runs.
     pub fn upgrade_plan(&self) -> &str {
         self.first_plan_of(&[UPGRADE, UPDATE])
+    }
+
+    /// The plan that a rollback to this version runs.
+    pub fn rollback_plan(&self) -> &str {
+        self.first_plan_of(&[ROLLBACK])
     }
 
     /// The plan that a changed value runs, unless its parameter names another.

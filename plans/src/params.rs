@@ -100,6 +100,18 @@ impl Parameter {
             Type::String | Type::Integer | Type::Number | Type::Boolean => text.into(),
         }
     }
+
+    /// What an expression sees: a value of the declared type. One that is not set is null, unless it is a string.
+    pub(crate) fn typed(&self, set: &Values) -> Value {
+        let text = self.effective(set);
+        match self.kind {
+            Type::String => text.into(),
+            Type::Integer => text.parse::<i64>().ok().into(),
+            Type::Number => text.parse::<f64>().ok().into(),
+            Type::Boolean => parse_bool(text).into(),
+            Type::Array | Type::Map => self.structure(text).unwrap_or_default(),
+        }
+    }
 }
 
 /// Why a set of values will not do.

@@ -1,23 +1,28 @@
 //! Renders a package's templates for one instance, at one place in a plan.
 
+use std::cell::OnceCell;
+
 use serde_json::{Map, Value, json};
 
-use crate::names::{InstanceId, ObjectKey, check_object_name, text};
+use crate::names::{InstanceId, ObjectKey, check_api_version, check_object_name, honour_namespace, text};
 use crate::operator::{Pipe, Resources, Task, TemplateIx};
-use crate::package::OPERATOR_FILE;
-use crate::params::{ValueError, Values, read_values};
+use crate::package::{Dialect, OPERATOR_FILE};
+use crate::params::{Parameter, Values, read_values};
 use crate::plan::Place;
 use crate::problem::{LineError, Problem, suggest};
 use crate::spec::Spec;
-use crate::template::{self, RenderContext, Rendered};
+use crate::template::{self, Inline, RenderContext, Rendered, Template};
 use crate::time::Time;
+use crate::variables::{Previous, Variables};
 use crate::{pipe, yaml};
 
 pub struct Renderer<'a> {
     id: &'a InstanceId,
     spec: &'a Spec,
     place: Place<'a>,
-    data: gotmpl::Value,
+    variables: Option<&'a Variables>,
+    /// The data for a template that may read any parameter.
+    all_data: OnceCell<gotmpl::Value>,
     now: Time,
     /// The memory of all the documents so far, which have one limit.
     spent: std::cell::Cell<usize>,
@@ -25,22 +30,70 @@ pub struct Renderer<'a> {
 
 impl<'a> Renderer<'a> {
     pub fn new(id: &'a InstanceId, spec: &'a Spec, place: Place<'a>) -> Self {
-        let operator = spec.operator();
-        let params: Map<_, _> =
-            operator.parameters.iter().map(|p| (p.name.clone(), p.for_template(&spec.values))).collect();
-        let data = template::from_json(&json!({
-            "Name": id.name,
-            "Namespace": id.namespace,
+        let now = spec.seed.born;
+        Self { id, spec, place, variables: None, all_data: OnceCell::new(), now, spent: Default::default() }
+    }
+
+    /// Sets what the run has learnt so far. Only packages in Phaseline's own format see it.
+    pub fn knowing(self, variables: &'a Variables) -> Self {
+        Self { variables: Some(variables), ..self }
+    }
+
+    fn data(&self, is_wanted: impl Fn(&Parameter) -> bool) -> gotmpl::Value {
+        let operator = self.spec.operator();
+        let params = operator.parameters.iter().filter(|parameter| is_wanted(parameter));
+        let params: Map<_, _> = params.map(|p| (p.name.clone(), p.for_template(&self.spec.values))).collect();
+        let mut data = json!({
+            "Name": self.id.name,
+            "Namespace": self.id.namespace,
             "OperatorName": operator.listing.name,
             "OperatorVersion": operator.listing.version.as_str(),
             "AppVersion": operator.listing.app_version.as_ref().map_or("", |version| version.as_str()),
-            "PlanName": place.plan,
-            "PhaseName": place.phase,
-            "StepName": place.step,
+            "PlanName": self.place.plan,
+            "PhaseName": self.place.phase,
+            "StepName": self.place.step,
             "Params": params,
-            "Pipes": spec.pipes,
-        }));
-        Self { id, spec, place, data, now: spec.seed.born, spent: Default::default() }
+            "Pipes": self.spec.pipes,
+        });
+        if operator.package.dialect() == Dialect::V1 {
+            let none = Variables::default();
+            let variables = self.variables.unwrap_or(&none);
+            data["RunID"] = variables.run.into();
+            data["Previous"] = variables.previous.as_deref().map_or(Value::Null, previous_for_templates);
+            data["Outputs"] = variables.outputs_as_json();
+            if let Some(item) = &variables.item {
+                data["Item"] = Value::clone(&item.value);
+                data["Index"] = item.index.into();
+            }
+        }
+        template::from_json(&data)
+    }
+
+    /// `file` names the template's random call sites.
+    fn run(&self, template: &Template, file: &str) -> Result<Rendered, LineError> {
+        let context = RenderContext { seed: self.spec.seed.clone(), file: file.to_owned(), now: self.now };
+        let mentions = &template.mentions;
+        let is_in_a_loop = self.variables.is_some_and(|variables| variables.item.is_some());
+        if is_in_a_loop && !mentions.all_params && !mentions.whole_data {
+            // The loop's list is often a parameter, and reading it again for every item would be quadratic.
+            return template.render(&self.data(|it| mentions.params.contains_key(&it.name)), context);
+        }
+        template.render(self.all_data.get_or_init(|| self.data(|_| true)), context)
+    }
+
+    /// Renders the strings of a value in `operator.yaml`.
+    pub fn inline(&self, value: &Inline) -> Result<Value, Problem> {
+        value.render(&|template, key, first_line| match self.run(template, key) {
+            Ok(rendered) => Ok(rendered.text),
+            Err(error) => {
+                let line = first_line + error.line.saturating_sub(1);
+                Err(self.spec.operator().package.locate(Problem::new(
+                    OPERATOR_FILE,
+                    Some(line),
+                    error.message,
+                )))
+            }
+        })
     }
 
     /// Sets what `now` gives, which is otherwise the time of the install.
@@ -55,8 +108,7 @@ impl<'a> Renderer<'a> {
 
     pub fn text(&self, template: TemplateIx) -> Result<Rendered, Problem> {
         let file = &self.spec.operator()[template];
-        let context = RenderContext { seed: self.spec.seed.clone(), file: file.path.clone(), now: self.now };
-        file.template.render(&self.data, context).map_err(|error| {
+        self.run(&file.template, &file.path).map_err(|error| {
             let missing = error.message.strip_prefix(template::NO_SUCH_KEY).map(|key| key.trim_matches('"'));
             let names = self.spec.operator().parameters.iter().map(|parameter| parameter.name.as_str());
             let help =
@@ -102,12 +154,21 @@ impl<'a> Renderer<'a> {
     pub(crate) fn objects_with_lines(&self, template: TemplateIx) -> Result<Vec<(Value, usize)>, Problem> {
         let mut objects = Vec::new();
         for (document, line) in self.documents(template)? {
-            for object in unpack(document) {
-                check_object(&object).map_err(|why| self.problem(template, LineError::new(line, why)))?;
+            for mut object in unpack(document) {
+                self.admit(&mut object).map_err(|why| self.problem(template, LineError::new(line, why)))?;
                 objects.push((object, line));
             }
         }
         Ok(objects)
+    }
+
+    /// Checks a manifest. In KUDO's dialect it goes into the instance's namespace, whichever it names.
+    pub fn admit(&self, manifest: &mut Value) -> Result<(), String> {
+        check_object(manifest)?;
+        match self.spec.operator().package.dialect() {
+            Dialect::Kudo => Ok(()),
+            Dialect::V1 => honour_namespace(manifest, &self.id.namespace),
+        }
     }
 
     pub fn pipe_pod(&self, task: &Task, pipe: &Pipe) -> Result<Value, Problem> {
@@ -129,8 +190,8 @@ impl<'a> Renderer<'a> {
         })
     }
 
-    /// Blames a task for the value of the parameter that switches it.
-    pub fn bad_switch(&self, task: &Task, error: &ValueError) -> Problem {
+    /// A problem at the line of a task.
+    pub fn blame(&self, task: &Task, error: &dyn std::fmt::Display) -> Problem {
         let problem = Problem::new(OPERATOR_FILE, Some(task.line), format!("task {:?}: {error}", task.name));
         self.spec.operator().package.locate(problem)
     }
@@ -156,6 +217,16 @@ impl<'a> Renderer<'a> {
     }
 }
 
+/// As in `.Params`, a parameter is a string unless it is a list or a map.
+fn previous_for_templates(previous: &Previous) -> Value {
+    let param = |(name, text): (&String, &String)| match previous.typed.get(name) {
+        Some(structure @ (Value::Array(_) | Value::Object(_))) => (name.clone(), structure.clone()),
+        _ => (name.clone(), text.as_str().into()),
+    };
+    let params: Map<_, _> = previous.texts.iter().map(param).collect();
+    json!({"OperatorVersion": previous.operator_version, "AppVersion": previous.app_version, "Params": params})
+}
+
 /// The items of a `List`, or of a typed one such as `RoleList`, and any other document as it is.
 fn unpack(mut document: Value) -> Vec<Value> {
     let Some(item_kind) = text(&document, "/kind").strip_suffix("List").map(str::to_owned) else {
@@ -179,8 +250,8 @@ fn unpack(mut document: Value) -> Vec<Value> {
     items.into_iter().flat_map(unpack).collect()
 }
 
+/// Checks that a manifest has a version, a kind and a usable name.
 fn check_object(object: &Value) -> Result<(), String> {
-    let safe = |c: char| c.is_ascii_alphanumeric() || "./-".contains(c);
     for (pointer, field) in
         [("/apiVersion", "apiVersion"), ("/kind", "kind"), ("/metadata/name", "metadata.name")]
     {
@@ -188,11 +259,7 @@ fn check_object(object: &Value) -> Result<(), String> {
             return Err(format!("this object needs a string for `{field}`"));
         }
     }
-    let api_version = text(object, "/apiVersion");
-    let parts = api_version.split('/').filter(|part| part.starts_with(|c: char| c.is_ascii_alphanumeric()));
-    if !api_version.chars().all(safe) || api_version.matches('/').count() + 1 != parts.take(2).count() {
-        return Err("`apiVersion` must be VERSION or GROUP/VERSION".into());
-    }
+    check_api_version(text(object, "/apiVersion"))?;
     let key = ObjectKey::of(object);
     check_object_name(&key).map_err(|why| format!("{key}: {why}"))
 }

@@ -3,22 +3,27 @@
 //! [`wants`] is the only place that turns a task into objects. Checking a request, applying, previewing,
 //! drift, pruning and adoption all call it, so they cannot disagree about what a revision means.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde_json::Value;
 
 use crate::names::{InstanceId, ObjectKey, ObjectRef};
-use crate::operator::{Child, Pipe, Resources, Task, TaskSpec};
+use crate::operator::{Child, Pipe, Repeat, Resources, Task, TaskSpec};
 use crate::package::OPERATOR_FILE;
 use crate::params::Values;
-use crate::plan::Place;
+use crate::plan::{Place, Section};
 use crate::problem::Problem;
 use crate::render::Renderer;
 use crate::spec::{Spec, Tree};
 use crate::time::Time;
+use crate::variables::Variables;
 
 static NO_OVERRIDES: Values = Values::new();
+static NO_VARIABLES: Variables = Variables { run: 0, previous: None, outputs: BTreeMap::new(), item: None };
+
+/// Sets a Job apart from the one that the same task makes at another place, or for another item, in its run.
+const TURN: &str = "phaseline.dev/turn";
 
 /// Everything that rendering depends on. The same inputs always give the same objects.
 #[derive(Clone, Copy)]
@@ -30,6 +35,7 @@ pub struct Inputs<'a> {
     pub overrides: &'a Values,
     /// When the run started, which is what `now` gives.
     pub now: Time,
+    pub variables: &'a Variables,
 }
 
 pub enum Wants {
@@ -45,6 +51,8 @@ pub enum Wants {
         outputs: Vec<ObjectRef>,
     },
     Child(ChildCall),
+    /// The spec of an [`Operation`](crate::operation::Operation), rendered and checked.
+    Operation(Value),
     Nothing,
 }
 
@@ -63,12 +71,19 @@ pub struct ChildCall {
 impl<'a> Inputs<'a> {
     /// The inputs of a run that has no values of its own.
     pub fn new(id: &'a InstanceId, spec: &'a Spec, now: Time) -> Self {
-        Self { id, spec, overrides: &NO_OVERRIDES, now }
+        Self { id, spec, overrides: &NO_OVERRIDES, now, variables: &NO_VARIABLES }
+    }
+
+    /// Renders with these inputs.
+    pub fn render<T>(&self, place: Place, render: impl FnOnce(&Renderer) -> T) -> T {
+        let overridden = (!self.overrides.is_empty()).then(|| self.spec.with(self.overrides));
+        let spec = overridden.as_ref().unwrap_or(self.spec);
+        render(&Renderer::new(self.id, spec, place).at(self.now).knowing(self.variables))
     }
 
     /// The instance's namespace, as `--create-namespace` makes it.
     pub fn namespace(&self) -> Result<Value, Problem> {
-        Renderer::new(self.id, &self.spec.with(self.overrides), Place::default()).at(self.now).namespace()
+        self.render(Place::default(), |renderer| renderer.namespace())
     }
 }
 
@@ -78,7 +93,9 @@ impl Wants {
         match self {
             Self::Applied(manifests) => manifests.iter().map(ObjectKey::of).collect(),
             Self::Piped { outputs, .. } => outputs.iter().map(ObjectRef::key).collect(),
-            Self::Deleted(_) | Self::SwitchedOff(_) | Self::Child(_) | Self::Nothing => BTreeSet::new(),
+            Self::Deleted(_) | Self::SwitchedOff(_) | Self::Child(_) | Self::Operation(_) | Self::Nothing => {
+                BTreeSet::new()
+            }
         }
     }
 
@@ -88,7 +105,9 @@ impl Wants {
             Self::Deleted(objects) | Self::SwitchedOff(objects) => {
                 objects.iter().map(ObjectRef::key).collect()
             }
-            Self::Applied(_) | Self::Piped { .. } | Self::Child(_) | Self::Nothing => self.lasting(),
+            Self::Applied(_) | Self::Piped { .. } | Self::Child(_) | Self::Operation(_) | Self::Nothing => {
+                self.lasting()
+            }
         }
     }
 }
@@ -102,16 +121,16 @@ pub fn wants(inputs: &Inputs, place: Place, task: &Task) -> Result<Wants, Vec<Pr
         overridden = inputs.spec.with(inputs.overrides);
         &overridden
     };
-    let renderer = || Renderer::new(inputs.id, spec, place).at(inputs.now);
+    let renderer = || Renderer::new(inputs.id, spec, place).at(inputs.now).knowing(inputs.variables);
+    let applied = |manifests| Wants::Applied(with_turns(manifests, inputs, place, task));
     match &task.spec {
-        TaskSpec::Apply(resources) => Ok(Wants::Applied(manifests(&renderer(), resources)?)),
+        TaskSpec::Apply(resources) => Ok(applied(manifests(&renderer(), resources)?)),
         TaskSpec::Delete(resources) => Ok(Wants::Deleted(references(&manifests(&renderer(), resources)?))),
         TaskSpec::Toggle(toggle) => {
             let renderer = renderer();
-            let is_on =
-                spec.switch(toggle.parameter).map_err(|error| vec![renderer.bad_switch(task, &error)])?;
+            let is_on = spec.switch(toggle.parameter).map_err(|error| vec![renderer.blame(task, &error)])?;
             let manifests = manifests(&renderer, &toggle.resources)?;
-            Ok(if is_on { Wants::Applied(manifests) } else { Wants::SwitchedOff(references(&manifests)) })
+            Ok(if is_on { applied(manifests) } else { Wants::SwitchedOff(references(&manifests)) })
         }
         TaskSpec::Pipe(pipe) => {
             let pod = renderer().pipe_pod(task, pipe).map_err(|problem| vec![problem])?;
@@ -120,7 +139,14 @@ pub fn wants(inputs: &Inputs, place: Place, task: &Task) -> Result<Wants, Vec<Pr
         TaskSpec::Child(child) => {
             child_call(inputs, place, task, child, &renderer).map_err(|problem| vec![problem])
         }
+        TaskSpec::Operation(operation) => {
+            let rendered = renderer().inline(&operation.spec).map_err(|problem| vec![problem])?;
+            operation.check(&rendered).map_err(|why| vec![renderer().blame(task, &why)])?;
+            Ok(Wants::Operation(rendered))
+        }
         TaskSpec::Dummy(_)
+        | TaskSpec::ListItems(_)
+        | TaskSpec::Remedy
         | TaskSpec::Custom { .. }
         | TaskSpec::Remove(_)
         | TaskSpec::Follow
@@ -150,6 +176,24 @@ fn manifests(renderer: &Renderer, Resources(templates): &Resources) -> Result<Ve
     if problems.is_empty() { Ok(manifests) } else { Err(problems) }
 }
 
+/// A run uses its own Job again if that renders the same. A loop, a clean-up step and `repeat: always` each
+/// mean the Job to run once more, so it must not render the same there.
+fn with_turns(mut manifests: Vec<Value>, inputs: &Inputs, place: Place, task: &Task) -> Vec<Value> {
+    let item = inputs.variables.item.as_ref();
+    let runs_again = item.is_some() || place.section != Section::Main || task.repeat == Some(Repeat::Always);
+    if !runs_again || task.repeat == Some(Repeat::Once) {
+        return manifests;
+    }
+    let index = item.map_or(String::new(), |item| format!("/{}", item.index));
+    for job in manifests.iter_mut().filter(|manifest| manifest["kind"] == "Job") {
+        let annotations = &mut job["metadata"]["annotations"];
+        if annotations.is_object() || annotations.is_null() {
+            annotations[TURN] = format!("{}/{}{index}", place.phase, place.step).into();
+        }
+    }
+    manifests
+}
+
 fn references(manifests: &[Value]) -> Vec<ObjectRef> {
     manifests.iter().map(ObjectRef::of).collect()
 }
@@ -163,10 +207,10 @@ fn child_call<'a>(
     with_overrides: &dyn Fn() -> Renderer<'a>,
 ) -> Result<Wants, Problem> {
     let Inputs { id, spec, now, .. } = *inputs;
-    let stored = Renderer::new(id, spec, place).at(now);
+    let stored = Renderer::new(id, spec, place).at(now).knowing(inputs.variables);
     let manager = spec.tree.manager(id, task, child);
     for switched in [child].into_iter().chain(manager) {
-        if !spec.enables(switched).map_err(|error| stored.bad_switch(task, &error))? {
+        if !spec.enables(switched).map_err(|error| stored.blame(task, &error))? {
             return Ok(Wants::Nothing);
         }
     }

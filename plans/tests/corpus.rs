@@ -34,7 +34,11 @@ fn every_rendering_matches_go() {
         }
         assert_eq!(json!(spec.settings().effective), expected["params"], "{case}");
 
-        let renderer = Renderer::new(&id, &spec, Place { plan: "deploy", phase: "phase", step: "step" });
+        let renderer = Renderer::new(
+            &id,
+            &spec,
+            Place { plan: "deploy", phase: "phase", step: "step", ..Place::default() },
+        );
         assert_eq!(spec.operator().templates().count(), templates.len(), "{case}");
         for template in spec.operator().templates() {
             let name = spec.operator()[template].path.strip_prefix("templates/").unwrap();

@@ -24,6 +24,7 @@
 
 #![warn(missing_docs)]
 
+mod gates;
 mod recorder;
 mod scenario;
 #[doc(hidden)]

@@ -6,7 +6,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use phaseline::ObjectRef;
-use phaseline::cluster::{Applied, Cluster, ClusterError, LogPart, Scope, Served, WatchEvent};
+use phaseline::cluster::{
+    Applied, Cluster, ClusterError, Command, Eviction, Executed, HttpRequest, HttpResponse, LogPart, Scope,
+    Served, WatchEvent,
+};
 use serde_json::Value;
 
 use crate::transcript::{Transcript, Weight};
@@ -103,6 +106,37 @@ impl Cluster for Recorder {
 
     fn watch(&self, scope: &Scope) -> BoxStream<'static, WatchEvent> {
         self.cluster.watch(scope)
+    }
+
+    fn watch_object(&self, object: &ObjectRef) -> BoxStream<'static, WatchEvent> {
+        self.cluster.watch_object(object)
+    }
+
+    /// It is written down as it starts, since it may run on when the engine has been killed.
+    async fn exec(&self, pod: &ObjectRef, command: &Command) -> Result<Executed, ClusterError> {
+        self.transcript.add(
+            Weight::Outcome,
+            format!("  cluster: exec in {pod}: {}", command.words.join(" ")),
+            "",
+        );
+        self.cluster.exec(pod, command).await
+    }
+
+    async fn call_service(
+        &self,
+        service: &ObjectRef,
+        request: &HttpRequest,
+    ) -> Result<HttpResponse, ClusterError> {
+        let call = format!("  cluster: call {service}: {} {}", request.method, request.path);
+        self.transcript.add(Weight::Outcome, call, "");
+        self.cluster.call_service(service, request).await
+    }
+
+    async fn evict(&self, pod: &ObjectRef, uid: &str) -> Result<Eviction, ClusterError> {
+        match self.cluster.evict(pod, uid).await {
+            Ok(Eviction::Accepted) => self.record("evict", pod, Ok(Eviction::Accepted)),
+            outcome => outcome,
+        }
     }
 
     async fn read_file(

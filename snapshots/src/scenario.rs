@@ -1,14 +1,20 @@
 //! Drives an engine through a story.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::select;
 use phaseline::simulation::{Script, SimulatedCluster};
 use phaseline::upgrades::Proposal;
-use phaseline::{Builder, Cluster, Engine, Error, InstanceId, MemoryCatalog, MemoryStore, Package, Request};
+use phaseline::{
+    Builder, Cluster, Engine, Error, InstanceId, MemoryCatalog, MemoryStore, ObjectRef, Package, Request,
+};
+use serde_json::Value;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
+use crate::gates;
 use crate::recorder::Recorder;
 use crate::transcript::{Transcript, Weight, describe};
 
@@ -134,6 +140,29 @@ impl Scenario {
         self.parts.transcript.add(Weight::Outcome, format!("= {}", text.as_ref()), "");
     }
 
+    /// Writes down the outputs that an instance's package declares, without the values of secret ones.
+    pub async fn note_outputs(&self, id: &InstanceId) {
+        match self.engine.outputs(id).await {
+            Ok(outputs) if outputs.values.is_empty() => self.note(format!("{} has no outputs", id.name)),
+            Ok(outputs) => {
+                for (key, value) in &outputs.values {
+                    let shown =
+                        if outputs.secret.contains(key) { "secret".into() } else { value.to_string() };
+                    self.note(format!("the output {key} of {} is {shown}", id.name));
+                }
+            }
+            Err(error) => self.note(format!("!! {error}")),
+        }
+    }
+
+    /// Changes an object by a merge patch, as another controller or a person would.
+    pub async fn edit(&self, object: &ObjectRef, patch: &Value) {
+        self.note(format!("somebody patches {object} with {patch}"));
+        if let Err(error) = self.parts.cluster.patch(object, patch).await {
+            self.note(format!("!! {error}"));
+        }
+    }
+
     /// Submits a request under a heading, and does not wait for it.
     pub async fn submit(&mut self, heading: &str, request: Request) {
         self.heading(heading);
@@ -189,7 +218,8 @@ impl Scenario {
         proposals
     }
 
-    /// Waits until every request has ended and no instance has anything left to do.
+    /// Waits until every request has ended and no instance has anything left to do, or until all that is left
+    /// waits for an approval or a signal.
     pub async fn settle(&mut self) {
         let settled = async {
             while self.waiters.join_next().await.is_some() {}
@@ -198,7 +228,9 @@ impl Scenario {
             }
             Ok::<_, Error>(())
         };
-        match timeout(self.patience, settled).await {
+        let at_rest =
+            async { select(pin!(settled), pin!(gates::all_wait(&self.engine))).await.factor_first().0 };
+        match timeout(self.patience, at_rest).await {
             Ok(Ok(())) => {}
             Ok(Err(error)) => self.note(format!("!! {error}")),
             Err(_) => self.note("!! this never ends"),
@@ -211,7 +243,7 @@ impl Scenario {
         let mut notices = self.engine.notices();
         let seen = async {
             while let (grown, false) = (transcript.grown.notified(), transcript.has_lately(text)) {
-                futures::future::select(std::pin::pin!(grown), std::pin::pin!(notices.next())).await;
+                select(pin!(grown), pin!(notices.next())).await;
             }
         };
         if timeout(self.patience, seen).await.is_err() {

@@ -3,15 +3,17 @@
 use std::path::Path;
 use std::time::Duration;
 
+use phaseline::request::{Decide, Rollback};
 use phaseline::simulation::Script;
-use phaseline::{InstanceId, Problem, Request, Source};
+use phaseline::{InstanceId, ObjectRef, Problem, Request, Source};
 use phaseline_plans::problem::suggest;
 use phaseline_plans::yaml::{self, Content, Node};
+use serde_json::{Value, json};
 
 use crate::scenario::{NAMESPACE, Scenario};
 
 const EXPECTED: &str = "expected";
-const VERBS: [&str; 13] = [
+const VERBS: [&str; 18] = [
     "install",
     "update",
     "upgrade",
@@ -19,6 +21,11 @@ const VERBS: [&str; 13] = [
     "trigger",
     "cancel",
     "retry",
+    "rollback",
+    "approve",
+    "reject",
+    "outputs",
+    "edit",
     "faults",
     "until",
     "sleep",
@@ -26,8 +33,8 @@ const VERBS: [&str; 13] = [
     "settle",
     "show",
 ];
-const OPTIONS: [&str; 9] =
-    ["instance", "package", "plan", "values", "unset", "wait", "force", "prune", "purge"];
+const OPTIONS: [&str; 10] =
+    ["instance", "package", "plan", "values", "unset", "wait", "force", "prune", "purge", "onFailure"];
 
 pub struct Story {
     steps: Vec<Step>,
@@ -45,6 +52,8 @@ enum Step {
     Crash(Duration),
     Settle,
     Show { instance: InstanceId, kind: String, name: String, field: String },
+    Outputs(InstanceId),
+    Edit { object: ObjectRef, patch: Value },
 }
 
 struct Reader<'a> {
@@ -119,7 +128,7 @@ impl Reader<'_> {
     fn step(&self, node: &Node) -> Result<Step, Problem> {
         let nothing = Node {
             line: node.line,
-            content: Content::Scalar { text: String::new(), value: serde_json::Value::Null },
+            content: Content::Scalar { text: String::new(), value: Value::Null, has_own_tag: false },
         };
         let (verb, given) = match &node.content {
             Content::Scalar { text, .. } => (text, &nothing),
@@ -149,12 +158,59 @@ impl Reader<'_> {
                     field: self.needed(given, "field")?,
                 }
             }
+            "outputs" => {
+                self.only(given, &["instance"])?;
+                Step::Outputs(instance()?)
+            }
+            "edit" => self.edit(given)?,
+            "approve" => self.decision(verb, Decide::approve(instance()?), given)?,
+            "reject" => self.decision(verb, Decide::reject(instance()?), given)?,
+            "rollback" => self.rollback(instance()?, given)?,
             verb if VERBS.contains(&verb) => self.request(verb, instance()?, given)?,
             _ => {
                 return Err(self
                     .fault(node, format!("there is no step {verb:?}"))
                     .help(suggest(verb, VERBS)));
             }
+        })
+    }
+
+    fn edit(&self, given: &Node) -> Result<Step, Problem> {
+        self.only(given, &["apiVersion", "kind", "name", "patch"])?;
+        let metadata = json!({"name": self.needed(given, "name")?, "namespace": NAMESPACE});
+        let object = json!({"apiVersion": self.needed(given, "apiVersion")?, "kind": self.needed(given, "kind")?, "metadata": metadata});
+        let patch = given.get("patch").map(|patch| patch.clone().into_json()).filter(Value::is_object);
+        let patch = patch.ok_or_else(|| self.fault(given, "this needs `patch`, a map"))?;
+        Ok(Step::Edit { object: ObjectRef::of(&object), patch })
+    }
+
+    fn decision(&self, verb: &str, request: Decide, given: &Node) -> Result<Step, Problem> {
+        self.only(given, &["instance", "step", "comment", "wait"])?;
+        let request = self.field(given, "step")?.into_iter().fold(request, Decide::step);
+        let request = self.field(given, "comment")?.into_iter().fold(request, Decide::comment);
+        Ok(Step::Request {
+            heading: verb.into(),
+            request: Box::new(request.into()),
+            waits: self.flag(given, "wait", true)?,
+        })
+    }
+
+    fn rollback(&self, id: InstanceId, given: &Node) -> Result<Step, Problem> {
+        self.only(given, &["instance", "to", "force", "skipUndo", "prune", "wait"])?;
+        let mut request = Rollback::new(id)
+            .force(self.flag(given, "force", false)?)
+            .skip_undo(self.flag(given, "skipUndo", false)?)
+            .prune(self.flag(given, "prune", false)?);
+        if let Some(to) = given.get("to") {
+            request = request.to(self
+                .text(to)?
+                .parse()
+                .map_err(|_| self.fault(to, "expected the number of a revision"))?);
+        }
+        Ok(Step::Request {
+            heading: "rollback".into(),
+            request: Box::new(request.into()),
+            waits: self.flag(given, "wait", true)?,
         })
     }
 
@@ -187,6 +243,11 @@ impl Reader<'_> {
                 }
             }
             Some(other) => return Err(self.fault(other, "values must be a map of names and values")),
+        }
+        if let Some(policy) = given.get("onFailure") {
+            request = request.on_failure(
+                self.text(policy)?.parse().map_err(|_| self.fault(policy, "expected hold or rollback"))?,
+            );
         }
         for name in self.list(given, "unset")? {
             request = request.unset(self.text(name)?);
@@ -249,6 +310,8 @@ impl Story {
                 Step::Sleep(duration) => tokio::time::sleep(*duration).await,
                 Step::Crash(downtime) => scenario.crash(*downtime).await,
                 Step::Settle => scenario.settle().await,
+                Step::Outputs(instance) => scenario.note_outputs(instance).await,
+                Step::Edit { object, patch } => scenario.edit(object, patch).await,
                 Step::Show { instance, kind, name, field } => {
                     let objects = scenario.engine().objects(instance).await.unwrap_or_default();
                     let live =

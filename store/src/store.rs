@@ -80,6 +80,16 @@ pub enum Table {
     Revision,
     /// What a run rendered with, for as long as an object in the inventory comes from that run.
     Inputs,
+    /// The items of a loop in a run. It never changes once it is written.
+    Loop,
+    /// A block of a loop's items that have completed, in place of their steps and tasks.
+    Fold,
+    /// What is kept for a task between its attempts.
+    Memo,
+    /// What a task gave when it completed.
+    Output,
+    /// How far a plan has got on one revision, for a rollback.
+    Footprint,
 }
 
 impl Table {
@@ -98,6 +108,11 @@ impl Table {
         Self::Simulated,
         Self::Revision,
         Self::Inputs,
+        Self::Loop,
+        Self::Fold,
+        Self::Memo,
+        Self::Output,
+        Self::Footprint,
     ];
 
     /// The table that has this [name](Self::name).
@@ -121,6 +136,11 @@ impl Table {
             Self::Simulated => "simulated",
             Self::Revision => "revision",
             Self::Inputs => "inputs",
+            Self::Loop => "loop",
+            Self::Fold => "fold",
+            Self::Memo => "memo",
+            Self::Output => "output",
+            Self::Footprint => "footprint",
         }
     }
 }

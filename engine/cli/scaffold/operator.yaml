@@ -1,8 +1,12 @@
 # yaml-language-server: $schema=schemas/operator.json
-apiVersion: kudo.dev/v1beta1
+apiVersion: phaseline.dev/v1
 name: NAME
 operatorVersion: 0.1.0
 appVersion: "1.27"
+
+# `phaseline get outputs` prints these. Each is a CEL expression.
+outputs:
+  host: instance.name + '.' + instance.namespace
 
 tasks:
   - name: settings

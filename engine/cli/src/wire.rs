@@ -19,7 +19,7 @@ use crate::target::Identity;
 /// know: without `--keep-objects`, an uninstall deletes. Rename the variant when an option is added.
 #[derive(Serialize, Deserialize)]
 pub enum Versioned {
-    V2(Call),
+    V3(Call),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -57,6 +57,8 @@ pub enum Frame {
         runner: Runner,
     },
     Warning(String),
+    /// What the caller can do while it waits.
+    Help(String),
     Notice(Notice),
     /// What a failed container of this instance has written. It is for the terminal alone.
     Log(String, ContainerLog),
@@ -79,6 +81,7 @@ pub enum Answer {
     History(Vec<RunSummary>),
     Revisions(Vec<Revision>),
     Params(BTreeMap<String, String>),
+    Outputs(BTreeMap<String, serde_json::Value>),
     Objects(Vec<ObjectRef>),
     Health {
         objects: Vec<ObjectHealth>,
@@ -138,6 +141,8 @@ pub enum Ending {
     Recorded(Vec<String>, Runner),
     /// Whether a run was there to be stopped.
     Stopped(bool),
+    /// An approval was refused, and its run has stopped.
+    Rejected,
     Failed {
         /// The plan that ended badly, and how. Absent if no one plan is the cause.
         plan: Option<(String, Status)>,

@@ -1,13 +1,53 @@
-//! Reads a file from a container, by running `cat` in it.
+//! Runs a command in a container, and reads a file from one by running `cat`.
 
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{Api, AttachParams};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
+use kube::api::{Api, AttachParams, AttachedProcess};
 use phaseline::ObjectRef;
-use phaseline::cluster::{ClusterError, ClusterErrorKind};
-use tokio::io::AsyncReadExt;
+use phaseline::cluster::{ClusterError, ClusterErrorKind, Command, Executed};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 use crate::errors::Fault;
 use crate::transport::in_time;
+
+/// Why a command has no exit code.
+enum Shortfall {
+    TooMuchOutput,
+    /// The runtime could not run it, or has lost it.
+    Refused(String),
+    Cut,
+}
+
+pub async fn start(
+    client: &kube::Client,
+    pod: &ObjectRef,
+    command: &Command,
+) -> Result<AttachedProcess, Fault> {
+    let api: Api<Pod> = Api::namespaced(client.clone(), pod.namespace.as_deref().unwrap_or(""));
+    let params = AttachParams::default().container(&command.container).stdin(command.stdin.is_some());
+    in_time(async { Ok(api.exec(&pod.name, &command.words, &params).await?) }).await
+}
+
+/// Waits for a command that has been started, with no deadline.
+pub async fn finish(process: AttachedProcess, command: &Command) -> Result<Executed, ClusterError> {
+    let fatal = |message: String| ClusterError::new(ClusterErrorKind::Fatal, message);
+    follow(process, command).await.map_err(|shortfall| match shortfall {
+        Shortfall::TooMuchOutput => {
+            fatal(format!("the command has written more than {} bytes", command.limit))
+        }
+        Shortfall::Refused(why) if why.contains("no such file") || why.contains("not found in $PATH") => {
+            fatal("the container has no such program".into())
+        }
+        Shortfall::Refused(why) if why.contains("permission denied") => {
+            fatal("the program may not be run".into())
+        }
+        // The runtime's own words may quote the command, and so a parameter.
+        Shortfall::Refused(_) => {
+            ClusterError::new(ClusterErrorKind::Outage, "the container runtime has lost the command")
+        }
+        Shortfall::Cut => cut().into(),
+    })
+}
 
 pub async fn read_file(
     client: &kube::Client,
@@ -16,31 +56,63 @@ pub async fn read_file(
     path: &str,
     limit: usize,
 ) -> Result<Vec<u8>, ClusterError> {
-    let api: Api<Pod> = Api::namespaced(client.clone(), pod.namespace.as_deref().unwrap_or(""));
-    let fatal = |message: String| Ok(Err(ClusterError::new(ClusterErrorKind::Fatal, message)));
-    let cut_short = || Fault::transport("the connection to the pod was cut");
+    let fatal = |message: String| ClusterError::new(ClusterErrorKind::Fatal, message);
     // No shell is involved, and a path that looks like an option stays a path.
     let path = if path.starts_with('/') { path.to_owned() } else { format!("./{path}") };
-    in_time(async {
-        let params = AttachParams::default().container(container).stderr(false);
-        let mut process = api.exec(&pod.name, ["cat", &path], &params).await?;
-        let (stdout, status) = process.stdout().zip(process.take_status()).ok_or_else(cut_short)?;
-        let mut content = Vec::new();
-        stdout.take(limit as u64 + 1).read_to_end(&mut content).await.map_err(|_| cut_short())?;
-        if content.len() > limit {
-            process.abort();
-            return fatal(format!("the file has more than {limit} bytes"));
+    let mut command = Command::new(container, vec!["cat".into(), path]);
+    command.limit = limit;
+    let process = start(client, pod, &command).await?;
+    match in_time(async { Ok(follow(process, &command).await) }).await? {
+        Ok(executed) if executed.exit_code == 0 => Ok(executed.stdout),
+        Ok(_) => Err(fatal("the file is missing or unreadable".into())),
+        Err(Shortfall::TooMuchOutput) => Err(fatal(format!("the file has more than {limit} bytes"))),
+        Err(Shortfall::Refused(why)) => Err(ClusterError::new(ClusterErrorKind::MayClear, why)),
+        Err(Shortfall::Cut) => Err(cut().into()),
+    }
+}
+
+fn cut() -> Fault {
+    Fault::transport("the connection to the pod was cut")
+}
+
+/// Only the status tells a command that has ended from a connection that has.
+async fn follow(mut process: AttachedProcess, command: &Command) -> Result<Executed, Shortfall> {
+    let status = process.take_status().ok_or(Shortfall::Cut)?;
+    let stdin = process.stdin().zip(command.stdin.as_deref());
+    let feed = async {
+        if let Some((mut pipe, input)) = stdin {
+            _ = pipe.write_all(input).await;
+            _ = pipe.shutdown().await;
         }
-        // Only the status tells a whole file from a part.
-        match status.await.ok_or_else(cut_short)? {
-            status if status.status.as_deref() == Some("Success") => Ok(Ok(content)),
-            status if status.reason.as_deref() == Some("NonZeroExitCode") => {
-                fatal("the file is missing or unreadable".into())
-            }
-            status => {
-                Ok(Err(ClusterError::new(ClusterErrorKind::MayClear, status.message.unwrap_or_default())))
-            }
+        // A command may end without reading all its input, so the feeding never decides when it has ended.
+        std::future::pending().await
+    };
+    let outputs = futures::future::try_join(
+        read(process.stdout(), command.limit),
+        read(process.stderr(), command.limit),
+    );
+    let (stdout, stderr) = tokio::select! {
+        outputs = outputs => outputs?,
+        never = feed => never,
+    };
+    Ok(Executed::new(exit_code(status.await.ok_or(Shortfall::Cut)?)?, stdout, stderr))
+}
+
+async fn read(pipe: Option<impl AsyncRead + Unpin>, limit: usize) -> Result<Vec<u8>, Shortfall> {
+    let mut bytes = Vec::new();
+    let mut pipe = pipe.ok_or(Shortfall::Cut)?.take(limit as u64 + 1);
+    pipe.read_to_end(&mut bytes).await.map_err(|_| Shortfall::Cut)?;
+    if bytes.len() > limit { Err(Shortfall::TooMuchOutput) } else { Ok(bytes) }
+}
+
+fn exit_code(status: Status) -> Result<i64, Shortfall> {
+    match (status.status.as_deref(), status.reason.as_deref()) {
+        (Some("Success"), _) => Ok(0),
+        (_, Some("NonZeroExitCode")) => {
+            let causes = status.details.and_then(|details| details.causes).unwrap_or_default();
+            let cause = causes.into_iter().find(|cause| cause.reason.as_deref() == Some("ExitCode"));
+            Ok(cause.and_then(|cause| cause.message?.parse().ok()).filter(|code| *code != 0).unwrap_or(1))
         }
-    })
-    .await?
+        _ => Err(Shortfall::Refused(status.message.unwrap_or_default())),
+    }
 }

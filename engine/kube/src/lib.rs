@@ -29,6 +29,7 @@ mod errors;
 mod exec;
 mod lease;
 mod lists;
+mod proxy;
 mod redact;
 mod retry;
 mod store;

@@ -29,18 +29,25 @@ pub fn typed(mut object: Value, scope: &Scope) -> Value {
     object
 }
 
+/// Follows the objects that bear our label or, with a `name`, the one that has that.
 pub fn watch(
     client: kube::Client,
     discovery: Arc<Discovery>,
     scope: Scope,
+    name: Option<&str>,
 ) -> BoxStream<'static, WatchEvent> {
+    let config = match name {
+        Some(name) => watcher::Config::default().fields(&format!("metadata.name={}", escape_field(name))),
+        None => watcher::Config::default().labels(&format!("{}={}", WATCHED_LABEL.0, WATCHED_LABEL.1)),
+    };
     let open = move |()| {
+        let config = config.clone();
         let client = client.clone();
         let discovery = discovery.clone();
         let scope = scope.clone();
         async move {
             match discovery.resource(&client, &scope.api_version, &scope.kind).await {
-                Ok(resource) => follow(client, scope, &resource.plural),
+                Ok(resource) => follow(client, scope, &resource.plural, config),
                 Err(fault) => {
                     stream::iter([WatchEvent::Failed(fault.into())]).chain(silence(REDISCOVER_AFTER)).boxed()
                 }
@@ -48,6 +55,10 @@ pub fn watch(
         }
     };
     stream::repeat(()).then(open).flatten().boxed()
+}
+
+fn escape_field(value: &str) -> String {
+    value.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=")
 }
 
 /// kube's watcher, made anew after each error. Left to itself it would resume without a word, never get
@@ -121,7 +132,12 @@ fn silence<T: Send + 'static>(span: Duration) -> BoxStream<'static, T> {
     stream::once(tokio::time::sleep(span)).filter_map(|()| future::ready(None)).boxed()
 }
 
-fn follow(client: kube::Client, scope: Scope, plural: &str) -> BoxStream<'static, WatchEvent> {
+fn follow(
+    client: kube::Client,
+    scope: Scope,
+    plural: &str,
+    config: watcher::Config,
+) -> BoxStream<'static, WatchEvent> {
     let (group, version) = scope.api_version.split_once('/').unwrap_or(("", &scope.api_version));
     let resource =
         ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, &scope.kind), plural);
@@ -129,7 +145,6 @@ fn follow(client: kube::Client, scope: Scope, plural: &str) -> BoxStream<'static
         Some(namespace) => Api::namespaced_with(client, namespace, &resource),
         None => Api::all_with(client, &resource),
     };
-    let config = watcher::Config::default().labels(&format!("{}={}", WATCHED_LABEL.0, WATCHED_LABEL.1));
     let plain = move |mut object: DynamicObject| {
         object.metadata.managed_fields = None;
         typed(serde_json::to_value(object).unwrap_or_default(), &scope)

@@ -2,7 +2,7 @@
 
 use phaseline_plans::instance::{Instance, Permissions};
 use phaseline_plans::package::digest;
-use phaseline_plans::version::PartEdit;
+use phaseline_plans::version::{OnFailure, PartEdit};
 use serde_json::json;
 
 use crate::base::error::{Refusal, refused};
@@ -14,7 +14,13 @@ use crate::base::request::{RequestOptions, Source, Verb};
 /// request is deferred, and what the catalogs offer at the moment are no part of it.
 pub(super) fn fingerprint(verb: &Verb, options: &RequestOptions, package: Option<&str>) -> Option<String> {
     options.key.as_ref()?;
+    let particulars = match verb {
+        Verb::Rollback(to) => Some(json!(to).to_string()),
+        Verb::Signal(to, signal) => Some(json!([to.run, to.step, signal.name, signal.payload]).to_string()),
+        _ => None,
+    };
     let subject = match verb {
+        Verb::Rollback(_) | Verb::Signal(..) => particulars.as_deref(),
         Verb::Install(Source::Name(name))
         | Verb::Ensure(Source::Name(name))
         | Verb::Upgrade(Some(Source::Name(name))) => Some(&**name),
@@ -30,11 +36,14 @@ pub(super) fn fingerprint(verb: &Verb, options: &RequestOptions, package: Option
         ("force", options.force),
         ("ignore-edges", options.ignore_edges),
         ("keep-objects", keep_objects),
+        ("on-failure-hold", options.on_failure == Some(OnFailure::Hold)),
+        ("on-failure-rollback", options.on_failure == Some(OnFailure::Rollback)),
         ("prune", options.prune),
         ("purge", purge),
         ("redeploy", options.redeploy),
         ("regenerate", regenerate),
         ("skip-cleanup", skip_cleanup),
+        ("skip-undo", options.skip_undo),
         ("take-ownership", take_ownership),
     ];
     let flags: Vec<_> = flags.into_iter().filter(|(_, is_set)| *is_set).map(|(name, _)| name).collect();

@@ -9,11 +9,13 @@ mod record;
 mod rehearse;
 mod relations;
 mod resolve;
+mod rollback;
 mod translate;
+mod volumes;
 
 use std::sync::Arc;
 
-use phaseline_plans::instance::{self, Instance};
+use phaseline_plans::instance::{self, Action, Instance};
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::spec::Tree;
 use phaseline_plans::version::PolicyEdit;
@@ -27,6 +29,7 @@ use crate::base::sync::heavy;
 use crate::scheduler::{Receipt, Scheduler};
 
 const MAX_VALUE_BYTES: usize = 4 << 20;
+const MAX_SIGNAL_BYTES: usize = 4 << 10;
 
 /// A request whose package, if it names one, has been read.
 struct Admission<'a> {
@@ -81,6 +84,12 @@ impl<'a> Admission<'a> {
             > MAX_VALUE_BYTES
         {
             let message = format!("the values of one request may have {} MiB at most", MAX_VALUE_BYTES >> 20);
+            return Err(Refusal::new(RefusalKind::Other, message));
+        }
+        if let Verb::Signal(_, signal) = &verb
+            && signal.name.len() + signal.payload.to_string().len() > MAX_SIGNAL_BYTES
+        {
+            let message = format!("a signal or a comment may have {} KiB at most", MAX_SIGNAL_BYTES >> 10);
             return Err(Refusal::new(RefusalKind::Other, message));
         }
         resolver.catalogs.offer(&options.offered);
@@ -154,7 +163,14 @@ impl<'a> Admission<'a> {
                 _ => None,
             };
             let declares = matches!(self.verb, Verb::Ensure(_));
-            let action = translate::action(verb, tree.clone(), self.policy.clone(), declares, &self.options);
+            let action = match verb {
+                Verb::Rollback(to) => Action::Rollback {
+                    target: rollback::target(self.scheduler, self.root(before.as_ref())?, to).await?,
+                    skip_undo: self.options.skip_undo,
+                    prune: self.options.prune,
+                },
+                verb => translate::action(verb, tree.clone(), self.policy.clone(), declares, &self.options),
+            };
             let request = translate::request(action, declares, &self.options, fingerprint.clone());
             let moves = vec![Move { id: self.id.clone(), before, request }];
             match record(self.scheduler, resolver, moves, self.options.deferred).await {

@@ -9,7 +9,7 @@ use phaseline_plans::version::Version;
 use phaseline_store::Table;
 
 use super::rehearse::Rehearsal;
-use super::{Resolver, newcomers, relations};
+use super::{Resolver, newcomers, relations, volumes};
 use crate::base::cluster::Cluster;
 use crate::base::error::{Error, Refusal, RefusalKind, refused};
 use crate::objects::{predecessor, twins};
@@ -27,6 +27,7 @@ impl Move {
         match &self.request.action {
             Action::Install { tree, .. } => Some((tree, false)),
             Action::Change { tree, allow_downgrade, .. } => Some((tree.as_ref()?, *allow_downgrade)),
+            Action::Rollback { target, .. } => Some((&target.spec.tree, true)),
             _ => None,
         }
     }
@@ -70,7 +71,7 @@ impl Move {
     fn could_break_a_relation(&self) -> bool {
         match self.request.action {
             Action::Uninstall => !self.request.force,
-            Action::Install { .. } | Action::Change { .. } => true,
+            Action::Install { .. } | Action::Change { .. } | Action::Rollback { .. } => true,
             _ => false,
         }
     }
@@ -180,7 +181,9 @@ pub(crate) async fn record(
             return Err(NotRecorded::Overtaken);
         }
     }
-    let newcomers = check(scheduler, resolver, &moves, kubernetes.as_ref(), None).await?.newcomers;
+    let Rehearsal { newcomers, volumes, .. } =
+        check(scheduler, resolver, &moves, kubernetes.as_ref(), None).await?;
+    volumes::check(scheduler, volumes).await?;
     if let Some(cluster) = &scheduler.settings.cluster {
         if let [Move { id, before: None, request }] = &mut moves[..]
             && matches!(request.action, Action::Install { .. })

@@ -5,22 +5,32 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use phaseline_plans::child::ManagedChild;
 use phaseline_plans::collisions;
+use phaseline_plans::foresight::{Foresight, Prospect, foresee};
 use phaseline_plans::instance::{
     self, Action, Delta, Entropy, Head, Instance, Obligation, Origin, Permissions, Request, Work, admit,
     check_direction,
 };
-use phaseline_plans::names::{InstanceId, ObjectRef};
+use phaseline_plans::names::{InstanceId, ObjectKey, ObjectRef};
+use phaseline_plans::operator::TaskSpec;
+use phaseline_plans::plan::Place;
 use phaseline_plans::problem::Problem;
 use phaseline_plans::spec::Tree;
 use phaseline_plans::wants::{ChildCall, Inputs, Wants, wants};
 
 use super::newcomers::Newcomer;
 use super::resolve::Resolver;
+use super::volumes::Volumes;
 use crate::base::error::{Error, Refusal, RefusalKind, refused};
 use crate::base::sync::heavy;
 use crate::objects::predecessor::doubt_as_witness;
+use crate::objects::sizes;
 use crate::scheduler::Scheduler;
+use serde_json::Value;
+
+/// How many items of a loop are rendered beforehand.
+const REHEARSED_TURNS: usize = 100;
 
 pub(super) struct Rehearsal<'a> {
     scheduler: &'a Scheduler,
@@ -31,6 +41,8 @@ pub(super) struct Rehearsal<'a> {
     pub plans: Vec<(InstanceId, String)>,
     /// The instances that would be made.
     pub newcomers: Vec<Newcomer>,
+    /// The claims and StatefulSets that would be applied again.
+    pub volumes: Vec<Volumes>,
 }
 
 /// What rendering an instance's plans has found. A path has the names of a plan, a phase and a step.
@@ -39,11 +51,24 @@ struct Rendered {
     problems: Vec<(Vec<String>, Problem)>,
     calls: Vec<(Vec<String>, InstanceId, Request)>,
     witnesses: Vec<(u8, ObjectRef)>,
+    /// The manifests with claims for objects that are there already.
+    with_claims: Vec<Value>,
+    /// What the plans have applied or deleted so far.
+    touched: BTreeSet<ObjectKey>,
+    /// The children whose part in a rollback only the run can tell, each with the revision that their parent goes to.
+    unrehearsed: Vec<(InstanceId, u64)>,
 }
 
 impl<'a> Rehearsal<'a> {
     pub fn new(scheduler: &'a Scheduler, resolver: &'a Resolver<'a>) -> Self {
-        Self { scheduler, resolver, copies: BTreeMap::new(), plans: Vec::new(), newcomers: Vec::new() }
+        Self {
+            scheduler,
+            resolver,
+            copies: BTreeMap::new(),
+            plans: Vec::new(),
+            newcomers: Vec::new(),
+            volumes: Vec::new(),
+        }
     }
 
     pub fn request<'b>(
@@ -58,13 +83,19 @@ impl<'a> Rehearsal<'a> {
             let admitted =
                 heavy(|| admit(before.as_ref(), id, &entropy, request, now, &mut Delta::default()));
             let admitted = admitted.map_err(refused)?;
+            // An answer must get through, whatever is queued behind the run that asks.
+            if matches!(request.action, Action::Signal(..)) {
+                return Ok(());
+            }
             let sets_out =
-                matches!(request.action, Action::Change { tree: Some(_), .. } | Action::Converge { .. });
+                matches!(request.action, Action::Change { tree: Some(_), .. } | Action::Converge { .. })
+                    || (matches!(request.action, Action::Change { .. })
+                        && admitted.instance.protected_run().is_some());
             let mut copy = admitted.instance;
             loop {
                 self.copies.insert(id.clone(), copy.clone());
                 let Some(receipt) = admitted.receipt else { return Ok(()) };
-                self.obligations(&copy.head, receipt, before.is_none()).await?;
+                self.obligations(&copy, receipt, before.is_none()).await?;
                 if !sets_out || copy.head.hops().next().is_none() || !heavy(|| copy.skip_ahead()) {
                     return Ok(());
                 }
@@ -74,7 +105,8 @@ impl<'a> Rehearsal<'a> {
     }
 
     /// Renders the plans that a receipt waits for, and plays their calls through on the children.
-    async fn obligations(&mut self, head: &Head, receipt: u64, is_new: bool) -> Result<(), Error> {
+    async fn obligations(&mut self, instance: &Instance, receipt: u64, is_new: bool) -> Result<(), Error> {
+        let head = &instance.head;
         let mut rendered = Rendered::default();
         for obligation in
             head.obligations.iter().filter(|it| it.is_waiting() && it.requests.contains(&receipt))
@@ -82,9 +114,19 @@ impl<'a> Rehearsal<'a> {
             if let Work::Plan(plan) = &obligation.work {
                 self.plans.push((head.id.clone(), plan.clone()));
             }
-            heavy(|| self.render(head, obligation, &mut rendered));
+            heavy(|| self.render(instance, obligation, &mut rendered));
         }
-        let Rendered { problems, calls, witnesses } = rendered;
+        let Rendered { problems, calls, witnesses, with_claims, mut unrehearsed, .. } = rendered;
+        self.volumes
+            .extend(with_claims.into_iter().map(|manifest| Volumes { instance: instance.clone(), manifest }));
+        while let Some((id, parents_target)) = unrehearsed.pop() {
+            let child = self.scheduler.snapshot(&id).await?.filter(|child| child.head.parent().is_some());
+            let Some(child) = child else { continue };
+            let target = child.head.revision_under(parents_target);
+            child.check_reversible(target).map_err(refused)?;
+            let children = self.scheduler.children(&child).await?;
+            unrehearsed.extend(children.into_iter().map(|grandchild| (grandchild.head.id.clone(), target)));
+        }
         if let Some((path, _)) = problems.first().cloned() {
             let problems = BTreeSet::from_iter(problems.into_iter().map(|(_, problem)| problem));
             let refusal = Refusal::invalid(
@@ -121,23 +163,48 @@ impl<'a> Rehearsal<'a> {
         Ok(())
     }
 
-    fn render(&self, head: &Head, obligation: &Obligation, rendered: &mut Rendered) {
-        let spec = head.revision_for(obligation).spec;
+    fn render(&self, instance: &Instance, obligation: &Obligation, rendered: &mut Rendered) {
+        let head = &instance.head;
+        let spec = instance.revision_for(obligation).spec;
         let operator = spec.operator();
         let Some(plan) = obligation.work.plan(operator) else { return };
-        let inputs =
-            Inputs { id: &head.id, spec: &spec, overrides: &obligation.overrides, now: self.scheduler.now() };
-        let only_moves = obligation.work == Work::MoveChildren;
-        let uses: Vec<_> = if only_moves {
-            let regenerates = obligation.permissions.regenerate;
-            let unreached = spec.tree.unreached_children(&head.id, &head.children, regenerates);
-            unreached.into_iter().map(|child| (child.place, child.task)).collect()
-        } else {
-            operator.uses_in(plan).collect()
+        let variables = instance.variables_for_a_new_run();
+        let inputs = Inputs {
+            overrides: &obligation.overrides,
+            variables: &variables,
+            ..Inputs::new(&head.id, &spec, self.scheduler.now())
         };
+        let only_moves = obligation.work == Work::MoveChildren;
+        let Foresight { mut prospects, problems } = foresee(&inputs, plan, REHEARSED_TURNS);
+        if only_moves {
+            let children =
+                head.children_to_move(&spec, obligation.permissions, obligation.rollback).into_iter();
+            let prospect = |ManagedChild { place, task, .. }| Prospect {
+                place,
+                task,
+                variables: variables.clone(),
+                is_certain: !task.reads.depends_on_other_tasks(),
+            };
+            prospects = children.map(prospect).collect();
+        }
+        let path = |place: Place| [place.plan, place.phase, place.step].map(str::to_owned).to_vec();
+        rendered.problems.extend(
+            problems.into_iter().map(|(place, it)| (path(place), self.resolver.name_file(operator, it))),
+        );
         let mut namespace_fault = if head.create_namespace { inputs.namespace().err() } else { None };
-        for (place, task) in uses {
-            let path = || [place.plan, place.phase, place.step].map(str::to_owned).to_vec();
+        for Prospect { place, task, variables, is_certain } in prospects {
+            // Whatever its values turn out to be, a child must not be rolled back past an irreversible step.
+            if let (false, Some(rollback), TaskSpec::Child(child)) =
+                (is_certain, obligation.rollback, &task.spec)
+            {
+                let child = spec.tree.child(&head.id, task, child).filter(|_| !rollback.force);
+                rendered.unrehearsed.extend(child.map(|(name, _)| (head.id.sibling(&name), rollback.to)));
+            }
+            if !is_certain {
+                continue;
+            }
+            let inputs = Inputs { variables: &variables, ..inputs };
+            let path = || path(place);
             let mut faults = Vec::from_iter(namespace_fault.take());
             match wants(&inputs, place, task) {
                 Ok(Wants::Applied(manifests)) => {
@@ -145,10 +212,20 @@ impl<'a> Rehearsal<'a> {
                     rendered
                         .witnesses
                         .extend(manifests.iter().map(|it| (doubt_as_witness(it), ObjectRef::of(it))));
+                    for manifest in manifests.into_iter().filter(sizes::has_claims) {
+                        let key = ObjectKey::of(&manifest);
+                        let is_there = instance.inventory.get(&key).is_some();
+                        if rendered.touched.insert(key) && is_there && obligation.rollback.is_none() {
+                            rendered.with_claims.push(manifest);
+                        }
+                    }
                 }
                 Ok(Wants::Child(ChildCall { child, spec, plan, overrides })) => {
-                    let mut actions =
-                        Vec::from_iter(spec.map(|(tree, values)| Action::Converge { tree, values }));
+                    let mut actions = Vec::from_iter(spec.map(|(tree, values)| Action::Converge {
+                        tree,
+                        values,
+                        rollback: obligation.rollback,
+                    }));
                     if !only_moves {
                         actions.extend(plan.map(|plan| Action::Trigger { plan, values: overrides }));
                     }
@@ -156,7 +233,7 @@ impl<'a> Rehearsal<'a> {
                         rendered.calls.push((path(), child.clone(), as_parent(head, obligation, action)));
                     }
                 }
-                Ok(_) => {}
+                Ok(other) => rendered.touched.extend(other.touched()),
                 Err(problems) => faults.extend(problems),
             }
             rendered
@@ -214,7 +291,7 @@ impl<'a> Rehearsal<'a> {
 fn as_parent(head: &Head, obligation: &Obligation, action: Action) -> Request {
     let lineage = head.lineage.iter().chain([&head.id.name]).cloned().collect();
     Request {
-        origin: Origin::Parent { lineage, run: 0, round: 0 },
+        origin: Origin::Parent { lineage, run: 0, round: 0, revision: head.revision.number },
         permissions: Permissions { regenerate: obligation.permissions.regenerate, ..Permissions::default() },
         ..Request::by_user(action)
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use phaseline_plans::instance::{Action, Adoption, Permissions, Request};
+use phaseline_plans::instance::{Action, Adoption, Permissions, Request, Signal};
 use phaseline_plans::spec::{Edit, Tree};
 use phaseline_plans::version::{PartEdit, PolicyEdit, Range};
 
@@ -19,6 +19,7 @@ pub(super) fn policy_edit(options: &RequestOptions) -> Result<PolicyEdit, Refusa
         app_version: part_edit(&options.app_version, |text| Ok(Range::parse_or_literal(text)))?,
         channel: part_edit(&options.channel, |text| Ok(text.to_owned()))?,
         auto_upgrade: options.auto_upgrade,
+        on_failure: options.on_failure,
     })
 }
 
@@ -60,9 +61,17 @@ pub(super) fn action(
             change(tree, edit, catalogs, policy)
         }
         (Verb::Update, _) if declares => change(None, edit, catalogs, policy),
-        (Verb::Update, _) => change(None, edit, Vec::new(), PolicyEdit::default()),
+        (Verb::Update, _) => change(
+            None,
+            edit,
+            Vec::new(),
+            PolicyEdit { on_failure: policy.on_failure, ..PolicyEdit::default() },
+        ),
         (Verb::SetPolicy, _) => Action::SetPolicy { catalogs, policy },
         (Verb::Trigger(plan), _) => Action::Trigger { plan, values: edit.set },
+        (Verb::Signal(to, signal), _) => Action::Signal(to, Signal { by: options.by.clone(), ..signal }),
+        // A rollback's target is in the store, so the caller looks that up and makes the action.
+        (Verb::Rollback(_), _) => Action::Await,
         (Verb::Cancel, _) => Action::Cancel,
         (Verb::Withdraw(prefix), _) => Action::Withdraw { prefix },
         (Verb::Retry, _) => Action::Retry,
@@ -106,7 +115,8 @@ fn permissions(action: &Action, declares: bool, given: Permissions) -> Permissio
     let installs = matches!(action, Action::Install { .. });
     let changes = installs || matches!(action, Action::Change { .. });
     let uninstalls = matches!(action, Action::Uninstall);
-    let removes = uninstalls || matches!(action, Action::Change { prune: true, .. });
+    let removes = uninstalls
+        || matches!(action, Action::Change { prune: true, .. } | Action::Rollback { prune: true, .. });
     let adopt = given.adopt && installs;
     Permissions {
         take_ownership: given.take_ownership,

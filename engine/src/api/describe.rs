@@ -1,24 +1,27 @@
 //! Turns the instance machine's state into the public status types.
 
-use phaseline_plans::instance::{Instance, Life, RunRecord, Shortfall};
+use phaseline_plans::instance::{APPROVAL, Head, Instance, Life, Obligation, RunRecord, Shortfall, Work};
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::operator::TaskSpec;
-use phaseline_plans::plan::{Plan, SlotIx};
+use phaseline_plans::plan::{Plan, SlotIx, StepIx};
 use phaseline_plans::run::group::Step;
 use phaseline_plans::run::{Part, RunState, Status};
 use phaseline_plans::spec::Spec;
 use phaseline_plans::time::Time;
-use phaseline_store::format::{HistoryRow, SpanRow};
+use phaseline_store::format::{DecisionRow, HistoryRow, SpanRow};
+use serde_json::Value;
 
 use crate::base::status::{
-    Failure, InstanceStatus, PhaseStatus, PlanOutline, PolicyStatus, RunStatus, RunSummary, Span, StepStatus,
-    TaskStatus, Timeline, Timestamp,
+    Awaiting, Decision, Failure, InstanceStatus, PhaseStatus, PlanOutline, PolicyStatus, RolledBack,
+    RunStatus, RunSummary, Span, StepStatus, TaskStatus, Timeline, Timestamp,
 };
 
 pub(super) fn status(instance: &Instance) -> InstanceStatus {
     let head = &instance.head;
     let operator = head.spec().operator();
-    let queued = head.obligations.iter().filter(|obligation| obligation.is_waiting() && !obligation.is_hop());
+    let queued =
+        head.obligations.iter().filter(|obligation| obligation.is_waiting() && !is_on_a_route(obligation));
+    let (approvals, signals) = awaiting(instance).partition(|step| step.signal == APPROVAL);
     let leftovers = instance.inventory.notable().filter(|entry| entry.leftover);
     InstanceStatus {
         instance: head.id.name.clone(),
@@ -36,17 +39,52 @@ pub(super) fn status(instance: &Instance) -> InstanceStatus {
         uninstalling: head.life != Life::Installed,
         queued: queued.map(|obligation| obligation.work.to_string()).collect(),
         owed: head.owed().map(|work| work.to_string()),
-        pending_versions: head.hops().map(|hop| hop.operator().listing.version.to_string()).collect(),
+        pending_versions: pending_versions(head),
         policy: PolicyStatus {
             version: head.policy.version.as_ref().map(ToString::to_string),
             app_version: head.policy.app_version.as_ref().map(ToString::to_string),
             channel: head.policy.channel.clone(),
             auto_upgrade: head.policy.auto_upgrade,
+            on_failure: head.policy.on_failure,
         },
         leftover_objects: leftovers.map(|entry| entry.object.clone()).collect(),
         leftover_children: head.dropped_children(head.spec()),
         run: instance.recent_runs.last().map(|record| run_status(&head.id, record)),
+        approvals,
+        signals,
+        rolled_back: head.rolled_back.as_ref().map(|left| RolledBack {
+            from: left.from,
+            to: left.to,
+            automatic: left.is_automatic,
+            failure: left.failure.as_ref().map(failure),
+        }),
     }
+}
+
+/// Whether it is a hop of an upgrade, rather than a change that waits for its turn.
+fn is_on_a_route(obligation: &Obligation) -> bool {
+    matches!(&obligation.work, Work::Hop(hop) if hop.queued_as.is_none())
+}
+
+fn pending_versions(head: &Head) -> Vec<String> {
+    let befores = [head.spec()].into_iter().chain(head.hops());
+    let moves = head.hops().zip(befores).filter(|(hop, before)| hop.tree != before.tree);
+    moves.map(|(hop, _)| hop.operator().listing.version.to_string()).collect()
+}
+
+fn awaiting(instance: &Instance) -> impl Iterator<Item = Awaiting> {
+    instance.questions().map(|(RunRecord { run, .. }, ticket, question)| {
+        let step = run.plan[ticket.slot].step;
+        Awaiting {
+            step: run.step_label(step),
+            message: question.message.clone(),
+            signal: question.signal.clone(),
+            run: run.id(),
+            plan: run.plan.name.clone(),
+            phase: run.plan.place(ticket.slot).phase.to_owned(),
+            deadline: run.deadline(step).map(Timestamp::of),
+        }
+    })
 }
 
 fn failure(Shortfall { plan, cause }: &Shortfall) -> Failure {
@@ -67,12 +105,12 @@ fn run_status(id: &InstanceId, record: &RunRecord) -> RunStatus {
     let run = &record.run;
     let header = run.header();
     let steps = run.plan.steps().filter_map(|step| match *run.step(step) {
-        Step::Pending => None,
+        Step::Pending | Step::Due => None,
         Step::Active { started_at: at, .. } | Step::Finished { finished_at: at, .. } => Some(at),
     });
     let updated_at = match header.state {
         RunState::Finished { at, .. } => at,
-        RunState::Pending | RunState::Active | RunState::Stopping(_) => {
+        RunState::Pending | RunState::Active | RunState::Stopping(_) | RunState::CleaningUp(_) => {
             steps.max().unwrap_or(header.started_at)
         }
     };
@@ -113,12 +151,22 @@ fn phases(id: &InstanceId, spec: &Spec, plan: &Plan, record: Option<&RunRecord>)
         message: message(Part::Step(step)),
         attempts: run.map_or(0, |run| run.step(step).attempts()),
         tasks: plan[step].slots().map(task).collect(),
+        item: plan.item(step).map(|item| Value::clone(&item.value)),
+        index: plan.item(step).map(|item| item.index),
+    };
+    // The engine's own step is shown only while it has something to say.
+    let is_shown = |step: &StepIx| {
+        let is_quiet = matches!(
+            status(Part::Step(*step)),
+            Status::NeverRun | Status::Pending | Status::Complete | Status::Skipped
+        );
+        !plan.is_opening(*step) || !is_quiet
     };
     let phase = |phase| PhaseStatus {
         status: status(Part::Phase(phase)),
         name: plan[phase].name.clone(),
         strategy: plan[phase].strategy.to_string(),
-        steps: plan[phase].steps().map(step).collect(),
+        steps: plan[phase].members().filter(is_shown).map(step).collect(),
     };
     plan.phases().map(phase).collect()
 }
@@ -135,8 +183,13 @@ pub(super) fn timeline(row: HistoryRow) -> Timeline {
         app_version: row.app_version,
         started_at: timestamp(row.started_at),
         finished_at: row.finished_at.map(timestamp),
+        approvals: row.decisions.into_iter().map(decision).collect(),
     };
     Timeline { run, steps: row.steps.into_iter().map(span).collect() }
+}
+
+fn decision(DecisionRow { phase, step, approved, by, comment, at }: DecisionRow) -> Decision {
+    Decision { phase, step, approved, by, comment, at: timestamp(at) }
 }
 
 fn span(row: SpanRow) -> Span {

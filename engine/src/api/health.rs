@@ -1,5 +1,7 @@
 //! How an instance's objects are doing now, whatever its plans once found.
 
+use std::sync::Arc;
+
 use futures::{StreamExt, TryStreamExt, stream};
 use phaseline_plans::names::{InstanceId, ObjectRef};
 use serde::{Deserialize, Serialize};
@@ -8,7 +10,7 @@ use crate::api::engine::Engine;
 use crate::base::cluster::{Cluster, ClusterError};
 use crate::base::error::Error;
 use crate::base::logs::ContainerLog;
-use crate::objects::health::{Health as Found, health};
+use crate::objects::health::Health as Found;
 use crate::objects::kinds::{is_job, is_serving};
 use crate::objects::{CALLS_AT_ONCE, Owner, compare, explain};
 
@@ -86,11 +88,12 @@ impl Engine {
         for instance in self.scheduler.family(id).await? {
             let entries = instance.inventory.in_order().into_iter();
             let serving = entries.filter(|entry| !entry.leftover && is_serving(&entry.object.key()));
-            objects.extend(serving.map(|entry| entry.object.clone()));
+            let owner = Arc::new(self.scheduler.toolbox.owner(&instance));
+            objects.extend(serving.map(|entry| (entry.object.clone(), owner.clone())));
         }
         let Some(cluster) = &self.scheduler.settings.cluster else { return Ok(Vec::new()) };
-        let verdicts = stream::iter(objects).map(|object| async move {
-            Ok(match cluster.get(&object).await?.as_ref().map(health) {
+        let verdicts = stream::iter(objects).map(|(object, owner)| async move {
+            Ok(match cluster.get(&object).await?.map(|live| owner.health(&live)) {
                 None => Some(Unhealthy { object, reason: "it is missing".into() }),
                 Some(Found::Waiting(reason) | Found::Failed(reason)) => Some(Unhealthy { object, reason }),
                 Some(Found::Healthy) => None,
@@ -122,7 +125,7 @@ async fn look_at(
         }
         Ok(Some(live)) => live,
     };
-    let (health, why) = match health(&live) {
+    let (health, why) = match owner.health(&live) {
         Found::Healthy => return Ok(Some(report(Health::Healthy, None))),
         Found::Waiting(_) if is_job && live["spec"]["suspend"] == true => return Ok(None),
         Found::Waiting(why) => (Health::Unready, why),

@@ -8,9 +8,11 @@ mod filter;
 mod health;
 mod query;
 mod revisions;
+mod statuses;
 mod transfer;
 
 pub use self::builder::Builder;
 pub use self::engine::Engine;
 pub use self::filter::{Filter, Page};
 pub use self::health::{Health, ObjectHealth, Unhealthy};
+pub use self::statuses::Statuses;

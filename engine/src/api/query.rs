@@ -7,8 +7,9 @@ use phaseline_plans::names::{InstanceId, ObjectRef};
 
 use super::describe::{outlines, status, timeline};
 use super::engine::Engine;
-use crate::base::error::Error;
-use crate::base::status::{InstanceStatus, PlanOutline, RunSummary, StatusTree, Timeline};
+use crate::base::error::{Error, Refusal};
+use crate::base::status::{InstanceStatus, Outputs, PlanOutline, RunSummary, StatusTree, Timeline};
+use crate::base::sync::heavy;
 
 impl Engine {
     /// An instance and its current or latest run.
@@ -53,6 +54,14 @@ impl Engine {
     /// The value in force for each of an instance's parameters. A list or a map is YAML text.
     pub async fn params(&self, id: &InstanceId) -> Result<BTreeMap<String, String>, Error> {
         Ok(self.scheduler.existing(id).await?.head.spec().effective())
+    }
+
+    /// The outputs that an instance's package declares. One that reads a task which has not completed yet is left out.
+    pub async fn outputs(&self, id: &InstanceId) -> Result<Outputs, Error> {
+        let instance = self.scheduler.existing(id).await?;
+        let faulty = |problem| Refusal::invalid("the package's outputs cannot be evaluated", vec![problem]);
+        let outputs = heavy(|| instance.package_outputs()).map_err(faulty)?;
+        Ok(Outputs { values: outputs.values, secret: outputs.secret })
     }
 
     /// The objects in an instance's inventory, in the order in which they were first applied.

@@ -10,6 +10,7 @@ use futures::stream::BoxStream;
 use phaseline_plans::names::ObjectRef;
 use serde_json::Value;
 
+pub use super::calls::{Command, Eviction, Executed, HttpRequest, HttpResponse};
 #[doc(hidden)]
 pub use super::denials::{is_denial, without_variables};
 use super::source::ErrorSource;
@@ -23,7 +24,7 @@ pub const PATCHING_SUFFIX: &str = "-patch";
 
 /// A Kubernetes cluster. Objects are plain JSON.
 ///
-/// Every call must end within a deadline of its own, and must not retry: the engine does that,
+/// Every call but [`exec`](Self::exec) must end within a deadline of its own, and must not retry: the engine does that,
 /// durably. No error may quote an object's data.
 #[async_trait]
 pub trait Cluster: Send + Sync + 'static {
@@ -99,6 +100,32 @@ pub trait Cluster: Send + Sync + 'static {
 
     /// Follows the objects that bear [`WATCHED_LABEL`]. The stream recovers from errors by itself.
     fn watch(&self, scope: &Scope) -> BoxStream<'static, WatchEvent>;
+
+    /// Follows one object by its name, whatever labels it has. Without this, the engine polls such an object.
+    fn watch_object(&self, _object: &ObjectRef) -> BoxStream<'static, WatchEvent> {
+        Box::pin(futures::stream::pending())
+    }
+
+    /// Runs a command in a container, for as long as it takes. More output than its limit is a fatal error.
+    ///
+    /// An error that [may clear](ClusterErrorKind::MayClear) must mean that the command has not started.
+    async fn exec(&self, _pod: &ObjectRef, _command: &Command) -> Result<Executed, ClusterError> {
+        Err(ClusterError::new(ClusterErrorKind::Fatal, "this cluster cannot run commands"))
+    }
+
+    /// Sends a request to a Service. Any answer of the Service's own is a response, whatever its status.
+    async fn call_service(
+        &self,
+        _service: &ObjectRef,
+        _request: &HttpRequest,
+    ) -> Result<HttpResponse, ClusterError> {
+        Err(ClusterError::new(ClusterErrorKind::Fatal, "this cluster cannot call Services"))
+    }
+
+    /// Evicts the pod with this UID. One that is not there, or has another UID, counts as evicted.
+    async fn evict(&self, _pod: &ObjectRef, _uid: &str) -> Result<Eviction, ClusterError> {
+        Err(ClusterError::new(ClusterErrorKind::Fatal, "this cluster cannot evict pods"))
+    }
 
     /// Reads a file from a running container. One of more than `limit` bytes is a fatal error.
     async fn read_file(

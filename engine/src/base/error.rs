@@ -106,6 +106,12 @@ pub enum RefusalKind {
     OwnedElsewhere,
     /// The instance has no such revision, or no longer keeps it.
     NoRevision,
+    /// No step waits for that approval or signal, or several do.
+    NotWaiting,
+    /// The rollback would go past an irreversible step.
+    Irreversible,
+    /// The instance was rolled back from just this. Another spec, or `force`, is not refused.
+    RolledBack,
 }
 
 impl Refusal {
@@ -168,7 +174,11 @@ pub(crate) fn refused(refusal: instance::Refusal) -> Refusal {
         R::IsChild { .. } => RefusalKind::IsChild,
         R::Leaving(_) => RefusalKind::Uninstalling,
         R::KeyReused(_) => RefusalKind::KeyReused,
+        R::NotWaiting { .. } | R::SeveralWaiting { .. } => RefusalKind::NotWaiting,
+        R::Irreversible { .. } => RefusalKind::Irreversible,
+        R::RolledBack { .. } => RefusalKind::RolledBack,
         R::BadName { .. }
+        | R::Protected { .. }
         | R::OnTheWay { .. }
         | R::NoPlan { .. }
         | R::OtherOperator { .. }

@@ -1,6 +1,7 @@
 //! The bottom layer: catalogs, the cluster's verbs, the types of requests and statuses, errors, and
 //! synchronisation. It imports from no other module of this crate.
 
+mod calls;
 pub mod catalog;
 pub mod changes;
 pub mod clock;
@@ -15,3 +16,4 @@ pub mod request;
 pub mod source;
 pub mod status;
 pub mod sync;
+pub mod verbs;

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use phaseline_plans::instance::Permissions;
+use phaseline_plans::instance::{Addressee, Permissions, Signal};
 use phaseline_plans::names::{InstanceId, ObjectRef};
 use phaseline_plans::package::Package;
-use phaseline_plans::version::{PartEdit, StepSize};
+use phaseline_plans::version::{OnFailure, PartEdit, StepSize};
 
 /// Where a package comes from.
 #[derive(Clone, Debug)]
@@ -36,7 +36,8 @@ impl From<&Path> for Source {
 
 /// One thing to do to an instance, for [`Engine::submit`](crate::Engine::submit).
 ///
-/// Start from a verb and add options. An option that means nothing to the verb is ignored.
+/// Start from a verb and add options. An option that means nothing to the verb is ignored. The types in
+/// [`request`](crate::request) have only the options that apply, and also the newer verbs.
 #[derive(Clone)]
 #[must_use]
 pub struct Request {
@@ -80,6 +81,9 @@ pub(crate) enum Verb {
     Uninstall,
     SetPolicy,
     Approve(String),
+    /// To the revision of this number, or to the last converged one before the present.
+    Rollback(Option<u64>),
+    Signal(Addressee, Signal),
 }
 
 #[derive(Clone, Default)]
@@ -93,6 +97,8 @@ pub(crate) struct RequestOptions {
     pub channel: Option<String>,
     pub starting_version: Option<String>,
     pub auto_upgrade: PartEdit<StepSize>,
+    pub on_failure: Option<OnFailure>,
+    pub skip_undo: bool,
     pub ignore_edges: bool,
     pub key: Option<String>,
     pub by: Option<String>,
@@ -106,7 +112,7 @@ pub(crate) struct RequestOptions {
 }
 
 impl Request {
-    fn new(id: InstanceId, verb: Verb) -> Self {
+    pub(super) fn new(id: InstanceId, verb: Verb) -> Self {
         Self { id, verb, options: RequestOptions::default() }
     }
 
@@ -251,6 +257,12 @@ impl Request {
     /// `None`, the default, it only proposes.
     pub fn auto_upgrade(mut self, largest: Option<StepSize>) -> Self {
         self.options.auto_upgrade = largest.map_or(PartEdit::Clear, PartEdit::Set);
+        self
+    }
+
+    /// What the instance does from now on when a plan that a change calls for fails.
+    pub fn on_failure(mut self, policy: OnFailure) -> Self {
+        self.options.on_failure = Some(policy);
         self
     }
 

@@ -1,5 +1,6 @@
 //! The answers to queries. Their JSON is a promise: later releases only add to it.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::{Duration, SystemTime};
 
@@ -8,8 +9,10 @@ use phaseline_plans::instance::{Cause, Shortfall, State};
 use phaseline_plans::names::ObjectRef;
 use phaseline_plans::run::Status;
 use phaseline_plans::time::Time;
-use phaseline_plans::version::StepSize;
+use phaseline_plans::variables::Item;
+use phaseline_plans::version::{OnFailure, StepSize};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde_json::Value;
 
 use super::error::Error;
 
@@ -63,6 +66,83 @@ pub struct InstanceStatus {
     pub leftover_children: Vec<String>,
     /// The current or latest run.
     pub run: Option<RunStatus>,
+    /// The steps that wait for an approval.
+    #[serde(default)]
+    pub approvals: Vec<Awaiting>,
+    /// The steps that wait for any other signal.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub signals: Vec<Awaiting>,
+    /// What it has left, if its last change was a rollback.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rolled_back: Option<RolledBack>,
+}
+
+/// A step that waits for an approval or another signal.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Awaiting {
+    /// The step's name. In a loop, its item follows in brackets.
+    pub step: String,
+    /// What is to be decided or supplied.
+    pub message: String,
+    /// The signal's name.
+    pub signal: String,
+    /// The id of the run.
+    pub run: u64,
+    /// Its plan's name.
+    pub plan: String,
+    /// The name of the step's phase.
+    pub phase: String,
+    /// When the step times out.
+    pub deadline: Option<Timestamp>,
+}
+
+/// A rollback that has been begun. The instance's `state` tells whether it has converged.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RolledBack {
+    /// The revision that was left.
+    pub from: u64,
+    /// The revision that the present one equals.
+    pub to: u64,
+    /// The policy [`OnFailure::Rollback`] has begun it, and no request.
+    pub automatic: bool,
+    /// The plan that stood failed at the time, if one did.
+    pub failure: Option<Failure>,
+}
+
+/// An approval or a rejection.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Decision {
+    /// The name of the step's phase.
+    pub phase: String,
+    /// The step's name. In a loop, its item follows in brackets.
+    pub step: String,
+    /// It is false for a rejection.
+    pub approved: bool,
+    /// Who decided, as their request said. Nothing verifies it.
+    pub by: Option<String>,
+    /// What they had to say.
+    pub comment: Option<String>,
+    /// When that was.
+    pub at: Timestamp,
+}
+
+/// The outputs that an instance's package declares, from [`Engine::outputs`](crate::Engine::outputs).
+#[derive(Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Outputs {
+    /// By key, the secret ones included.
+    pub values: BTreeMap<String, Value>,
+    /// The keys whose values must not be logged or served.
+    pub secret: BTreeSet<String>,
+}
+
+impl fmt::Debug for Outputs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.values.keys()).finish()
+    }
 }
 
 impl InstanceStatus {
@@ -142,6 +222,9 @@ pub struct PolicyStatus {
     pub channel: Option<String>,
     /// The largest step that is taken without asking; `None` if none is.
     pub auto_upgrade: Option<StepSize>,
+    /// What it does when a plan that a change calls for fails.
+    #[serde(default)]
+    pub on_failure: OnFailure,
 }
 
 /// One run of a plan, with its phases.
@@ -167,7 +250,7 @@ pub struct RunStatus {
     pub updated_at: Timestamp,
     /// What its tasks have warned of.
     pub warnings: Vec<String>,
-    /// In the plan's order.
+    /// In the plan's order. Its clean-up steps follow, as the phases `onFailure` and `finally`.
     pub phases: Vec<PhaseStatus>,
 }
 
@@ -181,7 +264,7 @@ pub struct PhaseStatus {
     pub status: Status,
     /// `serial` or `parallel`.
     pub strategy: String,
-    /// In the phase's order.
+    /// In the phase's order. A loop that has its items lists them once for each.
     pub steps: Vec<StepStatus>,
 }
 
@@ -199,6 +282,22 @@ pub struct StepStatus {
     pub attempts: u32,
     /// In the step's order.
     pub tasks: Vec<TaskStatus>,
+    /// In a loop: the item that this turn of the step is for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub item: Option<Value>,
+    /// That item's place in the list, from 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub index: Option<usize>,
+}
+
+impl StepStatus {
+    /// Its name, with its item in brackets if it is in a loop, as paths and approvals have it.
+    pub fn label(&self) -> String {
+        match self.item.clone().zip(self.index) {
+            Some((value, index)) => format!("{}[{}]", self.name, Item { index, value: value.into() }.label()),
+            None => self.name.clone(),
+        }
+    }
 }
 
 /// A task of a run.
@@ -255,6 +354,9 @@ pub struct RunSummary {
     pub started_at: Timestamp,
     /// When it ended.
     pub finished_at: Option<Timestamp>,
+    /// The approvals and rejections that it was given, up to the last 200.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub approvals: Vec<Decision>,
 }
 
 /// A run, and when each of its steps ran.

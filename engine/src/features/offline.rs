@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use phaseline_plans::foresight::{Foresight, Prospect, foresee};
 use phaseline_plans::instance;
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::operator::{DEPLOY, Operator, TaskSpec};
 use phaseline_plans::params::Values;
-use phaseline_plans::plan::Place;
+use phaseline_plans::plan::{MAX_ITEMS, Place};
 use phaseline_plans::problem::{Problem, suggest};
 use phaseline_plans::spec::{Edit, Spec, Tree};
 use phaseline_plans::template::Seed;
+use phaseline_plans::variables::{Previous, Variables};
 use phaseline_plans::wants::{ChildCall, Inputs, Wants, wants};
 use serde_json::Value;
 
@@ -74,20 +76,30 @@ impl Rendering<'_> {
         let operator = spec.operator();
         let Some(plan) = operator.plans.get(plan) else { return Ok(()) };
         let mut deployed = BTreeMap::new();
-        for (place, task) in operator.uses_in(plan) {
+        let previous = (plan.name != DEPLOY).then(|| Arc::new(Previous::of(spec)));
+        let variables = Variables { run: 1, previous, ..Variables::default() };
+        let inputs = Inputs { variables: &variables, ..Inputs::new(id, spec, spec.seed.born) };
+        let Foresight { prospects, problems } = foresee(&inputs, plan, MAX_ITEMS);
+        self.problems.extend(problems.into_iter().map(|(_, problem)| (self.locate)(operator, problem)));
+        for Prospect { place, task, variables, is_certain } in prospects {
             let is_unresolved =
                 matches!(task.spec, TaskSpec::Child(_)) && !spec.tree.children.contains_key(&task.name);
             if is_unresolved || matches!(task.spec, TaskSpec::Delete(_)) {
                 continue;
             }
-            let manifests = match wants(&Inputs::new(id, spec, spec.seed.born), place, task) {
+            let manifests = match wants(&Inputs { variables: &variables, ..inputs }, place, task) {
                 Ok(Wants::Applied(manifests)) => manifests,
                 Ok(Wants::Piped { pod, .. }) => vec![pod],
                 Ok(Wants::Child(call)) => {
-                    self.child(id, spec, call, &mut deployed)?;
+                    // A placeholder may not have the type that the child's parameter needs.
+                    self.child(id, spec, call, &mut deployed)
+                        .or_else(|it| if is_certain { Err(it) } else { Ok(()) })?;
                     continue;
                 }
-                Ok(Wants::Deleted(_) | Wants::SwitchedOff(_) | Wants::Nothing) => continue,
+                Ok(Wants::Deleted(_) | Wants::SwitchedOff(_) | Wants::Operation(_) | Wants::Nothing) => {
+                    continue;
+                }
+                Err(_) if !is_certain => continue,
                 Err(problems) => {
                     for problem in problems.into_iter().map(|problem| (self.locate)(operator, problem)) {
                         if !self.problems.contains(&problem) {

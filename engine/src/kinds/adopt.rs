@@ -2,15 +2,20 @@
 
 use std::collections::BTreeSet;
 
+use phaseline_plans::foresight::{Prospect, foresee, stand_ins};
 use phaseline_plans::instance::{Note, Role, Work};
-use phaseline_plans::names::{ObjectKey, ObjectRef};
+use phaseline_plans::names::{ObjectKey, ObjectRef, honour_namespace};
 use phaseline_plans::operator::{DEPLOY, TaskSpec, UPDATE, UPGRADE};
-use phaseline_plans::wants::{ChildCall, Wants};
+use phaseline_plans::plan::MAX_ITEMS;
+use phaseline_plans::variables::Variables;
+use phaseline_plans::wants::{ChildCall, Inputs, Wants, wants};
 use serde_json::{Value, json};
 
+use super::context::basis;
 use super::parent::{converge, outcome, withdraw_from_all};
-use super::{TaskContext, TaskError, TaskKind, pipe};
-use crate::objects::generated;
+use super::{Assignment, TaskContext, TaskError, TaskKind, pipe};
+use crate::base::sync::heavy;
+use crate::objects::{ManifestSource, generated};
 
 pub(super) struct AdoptKind;
 
@@ -40,18 +45,25 @@ async fn adopt_objects(context: &TaskContext) -> Result<bool, TaskError> {
     let assignment = &context.assignment;
     let mut seen = BTreeSet::new();
     let mut found_any = false;
-    for (place, task) in assignment.spec().operator().uses() {
+    for Prospect { place, task, variables, .. } in all_uses(assignment) {
         // What does not render was never applied either.
-        let manifests = match assignment.wants_of(place, task) {
+        let inputs = Inputs { variables: &variables, ..assignment.inputs() };
+        let manifests = match heavy(|| wants(&inputs, place, task)) {
             Ok(Wants::Applied(manifests)) => manifests,
-            Ok(Wants::SwitchedOff(objects)) => objects.iter().map(bare_manifest).collect(),
+            Ok(Wants::SwitchedOff(objects)) => {
+                objects.iter().map(|it| bare_manifest(it, &context.instance().namespace)).collect()
+            }
             Ok(Wants::Piped { outputs, .. }) => {
                 found_any |= adopt_outputs(context, &task.name, outputs).await?;
                 continue;
             }
-            Ok(Wants::Deleted(_) | Wants::Child(_) | Wants::Nothing) | Err(_) => continue,
+            Ok(Wants::Deleted(_) | Wants::Child(_) | Wants::Operation(_) | Wants::Nothing) | Err(_) => {
+                continue;
+            }
         };
-        let objects = context.objects_of(&task.name)?;
+        let basis = basis(task, &variables);
+        let mut objects = context.objects_of(&task.name)?;
+        objects.author.source = ManifestSource::Templates(basis.as_ref());
         for manifest in manifests {
             if seen.insert(ObjectKey::of(&manifest)) {
                 found_any |= objects.adopt(&manifest, false).await?;
@@ -61,8 +73,33 @@ async fn adopt_objects(context: &TaskContext) -> Result<bool, TaskError> {
     Ok(found_any)
 }
 
-fn bare_manifest(object: &ObjectRef) -> Value {
-    json!({"apiVersion": object.api_version, "kind": object.kind, "metadata": {"name": object.name}})
+/// Each use of a task, and in a loop whose list is known, each turn of it.
+fn all_uses(assignment: &Assignment) -> Vec<Prospect<'_>> {
+    let operator = assignment.spec().operator();
+    let variables = stand_ins(operator, assignment.variables.clone());
+    let outside_loops = operator.uses().filter(|(place, _)| place.lister.is_none());
+    let prospect = |(place, task)| Prospect {
+        place,
+        task,
+        variables: Variables { item: None, ..variables.clone() },
+        is_certain: false,
+    };
+    let mut all: Vec<_> = outside_loops.map(prospect).collect();
+    for plan in operator.plans.values() {
+        let prospects = heavy(|| foresee(&assignment.inputs(), plan, MAX_ITEMS)).prospects;
+        all.extend(prospects.into_iter().filter(|prospect| prospect.place.lister.is_some()));
+    }
+    all
+}
+
+fn bare_manifest(object: &ObjectRef, home: &str) -> Value {
+    let mut manifest =
+        json!({"apiVersion": object.api_version, "kind": object.kind, "metadata": {"name": object.name}});
+    if let Some(namespace) = object.key().namespace {
+        manifest["metadata"]["namespace"] = namespace.into();
+        _ = honour_namespace(&mut manifest, home);
+    }
+    manifest
 }
 
 async fn adopt_outputs(
@@ -93,6 +130,13 @@ async fn adopt_children(context: &TaskContext) -> Result<(), TaskError> {
     let assignment = &context.assignment;
     for (place, task) in assignment.spec().operator().uses() {
         if !matches!(task.spec, TaskSpec::Child(_)) || ![DEPLOY, UPDATE, UPGRADE].contains(&place.plan) {
+            continue;
+        }
+        if place.is_conditional || task.reads.depends_on_other_tasks() {
+            context.warn(format!(
+                "the child of task {} is not adopted, since only a run can tell what it is to be",
+                task.name
+            ));
             continue;
         }
         if let Wants::Child(ChildCall { child, spec: Some((tree, values)), .. }) =

@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use phaseline_plans::instance::{Instance, RunRecord};
 use phaseline_plans::names::{InstanceId, ObjectKey};
 use phaseline_plans::operator::Task;
-use phaseline_plans::plan::Place;
+use phaseline_plans::plan::{Place, SlotIx};
 use phaseline_plans::run::Ticket;
 use phaseline_plans::run::task::TaskState;
 use phaseline_plans::spec::Spec;
+use phaseline_plans::variables::Variables;
 use phaseline_plans::wants::{Inputs, Wants, wants};
 
 use super::TaskError;
@@ -20,9 +21,29 @@ pub(crate) struct Assignment {
     pub instance: Instance,
     pub record: RunRecord,
     pub ticket: Ticket,
+    pub variables: Variables,
 }
 
 impl Assignment {
+    pub fn new(instance: &Instance, record: &RunRecord, ticket: Ticket) -> Self {
+        let variables = instance.variables_at(record, record.run.plan[ticket.slot].step);
+        Self { instance: instance.clone(), record: record.clone(), ticket, variables }
+    }
+
+    /// The run and the round from which on the task's work counts. An `undo` or a clean-up step has reversed
+    /// what it did before.
+    pub fn counts_from(&self) -> (u64, u32) {
+        let last_undo_run = self.instance.head.last_undo_run;
+        let task = self.record.run.plan[self.ticket.slot].task;
+        match self.record.memo(self.ticket.slot).first_round {
+            0 if last_undo_run > 0 && !self.record.is_undo() && self.spec().operator().undoes(task) => {
+                (last_undo_run, 0)
+            }
+            0 => (0, 0),
+            round => (self.ticket.run, round),
+        }
+    }
+
     pub fn id(&self) -> &InstanceId {
         &self.instance.head.id
     }
@@ -41,7 +62,7 @@ impl Assignment {
     }
 
     pub fn inputs(&self) -> Inputs<'_> {
-        self.record.inputs(self.id())
+        self.record.inputs(self.id(), &self.variables)
     }
 
     pub fn wants(&self) -> Result<Wants, TaskError> {
@@ -62,14 +83,25 @@ impl Assignment {
 
     /// The objects that this attempt must leave alone. A step's tasks write in order, so once a later
     /// one has started, repeating this task's write of an object that they share would undo the later one's.
+    /// The same goes for a later step that stays complete while a retry repeats this task.
     pub fn objects_of_later_tasks(&self) -> BTreeSet<ObjectKey> {
         let run = &self.record.run;
-        let step = &run.plan[run.plan[self.ticket.slot].step];
-        let later = step.slots().filter(|slot| *slot > self.ticket.slot);
-        if later.clone().all(|slot| *run.task_state(slot) == TaskState::Pending) {
-            return BTreeSet::new();
+        let own = self.ticket.slot;
+        let mut later: Vec<_> = run.plan[run.plan[own].step].slots().filter(|slot| *slot > own).collect();
+        if later.iter().all(|slot| *run.task_state(*slot) == TaskState::Pending) {
+            later.clear();
         }
-        let wanted = later.filter_map(|slot| self.wants_of(self.place(), run.task(slot)).ok());
+        if self.record.memo(own).first_round > 0 {
+            let place = |slot: SlotIx| (run.plan[run.plan[slot].step].phase, slot);
+            let stays =
+                |slot: &SlotIx| place(*slot) > place(own) && *run.task_state(*slot) == TaskState::Complete;
+            later.extend(run.plan.slots().filter(stays));
+        }
+        let wanted = later.into_iter().filter_map(|slot| {
+            let variables = self.instance.variables_at(&self.record, run.plan[slot].step);
+            heavy(|| wants(&self.record.inputs(self.id(), &variables), run.plan.place(slot), run.task(slot)))
+                .ok()
+        });
         wanted.flat_map(|wants| wants.touched()).collect()
     }
 }

@@ -1,11 +1,13 @@
-//! The `KudoOperator` kind, and the engine's own step for the children that a request's plans do not reach.
+//! The `Child` kind, which KUDO calls `KudoOperator`, and the engine's own step for the children that a request's plans do not reach.
 
 use phaseline_plans::instance::{Action, Permissions, Request};
+use phaseline_plans::names::InstanceId;
 use phaseline_plans::operator::Child;
 use phaseline_plans::wants::{ChildCall, Wants};
 
 use super::parent::{ask, converge, outcome, refused_by, withdraw};
 use super::{TaskContext, TaskError, TaskKind, restarts};
+use crate::base::sync::heavy;
 
 pub(super) struct ChildKind;
 
@@ -49,7 +51,8 @@ impl TaskKind for ChildKind {
                 names.join(", ")
             ));
         }
-        restarts::after_child(context, &child.name, child_ran).await
+        restarts::after_child(context, &child.name, child_ran).await?;
+        take_outputs(context, &child).await
     }
 
     async fn stop(&self, spec: &Child, context: &TaskContext) -> Result<(), TaskError> {
@@ -59,6 +62,20 @@ impl TaskKind for ChildKind {
             None => Ok(()),
         }
     }
+}
+
+/// The outputs of the child's package become the task's.
+async fn take_outputs(context: &TaskContext, id: &InstanceId) -> Result<(), TaskError> {
+    let assignment = &context.assignment;
+    let tree = assignment.spec().tree.children.get(&assignment.task().name);
+    if tree.is_none_or(|tree| tree.operator.outputs.is_empty()) {
+        return Ok(());
+    }
+    let child = context.family.snapshot(id).await.map_err(TaskError::outage)?;
+    let child = child.ok_or_else(|| TaskError::fatal(format!("child {} has gone", id.name)))?;
+    let outputs = heavy(|| child.package_outputs()).map_err(TaskError::from);
+    context.give_all(outputs.map_err(|error| error.about(format_args!("child {}", id.name)))?);
+    Ok(())
 }
 
 /// A child that is disabled and not yet pruned still runs, and no plan reaches it.
@@ -77,10 +94,9 @@ impl TaskKind for MoveChildrenKind {
 
     async fn run(&self, (): &(), context: &TaskContext) -> Result<(), TaskError> {
         let assignment = &context.assignment;
-        let existing = &assignment.instance.head.children;
-        let regenerates = assignment.record.permissions.regenerate;
-        for unreached in assignment.spec().tree.unreached_children(context.instance(), existing, regenerates)
-        {
+        let record = &assignment.record;
+        let head = &assignment.instance.head;
+        for unreached in head.children_to_move(assignment.spec(), record.permissions, record.rollback) {
             let wants = assignment.wants_of(unreached.place, unreached.task)?;
             let Wants::Child(ChildCall { child, spec: Some((tree, values)), .. }) = wants else {
                 warn_if_regenerating(&unreached.name, context);

@@ -14,8 +14,11 @@ mod follow;
 mod forecast;
 mod host;
 mod inheritance;
+mod items;
+mod operations;
 mod parent;
 mod pipe;
+mod remedy;
 mod removal;
 mod replacements;
 mod resources;
@@ -33,13 +36,13 @@ use std::sync::Arc;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use phaseline_plans::compile::CustomKinds;
-use phaseline_plans::operator::{Dummy, TaskSpec};
+use phaseline_plans::operator::{Dummy, Task, TaskSpec};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub(crate) use self::assignment::Assignment;
-pub use self::context::TaskContext;
+pub use self::context::{Cancellation, ObjectWatch, ReceivedSignal, Rollout, TaskContext};
 pub use self::error::TaskError;
 pub(crate) use self::host::{Asked, Family, Supervisor};
 pub(crate) use self::setup::set_up;
@@ -90,12 +93,30 @@ pub trait TaskKind: Send + Sync + 'static {
     ) -> impl Future<Output = Result<(), TaskError>> + Send {
         async { Ok(()) }
     }
+
+    /// Takes the place of [`run`](Self::run) in a dry run. By default it warns that the task cannot be
+    /// previewed. A kind that changes nothing but through its context can call `run` here, since the
+    /// context then only pretends to write. It must not wait for anything.
+    fn preview(
+        &self,
+        _spec: &Self::Spec,
+        context: &TaskContext,
+    ) -> impl Future<Output = Result<(), TaskError>> + Send {
+        async {
+            let [.., task] = context.path();
+            context.cannot_preview(format_args!(
+                "the task {task} cannot be previewed, and is taken to complete"
+            ));
+            Ok(())
+        }
+    }
 }
 
 /// Which method of a [`TaskKind`] to call.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Method {
     Run,
+    Preview,
     Stop,
 }
 
@@ -109,17 +130,39 @@ fn call<'a, K: TaskKind>(
 ) -> Working<'a> {
     match method {
         Method::Run => kind.run(spec, context).boxed(),
+        Method::Preview => kind.preview(spec, context).boxed(),
         Method::Stop => kind.stop(spec, context).boxed(),
     }
 }
 
 pub(crate) fn dispatch(context: &TaskContext, method: Method) -> Working<'_> {
     let task = context.assignment.task();
-    match &task.spec {
-        TaskSpec::Custom { .. } | TaskSpec::Dummy(Dummy::Wait) if context.toolbox.previews => {
-            context.warn(format!("the task {} cannot be previewed, and is taken to complete", task.name));
-            std::future::ready(Ok(())).boxed()
+    let method = match method {
+        Method::Run if context.is_dry_run() => {
+            if let Some(earlier) = context.assignment.variables.unknown_among(&task.reads) {
+                pass_over(task, earlier, context);
+                return std::future::ready(Ok(())).boxed();
+            }
+            // The others do all their work through the cluster, which only pretends.
+            let has_a_preview = matches!(
+                task.spec,
+                TaskSpec::Custom { .. }
+                    | TaskSpec::Dummy(Dummy::Wait)
+                    | TaskSpec::Operation(_)
+                    | TaskSpec::ListItems(_)
+                    | TaskSpec::Remedy
+            );
+            if has_a_preview { Method::Preview } else { Method::Run }
         }
+        Method::Stop if context.is_dry_run() && matches!(task.spec, TaskSpec::Custom { .. }) => {
+            return std::future::ready(Ok(())).boxed();
+        }
+        method => method,
+    };
+    match &task.spec {
+        TaskSpec::Operation(spec) => operations::dispatch(spec, context, method),
+        TaskSpec::ListItems(source) => call(&items::ItemsKind, source, context, method),
+        TaskSpec::Remedy => call(&remedy::RemedyKind, &(), context, method),
         TaskSpec::Apply(_) | TaskSpec::Delete(_) | TaskSpec::Toggle(_) => {
             call(&resources::ResourcesKind, &(), context, method)
         }
@@ -132,9 +175,24 @@ pub(crate) fn dispatch(context: &TaskContext, method: Method) -> Working<'_> {
         TaskSpec::Adopt => call(&adopt::AdoptKind, &(), context, method),
         TaskSpec::Custom { kind, spec } => match context.toolbox.kinds.0.get(kind) {
             Some(registered) => registered.call(spec, context, method),
+            None if method == Method::Preview => call(&dummy::DummyKind, &Dummy::Wait, context, method),
             None => async move { Err(TaskError::may_clear(format!("this program has no task kind {kind}"))) }
                 .boxed(),
         },
+    }
+}
+
+/// In a dry run, a task that reads what an `earlier` one would give cannot be rendered.
+fn pass_over(task: &Task, earlier: &str, context: &TaskContext) {
+    if matches!(task.spec, TaskSpec::ListItems(_)) {
+        let [_, phase, ..] = context.path();
+        context.warn(format!("the items of phase {phase} are not known until task {earlier} has run"));
+        context.give_items(Arc::default());
+    } else {
+        context.cannot_preview(format_args!(
+            "what task {} does is not known until task {earlier} has run",
+            task.name
+        ));
     }
 }
 

@@ -41,7 +41,11 @@ pub(super) async fn converge(
         adoption,
         new_seed: regenerate.then(|| record.revision.spec.seed.for_child(&child.name)),
         inherited,
-        ..Request::by_user(Action::Converge { tree, values })
+        ..Request::by_user(Action::Converge {
+            tree,
+            values,
+            rollback: record.rollback.filter(|_| !record.is_undo()),
+        })
     };
     let purpose = if record.work == Work::Adopt { "adopt" } else { "converge" };
     let answer = ask(context, child, Some(purpose), request).await?;
@@ -103,7 +107,12 @@ pub(super) async fn ask(
     let ticket = context.assignment.ticket;
     let lineage = head.lineage.iter().chain([&head.id.name]).cloned().collect();
     let request = Request {
-        origin: Origin::Parent { lineage, run: ticket.run, round: ticket.round },
+        origin: Origin::Parent {
+            lineage,
+            run: ticket.run,
+            round: ticket.round,
+            revision: context.assignment.record.revision.number,
+        },
         key: purpose.map(|purpose| format!("{}/{purpose}", context.idempotency_key())),
         by: Some(format!("parent {}", head.id.name)),
         ..request

@@ -5,7 +5,7 @@
 
 use phaseline_plans::instance::{Note, PipeRecord};
 use phaseline_plans::names::{ObjectKey, ObjectRef};
-use phaseline_plans::operator::{Pipe, PipeOutput};
+use phaseline_plans::operator::{Pipe, PipeOutput, Repeat};
 use phaseline_plans::pipe::{self, MAX_FILE_BYTES, WAITER};
 use phaseline_plans::spec::Spec;
 use phaseline_plans::wants::{Inputs, Wants, pipe_outputs, wants};
@@ -121,15 +121,17 @@ async fn look_up<'a>(
 /// holds for all of them.
 fn must_remake_all(assignment: &Assignment, outputs: &[Output]) -> bool {
     let run = &assignment.record;
+    let repeat = assignment.task().repeat;
+    let is_for_this_run = repeat.map_or(run.is_named_plan(), |repeat| repeat == Repeat::Always);
     outputs.iter().any(|output| match output.record {
-        None => run.permissions.regenerate || run.is_named_plan(),
+        None => run.permissions.regenerate || is_for_this_run,
         Some(record) if !record.is_whole => false,
         Some(_) if output.live.is_none() => true,
         Some(record) if record.run == Some(assignment.ticket.run) => false,
         Some(record) => {
-            run.is_named_plan()
+            is_for_this_run
                 || record.seed != assignment.spec().seed.id()
-                || alters_pod(assignment, record)
+                || (repeat != Some(Repeat::Once) && alters_pod(assignment, record))
         }
     })
 }
@@ -142,7 +144,8 @@ fn alters_pod(assignment: &Assignment, record: &PipeRecord) -> bool {
     let reverted =
         spec.changed_since(&record.settings).filter_map(|parameter| old_value(&parameter.name)).collect();
     let pod = |spec: &Spec| {
-        let inputs = Inputs::new(assignment.id(), spec, spec.seed.born);
+        let inputs =
+            Inputs { variables: &assignment.variables, ..Inputs::new(assignment.id(), spec, spec.seed.born) };
         match wants(&inputs, assignment.place(), assignment.task()) {
             Ok(Wants::Piped { pod, .. }) => Some(pod),
             _ => None,

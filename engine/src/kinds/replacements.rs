@@ -6,7 +6,7 @@ use phaseline_plans::names::{ObjectKey, ObjectRef};
 
 use super::{TaskContext, TaskError};
 use crate::base::sync::heavy;
-use crate::objects::health::{Health, health};
+use crate::objects::health::Health;
 use crate::objects::{compare, kinds};
 
 /// Takes out of `leftovers` those that must stay for now, and reports them as kept.
@@ -59,7 +59,9 @@ async fn missing_objects(context: &TaskContext) -> Result<Vec<Recorded>, TaskErr
             continue;
         }
         let live = compare::read(objects.cluster, &objects.owner, &wanted.object).await?;
-        if !live.is_some_and(|live| objects.owner.may_change(&live) && health(&live) == Health::Healthy) {
+        if !live.is_some_and(|live| {
+            objects.owner.may_change(&live) && objects.owner.health(&live) == Health::Healthy
+        }) {
             missing.push(wanted);
         }
     }

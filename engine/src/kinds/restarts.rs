@@ -9,7 +9,6 @@ use phaseline_plans::instance::{Cause, Instance, Recorded};
 use phaseline_plans::names::{ObjectKey, ObjectRef};
 use phaseline_plans::operator::TaskSpec;
 use phaseline_plans::run::Run;
-use phaseline_plans::run::task::TaskState;
 
 use super::tree::{descendants, members, relatives};
 use super::{TaskContext, TaskError};
@@ -137,7 +136,7 @@ fn is_awaited_by_the_parent(context: &TaskContext) -> bool {
 }
 
 fn is_to_come(run: &Run, task: &str) -> bool {
-    run.plan.slots().any(|slot| run.task(slot).name == task && *run.task_state(slot) != TaskState::Complete)
+    run.plan.slots().any(|slot| run.task(slot).name == task && run.is_sure_to_come(slot))
 }
 
 /// The children for which a task of this run will yet call [`after_child`].
@@ -146,7 +145,7 @@ fn children_to_come(context: &TaskContext, run: &Run) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
     for slot in run.plan.slots() {
         let task = run.task(slot);
-        let is_open = *run.task_state(slot) != TaskState::Complete && !checked.contains(&(run.id(), slot));
+        let is_open = run.is_sure_to_come(slot) && !checked.contains(&(run.id(), slot));
         if is_open && let TaskSpec::Child(child) = &task.spec {
             names.extend(run.spec.tree.child(context.instance(), task, child).map(|(name, _)| name));
         }

@@ -12,7 +12,10 @@ use crate::objects::{ApplyOptions, Hold};
 pub(crate) async fn set_up(context: &TaskContext) -> Result<(), TaskError> {
     let assignment = &context.assignment;
     let record = &assignment.record;
-    let renders = !matches!(record.work, Work::Prune | Work::Follow(_) | Work::Uninstall);
+    let renders = !matches!(
+        record.work,
+        Work::Prune | Work::Follow(_) | Work::Remedy | Work::Undo(_) | Work::Uninstall
+    );
     let generates = renders && assignment.spec().tree.generates_values();
     if context.toolbox.cluster.is_none() || !(generates || assignment.instance.head.create_namespace) {
         return Ok(());

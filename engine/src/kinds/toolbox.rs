@@ -10,6 +10,7 @@ use phaseline_plans::plan::SlotIx;
 use serde_json::Value;
 
 use super::{Kinds, TaskError};
+use crate::base::clock::Clock;
 use crate::base::cluster::Cluster;
 use crate::base::logs::Crash;
 use crate::base::sync::Spawner;
@@ -29,9 +30,10 @@ pub(crate) struct Toolbox {
     pub owner_of: Option<OwnerOf>,
     pub store_location: Option<String>,
     pub pipe_image: String,
+    pub clock: Clock,
     /// Where the logs of failing containers go.
     pub crashes: tokio::sync::broadcast::Sender<Crash>,
-    /// The engine is a copy that waits for nothing, retries nothing and runs no custom task.
+    /// The engine is a copy that waits for nothing, retries nothing and only previews its tasks.
     pub previews: bool,
 }
 
@@ -44,6 +46,7 @@ impl Toolbox {
             operator: instance.head.spec().operator().listing.name.clone(),
             store: self.store_location.clone(),
             inventory: instance.inventory.clone(),
+            spec: Some(instance.head.spec().clone()),
         }
     }
 }

@@ -11,7 +11,10 @@ use phaseline_plans::names::ObjectRef;
 use serde_json::Value;
 use tokio_util::task::TaskTracker;
 
-use crate::base::cluster::{Applied, Cluster, ClusterError, LogPart, Scope, Served, WatchEvent};
+use crate::base::cluster::{
+    Applied, Cluster, ClusterError, Command, Eviction, Executed, HttpRequest, HttpResponse, LogPart, Scope,
+    Served, WatchEvent,
+};
 use crate::base::sync::Spawner;
 
 pub(super) struct TrackedCluster {
@@ -66,6 +69,31 @@ impl Cluster for TrackedCluster {
         let uid = uid.to_owned();
         let version = version.to_owned();
         self.write(|cluster| async move { cluster.delete_alone(&object, &uid, &version).await }).await
+    }
+
+    async fn evict(&self, pod: &ObjectRef, uid: &str) -> Result<Eviction, ClusterError> {
+        let pod = pod.clone();
+        let uid = uid.to_owned();
+        self.write(|cluster| async move { cluster.evict(&pod, &uid).await }).await
+    }
+
+    async fn call_service(
+        &self,
+        service: &ObjectRef,
+        request: &HttpRequest,
+    ) -> Result<HttpResponse, ClusterError> {
+        let service = service.clone();
+        let request = request.clone();
+        self.write(|cluster| async move { cluster.call_service(&service, &request).await }).await
+    }
+
+    /// A command may run for ever, so a cancel does not wait for it.
+    async fn exec(&self, pod: &ObjectRef, command: &Command) -> Result<Executed, ClusterError> {
+        self.cluster.exec(pod, command).await
+    }
+
+    fn watch_object(&self, object: &ObjectRef) -> BoxStream<'static, WatchEvent> {
+        self.cluster.watch_object(object)
     }
 
     async fn version(&self) -> Result<String, ClusterError> {

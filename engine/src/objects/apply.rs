@@ -1,15 +1,17 @@
 //! Applies a set of objects: recorded first, then in waves, each of them concurrently.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use phaseline_plans::instance::{Inventory, Note, Recorded, Writer};
+use phaseline_plans::instance::{Basis, Inventory, Note, Recorded, Writer};
 use phaseline_plans::names::{ObjectKey, ObjectRef};
 use serde_json::Value;
 
 use super::kinds::{self, Wave};
 use super::{
-    Awaited, CALLS_AT_ONCE, Objects, Owner, Repetition, claims, labels, locate, marks, operated, restart,
+    Awaited, CALLS_AT_ONCE, ManifestSource, Objects, Owner, Repetition, claims, labels, locate, marks,
+    operated, restart,
 };
 use crate::base::cluster::{Cluster, ClusterError, Scope};
 
@@ -35,6 +37,7 @@ pub(super) struct Prepared {
     pub hash: String,
     /// An autoscaler for it is among the manifests that it is applied with.
     pub comes_with_autoscaler: bool,
+    pub basis: Option<Arc<Basis>>,
 }
 
 impl Prepared {
@@ -47,7 +50,7 @@ impl Prepared {
         let mut manifest = locate::manifest(cluster, &owner.id.namespace, manifest, warn).await?;
         labels::tidy(&mut manifest);
         labels::add(&mut manifest, &owner.operator, &owner.id.name);
-        Ok(Self { hash: marks::hash(&manifest), manifest, comes_with_autoscaler: false })
+        Ok(Self { hash: marks::hash(&manifest), manifest, comes_with_autoscaler: false, basis: None })
     }
 }
 
@@ -78,7 +81,13 @@ impl Objects<'_> {
     }
 
     pub(super) async fn prepare(&self, manifest: Value) -> Result<Prepared, ClusterError> {
-        Prepared::new(self.cluster, &self.owner, manifest, |warning| self.warn(warning)).await
+        let basis = match self.author.source {
+            ManifestSource::Templates(variables) => variables.cloned(),
+            ManifestSource::Code => Some(Arc::new(Basis::Manifest(manifest.clone()))),
+        };
+        let prepared =
+            Prepared::new(self.cluster, &self.owner, manifest, |warning| self.warn(warning)).await?;
+        Ok(Prepared { basis, ..prepared })
     }
 
     async fn apply_in_waves(
@@ -106,7 +115,8 @@ impl Objects<'_> {
                 beforehand.push(entry);
                 continue;
             };
-            let announced = Recorded { writer: old.writer.clone(), ..entry.clone() };
+            let announced =
+                Recorded { writer: old.writer.clone(), successor: old.successor.clone(), ..entry.clone() };
             if announced != *old {
                 beforehand.push(announced);
             }
@@ -157,22 +167,31 @@ impl Objects<'_> {
     /// What the inventory is to say once the manifest has been applied.
     pub(super) fn entry(
         &self,
-        Prepared { manifest, hash, .. }: &Prepared,
+        Prepared { manifest, hash, basis, .. }: &Prepared,
         inventory: &Inventory,
     ) -> Recorded {
         let mut entry = Recorded::new(ObjectRef::of(manifest), self.author.name);
         let consumed = restart::consumed(manifest);
         entry.consumes = (!consumed.is_empty()).then_some((self.author.run, consumed));
         entry.claims = claims::prefixes(manifest);
-        entry.writer =
-            Some(Writer { revision: self.author.revision, run: self.author.run, hash: hash.clone() });
+        entry.writer = Some(Writer {
+            revision: self.author.revision,
+            run: self.author.run,
+            hash: hash.clone(),
+            basis: basis.clone(),
+        });
         if let Some(old) = inventory.get(&entry.object.key()) {
             entry.sequence = old.sequence;
             entry.predates_uid = old.predates_uid;
             // The earlier run's inputs give the same manifest, so applying it again need store nothing.
-            let is_as_good =
-                |writer: &Writer| writer.revision == self.author.revision && writer.hash == *hash;
-            if old.task == entry.task && !old.leftover && old.writer.as_ref().is_some_and(is_as_good) {
+            let is_as_good = |writer: &Writer| {
+                writer.revision == self.author.revision && writer.hash == *hash && writer.basis.is_none()
+            };
+            if basis.is_none()
+                && old.task == entry.task
+                && !old.leftover
+                && old.writer.as_ref().is_some_and(is_as_good)
+            {
                 entry.writer.clone_from(&old.writer);
             }
         }

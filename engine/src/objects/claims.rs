@@ -24,8 +24,8 @@ pub fn prefixes(manifest: &Value) -> Vec<String> {
     templates.map(|template| format!("{}-{}-", name(template), name(manifest))).collect()
 }
 
-pub(super) fn made(set: &Recorded, claim: &str) -> bool {
-    has_one_of(&set.claims, claim)
+pub(super) fn made(set: &Recorded, claim: &ObjectKey) -> bool {
+    has_one_of(&set.claims, &claim.name) && set.object.key().namespace == claim.namespace
 }
 
 fn has_one_of(prefixes: &[String], claim: &str) -> bool {
@@ -72,8 +72,7 @@ impl Objects<'_> {
         let (mut concerned, staying): (Vec<_>, Vec<_>) =
             sets.partition(|set| keys.contains(&set.object.key()));
         let going = concerned.clone();
-        let is_in_use =
-            |key: &ObjectKey| kinds::is_claim(key) && staying.iter().any(|set| made(set, &key.name));
+        let is_in_use = |key: &ObjectKey| kinds::is_claim(key) && staying.iter().any(|set| made(set, key));
         if manner.is_sweep() {
             let in_use = objects.extract_if(.., |object| is_in_use(&object.key()));
             self.journal.tell(Note::Forget(in_use.map(|claim| claim.key()).collect()));
@@ -85,11 +84,17 @@ impl Objects<'_> {
         if concerned.is_empty() {
             return Ok(doomed);
         }
-        let scope = Scope::new("v1", "PersistentVolumeClaim", Some(&self.owner.id.namespace));
+        let namespaces: BTreeSet<_> =
+            concerned.iter().map(|(set, _)| set.object.namespace.as_deref()).collect();
+        let mut claims = Vec::new();
+        for namespace in namespaces {
+            let scope = Scope::new("v1", "PersistentVolumeClaim", namespace);
+            claims.extend(self.cluster.list(&scope, (INSTANCE, &self.owner.id.name)).await?);
+        }
         let mut records = Vec::new();
-        for claim in self.cluster.list(&scope, (INSTANCE, &self.owner.id.name)).await? {
-            let object = ObjectRef::of(&claim);
-            let Some((set, live_set)) = concerned.iter().find(|(set, _)| made(set, &object.name)) else {
+        for claim in claims {
+            let object = ObjectRef::of(&claim).seen_from(&self.owner.id.namespace);
+            let Some((set, live_set)) = concerned.iter().find(|(set, _)| made(set, &object.key())) else {
                 continue;
             };
             let hold = self.owner.hold(&claim);

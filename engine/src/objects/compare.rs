@@ -4,8 +4,8 @@ use phaseline_plans::names::ObjectRef;
 use serde_json::Value;
 
 use super::apply::Prepared;
-use super::{Owner, locate, operated, put, restart, shown};
-use crate::base::cluster::{Cluster, ClusterError};
+use super::{Owner, growth, locate, operated, put, restart, shown, sizes};
+use crate::base::cluster::{Cluster, ClusterError, ClusterErrorKind};
 use crate::base::json::{set, uid};
 
 /// The object as it is now, in whichever version the cluster serves.
@@ -18,6 +18,19 @@ pub async fn read(
         Some(object) => cluster.get(&object).await,
         None => Ok(None),
     }
+}
+
+/// Why the owner's live object cannot get the sizes of this manifest, if that is sure.
+pub async fn obstacle_to_sizes(
+    cluster: &dyn Cluster,
+    owner: &Owner,
+    manifest: Value,
+) -> Option<ClusterError> {
+    let mut manifest = Prepared::new(cluster, owner, manifest, drop).await.ok()?.manifest;
+    let live = cluster.get(&ObjectRef::of(&manifest)).await.ok()?.filter(|live| owner.may_change(live))?;
+    put::respect(owner, &live, &mut manifest);
+    sizes::keep_larger(&mut manifest, &live, false);
+    growth::plan(cluster, &manifest, &live).await.err().filter(|error| error.kind == ClusterErrorKind::Fatal)
 }
 
 /// The one of these manifests that has this hash once it is ready to be sent, in that form.
@@ -46,6 +59,7 @@ pub async fn difference(
     live: Value,
 ) -> Result<Option<[Option<Value>; 2]>, ClusterError> {
     put::respect(owner, &live, &mut manifest);
+    sizes::keep_larger(&mut manifest, &live, false);
     operated::drop_placeholders(&mut manifest);
     operated::keep_replicas(cluster, &mut manifest, &live, false).await?;
     if let Some(hash) = restart::present_hash(&live) {

@@ -15,7 +15,7 @@ use crate::base::json::is_terminating;
 /// Whether the inventory has the object, or a StatefulSet that makes a claim of its name.
 pub fn is_known_to(object: &ObjectRef, inventory: &Inventory) -> bool {
     let key = object.key();
-    let is_made_by_a_set = || inventory.notable().any(|set| claims::made(set, &object.name));
+    let is_made_by_a_set = || inventory.notable().any(|set| claims::made(set, &object.key()));
     inventory.get(&key).is_some() || (kinds::is_claim(&key) && is_made_by_a_set())
 }
 

@@ -90,7 +90,7 @@ impl<'a> Follower<'a> {
 
 /// Resource versions of one kind are integers that rise. For a server whose are not, any other
 /// version is taken as news.
-fn is_newer(a: &Value, b: &Value) -> bool {
+pub(super) fn is_newer(a: &Value, b: &Value) -> bool {
     match (version(a).parse::<u128>(), version(b).parse::<u128>()) {
         (Ok(a), Ok(b)) => a > b,
         _ => version(a) != version(b),

@@ -95,7 +95,7 @@ fn is_all_in_its_manifest(key: &ObjectKey) -> bool {
 }
 
 /// Adds to the server's refusal the fields that it has not named, and what the user can do.
-fn advise(mut error: ClusterError, manifest: &Value, live: &Value) -> ClusterError {
+pub(super) fn advise(mut error: ClusterError, manifest: &Value, live: &Value) -> ClusterError {
     let object = ObjectRef::of(live);
     let fields = fixed_fields_that_differ(manifest, live);
     if !fields.is_empty() {

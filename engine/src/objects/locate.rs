@@ -8,7 +8,7 @@ use super::translate::translate;
 use crate::base::cluster::{Cluster, ClusterError, ClusterErrorKind};
 use crate::base::json::{set, take};
 
-/// Gives a manifest a version that the cluster serves, and the instance's namespace if it takes one.
+/// Gives a manifest a version that the cluster serves, and the instance's namespace unless it keeps its own.
 pub async fn manifest(
     cluster: &dyn Cluster,
     own: &str,
@@ -34,7 +34,13 @@ pub async fn manifest(
         }
     };
     let asked = text(&object, "/metadata/namespace");
-    if !served.namespaced {
+    if written.is_elsewhere.0 {
+        if !served.namespaced {
+            return Err(
+                ClusterError::fatal("its kind has no namespaces, so it must not name one").about(&written)
+            );
+        }
+    } else if !served.namespaced {
         take(&mut object, "/metadata", "namespace");
     } else if asked != own {
         if !asked.is_empty() {
@@ -56,6 +62,19 @@ fn missing_kind(ObjectRef { api_version, kind, .. }: &ObjectRef) -> ClusterError
     }
 }
 
+/// Where an object is that a task names. It may be in any namespace.
+pub async fn subject(
+    cluster: &dyn Cluster,
+    own: &str,
+    object: &ObjectRef,
+) -> Result<ObjectRef, ClusterError> {
+    let (group, version) = object.api_version.split_once('/').unwrap_or(("", &object.api_version));
+    let served =
+        cluster.kind(group, Some(version), &object.kind).await?.ok_or_else(|| missing_kind(object))?;
+    let namespace = served.namespaced.then_some(object.namespace.as_deref().unwrap_or(own));
+    Ok(ObjectRef::new(&object.api_version, &object.kind, namespace, &object.name).seen_from(own))
+}
+
 /// Where the object would be now; `None` if the cluster does not have its kind.
 pub async fn reference(
     cluster: &dyn Cluster,
@@ -63,8 +82,8 @@ pub async fn reference(
     object: &ObjectRef,
 ) -> Result<Option<ObjectRef>, ClusterError> {
     let served = cluster.kind(&object.key().group, None, &object.kind).await?;
-    Ok(served.map(|served| {
-        let namespace = served.namespaced.then_some(own);
-        ObjectRef::new(&served.api_version, &object.kind, namespace, &object.name)
+    Ok(served.map(|served| match served.namespaced {
+        true => object.key().locate(&served.api_version, own),
+        false => ObjectRef::new(&served.api_version, &object.kind, None, &object.name),
     }))
 }

@@ -8,10 +8,14 @@
 //!
 //! None of them goes into any hash or pod template, so writing them restarts nothing.
 
+use std::sync::Arc;
+
 use phaseline_plans::instance::Inventory;
 use phaseline_plans::names::{InstanceId, ObjectKey, text};
+use phaseline_plans::spec::Spec;
 use serde_json::{Value, json};
 
+use super::health::{Health, health, rules};
 use super::kinds;
 use crate::base::json::{annotate, annotation, label, version};
 
@@ -39,6 +43,8 @@ pub struct Owner {
     pub store: Option<String>,
     /// It tells which marks without a UID are this instance's.
     pub inventory: Inventory,
+    /// Its package may have rules for health, which may read its values.
+    pub spec: Option<Arc<Spec>>,
 }
 
 /// What the marks on an object say to an instance.
@@ -76,6 +82,18 @@ fn may_have_been_kept(live: &Value) -> bool {
 }
 
 impl Owner {
+    /// How an object is doing, by the package's own rule if it has one for the kind.
+    pub fn health(&self, object: &Value) -> Health {
+        self.spec
+            .as_ref()
+            .and_then(|spec| rules::health(&self.id, spec, object))
+            .unwrap_or_else(|| health(object))
+    }
+
+    pub fn has_a_health_rule(&self, key: &ObjectKey) -> bool {
+        self.spec.as_ref().is_some_and(|spec| rules::rule(spec, key).is_some())
+    }
+
     pub fn hold(&self, live: &Value) -> Hold {
         if self.applied_hash(live).is_none() {
             return Hold::Unmarked;

@@ -14,14 +14,16 @@ pub mod explain;
 mod follow;
 pub mod generated;
 mod gone;
+mod growth;
 pub mod health;
 mod immutable;
 mod inquiry;
 pub mod kinds;
 mod labels;
-mod locate;
+pub mod locate;
 mod managers;
 mod marks;
+mod observe;
 mod once;
 mod operated;
 mod overwritten;
@@ -33,6 +35,7 @@ mod references;
 mod remove;
 mod restart;
 pub mod shown;
+pub mod sizes;
 mod stuck;
 mod translate;
 pub mod ttl;
@@ -46,14 +49,16 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use phaseline_plans::instance::{Inventory, Note};
+use phaseline_plans::instance::{Basis, Inventory, Note};
 use phaseline_plans::names::{ObjectKey, ObjectRef};
 use phaseline_plans::plan::Place;
 use serde_json::Value;
 
 pub use self::apply::{ApplyOptions, Takeover};
 pub use self::claims::LabelledClaim;
+pub use self::labels::INSTANCE;
 pub use self::marks::{Hold, Owner};
+pub use self::observe::Observer;
 pub use self::once::Repetition;
 pub use self::remove::Manner;
 pub use self::restart::Kin;
@@ -91,6 +96,20 @@ pub struct Author<'a> {
     pub place: Place<'a>,
     /// The name under which objects are entered in the inventory.
     pub name: &'a str,
+    /// A rollback shrinks no claim.
+    pub is_rollback: bool,
+    /// What the task did before this run and round has been reversed since.
+    pub counts_from: (u64, u32),
+    pub source: ManifestSource<'a>,
+}
+
+/// Where an author's manifests come from, beside its revision and its run's values.
+#[derive(Clone, Copy)]
+pub enum ManifestSource<'a> {
+    /// Templates, which have read these variables if any.
+    Templates(Option<&'a Arc<Basis>>),
+    /// An embedder's code, so the inventory must keep each manifest.
+    Code,
 }
 
 /// Where the inventory is kept, and where progress is shown.
@@ -166,6 +185,10 @@ impl Objects<'_> {
     /// An object in the owner's namespace.
     pub fn in_namespace(&self, api_version: &str, kind: &str, name: &str) -> ObjectRef {
         ObjectRef::new(api_version, kind, Some(&self.owner.id.namespace), name)
+    }
+
+    pub fn job(&self, key: &ObjectKey) -> ObjectRef {
+        key.locate("batch/v1", &self.owner.id.namespace)
     }
 
     pub fn warn(&self, warning: String) {

@@ -49,8 +49,9 @@ impl Objects<'_> {
             return true;
         }
         let has_failed = matches!(health(live), Health::Failed(_));
+        let is_reversed = made_in.unwrap_or_default() < self.author.counts_from;
         match repetition {
-            _ if has_failed => false,
+            _ if has_failed || is_reversed => false,
             Repetition::EveryRun => made_in.is_some_and(|(run, _)| run == self.author.run),
             Repetition::Once => true,
             Repetition::EveryRound => false,

@@ -72,7 +72,13 @@ pub fn clear_dropped_account(manifest: &mut Value, live: &Value) {
 /// The object that a manifest scales, if it is a HorizontalPodAutoscaler.
 pub fn target(autoscaler: &Value) -> Option<ObjectKey> {
     let target = &autoscaler["spec"]["scaleTargetRef"];
-    let key = || ObjectKey::new(text(target, "/apiVersion"), text(target, "/kind"), text(target, "/name"));
+    let key = || {
+        ObjectKey::of(autoscaler).neighbour(
+            text(target, "/apiVersion"),
+            text(target, "/kind"),
+            text(target, "/name"),
+        )
+    };
     (autoscaler["kind"] == "HorizontalPodAutoscaler").then(key)
 }
 

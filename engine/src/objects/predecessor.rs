@@ -47,6 +47,7 @@ pub async fn find(
         operator: String::new(),
         store: None,
         inventory: Default::default(),
+        spec: None,
     };
     let mut found = Predecessor::default();
     let mut objects = Vec::new();

@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::apply::Prepared;
 use super::health::custom::has_status;
 use super::{
-    ApplyOptions, Awaited, Hold, Objects, Owner, Repetition, Takeover, despite_conflicts, edits, immutable,
-    kinds, labels, marks, operated, overwritten, restart, ttl,
+    ApplyOptions, Awaited, Hold, Objects, Owner, Repetition, Takeover, despite_conflicts, edits, growth,
+    immutable, kinds, labels, marks, operated, overwritten, restart, sizes, ttl,
 };
 use crate::base::cluster::{ClusterError, Scope};
 use crate::base::json::{annotate, annotation, contains, is_terminating, set, take, uid};
@@ -76,7 +76,7 @@ impl Put<'_> {
 
     async fn attempt(&self, seen: Option<Value>, look: bool) -> Result<Written, ClusterError> {
         let objects = self.objects;
-        let live = match seen {
+        let live = match Box::pin(objects.finish_replacement(&self.object.key())).await?.or(seen) {
             None if look => objects.cluster.get(self.object).await?,
             seen => seen,
         };
@@ -113,6 +113,15 @@ impl Put<'_> {
     }
 
     async fn change(&self, before: &Value) -> Result<Written, ClusterError> {
+        let mut grown = None;
+        if !sizes::resizes(&self.prepared.manifest, before).is_empty() {
+            let manifest = self.manifest_for(Some(before)).await?;
+            if let Some(growth) = growth::plan(self.objects.cluster, &manifest, before).await? {
+                // This future is large, and without the box every write would carry room for it.
+                grown = Some(Box::pin(self.objects.grow(growth, before)).await?);
+            }
+        }
+        let before = grown.as_ref().unwrap_or(before);
         match self.write(Some(before)).await {
             Ok(live) => {
                 let has_changed = |at| live.pointer(at) != before.pointer(at);
@@ -210,6 +219,7 @@ impl Put<'_> {
         let mut manifest = self.prepared.manifest.clone();
         operated::drop_placeholders(&mut manifest);
         if let Some(live) = live {
+            sizes::keep_larger(&mut manifest, live, objects.author.is_rollback);
             let comes_with_autoscaler = self.prepared.comes_with_autoscaler;
             operated::keep_replicas(objects.cluster, &mut manifest, live, comes_with_autoscaler).await?;
         }

@@ -12,7 +12,8 @@ const REFERENCES: &str = "/metadata/ownerReferences";
 
 pub fn must_outlive(object: &Value) -> bool {
     let at = ObjectRef::of(object);
-    at.namespace.is_none() || kinds::holds_data(&at.key()) || marks::is_kept(object)
+    // Kubernetes takes an owner in another namespace to be gone.
+    at.namespace.is_none() || at.is_elsewhere.0 || kinds::holds_data(&at.key()) || marks::is_kept(object)
 }
 
 /// Whether it names an owner that is not an instance.

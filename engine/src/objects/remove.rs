@@ -120,6 +120,8 @@ impl Objects<'_> {
     }
 
     async fn remove_one(&self, object: &ObjectRef, manner: Manner) -> Result<Fate, ClusterError> {
+        // The pods of a StatefulSet that is being replaced have no owner, and would be left behind.
+        Box::pin(self.finish_replacement(&object.key())).await?;
         let Some(object) = locate::reference(self.cluster, &self.owner.id.namespace, object).await? else {
             return Ok(Fate::Absent);
         };

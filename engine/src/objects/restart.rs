@@ -33,14 +33,15 @@ const SKIP: &str = "kudo.dev/skip-hash-calculation";
 
 /// What the pods of a rolling workload read.
 pub fn consumed(workload: &Value) -> Vec<ObjectKey> {
-    if !kinds::rolls(&ObjectKey::of(workload)) {
+    let own = ObjectKey::of(workload);
+    if !kinds::rolls(&own) {
         return Vec::new();
     }
     let pod = &workload["spec"]["template"]["spec"];
     let mut keys = BTreeSet::new();
     let mut look = |holder: &Value, config_map: &str, secret: &str| {
         for (kind, name) in [("ConfigMap", text(holder, config_map)), ("Secret", text(holder, secret))] {
-            keys.extend((!name.is_empty()).then(|| ObjectKey::new("v1", kind, name)));
+            keys.extend((!name.is_empty()).then(|| own.neighbour("v1", kind, name)));
         }
     };
     for volume in items(pod, "/volumes") {
@@ -154,7 +155,7 @@ impl Objects<'_> {
     /// adoption has entered the object in any inventory. Another's may be one that we are not allowed to read.
     async fn read_source(&self, key: &ObjectKey) -> Result<Source, ClusterError> {
         let is_recorded = |kin: Kin| kin.inventories.iter().any(|inventory| inventory.get(key).is_some());
-        let live = match self.cluster.get(&self.in_namespace("v1", &key.kind, &key.name)).await {
+        let live = match self.cluster.get(&key.locate("v1", &self.owner.id.namespace)).await {
             Err(error) if error.kind == ClusterErrorKind::MayClear => {
                 return if is_recorded(self.journal.kin().await?) {
                     Err(error)

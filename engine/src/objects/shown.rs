@@ -1,6 +1,6 @@
 //! Objects as they are shown in a diff: without bookkeeping, and without what a Secret holds.
 
-use phaseline_plans::names::{ObjectKey, text};
+use phaseline_plans::names::{HOME_ANNOTATION, ObjectKey, text};
 use serde_json::Value;
 
 use super::{kinds, labels, marks, once, operated, overwritten, restart, ttl};
@@ -38,6 +38,7 @@ pub fn pair(mut pair: [Option<Value>; 2]) -> [Option<Value>; 2] {
 }
 
 fn drop_bookkeeping(object: &mut Value) {
+    take(object, "/metadata/annotations", HOME_ANNOTATION);
     // kubectl's annotation holds the whole object once more, a Secret's data included.
     const OTHERS: [&str; 8] = [
         once::RUN,

@@ -1,4 +1,4 @@
-//! Judges an object that we have written. Its [`health`] alone is not enough, because a status may be
+//! Judges an object that we have written. Its health alone is not enough, because a status may be
 //! missing, or may be from before the write.
 
 use std::time::Duration;
@@ -6,8 +6,8 @@ use std::time::Duration;
 use phaseline_plans::names::{ObjectKey, items, text};
 use serde_json::Value;
 
-use super::health::{Health, custom, health};
-use super::{Awaited, kinds};
+use super::health::{Health, custom};
+use super::{Awaited, Owner, kinds};
 use crate::base::json::{condition, label, number};
 use crate::base::pods::{self, CRASH_LOOP};
 
@@ -31,9 +31,9 @@ pub enum Verdict {
 }
 
 /// `live` is the object as it is now, after a wait of `elapsed`.
-pub fn judge(awaited: &Awaited, live: &Value, elapsed: Duration) -> Verdict {
-    let health = health(live);
-    if let Some(until) = time_to_outdate(awaited, live, &health).filter(|until| elapsed < *until) {
+pub fn judge(owner: &Owner, awaited: &Awaited, live: &Value, elapsed: Duration) -> Verdict {
+    let health = owner.health(live);
+    if let Some(until) = time_to_outdate(owner, awaited, live, &health).filter(|until| elapsed < *until) {
         let why = match health {
             Health::Failed(why) => format!("it gets time to recover from an earlier failure: {why}"),
             _ => "its status may be from before this change".into(),
@@ -53,7 +53,7 @@ pub fn judge(awaited: &Awaited, live: &Value, elapsed: Duration) -> Verdict {
 }
 
 /// If the verdict in the object's status was there before our write, how long it is not believed.
-fn time_to_outdate(awaited: &Awaited, live: &Value, health: &Health) -> Option<Duration> {
+fn time_to_outdate(owner: &Owner, awaited: &Awaited, live: &Value, health: &Health) -> Option<Duration> {
     let key = ObjectKey::of(live);
     let is_as_before = |kind| condition(live, kind) == condition(&awaited.live, kind);
     match health {
@@ -74,7 +74,9 @@ fn time_to_outdate(awaited: &Awaited, live: &Value, health: &Health) -> Option<D
         _ if !awaited.has_new_spec || live["status"] != awaited.live["status"] => None,
         Health::Failed(_) if kinds::is_definition(&key) => Some(TIME_TO_REVISE),
         Health::Healthy if key.kind == "APIService" => Some(TIME_TO_REVISE),
-        _ => (kinds::is_custom(&key) && custom::has_an_undated_verdict(live)).then_some(TIME_TO_REVISE),
+        _ if !kinds::is_custom(&key) => None,
+        _ if owner.has_a_health_rule(&key) => custom::is_undated(live).then_some(TIME_TO_REVISE),
+        _ => custom::has_an_undated_verdict(live).then_some(TIME_TO_REVISE),
     }
 }
 

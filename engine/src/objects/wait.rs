@@ -50,7 +50,8 @@ impl Objects<'_> {
         let held_jobs: Vec<_> =
             objects.iter().filter(|it| ttl::is_held(&it.live)).map(|it| it.live.clone()).collect();
         objects.retain(|awaited| {
-            let seems_healthy = matches!(judge(awaited, &awaited.live, Duration::ZERO), Verdict::Healthy);
+            let seems_healthy =
+                matches!(judge(&self.owner, awaited, &awaited.live, Duration::ZERO), Verdict::Healthy);
             !seems_healthy || partition::has_one(&awaited.live)
         });
         // The controller that is to write a status may be among the others, and must be up first.
@@ -97,7 +98,7 @@ impl<'a> Wait<'a> {
         let follower = Follower::new(objects, awaited.live.clone());
         let pod_feed = kinds::pod_template(&follower.object.key()).map(|_| {
             let instance = label(&awaited.live, labels::INSTANCE).unwrap_or(&objects.owner.id.name);
-            let pods = Scope::new("v1", "Pod", Some(&objects.owner.id.namespace));
+            let pods = Scope::new("v1", "Pod", follower.object.namespace.as_deref());
             objects.watches.follow(pods, Topic::Instance(instance.to_owned()))
         });
         let inquiry = Inquiry::default();
@@ -160,7 +161,7 @@ impl<'a> Wait<'a> {
 
     async fn verdict(&mut self) -> Verdict {
         let live = &self.follower.live;
-        let verdict = judge(&self.awaited, live, self.started_at.elapsed());
+        let verdict = judge(&self.objects.owner, &self.awaited, live, self.started_at.elapsed());
         if matches!(verdict, Verdict::Healthy | Verdict::Excused(_)) && partition::has_one(live) {
             let pods = explain::pods_of(self.objects.cluster, live).await;
             if let Some(why) = partition::shortfall(live, &pods) {

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::StreamExt;
+use phaseline_plans::names::ObjectRef;
 use serde_json::Value;
 
 use super::labels::INSTANCE;
@@ -17,7 +18,14 @@ use crate::base::sync::{Spawner, lock};
 /// A watch that nobody has needed for this long is closed.
 const LINGER: Duration = Duration::from_secs(30);
 
-type Caches = Arc<Mutex<BTreeMap<Scope, Arc<Mutex<Cache>>>>>;
+type Caches = Arc<Mutex<BTreeMap<Source, Arc<Mutex<Cache>>>>>;
+
+/// What one watch shows.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Source {
+    Labelled(Scope),
+    One(ObjectRef),
+}
 
 pub struct Watches {
     cluster: Arc<dyn Cluster>,
@@ -60,13 +68,22 @@ impl Watches {
     }
 
     pub fn follow(&self, scope: Scope, topic: Topic) -> Feed {
+        self.subscribe(Source::Labelled(scope), topic)
+    }
+
+    /// An object without our label needs a watch of its own.
+    pub fn follow_unlabelled(&self, object: &ObjectRef) -> Feed {
+        self.subscribe(Source::One(object.clone()), Topic::Name(object.name.clone()))
+    }
+
+    fn subscribe(&self, source: Source, topic: Topic) -> Feed {
         let mut caches = lock(&self.caches);
-        let cache = caches.entry(scope).or_insert_with_key(|scope| {
+        let cache = caches.entry(source).or_insert_with_key(|source| {
             let cache = Arc::default();
             self.spawner.spawn(pump(
                 self.caches.clone(),
                 self.cluster.clone(),
-                scope.clone(),
+                source.clone(),
                 Arc::clone(&cache),
             ));
             cache
@@ -78,8 +95,12 @@ impl Watches {
     }
 }
 
-async fn pump(caches: Caches, cluster: Arc<dyn Cluster>, scope: Scope, cache: Arc<Mutex<Cache>>) {
-    let mut events = cluster.watch(&scope).chain(futures::stream::pending());
+async fn pump(caches: Caches, cluster: Arc<dyn Cluster>, source: Source, cache: Arc<Mutex<Cache>>) {
+    let events = match &source {
+        Source::Labelled(scope) => cluster.watch(scope),
+        Source::One(object) => cluster.watch_object(object),
+    };
+    let mut events = events.chain(futures::stream::pending());
     let mut checks = tokio::time::interval_at(tokio::time::Instant::now() + LINGER, LINGER);
     loop {
         tokio::select! {
@@ -88,7 +109,7 @@ async fn pump(caches: Caches, cluster: Arc<dyn Cluster>, scope: Scope, cache: Ar
                 let mut caches = lock(&caches);
                 let mut cache = lock(&cache);
                 if !std::mem::take(&mut cache.was_used) && cache.topics.is_empty() {
-                    caches.remove(&scope);
+                    caches.remove(&source);
                     return;
                 }
             }

@@ -10,7 +10,7 @@ use futures::future::join_all;
 use phaseline_plans::instance::{Delta, Instance, Life, admit};
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::plan::SlotIx;
-use phaseline_plans::run::{Effect, Event, Report, RunState};
+use phaseline_plans::run::{Effect, Event, Report};
 use phaseline_store::StoreError;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
@@ -51,6 +51,7 @@ pub(super) fn spawn(scheduler: &Arc<Scheduler>, id: &InstanceId) -> Address {
         instance: None,
         driving: false,
         catching_up: true,
+        acting_for: 0,
         attempts: BTreeMap::new(),
         alarms: BTreeMap::new(),
         alarms_set: 0,
@@ -73,6 +74,8 @@ struct Actor {
     driving: bool,
     /// The effects are to be derived from the state, rather than taken from the last events.
     catching_up: bool,
+    /// The run that the attempts are of.
+    acting_for: u64,
     attempts: BTreeMap<SlotIx, Attempt>,
     alarms: BTreeMap<(Instant, u64), Event>,
     alarms_set: u64,
@@ -137,11 +140,8 @@ impl Actor {
     }
 
     fn is_idle(&self) -> bool {
-        let stopping = |instance: &Instance| {
-            instance
-                .current()
-                .is_some_and(|record| matches!(record.run.header().state, RunState::Stopping(_)))
-        };
+        let stopping =
+            |instance: &Instance| instance.current().is_some_and(|record| record.run.is_winding_down());
         !self
             .instance
             .as_ref()
@@ -218,7 +218,7 @@ impl Actor {
                 self.instance.as_ref().and_then(Instance::current).map(|record| record.run.effects());
             let running = effects.into_iter().flatten().find_map(|effect| match effect {
                 Effect::Run(ticket) => Some(ticket),
-                Effect::Stop { .. } | Effect::Alarm { .. } => None,
+                Effect::Suspend(_) | Effect::Stop { .. } | Effect::Alarm { .. } => None,
             });
             let ticket = running.ok_or_else(|| StoreError::TooLarge(cause.clone()))?;
             self.apply(
@@ -266,7 +266,7 @@ impl Actor {
                 None
             }
             Message::Note(ticket, note, reply) => {
-                if !self.instance.as_mut()?.note(ticket, note, delta) {
+                if !self.instance.as_mut()?.note(ticket, note, self.scheduler.now(), delta) {
                     return None;
                 }
                 let reply = reply?;
@@ -331,13 +331,23 @@ impl Actor {
             self.alarms.clear();
             return;
         };
-        if std::mem::take(&mut self.catching_up) {
+        // What was asked of a run while it was parked has not been done.
+        let was_parked = std::mem::replace(&mut self.acting_for, record.run.id()) > record.run.id();
+        if std::mem::take(&mut self.catching_up) || was_parked {
             self.alarms.clear();
             effects = record.run.effects();
+            if self.scheduler.settings.previews {
+                // Nobody answers a dry run, so it takes each signal to come.
+                for (ticket, _) in record.run.questions() {
+                    _ = self.address.mailbox.send(Message::Event(Event::Task(ticket, Report::Woken)));
+                }
+            }
         }
+        // A cancel is not over until `finally` has run.
+        let may_start_tasks = self.driving || record.run.is_winding_down();
         let context = |ticket, writes| {
             TaskContext::new(
-                Assignment { instance: instance.clone(), record: record.clone(), ticket },
+                Assignment::new(instance, record, ticket),
                 self.scheduler.toolbox.clone(),
                 self.shared.clone(),
                 ActorLine::new(self.address.clone(), self.lane.clone(), ticket),
@@ -348,9 +358,15 @@ impl Actor {
         // Later messages of the same batch may have overtaken an effect, so each is checked.
         for effect in effects {
             match effect {
+                Effect::Suspend(ticket) => {
+                    if self.attempts.get(&ticket.slot).is_some_and(|attempt| attempt.ticket == ticket) {
+                        self.attempts.remove(&ticket.slot);
+                    }
+                }
+                Effect::Stop { ticket, .. } if ticket.run != record.run.id() => {}
                 Effect::Run(ticket) | Effect::Stop { ticket, .. }
                     if self.attempts.get(&ticket.slot).is_some_and(|a| a.ticket == ticket) => {}
-                Effect::Run(ticket) if self.driving && record.run.is_running(ticket) => {
+                Effect::Run(ticket) if may_start_tasks && record.run.is_running(ticket) => {
                     self.attempts.insert(ticket.slot, Attempt::run(|writes| context(ticket, writes)));
                 }
                 Effect::Stop { ticket, patience } => {
@@ -360,7 +376,7 @@ impl Actor {
                         Attempt::stop(|writes| context(ticket, writes), earlier, patience),
                     );
                 }
-                Effect::Alarm { at, within, event } if self.driving => {
+                Effect::Alarm { at, within, event } if may_start_tasks => {
                     let delay = at.since(self.scheduler.now()).min(within);
                     self.alarms_set += 1;
                     self.alarms

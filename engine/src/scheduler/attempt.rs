@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use phaseline_plans::backoff::Backoff;
-use phaseline_plans::run::retry::Failure;
+use phaseline_plans::run::retry::{Class, Failure};
 use phaseline_plans::run::{Report, Ticket};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
@@ -39,18 +39,28 @@ impl Attempt {
             }
             let work = async {
                 kinds::set_up(&context).await?;
-                kinds::dispatch(&context, Method::Run).await
+                kinds::dispatch(&context, Method::Run).await?;
+                context.completion()
             };
             let start = tokio::time::Instant::now();
+            let unless_ended = context.abandoned.clone().drop_guard();
             let outcome = guarded(work).await;
+            unless_ended.disarm();
             let is_fresh = start.elapsed() > LONG_ATTEMPT;
             // When one write fails, others may be on their way, and nothing later may overtake them.
             writes.close();
             writes.wait().await;
             context.supervisor.report(match outcome {
-                Ok(()) => Report::Done,
-                Err(error) if context.toolbox.previews => Report::Failed(TaskError::fatal(error).failure),
-                Err(error) => Report::Failed(Failure { is_fresh, ..error.failure }),
+                Ok(completion) => completion,
+                Err(TaskError { failure, .. }) => {
+                    let class = if context.is_dry_run() { Class::Fatal } else { failure.class };
+                    Report::Failed(Failure {
+                        is_fresh,
+                        class,
+                        cause: context.hide_secrets(failure.cause),
+                        ..failure
+                    })
+                }
             });
         })
     }
@@ -108,7 +118,10 @@ async fn clean_up(context: &TaskContext) {
                 let pause = Backoff::default().pause(attempt, context.assignment.instance.head.jitter_seed());
                 sleep(pause.max(error.failure.retry_after.unwrap_or_default())).await;
             }
-            Err(error) => return tracing::warn!(%error, "could not clean up after the task"),
+            Err(error) => {
+                let error = context.hide_secrets(error.to_string());
+                return tracing::warn!(%error, "could not clean up after the task");
+            }
             Ok(()) => return,
         }
     }
@@ -116,7 +129,7 @@ async fn clean_up(context: &TaskContext) {
 
 /// A panic fails its own task and nothing else. Its message may hold anything, so it stays out of
 /// the status; the panic hook has it.
-async fn guarded(work: impl Future<Output = Result<(), TaskError>>) -> Result<(), TaskError> {
+async fn guarded<T>(work: impl Future<Output = Result<T, TaskError>>) -> Result<T, TaskError> {
     AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|_| Err(TaskError::fatal("the task panicked")))
 }
 

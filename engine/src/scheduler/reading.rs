@@ -1,14 +1,16 @@
 //! Reads instances as they were last committed, without waiting for their actors.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use phaseline_plans::instance::{Instance, Life, Refusal};
 use phaseline_plans::names::InstanceId;
-use phaseline_store::format::HistoryRow;
+use phaseline_plans::spec::Spec;
+use phaseline_store::format::{HistoryRow, RevisionRow};
 use phaseline_store::{StoreError, Table};
 
 use super::Scheduler;
-use crate::base::error::{Error, refused};
+use crate::base::error::{self, Error, RefusalKind, refused};
 
 impl Scheduler {
     pub async fn snapshot(&self, id: &InstanceId) -> Result<Option<Instance>, StoreError> {
@@ -56,6 +58,33 @@ impl Scheduler {
         // A run that was archived after the instance was read is in both, and the archive's is the later.
         let rows = recent.map(|record| HistoryRow::of(id, record)).chain(self.repository.history(id).await?);
         Ok(rows.map(|row| (row.id, row)).collect::<BTreeMap<_, _>>().into_values().collect())
+    }
+
+    /// The earlier revisions that are listed, oldest first. The store may be ahead of `instance`, and then has
+    /// its desired revision among the earlier ones.
+    pub async fn listed_revisions(&self, instance: &Instance) -> Result<Vec<RevisionRow>, StoreError> {
+        let mut rows = self.repository.earlier_revisions(&instance.head.id).await?;
+        rows.retain(|row| row.number < instance.head.revision.number && instance.lists_revision(row.number));
+        Ok(rows)
+    }
+
+    /// The packages and values of the desired revision or of a listed one.
+    pub async fn revision(&self, instance: &Instance, number: u64) -> Result<Arc<Spec>, Error> {
+        let head = &instance.head;
+        if number == head.revision.number {
+            return Ok(head.spec().clone());
+        }
+        let rows = self.listed_revisions(instance).await?;
+        let numbers = rows.iter().map(|row| row.number).chain([head.revision.number]);
+        let kept: Vec<_> = numbers.map(|number| number.to_string()).collect();
+        match rows.into_iter().find(|row| row.number == number) {
+            Some(row) => Ok(self.repository.spec_of(row).await?),
+            None => {
+                let message =
+                    format!("instance {} has no revision {number}; it has {}", head.id.name, kept.join(", "));
+                Err(error::Refusal::new(RefusalKind::NoRevision, message).into())
+            }
+        }
     }
 
     /// The instances of one namespace or of all, in order.

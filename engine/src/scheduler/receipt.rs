@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use phaseline_plans::instance::{Instance, Life};
+use phaseline_plans::instance::{Instance, Life, Shortfall};
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::spec::Spec;
 
@@ -125,6 +125,10 @@ fn outcome_of_convergence(instance: &Instance, wanted: &Spec) -> Option<Result<C
     let head = &instance.head;
     if head.life != Life::Installed {
         return Some(Err(Error::Unknown));
+    }
+    if let Some(left) = head.has_left(wanted) {
+        let cancelled = || Shortfall { plan: wanted.operator().upgrade_plan().to_owned(), cause: None };
+        return Some(Err(Error::of_shortfall(left.failure.clone().unwrap_or_else(cancelled))));
     }
     if head.destination().tree != wanted.tree {
         return Some(Err(Error::Cancelled { plan: wanted.operator().upgrade_plan().to_owned() }));

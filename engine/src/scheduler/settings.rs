@@ -28,7 +28,7 @@ pub(crate) struct Settings {
     pub max_tasks_per_instance: usize,
     pub history_limit: usize,
     pub pipe_image: String,
-    /// The engine is a copy that waits for nothing, retries nothing and runs no custom task.
+    /// The engine is a copy that waits for nothing, retries nothing and only previews its tasks.
     pub previews: bool,
 }
 
@@ -62,6 +62,7 @@ impl Settings {
             store_location: self.store_location.clone(),
             pipe_image: self.pipe_image.clone(),
             crashes: tokio::sync::broadcast::Sender::new(crate::base::logs::BACKLOG),
+            clock: self.clock.clone(),
             previews: self.previews,
         }
     }

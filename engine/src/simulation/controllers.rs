@@ -8,8 +8,11 @@ use serde_json::{Value, json};
 use super::script::{Fate, Outcome};
 use super::world::{Key, World, key, key_of};
 use crate::base::cluster::Scope;
-use crate::base::json::{is_terminating, label, name, number, set, uid};
+use crate::base::json::{is_terminating, label, name, number, set, take, uid};
 use crate::base::pods::{self, REVISION, TEMPLATE_HASH, is_ready};
+
+/// The storage class of a claim that names none. It allows expansion, and is in no list.
+pub(super) const DEFAULT_CLASS: &str = "simulated";
 
 fn beside(object: &Value, api_version: &str, kind: &str, name: &str) -> ObjectRef {
     ObjectRef::new(api_version, kind, Some(text(object, "/metadata/namespace")), name)
@@ -17,6 +20,11 @@ fn beside(object: &Value, api_version: &str, kind: &str, name: &str) -> ObjectRe
 
 fn condition(kind: &str, holds: bool) -> Value {
     json!([{"type": kind, "status": if holds { "True" } else { "False" }}])
+}
+
+/// Every claim has its volume at once, and at the size that it asks for.
+fn bound(claim: &Value) -> Value {
+    json!({"phase": "Bound", "capacity": claim["spec"]["resources"]["requests"]})
 }
 
 fn revision(workload: &Value) -> String {
@@ -44,6 +52,7 @@ impl World {
             ("batch", "Job") => self.run_job(&object),
             ("apiextensions.k8s.io", _) => json!({"conditions": condition("Established", true)}),
             ("", "Namespace") => json!({"phase": "Active"}),
+            ("", "PersistentVolumeClaim") => bound(&object),
             ("", "Service") if object["spec"]["type"] == "LoadBalancer" => {
                 json!({"loadBalancer": {"ingress": [{"hostname": "simulated.invalid"}]}})
             }
@@ -78,6 +87,14 @@ impl World {
         };
         for key in going.iter() {
             self.remove(key);
+        }
+    }
+
+    /// Takes a workload's name off its pods, so that they outlast it and its successor can adopt them.
+    pub(super) fn orphan_pods(&mut self, workload: &Value) {
+        for mut pod in self.pods_of(workload) {
+            take(&mut pod, "/metadata", "ownerReferences");
+            self.store(pod);
         }
     }
 
@@ -135,11 +152,15 @@ impl World {
     /// The workload's pod of that name, made now if it is missing.
     fn pod(&mut self, workload: &Value, suffix: &str) -> Value {
         let at = beside(workload, "v1", "Pod", &format!("{}-{suffix}", name(workload)));
-        if let Some(pod) = self.get(&key(&at)) {
-            return pod.clone();
-        }
         let template = &workload["spec"]["template"];
         let owner = json!({"apiVersion": workload["apiVersion"], "kind": workload["kind"], "name": name(workload), "uid": uid(workload)});
+        if let Some(mut pod) = self.get(&key(&at)).cloned() {
+            if items(&pod, "/metadata/ownerReferences").is_empty() {
+                set(&mut pod, "/metadata", "ownerReferences", json!([owner]));
+                return self.store(pod);
+            }
+            return pod;
+        }
         let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "spec": template["spec"], "metadata": {
             "name": at.name, "namespace": at.namespace, "ownerReferences": [owner],
             "labels": template["metadata"]["labels"], "annotations": template["metadata"]["annotations"].as_object().cloned().unwrap_or_default(),
@@ -186,8 +207,16 @@ impl World {
 
     /// Starts pods from the first and replaces them from the last, each only when all others are ready.
     fn roll_in_order(&mut self, workload: &Value) -> Value {
+        let replicas = number(workload, "/spec/replicas").unwrap_or(1);
+        // The pods that an earlier StatefulSet of its name has left are adopted all at once.
+        for ordinal in 0..replicas {
+            let at = beside(workload, "v1", "Pod", &format!("{}-{ordinal}", name(workload)));
+            if self.get(&key(&at)).is_some() {
+                self.pod(workload, &ordinal.to_string());
+            }
+        }
         let mut wanted = Vec::new();
-        for ordinal in 0..number(workload, "/spec/replicas").unwrap_or(1) {
+        for ordinal in 0..replicas {
             self.make_claims(workload, ordinal);
             wanted.push(self.pod(workload, &ordinal.to_string()));
             if workload["spec"]["podManagementPolicy"] != "Parallel" && !wanted.last().is_some_and(is_ready) {
@@ -231,7 +260,12 @@ impl World {
                     let owner = json!({"kind": "StatefulSet", "name": name(workload), "uid": workload["metadata"]["uid"]});
                     metadata["ownerReferences"] = json!([owner]);
                 }
-                self.store(json!({"apiVersion": "v1", "kind": at.kind, "metadata": metadata, "spec": template["spec"]}));
+                let mut claim = json!({"apiVersion": "v1", "kind": at.kind, "metadata": metadata, "spec": template["spec"]});
+                if claim["spec"]["storageClassName"].is_null() {
+                    set(&mut claim, "/spec", "storageClassName", DEFAULT_CLASS);
+                }
+                claim["status"] = bound(&claim);
+                self.store(claim);
             }
         }
     }

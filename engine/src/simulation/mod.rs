@@ -2,12 +2,14 @@
 //!
 //! It serves the kinds of Kubernetes 1.34 and those of the CRDs applied to it, runs a simple
 //! controller for each workload, and pretends to start pods. It has no schemas, so it accepts
-//! fields that a real server would drop or refuse, and every namespace exists.
+//! fields that a real server would drop or refuse, and every namespace exists. A command
+//! succeeds with no output and a Service answers `{}`, unless a [`Script`] says otherwise.
 
 mod controllers;
 mod kinds;
 mod script;
 mod validate;
+mod workloads;
 mod world;
 
 use std::sync::{Arc, Mutex};
@@ -23,9 +25,10 @@ use self::script::ApiVerb;
 pub use self::script::Script;
 use self::world::World;
 use crate::base::cluster::{
-    Applied, Cluster, ClusterError, ClusterErrorKind, LogPart, Scope, Served, WatchEvent,
+    Applied, Cluster, ClusterError, ClusterErrorKind, Command, Eviction, Executed, HttpRequest, HttpResponse,
+    LogPart, Scope, Served, WatchEvent,
 };
-use crate::base::json::{label, uid};
+use crate::base::json::{label, uid, version};
 use crate::base::pods;
 use crate::base::sync::lock;
 
@@ -140,7 +143,11 @@ impl Cluster for SimulatedCluster {
     }
 
     async fn get(&self, object: &ObjectRef) -> Result<Option<Value>, ClusterError> {
-        self.call(ApiVerb::Get, subject(object), |world| Ok(world.get(&world::key(object)).cloned())).await
+        let live = self
+            .call(ApiVerb::Get, subject(object), |world| Ok(world.get(&world::key(object)).cloned()))
+            .await?;
+        let is_default_class = subject(object) == ("StorageClass", controllers::DEFAULT_CLASS);
+        Ok(live.or_else(|| is_default_class.then(|| json!({"allowVolumeExpansion": true}))))
     }
 
     async fn list(&self, scope: &Scope, (key, value): (&str, &str)) -> Result<Vec<Value>, ClusterError> {
@@ -188,6 +195,50 @@ impl Cluster for SimulatedCluster {
 
     async fn delete(&self, object: &ObjectRef, uid: &str, version: Option<&str>) -> Result<(), ClusterError> {
         self.call(ApiVerb::Delete, subject(object), |world| world.delete(object, uid, version)).await
+    }
+
+    async fn delete_alone(
+        &self,
+        object: &ObjectRef,
+        its_uid: &str,
+        its_version: &str,
+    ) -> Result<(), ClusterError> {
+        let delete = |world: &mut World| {
+            let live = world
+                .get(&world::key(object))
+                .filter(|live| uid(live) == its_uid && version(live) == its_version);
+            if let Some(live) = live.cloned() {
+                world.orphan_pods(&live);
+            }
+            world.delete(object, its_uid, Some(its_version))
+        };
+        self.call(ApiVerb::Delete, subject(object), delete).await
+    }
+
+    async fn exec(&self, pod: &ObjectRef, command: &Command) -> Result<Executed, ClusterError> {
+        let (executed, delay) =
+            self.call(ApiVerb::Exec, subject(pod), |world| world.exec(pod, command)).await?;
+        tokio::time::sleep(delay).await;
+        Ok(executed)
+    }
+
+    async fn call_service(
+        &self,
+        service: &ObjectRef,
+        request: &HttpRequest,
+    ) -> Result<HttpResponse, ClusterError> {
+        let (response, delay) =
+            self.call(ApiVerb::Http, subject(service), |world| world.call_service(service, request)).await?;
+        tokio::time::sleep(delay).await;
+        Ok(response)
+    }
+
+    async fn evict(&self, pod: &ObjectRef, uid: &str) -> Result<Eviction, ClusterError> {
+        self.call(ApiVerb::Evict, subject(pod), |world| world.evict(pod, uid)).await
+    }
+
+    fn watch_object(&self, object: &ObjectRef) -> BoxStream<'static, WatchEvent> {
+        lock(&self.0.world).watch_object(object).boxed()
     }
 
     fn watch(&self, scope: &Scope) -> BoxStream<'static, WatchEvent> {

@@ -8,7 +8,7 @@ use phaseline_plans::yaml;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
-use crate::base::cluster::{ClusterError, ClusterErrorKind};
+use crate::base::cluster::{ClusterError, ClusterErrorKind, Executed, HttpResponse};
 use crate::base::json;
 
 const POD_START: Duration = Duration::from_millis(500);
@@ -25,6 +25,10 @@ const POD_START: Duration = Duration::from_millis(500);
 /// pods:
 ///   - {image: 'shop:typo', outcome: never-ready}
 ///   - {delay: 2s}
+/// commands:
+///   - {pod: db-0, command: snapshot, stdout: snap-1}
+/// http:
+///   - {service: db, path: /status, status: 503, times: 1}
 /// ")?;
 /// # Ok(())
 /// # }
@@ -34,6 +38,8 @@ const POD_START: Duration = Duration::from_millis(500);
 pub struct Script {
     requests: Vec<Fault>,
     pods: Vec<PodRule>,
+    commands: Vec<CommandRule>,
+    http: Vec<HttpRule>,
     /// Custom kinds that should get a status from a controller, which the simulated cluster does not have.
     pub(super) awaited: Vec<String>,
 }
@@ -46,6 +52,8 @@ pub(super) enum ApiVerb {
     Patch,
     Delete,
     Exec,
+    Http,
+    Evict,
     /// Reading Events or a log.
     Diagnose,
 }
@@ -90,6 +98,38 @@ struct PodRule {
     message: String,
 }
 
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct CommandRule {
+    /// The start of the pod's name.
+    pod: String,
+    /// Any part of the command, with its words joined by spaces.
+    command: String,
+    times: Option<u32>,
+    #[serde(deserialize_with = "duration")]
+    delay: Duration,
+    exit_code: i64,
+    #[serde(deserialize_with = "text_or_json")]
+    stdout: Option<String>,
+    #[serde(deserialize_with = "text_or_json")]
+    stderr: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct HttpRule {
+    service: Option<String>,
+    method: Option<String>,
+    /// The start of the path.
+    path: String,
+    times: Option<u32>,
+    #[serde(deserialize_with = "duration")]
+    delay: Duration,
+    status: Option<u16>,
+    #[serde(deserialize_with = "text_or_json")]
+    body: Option<String>,
+}
+
 /// What becomes of one pod.
 #[derive(Clone)]
 pub(super) struct Fate {
@@ -124,6 +164,13 @@ fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::E
     humantime::parse_duration(&String::deserialize(deserializer)?).map_err(de::Error::custom)
 }
 
+fn text_or_json<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    Ok(Some(match Value::deserialize(deserializer)? {
+        Value::String(text) => text,
+        other => other.to_string(),
+    }))
+}
+
 /// Uses up one of a rule's turns.
 fn spend(times: &mut Option<u32>) {
     *times = times.map(|left| left - 1);
@@ -148,6 +195,36 @@ impl Script {
         })?;
         spend(&mut fault.times);
         Some(fault.clone())
+    }
+
+    /// How a command ends, and how long it takes.
+    pub(super) fn command(&mut self, pod: &str, command: &str) -> (Executed, Duration) {
+        let fits = |rule: &&mut CommandRule| {
+            rule.times != Some(0) && pod.starts_with(&rule.pod) && command.contains(&rule.command)
+        };
+        let mut unscripted = CommandRule::default();
+        let rule = self.commands.iter_mut().find(fits).unwrap_or(&mut unscripted);
+        spend(&mut rule.times);
+        let [stdout, stderr] =
+            [&rule.stdout, &rule.stderr].map(|text| text.clone().unwrap_or_default().into_bytes());
+        (Executed::new(rule.exit_code, stdout, stderr), rule.delay)
+    }
+
+    /// What a Service answers, and how long it takes.
+    pub(super) fn response(&mut self, service: &str, method: &str, path: &str) -> (HttpResponse, Duration) {
+        let fits = |rule: &&mut HttpRule| {
+            rule.times != Some(0)
+                && rule.service.as_ref().is_none_or(|wanted| wanted == service)
+                && rule.method.as_ref().is_none_or(|wanted| wanted.eq_ignore_ascii_case(method))
+                && path.trim_start_matches('/').starts_with(rule.path.trim_start_matches('/'))
+        };
+        let mut unscripted = HttpRule::default();
+        let rule = self.http.iter_mut().find(fits).unwrap_or(&mut unscripted);
+        spend(&mut rule.times);
+        (
+            HttpResponse::new(rule.status.unwrap_or(200), rule.body.as_deref().unwrap_or("{}").into()),
+            rule.delay,
+        )
     }
 
     /// How long a pod takes to start, and what becomes of it.

@@ -18,7 +18,10 @@ use crate::base::json::{is_terminating, label, number, set, uid, version};
 pub type Key = (String, ObjectKey);
 
 pub fn key(object: &ObjectRef) -> Key {
-    (object.namespace.clone().unwrap_or_default(), object.key())
+    (
+        object.namespace.clone().unwrap_or_default(),
+        ObjectKey::new(&object.api_version, &object.kind, &object.name),
+    )
 }
 
 pub fn key_of(object: &Value) -> Key {
@@ -46,6 +49,7 @@ pub struct World {
     objects: BTreeMap<Key, Stored>,
     counter: u64,
     changed: BTreeSet<Key>,
+    /// Of one object or, where the key has no name, of a scope.
     watchers: BTreeMap<Key, Vec<UnboundedSender<WatchEvent>>>,
     /// Pods that are pending and have no timer yet.
     unstarted: Vec<Key>,
@@ -82,7 +86,7 @@ impl World {
 
     pub fn take_changes(&mut self, owner: &str) -> Commit {
         let mut commit = Commit::new(owner);
-        for key @ (namespace, ObjectKey { group, kind, name }) in &self.changed {
+        for key @ (namespace, ObjectKey { group, kind, name, .. }) in &self.changed {
             let value = self.objects.get(key).and_then(|stored| serde_json::to_vec(stored).ok());
             commit.write(Table::Simulated, format!("{namespace}/{group}/{kind}/{name}"), value);
         }
@@ -151,6 +155,13 @@ impl World {
             self.within(scope, "").filter(|object| is_watched(object)).cloned().collect(),
         ));
         self.watchers.entry(first_key(scope, "")).or_default().push(sender);
+        events
+    }
+
+    pub fn watch_object(&mut self, object: &ObjectRef) -> UnboundedReceiver<WatchEvent> {
+        let (sender, events) = unbounded();
+        _ = sender.unbounded_send(WatchEvent::Listed(Vec::from_iter(self.get(&key(object)).cloned())));
+        self.watchers.entry(key(object)).or_default().push(sender);
         events
     }
 
@@ -255,10 +266,10 @@ impl World {
         set(&mut new, "/metadata", "generation", generation);
         set(&mut new, "/metadata", "resourceVersion", self.counter.to_string());
         let old = std::mem::replace(&mut self.objects.entry(key.clone()).or_default().object, new.clone());
-        match is_watched(&new) {
-            true => self.announce(key, &new, WatchEvent::Changed),
-            false => self.announce(key, &old, WatchEvent::Deleted),
+        if is_watched(&old) && !is_watched(&new) {
+            self.announce(key.clone(), &old, WatchEvent::Deleted);
         }
+        self.announce(key, &new, WatchEvent::Changed);
         new
     }
 
@@ -271,6 +282,9 @@ impl World {
 
     fn announce(&mut self, key: Key, object: &Value, event: fn(Value) -> WatchEvent) {
         let scope = (key.0.clone(), ObjectKey { name: String::new(), ..key.1.clone() });
+        if let Some(watchers) = self.watchers.get_mut(&key) {
+            watchers.retain(|watcher| watcher.unbounded_send(event(object.clone())).is_ok());
+        }
         if is_watched(object)
             && let Some(watchers) = self.watchers.get_mut(&scope)
         {

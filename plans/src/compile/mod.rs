@@ -1,12 +1,18 @@
 //! Turns a package into an [`Operator`], or reports everything that is wrong with it.
 
+mod dialect;
 mod listing;
+mod names;
+mod operations;
+mod order;
+mod outputs;
+mod own_plans;
 mod parameters;
 mod plans;
 mod reader;
 mod tasks;
+mod templates;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -14,11 +20,10 @@ use serde_json::Value;
 pub use self::listing::listing;
 use self::listing::semantic;
 use self::reader::Reader;
-pub(crate) use self::tasks::BUILT_IN;
-use crate::operator::{Operator, TaskSpec, TemplateFile, TemplateIx};
-use crate::package::{OPERATOR_FILE, PARAMS_FILE, Package, TEMPLATES};
-use crate::problem::{Problem, suggest};
-use crate::template::Template;
+use self::templates::Templates;
+use crate::operator::{Operator, TaskSpec};
+use crate::package::{Dialect, OPERATOR_FILE, PARAMS_FILE, Package};
+use crate::problem::Problem;
 use crate::yaml::Node;
 
 /// The task kinds that the embedding program adds.
@@ -29,7 +34,7 @@ pub trait CustomKinds {
     fn check(&self, kind: &str, spec: &Value) -> Option<Result<(), String>>;
 }
 
-/// Takes every kind on trust. For stored packages, which another program may have admitted.
+/// Takes every kind on trust.
 pub struct AnyKind;
 
 impl CustomKinds for AnyKind {
@@ -42,13 +47,29 @@ impl CustomKinds for AnyKind {
     }
 }
 
-/// Problems name files by their path in the package. Unknown keys are never one: published
-/// packages have them.
-pub fn compile(package: &Package, kinds: &dyn CustomKinds) -> Result<Operator, Vec<Problem>> {
-    match compile_what_is_sound(package, kinds) {
-        (Some(operator), problems) if problems.is_empty() => Ok(operator),
-        (_, problems) => Err(problems),
+/// The kinds of a stored package, which another program may have admitted. It names those that took the
+/// place of built-in ones.
+struct StoredKinds<'a>(&'a [String]);
+
+impl CustomKinds for StoredKinds<'_> {
+    fn names(&self) -> Vec<&str> {
+        self.0.iter().map(String::as_str).collect()
     }
+
+    fn check(&self, kind: &str, spec: &Value) -> Option<Result<(), String>> {
+        AnyKind.check(kind, spec)
+    }
+}
+
+/// Problems name files by their path in the package.
+pub fn compile(package: &Package, kinds: &dyn CustomKinds) -> Result<Operator, Vec<Problem>> {
+    whole(compile_what_is_sound(package, kinds))
+}
+
+/// Compiles a package as it was when it was stored. The checks that only refuse a package are left out,
+/// since the release that stored it may not have had them.
+pub fn compile_stored(package: &Package, replaced_kinds: &[String]) -> Result<Operator, Vec<Problem>> {
+    whole(Compiler::new(package, &StoredKinds(replaced_kinds), false).finish())
 }
 
 /// Leaves out what is at fault, so that the rest can be checked further. It must not be run.
@@ -56,94 +77,99 @@ pub(crate) fn compile_what_is_sound(
     package: &Package,
     kinds: &dyn CustomKinds,
 ) -> (Option<Operator>, Vec<Problem>) {
-    let mut manifest = Reader::new(OPERATOR_FILE);
-    let mut params = Reader::new(PARAMS_FILE);
-    let mut templates = Templates::parse(package);
-    let declared = params.document(package).map(|root| parameters::read(&mut params, &root));
-    let operator = manifest.document(package).and_then(|root| {
-        assemble(package, kinds, &root, declared, &mut templates, &mut manifest, &mut params)
-    });
-
-    let mut problems = [manifest.finish(), params.finish(), templates.problems].concat();
-    problems.sort();
-    problems.dedup();
-    (operator, problems.into_iter().map(|problem| package.locate(problem)).collect())
+    Compiler::new(package, kinds, true).finish()
 }
 
-fn assemble(
-    package: &Package,
-    kinds: &dyn CustomKinds,
-    root: &Node,
-    declared: Option<Vec<parameters::Declared>>,
-    templates: &mut Templates,
-    manifest: &mut Reader,
-    params: &mut Reader,
-) -> Option<Operator> {
-    let listing = listing::read(manifest, root, Some(root));
-    let minimum = manifest.text(root, "kubernetesVersion");
-    let kubernetes_version = minimum.and_then(|found| semantic(manifest, "kubernetesVersion", found));
-    let namespace_manifest =
-        manifest.text(root, "namespaceManifest").and_then(|t| templates.find(manifest, t));
-
-    let context = tasks::Context { templates, parameters: declared.as_deref(), kinds };
-    let mut tasks = tasks::read(manifest, root, context);
-    let plans = plans::read(manifest, root, &tasks);
-    let (uninstall, prune) = plans::removals(&mut tasks.compiled);
-    let follow = plans::of_one_task("wait", TaskSpec::Follow, &mut tasks.compiled);
-    let adopt = plans::of_one_task("adopt", TaskSpec::Adopt, &mut tasks.compiled);
-    let move_children = plans::of_one_task("children", TaskSpec::MoveChildren, &mut tasks.compiled);
-    let parameters = parameters::link(params, declared?, &plans, &tasks.compiled);
-
-    Some(Operator {
-        package: package.clone(),
-        listing: Arc::new(listing?),
-        kubernetes_version,
-        namespace_manifest,
-        parameters,
-        plans,
-        uninstall,
-        prune,
-        follow,
-        adopt,
-        move_children,
-        tasks: tasks.compiled,
-        templates: std::mem::take(&mut templates.parsed),
-    })
+fn whole(compiled: (Option<Operator>, Vec<Problem>)) -> Result<Operator, Vec<Problem>> {
+    match compiled {
+        (Some(operator), problems) if problems.is_empty() => Ok(operator),
+        (_, problems) => Err(problems),
+    }
 }
 
-/// The files under `templates/`. One that does not parse is a problem only if something uses it.
-struct Templates {
-    parsed: Vec<TemplateFile>,
-    by_name: BTreeMap<String, Result<TemplateIx, Vec<Problem>>>,
-    problems: Vec<Problem>,
+struct Compiler<'a> {
+    package: &'a Package,
+    kinds: &'a dyn CustomKinds,
+    is_new: bool,
+    manifest: Reader,
+    params: Reader,
+    templates: Templates,
 }
 
-impl Templates {
-    fn parse(package: &Package) -> Self {
-        let mut parsed = Vec::new();
-        let mut by_name = BTreeMap::new();
-        let mut code = 0;
-        for (path, source) in package.files() {
-            let Some(name) = path.strip_prefix(TEMPLATES) else { continue };
-            let outcome = Template::parse_beside(source, &mut code).map(|template| {
-                parsed.push(TemplateFile { path: path.to_owned(), template });
-                TemplateIx(parsed.len() - 1)
-            });
-            let outcome = outcome.map_err(|errors| errors.into_iter().map(|e| e.in_file(path)).collect());
-            by_name.insert(name.to_owned(), outcome);
-        }
-        Self { parsed, by_name, problems: Vec::new() }
+impl<'a> Compiler<'a> {
+    fn new(package: &'a Package, kinds: &'a dyn CustomKinds, is_new: bool) -> Self {
+        let manifest = Reader::new(OPERATOR_FILE);
+        let params = Reader::new(PARAMS_FILE);
+        Self { package, kinds, is_new, manifest, params, templates: Templates::parse(package) }
     }
 
-    fn find(&mut self, reader: &mut Reader, (name, line): (&str, usize)) -> Option<TemplateIx> {
-        match self.by_name.get_mut(name.strip_prefix("./").unwrap_or(name)) {
-            Some(Ok(template)) => return Some(*template),
-            Some(Err(problems)) => self.problems.append(problems),
-            None => {
-                let help = suggest(name, self.by_name.keys().map(String::as_str));
-                reader.error(line, format!("there is no template {name:?} under {TEMPLATES}"), help);
+    fn finish(mut self) -> (Option<Operator>, Vec<Problem>) {
+        let package = self.package;
+        let params = self.params.document(package);
+        let manifest = self.manifest.document(package);
+        for (reader, root) in [(&mut self.params, &params), (&mut self.manifest, &manifest)] {
+            if let Some(root) = root.as_ref().filter(|_| self.is_new) {
+                dialect::check_keys(reader, root, package.dialect(), self.kinds);
             }
         }
-        None
+        let declared = params.map(|root| parameters::read(&mut self.params, &root));
+        let operator = manifest.and_then(|root| self.assemble(&root, declared));
+
+        let mut problems = [self.manifest.finish(), self.params.finish(), self.templates.problems].concat();
+        // A task that was left out for a fault would make all that reads it look wrong.
+        let is_sound_runbook = self.is_new && package.dialect() == Dialect::V1 && problems.is_empty();
+        if let Some(operator) = operator.as_ref().filter(|_| is_sound_runbook) {
+            problems = names::check(operator);
+            problems.extend(order::check(operator));
+        }
+        problems.sort();
+        problems.dedup();
+        (operator, problems.into_iter().map(|problem| package.locate(problem)).collect())
     }
+
+    fn assemble(&mut self, root: &Node, declared: Option<Vec<parameters::Declared>>) -> Option<Operator> {
+        let Self { package, kinds, manifest, params, templates, .. } = self;
+        let is_runbook = package.dialect() == Dialect::V1;
+        let listing = listing::read(manifest, root, Some(root));
+        let minimum = manifest.text(root, "kubernetesVersion");
+        let kubernetes_version = minimum.and_then(|found| semantic(manifest, "kubernetesVersion", found));
+        let namespace_manifest =
+            manifest.text(root, "namespaceManifest").and_then(|t| templates.find(manifest, t));
+
+        let context =
+            tasks::Context { templates, parameters: declared.as_deref(), kinds: *kinds, is_runbook };
+        let mut tasks = tasks::read(manifest, root, context);
+        let plans = plans::Plans { reader: manifest, tasks: &mut tasks, templates, is_runbook }.read(root);
+        let mut tasks = tasks.compiled;
+        let (uninstall, prune) = own_plans::removals(&mut tasks);
+        let mut operator = Operator {
+            package: Package::clone(package),
+            kubernetes_version,
+            namespace_manifest,
+            outputs: if is_runbook { outputs::outputs(manifest, root) } else { Vec::new() },
+            health: if is_runbook { outputs::health(manifest, root) } else { Arc::default() },
+            reads_previous: false,
+            parameters: parameters::link(params, declared?, &plans, &tasks),
+            listing: Arc::new(listing?),
+            undo_plans: own_plans::undo_plans(&plans, &mut tasks),
+            plans,
+            uninstall,
+            prune,
+            follow: own_plans::of_one_task("wait", TaskSpec::Follow, &mut tasks),
+            adopt: own_plans::of_one_task("adopt", TaskSpec::Adopt, &mut tasks),
+            move_children: own_plans::of_one_task("children", TaskSpec::MoveChildren, &mut tasks),
+            remedy: own_plans::of_one_task("remedy", TaskSpec::Remedy, &mut tasks),
+            tasks,
+            templates: std::mem::take(&mut templates.parsed),
+        };
+        operator.reads_previous = is_runbook && reads_previous(&operator);
+        Some(operator)
+    }
+}
+
+/// An embedder's kind may render any template.
+fn reads_previous(operator: &Operator) -> bool {
+    operator.tasks().any(|(_, task)| task.reads.previous)
+        || operator.templates.iter().any(|file| file.template.mentions.variables.previous)
+        || operator.expressions().iter().any(|expression| expression.reads.previous)
 }

@@ -4,22 +4,26 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 use std::time::Duration;
 
+use crate::expression::Expression;
 use crate::package::Package;
 use crate::params::parse_bool;
 use crate::problem::{Problem, suggest};
+use crate::variables::Site;
 use crate::yaml::{self, Content, Node};
 
 /// Past this many, more faults in one file tell the author nothing.
-const MAX_PROBLEMS: usize = 200;
+pub(super) const MAX_PROBLEMS: usize = 200;
 
 pub(super) struct Reader {
-    file: &'static str,
+    pub file: &'static str,
     problems: Vec<Problem>,
+    /// How many faults there have been, reported or not.
+    count: usize,
 }
 
 impl Reader {
     pub fn new(file: &'static str) -> Self {
-        Self { file, problems: Vec::new() }
+        Self { file, problems: Vec::new(), count: 0 }
     }
 
     pub fn finish(self) -> Vec<Problem> {
@@ -27,9 +31,18 @@ impl Reader {
     }
 
     pub fn error(&mut self, line: usize, message: impl Into<String>, help: Option<String>) {
+        self.report(Problem::new(self.file, Some(line), message).help(help));
+    }
+
+    pub fn report(&mut self, problem: Problem) {
+        self.count += 1;
         if self.problems.len() < MAX_PROBLEMS {
-            self.problems.push(Problem::new(self.file, Some(line), message).help(help));
+            self.problems.push(problem);
         }
+    }
+
+    pub fn count(&self) -> usize {
+        self.count
     }
 
     /// Reports a name that is none of `known`.
@@ -142,6 +155,49 @@ impl Reader {
     pub fn word<T: FromStr>(&mut self, parent: &Node, key: &str, known: &[&str]) -> Option<T> {
         let found = self.text(parent, key)?;
         found.0.parse().map_err(|_| self.unknown(key, found, known.iter().copied())).ok()
+    }
+
+    pub fn count_above_zero(&mut self, parent: &Node, key: &str) -> Option<u32> {
+        let (text, line) = self.text(parent, key)?;
+        let count = text.parse().ok().filter(|&count| count > 0);
+        if count.is_none() {
+            self.error(line, format!("{key} must be a whole number above zero"), None);
+        }
+        count
+    }
+
+    /// Elsewhere an empty value counts as absent, but an absent guard lets everything through.
+    pub fn refuse_empty(&mut self, parent: &Node, key: &str) {
+        let Content::Map(entries) = &parent.content else { return };
+        let entry = entries.iter().rfind(|entry| entry.key == key);
+        if let Some(entry) =
+            entry.filter(|it| it.value.is_null() || it.value.text().is_some_and(|it| it.trim().is_empty()))
+        {
+            let help = "YAML takes an unquoted ! or # for its own, so put such a value in quotes".to_owned();
+            self.error(entry.line, format!("{key} is empty"), Some(help));
+        }
+    }
+
+    pub fn expression(&mut self, parent: &Node, key: &str) -> Option<Expression> {
+        self.refuse_empty(parent, key);
+        let node = parent.get(key)?;
+        let fault = match node.text() {
+            Some(source) if source.trim().is_empty() => return None,
+            Some(_) if matches!(node.content, Content::Scalar { has_own_tag: true, .. }) => {
+                "YAML takes an unquoted ! for its own, so put the expression in quotes".to_owned()
+            }
+            Some(source) if source.contains("{{") => {
+                "it is an expression in CEL and no template, so write params.NAME for a parameter".to_owned()
+            }
+            Some(source) => match Expression::parse(source, Site { file: self.file.into(), line: node.line })
+            {
+                Ok(expression) => return Some(expression),
+                Err(why) => why,
+            },
+            None => "it is an expression in CEL, so put it in quotes".to_owned(),
+        };
+        self.error(node.line, format!("{key}: {fault}"), None);
+        None
     }
 
     pub fn duration(&mut self, parent: &Node, key: &str) -> Option<Duration> {

@@ -3,24 +3,29 @@
 use std::collections::BTreeMap;
 
 use serde_json::json;
+use strum::VariantNames;
 
 use super::parameters::Declared;
 use super::reader::Reader;
-use super::{CustomKinds, Templates};
+use super::templates::Templates;
+use super::{CustomKinds, dialect, operations, outputs};
 use crate::names::check_label;
-use crate::operator::{Child, Dummy, ParameterIx, Pipe, PipeOutput, Resources, Task, TaskSpec, Toggle};
+use crate::operator::{
+    Child, Dummy, KUDO_KINDS, ParameterIx, Pipe, PipeOutput, RUNBOOK_KINDS, Repeat, Resources, Task,
+    TaskSpec, Toggle,
+};
 use crate::pipe::name_part;
 use crate::plan::TaskIx;
 use crate::version::{Policy, Range};
 use crate::yaml::{Content, Node};
-
-pub const BUILT_IN: [&str; 6] = ["Apply", "Delete", "Toggle", "Dummy", "Pipe", "KudoOperator"];
 
 pub(super) struct Context<'a> {
     pub templates: &'a mut Templates,
     /// `None` if `params.yaml` is unreadable, which is reported already.
     pub parameters: Option<&'a [Declared]>,
     pub kinds: &'a dyn CustomKinds,
+    /// Whether the keys and kinds of runbooks are read.
+    pub is_runbook: bool,
 }
 
 pub(super) struct Tasks {
@@ -29,15 +34,27 @@ pub(super) struct Tasks {
     pub by_name: BTreeMap<String, Option<TaskIx>>,
 }
 
+impl Tasks {
+    /// Works out what the task reads, and gives it its index.
+    pub fn add(&mut self, mut task: Task, templates: &Templates) -> TaskIx {
+        let files = task.spec.templates().into_iter().map(|file| &templates.parsed[file.0].template);
+        for template in files.chain(task.spec.inline_templates()) {
+            task.reads.include(&template.mentions.variables);
+        }
+        for expression in task.spec.expressions().into_iter().chain(task.outputs.iter().map(|it| &it.value)) {
+            task.reads.include(&expression.reads);
+        }
+        self.compiled.push(task);
+        TaskIx(self.compiled.len() - 1)
+    }
+}
+
 pub(super) fn read(reader: &mut Reader, root: &Node, context: Context) -> Tasks {
     let mut tasks = Tasks { compiled: Vec::new(), by_name: BTreeMap::new() };
     let named = reader.named(root, "tasks", "task");
     let mut specs = Specs { reader, context, pipe_keys: BTreeMap::new() };
     for (name, node) in named {
-        let index = specs.task(name, node).map(|spec| {
-            tasks.compiled.push(Task { name: name.to_owned(), line: node.line, spec });
-            TaskIx(tasks.compiled.len() - 1)
-        });
+        let index = specs.task(name, node).map(|task| tasks.add(task, specs.context.templates));
         tasks.by_name.insert(name.to_owned(), index);
     }
     tasks
@@ -50,7 +67,28 @@ struct Specs<'a> {
 }
 
 impl Specs<'_> {
-    fn task(&mut self, name: &str, node: &Node) -> Option<TaskSpec> {
+    fn task(&mut self, name: &str, node: &Node) -> Option<Task> {
+        let spec = self.spec(name, node);
+        let is_runbook = self.context.is_runbook;
+        let outputs = if is_runbook { outputs::outputs(self.reader, node) } else { Vec::new() };
+        let repeat = if is_runbook { self.reader.word(node, "repeat", Repeat::VARIANTS) } else { None };
+        let spec = spec?;
+        let may_reuse = matches!(
+            spec,
+            TaskSpec::Apply(_) | TaskSpec::Toggle(_) | TaskSpec::Pipe(_) | TaskSpec::Custom { .. }
+        );
+        if repeat.is_some() && !may_reuse {
+            let help = "give its step a `when`, to keep it from running".to_owned();
+            self.reader.error(
+                node.line,
+                "`repeat` is for Jobs and Pipes, and this task has neither",
+                Some(help),
+            );
+        }
+        Some(Task { line: node.line, outputs, repeat, ..Task::own(name, spec) })
+    }
+
+    fn spec(&mut self, name: &str, node: &Node) -> Option<TaskSpec> {
         let what = format!("task {name:?}");
         let kind = self.reader.required_text(node, "kind", &what)?;
         let empty = Node { line: node.line, content: Content::Map(Vec::new()) };
@@ -75,7 +113,17 @@ impl Specs<'_> {
             }
             "Pipe" => TaskSpec::Pipe(self.pipe(spec, &what)?),
             "KudoOperator" => TaskSpec::Child(self.child(spec, &what)?),
-            _ => self.custom(kind, spec, &what)?,
+            _ if !self.context.is_runbook || self.context.kinds.names().contains(&kind.0) => {
+                self.custom(kind, spec, &what)?
+            }
+            "Child" => TaskSpec::Child(self.child(spec, &what)?),
+            other => match other.parse() {
+                Ok(kind) => {
+                    let operation = operations::read(self.reader, self.context.templates, kind, name, spec)?;
+                    TaskSpec::Operation(Box::new(operation))
+                }
+                Err(_) => self.custom(kind, spec, &what)?,
+            },
         })
     }
 
@@ -161,8 +209,14 @@ impl Specs<'_> {
         match self.context.kinds.check(kind.0, &value) {
             Some(Ok(())) => return Some(TaskSpec::Custom { kind: kind.0.to_owned(), spec: value }),
             Some(Err(why)) => self.reader.error(spec.line, format!("{what}: {why}"), None),
+            None if RUNBOOK_KINDS.contains(&kind.0) => {
+                let message = format!("KUDO's format has no task kind {:?}", kind.0);
+                self.reader.error(kind.1, message, dialect::how_to_turn_on_runbooks());
+            }
             None => {
-                self.reader.unknown("task kind", kind, BUILT_IN.into_iter().chain(self.context.kinds.names()))
+                let newer = RUNBOOK_KINDS.into_iter().filter(|_| self.context.is_runbook);
+                let known = KUDO_KINDS.into_iter().chain(newer).chain(self.context.kinds.names());
+                self.reader.unknown("task kind", kind, known);
             }
         }
         None

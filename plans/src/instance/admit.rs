@@ -70,6 +70,12 @@ pub fn admit(
         delta.head = was_dirty;
         return Ok(Admitted { instance, receipt: None });
     }
+    if let (Origin::Parent { revision, .. }, Action::Converge { .. }) = (&request.origin, &request.action)
+        && before.is_none_or(|before| !Arc::ptr_eq(before.head.destination(), instance.head.destination()))
+    {
+        let first_own = before.map_or(0, |before| before.head.revision.number) + 1;
+        instance.head_mut(delta).note_parent_revision(*revision, first_own);
+    }
     if request.inherited.is_some() {
         instance.head_mut(delta).inheritance = Inheritance::Fresh;
     }
@@ -93,6 +99,11 @@ fn decide(agenda: &mut Agenda, request: &Request, new_seed: Seed) -> Result<(), 
             agenda.await_convergence();
         }
         Action::Change { tree, edit, catalogs, allow_downgrade, prune, policy, after } => {
+            agenda.refuse_what_was_rolled_back(
+                tree.as_ref(),
+                edit,
+                matches!(request.origin, Origin::Check),
+            )?;
             let calls_for_work = match tree {
                 Some(tree) => {
                     let installed = agenda.instance.head.spec().operator();
@@ -113,11 +124,26 @@ fn decide(agenda: &mut Agenda, request: &Request, new_seed: Seed) -> Result<(), 
             agenda.await_convergence();
         }
         Action::Await => agenda.await_convergence(),
-        Action::Converge { tree, values } => {
-            agenda.travel(tree, &exactly(values), new_seed.or(inherited_seed), None)?;
-            agenda.take_over_failed();
+        Action::Converge { tree, values, rollback } => {
+            let edit = exactly(values);
+            let has_rolled_back = match rollback {
+                Some(parents) => agenda.roll_back_with_parent(tree, &edit, *parents)?,
+                None => false,
+            };
+            if !has_rolled_back {
+                agenda.travel(tree, &edit, new_seed.or(inherited_seed), None)?;
+                agenda.take_over_failed();
+            }
             agenda.await_convergence();
         }
+        Action::Rollback { target, skip_undo, prune } => {
+            agenda.roll_back_to(target, *skip_undo)?;
+            if *prune {
+                agenda.prune();
+            }
+            agenda.await_convergence();
+        }
+        Action::Signal(to, signal) => agenda.signal(to, signal)?,
         Action::SetPolicy { catalogs, policy } => remember(agenda, catalogs, policy),
         Action::RecordCheck(_) => {}
         Action::Trigger { plan, values } => agenda.trigger(plan, values)?,
@@ -141,7 +167,9 @@ fn create(
         Action::Install { tree, edit, catalogs, policy, create_namespace } => {
             (tree, edit.clone(), catalogs.clone(), Policy::default().edited(policy), *create_namespace)
         }
-        Action::Converge { tree, values } => (tree, exactly(values), Vec::new(), Policy::default(), false),
+        Action::Converge { tree, values, .. } => {
+            (tree, exactly(values), Vec::new(), Policy::default(), false)
+        }
         _ => return Err(Refusal::NotFound(id.clone())),
     };
     for (what, name) in [("a namespace", &id.namespace), ("an instance", &id.name)] {
@@ -193,6 +221,9 @@ fn create(
         inheritance: Inheritance::None,
         left_behind: Default::default(),
         has_dropped_adoption: false,
+        rolled_back: None,
+        last_undo_run: 0,
+        parent_revisions: Vec::new(),
     };
     Ok(Instance {
         head: Arc::new(head),
@@ -200,6 +231,9 @@ fn create(
         inventory: Default::default(),
         inputs: Arc::default(),
         pipes: Default::default(),
+        last_converged: None,
+        outputs: Arc::default(),
+        footprints: Arc::default(),
     })
 }
 
@@ -286,7 +320,10 @@ fn is_asked_anew(instance: &Instance, earlier: &Receipt, request: &Request) -> b
 /// A parent may speak only to its own child, and nobody else may change a child.
 fn check_origin(head: &Head, request: &Request) -> Result<(), Refusal> {
     let name = head.id.name.clone();
-    let controls_runs = matches!(request.action, Action::Cancel | Action::Retry | Action::Withdraw { .. });
+    let controls_runs = matches!(
+        request.action,
+        Action::Cancel | Action::Retry | Action::Withdraw { .. } | Action::Signal(..)
+    );
     let is_open_to_all = controls_runs || matches!(request.action, Action::Trigger { .. });
     let suits_leaving = controls_runs || matches!(request.action, Action::Uninstall);
     match (&request.origin, head.parent().map(str::to_owned)) {
@@ -322,7 +359,10 @@ fn file_receipt(
         Purpose::Uninstall
     } else if matches!(request.origin, Origin::Check) {
         Purpose::AutomaticUpgrade
-    } else if matches!(request.action, Action::Change { prune: true, .. }) {
+    } else if matches!(
+        request.action,
+        Action::Change { prune: true, .. } | Action::Rollback { prune: true, .. }
+    ) {
         Purpose::Prune { revision: head.revision.number }
     } else {
         Purpose::Other

@@ -1,6 +1,8 @@
 //! Edits an instance's list of obligations on behalf of one caller.
 
-use super::{Cause, Delta, Head, Instance, Obligation, ObligationEvent, Permissions, Request, Role, Work};
+use super::{
+    Cause, Delta, Head, Instance, Obligation, ObligationEvent, Permissions, Progress, Request, Role, Work,
+};
 use crate::run::{Ending, Event};
 use crate::time::Time;
 
@@ -87,9 +89,7 @@ impl<'a> Agenda<'a> {
     /// same work is used again, and a run that is doing it is superseded.
     pub fn call_for(&mut self, work: Work, role: Role, cause: Cause) -> u64 {
         // Whoever asked for values of their own would not get them from the new run.
-        if !self.find(|it| it.work == work && it.is_running() && !it.overrides.is_empty()).is_empty() {
-            self.halt(Ending::Cancelled);
-        }
+        self.halt_where(|it| it.work == work && !it.overrides.is_empty(), Ending::Cancelled);
         let is_same = |it: &Obligation| it.work == work && it.overrides.is_empty() && it.pinned.is_none();
         self.drop_where(|it| is_same(it) && !it.is_required() && it.shortfall().is_some());
         let same = self.find(is_same);
@@ -124,9 +124,7 @@ impl<'a> Agenda<'a> {
             self.let_down(&obligation);
         }
         self.edit(id, |obligation| obligation.on(ObligationEvent::Restart));
-        if obligation.is_running() {
-            self.halt(Ending::Superseded);
-        }
+        self.halt_run_of(&obligation, Ending::Superseded);
     }
 
     /// Ends the earlier requests that wait for an obligation, as not done.
@@ -142,9 +140,7 @@ impl<'a> Agenda<'a> {
             let Some(obligation) = self.instance.head.obligation(id).cloned() else { continue };
             self.let_down(&obligation);
             self.head().obligations.retain(|other| other.id != id);
-            if obligation.is_running() {
-                self.halt(Ending::Cancelled);
-            }
+            self.halt_run_of(&obligation, Ending::Cancelled);
         }
     }
 
@@ -161,17 +157,34 @@ impl<'a> Agenda<'a> {
         });
     }
 
-    /// Tells the working run to stop, and gives its id and round.
-    pub fn halt(&mut self, ending: Ending) -> Option<(u64, u32)> {
-        let header = self.instance.current()?.run.header();
-        let stops = (header.id, header.round);
-        self.instance.feed(Event::Halt(ending), self.now, self.delta);
-        Some(stops)
+    /// Tells a run to stop, and gives its id and round if it had not ended.
+    pub fn halt(&mut self, run: u64, ending: Ending) -> Option<(u64, u32)> {
+        let round = self.instance.unfinished_runs().find(|record| record.run.id() == run)?.run.header().round;
+        self.instance.feed_run(run, Event::Halt(ending), self.now, self.delta);
+        Some((run, round))
+    }
+
+    fn halt_run_of(&mut self, obligation: &Obligation, ending: Ending) -> Option<(u64, u32)> {
+        let Progress::Running { run } = obligation.progress else { return None };
+        self.halt(run, ending)
+    }
+
+    /// Stops the runs of the obligations that pass a test, and gives the one that will end last.
+    pub fn halt_where(&mut self, test: impl Fn(&Obligation) -> bool, ending: Ending) -> Option<(u64, u32)> {
+        let head = self.instance.head.clone();
+        let concerned = head.obligations.iter().filter(|obligation| test(obligation));
+        concerned.filter_map(|obligation| self.halt_run_of(obligation, ending.clone())).min()
+    }
+
+    /// Cancels the working run and a parked one, and gives the one that will end last.
+    pub fn halt_all(&mut self) -> Option<(u64, u32)> {
+        let runs: Vec<_> = self.instance.unfinished_runs().map(|record| record.run.id()).collect();
+        runs.into_iter().filter_map(|run| self.halt(run, Ending::Cancelled)).min()
     }
 
     pub fn halt_if_forced(&mut self) {
         if self.caller.force {
-            self.halt(Ending::Cancelled);
+            self.halt_all();
         }
     }
 }

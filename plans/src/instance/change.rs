@@ -15,6 +15,10 @@ fn is_plan(obligation: &Obligation) -> bool {
     matches!(obligation.work, Work::Plan(_))
 }
 
+fn is_undo(obligation: &Obligation) -> bool {
+    matches!(obligation.work, Work::Undo(_))
+}
+
 impl Agenda<'_> {
     pub fn install(&mut self, adoption: Adoption) {
         let mut ids = Vec::new();
@@ -157,6 +161,12 @@ impl Agenda<'_> {
             self.edit(id, |obligation| obligation.permissions.regenerate |= permissions.regenerate);
         }
         for &id in &owed {
+            // What is undone is of an earlier revision, so no change makes it start over.
+            if self.instance.head.obligation(id).is_some_and(is_undo) {
+                self.edit(id, |obligation| obligation.on(ObligationEvent::Retry));
+                self.attach(id);
+                continue;
+            }
             self.restart(id);
             self.attach(id);
             self.edit(id, |obligation| {
@@ -178,7 +188,10 @@ impl Agenda<'_> {
 
         // The plan of an unfinished upgrade gives way to that of this one.
         let upgrade = plan(operator.upgrade_plan());
-        for id in self.find(|it| it.role == Role::Upgrade) {
+        for id in self.find(|it| it.rollback.is_some()) {
+            self.edit(id, |obligation| obligation.rollback = None);
+        }
+        for id in self.find(|it| it.role == Role::Upgrade && !is_undo(it)) {
             self.restart(id);
             self.edit(id, |obligation| {
                 if is_plan(obligation) && obligation.work != upgrade {

@@ -4,7 +4,7 @@ use super::agenda::Agenda;
 use super::{Cause, Obligation, ObligationEvent, Progress, Refusal, Role, Work};
 use crate::params::{Mutability, ValueError, Values};
 use crate::problem::suggest;
-use crate::run::{Ending, RunState};
+use crate::run::{Ending, Run, RunState};
 
 fn has_failed(obligation: &Obligation) -> bool {
     obligation.shortfall().is_some()
@@ -82,10 +82,12 @@ impl Agenda<'_> {
     }
 
     pub fn cancel(&mut self) {
-        self.stops = self.halt(Ending::Cancelled);
         if !self.caller.force {
+            let working = self.instance.current().map(|record| record.run.id());
+            self.stops = working.and_then(|run| self.halt(run, Ending::Cancelled));
             return;
         }
+        self.stops = self.halt_all();
         self.drop_where(|it| it.is_hop() || matches!(it.work, Work::Follow(_)));
         let known_from = self.instance.head.next_receipt;
         for id in self.find(|it| it.role == Role::Upgrade && it.is_owed()) {
@@ -99,8 +101,9 @@ impl Agenda<'_> {
     /// Takes up all that stands failed, with the permissions that it had and any that the caller adds.
     pub fn retry(&mut self) -> Result<(), Refusal> {
         let name = self.instance.head.id.name.clone();
-        let working = self.instance.current().map(|record| &record.run.header().state);
-        if matches!(working, Some(RunState::Stopping(_))) {
+        let is_stopping =
+            |run: &Run| run.is_winding_down() && run.header().state != RunState::CleaningUp(Ending::Complete);
+        if self.instance.unfinished_runs().any(|record| is_stopping(&record.run)) {
             return Err(Refusal::Stopping(name));
         }
         if self.instance.head.obligations.is_empty() {
@@ -127,7 +130,7 @@ impl Agenda<'_> {
             let is_outdated = working_on != Some(self.instance.head.revision.number);
             let running = self
                 .find(|it| it.is_running() && it.is_required() && !(it.work == Work::Prune && is_outdated));
-            self.halt(Ending::Cancelled);
+            self.halt_all();
             for &id in &running {
                 self.edit(id, |obligation| obligation.on(ObligationEvent::Restart));
             }
@@ -171,9 +174,7 @@ impl Agenda<'_> {
         let serves_them = |it: &Obligation| it.requests.iter().any(|number| withdrawn.contains(number));
         let serves_only_them =
             |it: &Obligation| serves_them(it) && it.requests.iter().all(|number| withdrawn.contains(number));
-        if !self.find(|it| it.is_running() && serves_them(it)).is_empty() {
-            self.stops = self.halt(Ending::Cancelled);
-        }
+        self.stops = self.halt_where(serves_them, Ending::Cancelled);
         let known_from = self.instance.head.next_receipt;
         for id in self.find(|it| it.is_waiting() && it.is_required() && serves_only_them(it)) {
             self.edit(id, |it| it.on(ObligationEvent::Fail { shortfall: it.cancellation(), known_from }));

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{Revision, RevisionState, RunRecord};
+use super::{FootprintKey, Revision, RevisionState, RunRecord};
 use crate::names::{ObjectKey, ObjectRef};
+use crate::plan::PhaseIx;
 use crate::run::{Effect, Part, Status};
 
 #[derive(Debug, Default)]
@@ -12,6 +13,15 @@ pub struct Delta {
     pub head: bool,
     /// The parts of runs that have changed, each with its run's id.
     pub parts: BTreeSet<(u64, Part)>,
+    /// The runs that have begun another round.
+    pub resumed_runs: BTreeSet<u64>,
+    /// The memos that have changed, by run and slot.
+    pub memos: BTreeSet<(u64, usize)>,
+    /// The loops that have got their items, by run.
+    pub loops: BTreeSet<(u64, PhaseIx)>,
+    /// The tasks whose outputs have changed, in a run or, with `None`, in the instance.
+    pub outputs: BTreeSet<(Option<u64>, String)>,
+    pub footprints: BTreeSet<FootprintKey>,
     pub objects: BTreeSet<ObjectKey>,
     pub pipes: BTreeSet<ObjectKey>,
     /// The runs whose inputs are now kept, or no longer are.

@@ -32,7 +32,7 @@ impl Goal {
     pub(super) fn of(action: &Action, destination: &Spec) -> Option<Self> {
         let names = |edit: &Edit| edit.set.keys().chain(&edit.unset).cloned().collect();
         let extent = match action {
-            Action::Await => Extent::Everything,
+            Action::Await | Action::Rollback { .. } => Extent::Everything,
             Action::Install { edit, .. } | Action::Change { edit, .. } if edit.exhaustive => {
                 Extent::Everything
             }

@@ -1,12 +1,15 @@
 //! Upgrades of several hops. The instance takes the first at once, and each of the others is an
 //! obligation. A hop is taken in the commit that completes the plan of the one before, so it needs no
 //! care after a crash, and it is held where a plan fails.
+//!
+//! A change that queues behind a plan with `supersede: false` is a hop too.
 
 use std::sync::Arc;
 
 use super::agenda::{Agenda, Caller};
-use super::{Cause, Delta, Hop, Instance, Leader, Obligation, Refusal, Role, Work};
+use super::{Cause, Delta, Hop, Instance, Leader, Obligation, Refusal, Role, RunRecord, Work};
 use crate::operator::Operator;
+use crate::run::{Ending, RunState};
 use crate::spec::{Edit, Spec, Tree};
 use crate::template::Seed;
 use crate::time::Time;
@@ -37,7 +40,14 @@ impl Agenda<'_> {
         after: Option<&Leader>,
     ) -> Result<bool, Refusal> {
         let present = self.instance.head.spec().clone();
-        let mut hops = self.route(target, edit, &new_seed)?;
+        if self.must_queue() {
+            let hops = self.route(self.instance.head.destination(), target, edit, &new_seed)?;
+            if let Some(leader) = after {
+                self.add(Work::Follow(leader.clone()), Role::Change, Cause::Upgrade);
+            }
+            return Ok(self.queue(hops));
+        }
+        let mut hops = self.route(&present, target, edit, &new_seed)?;
         let next = if self.must_finish_upgrade_before(&hops[0]) {
             let edit = known_to(present.operator(), edit);
             reseeded(self.next_spec(&present, &present.tree, &edit)?, &new_seed)
@@ -55,14 +65,38 @@ impl Agenda<'_> {
         Ok(self.revise(next) || after.is_some())
     }
 
+    fn must_queue(&self) -> bool {
+        !self.caller.force && self.instance.protected_run().is_some()
+    }
+
+    /// Puts revisions behind all that is under way, and tells whether any of them changes anything.
+    fn queue(&mut self, specs: Vec<Arc<Spec>>) -> bool {
+        let mut changes = false;
+        for spec in specs {
+            let before = self.instance.head.destination();
+            if spec == *before {
+                continue;
+            }
+            let operator = spec.operator();
+            let (plan, cause) = match spec.tree == before.tree {
+                true => (operator.update_plan(), Cause::Update),
+                false => (operator.upgrade_plan(), Cause::Upgrade),
+            };
+            let hop = Hop { queued_as: Some(plan.to_owned()), by: self.caller.by.clone(), spec };
+            self.add(Work::Hop(hop), Role::Change, cause);
+            changes = true;
+        }
+        changes
+    }
+
     /// The spec at each version on the way, and at the target. It is never empty.
     fn route(
         &self,
+        present: &Arc<Spec>,
         target: &Arc<Tree>,
         edit: &Edit,
         new_seed: &Option<Seed>,
     ) -> Result<Vec<Arc<Spec>>, Refusal> {
-        let present = self.instance.head.spec();
         let installed = &present.operator().listing;
         let stops: Vec<_> =
             target.via.iter().filter(|stop| installed.is_below(&stop.operator.listing)).collect();
@@ -118,7 +152,7 @@ impl Agenda<'_> {
         self.drop_where(Obligation::is_hop);
         self.revoke_earlier_permissions();
         for spec in hops {
-            let hop = Hop { spec, by: self.caller.by.clone() };
+            let hop = Hop { spec, by: self.caller.by.clone(), queued_as: None };
             let id = self.add(Work::Hop(hop), Role::Change, Cause::Upgrade);
             self.edit(id, |obligation| {
                 obligation.attach(&waiting);
@@ -131,6 +165,10 @@ impl Agenda<'_> {
     /// Changes values, here and in the hops that are still to come, and tells whether that calls for any work.
     pub fn edit_values(&mut self, edit: &Edit, new_seed: Option<Seed>) -> Result<bool, Refusal> {
         let head = self.instance.head.clone();
+        if self.must_queue() {
+            let last = head.destination();
+            return Ok(self.queue(vec![reseeded(self.next_spec(last, &last.tree, edit)?, &new_seed)]));
+        }
         let present = head.spec();
         // All the values at once are those of the destination, which the present version may not know.
         let is_for_later = edit.exhaustive && head.hops().next().is_some();
@@ -143,7 +181,7 @@ impl Agenda<'_> {
             let edit = if takes_all { edit.clone() } else { known_to(hop.spec.operator(), edit) };
             let spec = reseeded(self.next_spec(&hop.spec, &hop.spec.tree, &edit)?, &new_seed);
             if spec != hop.spec {
-                edited.push((obligation.id, Hop { spec, by: hop.by.clone() }));
+                edited.push((obligation.id, Hop { spec, ..hop.clone() }));
             }
         }
         if !edited.is_empty() {
@@ -161,6 +199,19 @@ impl Agenda<'_> {
 }
 
 impl Instance {
+    /// The run of a plan with `supersede: false` that has begun, and that later changes queue behind.
+    pub fn protected_run(&self) -> Option<&RunRecord> {
+        self.unfinished_runs().find(|record| {
+            let header = record.run.header();
+            let goes_on = match header.state {
+                RunState::Pending => header.round > 0,
+                RunState::Active | RunState::CleaningUp(Ending::Complete) => true,
+                RunState::Stopping(_) | RunState::CleaningUp(_) | RunState::Finished { .. } => false,
+            };
+            record.run.plan.is_protected && goes_on
+        })
+    }
+
     /// Makes a hop's spec the desired revision, for the requests that wait for the hop.
     pub(super) fn take_hop(&mut self, obligation: &Obligation, hop: &Hop, now: Time, delta: &mut Delta) {
         let head = self.head_mut(delta);

@@ -1,9 +1,13 @@
 //! What an instance has put in the cluster.
 
+use std::sync::Arc;
+
 use rpds::RedBlackTreeMapSync;
+use serde_json::Value;
 
 use crate::names::{ObjectKey, ObjectRef};
 use crate::spec::Settings;
+use crate::variables::Variables;
 
 /// An object that was applied, or was about to be.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,6 +27,8 @@ pub struct Recorded {
     pub consumes: Option<(u64, Vec<ObjectKey>)>,
     /// For a StatefulSet: how the names of its PersistentVolumeClaims begin.
     pub claims: Vec<String>,
+    /// For a StatefulSet that is being replaced so that its volumes can grow: what is to take its place.
+    pub successor: Option<Arc<Value>>,
 }
 
 /// Where an object's content came from. With the inputs of the run, it can be rendered again.
@@ -32,6 +38,25 @@ pub struct Writer {
     pub run: u64,
     /// Of the manifest that was applied.
     pub hash: String,
+    /// What else it takes to know that manifest again, if anything.
+    pub basis: Option<Arc<Basis>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Basis {
+    /// What the task's templates have read of the run's variables.
+    Variables(Variables),
+    /// An embedder's kind has made the manifest, so no template gives it.
+    Manifest(Value),
+}
+
+impl Writer {
+    pub fn variables(&self) -> Option<&Variables> {
+        match self.basis.as_deref()? {
+            Basis::Variables(variables) => Some(variables),
+            Basis::Manifest(_) => None,
+        }
+    }
 }
 
 /// What an output of a Pipe was made from.
@@ -66,6 +91,7 @@ impl Recorded {
             leftover: false,
             consumes: None,
             claims: Vec::new(),
+            successor: None,
         }
     }
 }

@@ -3,8 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::{Delta, Head, Instance, Recorded, Writer};
+use super::{Delta, Head, Instance, Permissions, Recorded, Rollback, Writer};
+use crate::child::ManagedChild;
+use crate::foresight::stand_ins;
 use crate::names::{ObjectKey, ObjectRef};
+use crate::operation::ItemSource;
 use crate::operator::{DEPLOY, Task, TaskSpec};
 use crate::plan::Place;
 use crate::spec::Spec;
@@ -21,30 +24,39 @@ impl Instance {
         let of_tasks = self.inventory.entries().filter(|entry| !entry.task.is_empty());
         let mut unwanted: BTreeMap<ObjectKey, &Recorded> =
             of_tasks.map(|entry| (entry.object.key(), entry)).collect();
-        let runs_by_task = self.runs_by_task();
+        let entries_by_task = self.entries_by_task();
         for (place, task) in spec.operator().uses() {
-            let leaves_objects =
-                matches!(task.spec, TaskSpec::Apply(_) | TaskSpec::Toggle(_) | TaskSpec::Pipe(_));
-            if unwanted.is_empty() || !leaves_objects {
-                continue;
+            if unwanted.is_empty() {
+                break;
             }
-            let (mut times, is_known) = self.times_of_rendering(runs_by_task.get(&*task.name));
-            if !is_known {
-                times.push(spec.seed.born);
-            }
-            let renderings = times.iter().map(|now| self.lasting(spec, place, task, *now));
-            let Some(wanted) = renderings.collect::<Option<Vec<_>>>() else {
+            let entries = entries_by_task.get(&*task.name).map_or(&[][..], Vec::as_slice);
+            let (latest, is_known) = match place.lister {
+                Some(lister) => (self.writes_for_listed_items(spec, &spec.operator()[lister], entries), true),
+                None => self.latest_writes(entries),
+            };
+            let wanted = match task.spec {
+                TaskSpec::Custom { .. } => Some(latest.iter().map(|(entry, _)| entry.object.key()).collect()),
+                TaskSpec::Apply(_) | TaskSpec::Toggle(_) | TaskSpec::Pipe(_) => {
+                    self.wanted(spec, place, task, &latest, is_known)
+                }
+                _ => continue,
+            };
+            let Some(wanted) = wanted else {
                 unwanted.retain(|_, entry| entry.task != task.name);
                 continue;
             };
-            let wanted: BTreeSet<_> = wanted.into_iter().flatten().collect();
             unwanted.retain(|key, _| !wanted.contains(key));
+            if !task.reads.is_empty() || matches!(task.spec, TaskSpec::Custom { .. }) {
+                // An adoption has found these, and cannot tell what they were made from.
+                unwanted
+                    .retain(|_, entry| entry.task != task.name || entry.writer.is_some() || entry.leftover);
+            }
             // Release 0.1 did not record when it rendered, so a name that holds the time cannot be told from an old one.
             let is_unexplained = |entry: &Recorded| entry.task == task.name && entry.predates_uid;
             if !is_known
                 && unwanted.values().any(|entry| is_unexplained(entry))
-                && self.lasting(spec, place, task, spec.seed.born + MUCH_LATER)
-                    != self.lasting(spec, place, task, spec.seed.born)
+                && lasting(&Inputs::new(&self.head.id, spec, spec.seed.born + MUCH_LATER), place, task)
+                    != lasting(&Inputs::new(&self.head.id, spec, spec.seed.born), place, task)
             {
                 unwanted.retain(|_, entry| !is_unexplained(entry));
             }
@@ -55,11 +67,12 @@ impl Instance {
     /// The objects that `deploy` would leave in the cluster under `spec`, but for those that a completed
     /// run or release 0.1 has applied.
     pub fn not_surely_applied(&self, spec: &Spec) -> Vec<Recorded> {
-        let runs_by_task = self.runs_by_task();
+        let entries_by_task = self.entries_by_task();
         let mut wanted = BTreeMap::new();
-        for (place, task) in spec.operator().uses().take_while(|(place, _)| place.plan == DEPLOY) {
-            let (times, _) = self.times_of_rendering(runs_by_task.get(&*task.name));
-            let now = times.last().copied().unwrap_or(spec.seed.born);
+        let deployed = spec.operator().uses().take_while(|(place, _)| place.plan == DEPLOY);
+        for (place, task) in deployed.filter(|(place, _)| !place.is_conditional) {
+            let (latest, _) = self.latest_writes(entries_by_task.get(&*task.name).map_or(&[], Vec::as_slice));
+            let now = latest.last().map_or(spec.seed.born, |(_, now)| *now);
             let objects = match wants(&Inputs::new(&self.head.id, spec, now), place, task) {
                 Ok(Wants::Applied(manifests)) => manifests.iter().map(ObjectRef::of).collect(),
                 Ok(Wants::Piped { outputs, .. }) => outputs,
@@ -67,7 +80,8 @@ impl Instance {
                     wanted.retain(|key, _| objects.iter().all(|object| object.key() != *key));
                     continue;
                 }
-                Ok(Wants::SwitchedOff(_) | Wants::Child(_) | Wants::Nothing) | Err(_) => continue,
+                Ok(Wants::SwitchedOff(_) | Wants::Child(_) | Wants::Operation(_) | Wants::Nothing)
+                | Err(_) => continue,
             };
             wanted
                 .extend(objects.into_iter().map(|object| (object.key(), Recorded::new(object, &task.name))));
@@ -80,32 +94,97 @@ impl Instance {
         wanted.into_values().collect()
     }
 
-    fn lasting(&self, spec: &Spec, place: Place, task: &Task, now: Time) -> Option<BTreeSet<ObjectKey>> {
-        wants(&Inputs::new(&self.head.id, spec, now), place, task).ok().map(|wanted| wanted.lasting())
+    /// What a task wants, given the times and the variables of its `latest` writes. `None` if it does not render.
+    fn wanted(
+        &self,
+        spec: &Spec,
+        place: Place,
+        task: &Task,
+        latest: &[(&Recorded, Time)],
+        is_known: bool,
+    ) -> Option<BTreeSet<ObjectKey>> {
+        let guessed =
+            (!task.reads.is_empty()).then(|| stand_ins(spec.operator(), self.variables_for_a_new_run()));
+        let mut renderings = BTreeMap::new();
+        for (entry, now) in latest {
+            let variables =
+                entry.writer.as_ref().and_then(Writer::variables).filter(|_| !task.reads.is_empty());
+            let item =
+                variables.and_then(|it| it.item.as_ref()).map(|item| (item.index, item.value.to_string()));
+            let known = renderings.entry((*now, item)).or_insert_with(Vec::new);
+            if !known.contains(&variables) {
+                known.push(variables);
+            }
+        }
+        if !is_known {
+            renderings.entry((spec.seed.born, None)).or_default().push(None);
+        }
+        let mut wanted = BTreeSet::new();
+        for ((now, _), all_variables) in renderings {
+            for variables in all_variables {
+                let mut inputs = Inputs::new(&self.head.id, spec, now);
+                inputs.variables = variables.or(guessed.as_ref()).unwrap_or(inputs.variables);
+                wanted.extend(lasting(&inputs, place, task)?);
+            }
+        }
+        Some(wanted)
     }
 
-    /// For each task, the runs that its objects come from.
-    fn runs_by_task(&self) -> BTreeMap<&str, BTreeSet<u64>> {
-        let mut runs = BTreeMap::<&str, BTreeSet<u64>>::new();
+    /// Those of a task's entries whose items its loop would still list. If only a run could tell, that is all.
+    fn writes_for_listed_items<'a>(
+        &self,
+        spec: &Spec,
+        lister: &Task,
+        entries: &[&'a Recorded],
+    ) -> Vec<(&'a Recorded, Time)> {
+        let listed = match &lister.spec {
+            TaskSpec::ListItems(source)
+                if let ItemSource::Expression(list) = &**source
+                    && list.reads.is_empty() =>
+            {
+                Inputs::new(&self.head.id, spec, spec.seed.born).items(list).ok()
+            }
+            _ => None,
+        };
+        let listed: Option<BTreeSet<_>> =
+            listed.map(|items| items.iter().map(|it| it.value.to_string()).collect());
+        let write = |entry: &&'a Recorded| {
+            let writer = entry.writer.as_ref()?;
+            let item = writer.variables().and_then(|variables| variables.item.as_ref());
+            let is_dropped =
+                listed.as_ref().zip(item).is_some_and(|(all, item)| !all.contains(&item.value.to_string()));
+            (!is_dropped).then_some((*entry, self.inputs.get(&writer.run)?.started_at))
+        };
+        entries.iter().filter_map(write).collect()
+    }
+
+    fn entries_by_task(&self) -> BTreeMap<&str, Vec<&Recorded>> {
+        let mut entries = BTreeMap::<&str, Vec<&Recorded>>::new();
         for entry in self.inventory.entries() {
-            if let Some(writer) = &entry.writer {
-                runs.entry(&entry.task).or_default().insert(writer.run);
-            }
+            entries.entry(&entry.task).or_default().push(entry);
         }
-        runs
+        entries
     }
 
-    /// The values of `now` whose objects are still wanted. An object whose name uses `now` is wanted until
-    /// a later run with the stored values has surely made the next one. It also tells whether any run has.
-    fn times_of_rendering(&self, runs: Option<&BTreeSet<u64>>) -> (Vec<Time>, bool) {
-        let mut times = Vec::new();
-        for inputs in runs.into_iter().flatten().rev().filter_map(|run| self.inputs.get(run)) {
-            times.push(inputs.started_at);
-            if inputs.overrides.is_empty() && !inputs.was_cut_short {
-                return (times, true);
+    /// Those of a task's entries whose renderings still count, newest first, each with its value of `now`. An
+    /// object whose name has the time in it is wanted until a later run with the stored values has
+    /// surely made its successors. It also tells whether any run has.
+    fn latest_writes<'a>(&self, entries: &[&'a Recorded]) -> (Vec<(&'a Recorded, Time)>, bool) {
+        let mut by_run = BTreeMap::<u64, Vec<&Recorded>>::new();
+        for entry in entries {
+            if let Some(writer) = &entry.writer {
+                by_run.entry(writer.run).or_default().push(entry);
             }
         }
-        (times, false)
+        let mut latest = Vec::new();
+        for (run, entries) in by_run.into_iter().rev() {
+            let Some(inputs) = self.inputs.get(&run) else { continue };
+            latest.extend(entries.into_iter().map(|entry| (entry, inputs.started_at)));
+            if inputs.overrides.is_empty() && !inputs.was_cut_short {
+                return (latest, true);
+            }
+        }
+        (latest, false)
     }
 
     /// Brings the inventory's `leftover` flags up to date with the desired revision.
@@ -123,7 +202,24 @@ impl Instance {
     }
 }
 
+fn lasting(inputs: &Inputs, place: Place, task: &Task) -> Option<BTreeSet<ObjectKey>> {
+    wants(inputs, place, task).ok().map(|wanted| wanted.lasting())
+}
+
 impl Head {
+    /// The children that the plans of an upgrade, a rollback or a request to regenerate do not reach.
+    pub fn children_to_move<'a>(
+        &self,
+        spec: &'a Spec,
+        permissions: Permissions,
+        rollback: Option<Rollback>,
+    ) -> Vec<ManagedChild<'a>> {
+        match rollback {
+            Some(_) => spec.tree.children_outside_rollback(&self.id, &self.children),
+            None => spec.tree.unreached_children(&self.id, &self.children, permissions.regenerate),
+        }
+    }
+
     /// The children that `spec` has dropped or disabled.
     pub fn dropped_children(&self, spec: &Spec) -> Vec<String> {
         let mut dropped = self.children.clone();

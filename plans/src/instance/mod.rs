@@ -9,7 +9,9 @@
 //! | `state` | What waits for what, and whether the instance has converged |
 //! | `admit` | Checks a request, and hands it to one of the next four |
 //! | `change`, `hops`, `control`, `removal` | What each kind of request does to the list, through `agenda` |
-//! | `runs` | Takes obligations through their runs |
+//! | `rollback`, `footprint` | Going back to an earlier revision, and what has to be undone on the way |
+//! | `runs`, `parking` | Takes obligations through their runs, and lets one run while another waits |
+//! | `record`, `memo`, `signal` | What a run holds: its inputs, its tasks' notes and outputs, and their signals |
 //! | `receipt`, `goal` | How a request has ended, and whether that is what it asked for |
 //! | `revision` | Revisions and run inputs, and how long they are kept |
 //! | `inventory`, `leftovers`, `note` | What the instance has put in the cluster |
@@ -21,17 +23,23 @@ mod agenda;
 mod change;
 mod control;
 mod delta;
+mod footprint;
 mod goal;
 mod hops;
 mod inventory;
 mod leftovers;
+mod memo;
 mod note;
 mod obligation;
+mod parking;
 mod receipt;
+mod record;
 mod removal;
 mod request;
 mod revision;
+mod rollback;
 mod runs;
+mod signal;
 mod state;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -41,33 +49,44 @@ use rpds::RedBlackTreeMapSync;
 
 pub use self::admit::{Admitted, Entropy, admit, check_direction};
 pub use self::delta::{Delta, News, Notice};
+pub use self::footprint::{Footprint, FootprintKey, Visit};
 pub use self::goal::{Extent, Goal};
-pub use self::inventory::{Inventory, PipeRecord, Recorded, Writer};
+pub use self::inventory::{Basis, Inventory, PipeRecord, Recorded, Writer};
+pub use self::memo::Memo;
 pub use self::note::Note;
 pub use self::obligation::{
-    Cause, Hop, Leader, Obligation, ObligationEvent, Permissions, Progress, Role, Shortfall, Standing, Work,
+    Cause, Hop, Leader, Obligation, ObligationEvent, Permissions, Progress, Role, Shortfall, Standing,
+    Undone, Work,
 };
 pub use self::receipt::{Outcome, Purpose, Receipt, approval_fingerprint};
+pub use self::record::RunRecord;
 pub use self::request::{Action, Adoption, Origin, Refusal, Request};
 pub use self::revision::{KEPT_REVISIONS, Revision, RevisionSpec, RevisionState, RunInputs};
-pub use self::runs::RunRecord;
+pub use self::rollback::{Rollback, RolledBack};
+pub use self::signal::{APPROVAL, Addressee, Decision, Signal, WAITING_FOR_APPROVAL};
 pub use self::state::State;
 use crate::names::{InstanceId, ObjectKey, ObjectRef};
 use crate::spec::Spec;
+use crate::variables::OutputsByTask;
 use crate::version::Policy;
 
 /// Cloning is cheap, and shares all that is large.
 #[derive(Clone, Debug)]
 pub struct Instance {
     pub head: Arc<Head>,
-    /// The working or latest run is last. Before it are those that an obligation may resume, and the
-    /// one to show again after housekeeping. Older runs are in the history alone.
+    /// The working or latest run is last. Before it are those that an obligation may resume, a
+    /// parked one, and the one to show again after housekeeping. Older runs are in the history alone.
     pub recent_runs: Vec<RunRecord>,
     pub inventory: Inventory,
     /// The inputs of each run that an inventory entry names.
     pub inputs: Arc<BTreeMap<u64, RunInputs>>,
     /// For each output of a Pipe, what it was made from.
     pub pipes: RedBlackTreeMapSync<ObjectKey, PipeRecord>,
+    /// The last converged revision, while that is not the desired one.
+    pub last_converged: Option<RevisionSpec>,
+    /// What each task gave when it last completed, in any run.
+    pub outputs: Arc<OutputsByTask>,
+    pub footprints: Arc<BTreeMap<FootprintKey, Arc<Footprint>>>,
 }
 
 /// The part of an instance that changes with requests, and not with every task.
@@ -108,6 +127,11 @@ pub struct Head {
     pub left_behind: BTreeSet<ObjectRef>,
     /// An uninstall has taken the place of an adoption, so the inventory may lack some of the objects.
     pub has_dropped_adoption: bool,
+    pub rolled_back: Option<RolledBack>,
+    /// The latest run of `undo` tasks, or 0. What they reverse does not count as done by any run before it.
+    pub last_undo_run: u64,
+    /// For a child: each revision of its parent that has changed it, with the first of its own for that one.
+    pub parent_revisions: Vec<(u64, u64)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -152,11 +176,6 @@ impl Head {
         self.hops().last().unwrap_or(self.spec())
     }
 
-    /// What a run for the obligation would start with, were its turn now.
-    pub fn revision_for(&self, obligation: &Obligation) -> RevisionSpec {
-        obligation.pinned.clone().unwrap_or_else(|| self.revision.numbered_spec())
-    }
-
     /// Spreads this instance's retries apart from those of others.
     pub fn jitter_seed(&self) -> u64 {
         u64::from_str_radix(&crate::package::digest([self.id.to_string()])[..16], 16).unwrap_or(0)
@@ -173,7 +192,8 @@ impl Instance {
     pub fn digests(&self) -> BTreeSet<String> {
         let pinned = self.head.obligations.iter().filter_map(|obligation| obligation.pinned.as_ref());
         let of_runs = self.recent_runs.iter().map(|record| &record.revision);
-        let specs = pinned.chain(of_runs).map(|revision| &revision.spec);
+        let undoable = self.footprints.values().map(|footprint| &footprint.revision);
+        let specs = pinned.chain(of_runs).chain(undoable).map(|revision| &revision.spec);
         let specs = specs.chain([self.head.spec()]).chain(self.head.hops());
         let operators = specs.flat_map(|spec| spec.tree.operators());
         operators.map(|operator| operator.package.digest().to_owned()).collect()

@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{Cause, Delta, Instance, News, Obligation, PipeRecord, Recorded, Role, RunRecord, Work};
+use serde_json::Value;
+
+use super::{Cause, Delta, Instance, News, Obligation, PipeRecord, Recorded, Role, Work};
 use crate::names::{ObjectKey, ObjectRef};
 use crate::operator::DEPLOY;
 use crate::run::{Part, Ticket};
-
-const MAX_WARNINGS: usize = 100;
+use crate::time::Time;
 
 #[derive(Clone, Debug)]
 pub enum Note {
@@ -25,6 +26,12 @@ pub enum Note {
     Reused(Option<u64>),
     /// An adoption found nothing, so `deploy` has to run after all.
     NothingAdopted,
+    /// What the task's kind wants to find in its next attempt.
+    Keep(Option<Arc<Value>>),
+    /// No descendant forbids the rollback that the policy asks for.
+    RollBack,
+    /// Something forbids it, for this reason.
+    NoRollback(String),
     Warning(String),
     Removed(ObjectRef),
     /// The removal leaves these in place.
@@ -37,7 +44,7 @@ pub enum Note {
 
 impl Instance {
     /// Takes a note from an attempt, and tells whether that attempt still counts.
-    pub fn note(&mut self, ticket: Ticket, note: Note, delta: &mut Delta) -> bool {
+    pub fn note(&mut self, ticket: Ticket, note: Note, now: Time, delta: &mut Delta) -> bool {
         let Some(record) = self.recent_runs.last_mut().filter(|record| record.run.is_running(ticket)) else {
             return false;
         };
@@ -82,7 +89,20 @@ impl Instance {
                 delta.parts.insert((ticket.run, Part::Plan));
             }
             Note::NothingAdopted => self.deploy_after(obligation, delta),
-            Note::Warning(text) => warn(record, ticket, text, delta),
+            Note::Keep(note) => record.edit_memo(ticket.slot.number(), delta, |memo| memo.note = note),
+            Note::RollBack => {
+                let record = record.clone();
+                if let Err(refusal) = self.remedy(&record, now, delta) {
+                    self.note(ticket, Note::NoRollback(refusal.to_string()), now, delta);
+                }
+            }
+            // The run that has failed is the one that stays in the status.
+            Note::NoRollback(reason) => {
+                if let Some(failed) = self.recent_runs.iter_mut().rfind(|record| record.work.is_history()) {
+                    failed.warn(Part::Plan, format!("it is not rolled back: {reason}"), delta);
+                }
+            }
+            Note::Warning(text) => record.warn(Part::Task(ticket.slot), text, delta),
             Note::Removed(object) => {
                 delta.notices.push(record.notice(Part::Task(ticket.slot), News::Removed(object)))
             }
@@ -128,13 +148,5 @@ impl Instance {
             permissions: adoption.permissions,
             ..deploy
         });
-    }
-}
-
-fn warn(record: &mut RunRecord, ticket: Ticket, text: String, delta: &mut Delta) {
-    if !record.warnings.contains(&text) && record.warnings.len() < MAX_WARNINGS {
-        Arc::make_mut(&mut record.warnings).push(text.clone());
-        delta.parts.insert((ticket.run, Part::Plan));
-        delta.notices.push(record.notice(Part::Task(ticket.slot), News::Warning(text)));
     }
 }

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::RevisionSpec;
+use super::{RevisionSpec, Rollback};
 use crate::names::ObjectRef;
 use crate::operator::Operator;
 use crate::params::Values;
@@ -45,6 +45,8 @@ pub struct Obligation {
     pub pinned: Option<RevisionSpec>,
     /// What an uninstall or a prune has left in place so far, in the whole tree.
     pub kept: Vec<ObjectRef>,
+    /// The rollback that it is part of.
+    pub rollback: Option<Rollback>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -58,8 +60,21 @@ pub enum Work {
     Follow(Leader),
     /// Make this spec the next revision. It needs no run.
     Hop(Hop),
+    /// Run the `undo` tasks of the steps that a plan has started.
+    Undo(Undone),
+    /// See whether the rollback that the policy asks for is allowed, and begin it.
+    Remedy,
     Prune,
     Uninstall,
+}
+
+/// Names a [`Footprint`](super::Footprint).
+#[derive(Clone, Debug, PartialEq)]
+pub struct Undone {
+    pub revision: u64,
+    pub plan: String,
+    /// The latest run is undone first.
+    pub run: u64,
 }
 
 /// The instance that moves before another, in a joint upgrade.
@@ -75,6 +90,8 @@ pub struct Hop {
     pub spec: Arc<Spec>,
     /// Who asked for the upgrade.
     pub by: Option<String>,
+    /// If it is a change that queues behind a plan with `supersede: false`: the plan that it will most likely run.
+    pub queued_as: Option<String>,
 }
 
 /// Why the work has to be done. The order is that of strength: an obligation keeps the strongest.
@@ -122,6 +139,8 @@ pub enum Cause {
     Trigger,
     /// The instance is being removed.
     Uninstall,
+    /// The instance goes back to an earlier revision.
+    Rollback,
 }
 
 /// An obligation that is queued or held may have a run that has begun. That run is parked: it keeps
@@ -255,6 +274,7 @@ impl Obligation {
             overrides: Values::new(),
             pinned: None,
             kept: Vec::new(),
+            rollback: None,
         }
     }
 
@@ -326,6 +346,8 @@ impl Work {
             Self::MoveChildren => Some(&operator.move_children),
             Self::Follow(_) => Some(&operator.follow),
             Self::Hop(_) => None,
+            Self::Undo(undone) => operator.undo_plans.get(&undone.plan),
+            Self::Remedy => Some(&operator.remedy),
             Self::Prune => Some(&operator.prune),
             Self::Uninstall => Some(&operator.uninstall),
         }
@@ -333,7 +355,7 @@ impl Work {
 
     /// The engine's housekeeping around a plan is no part of the history.
     pub fn is_history(&self) -> bool {
-        matches!(self, Self::Plan(_) | Self::Uninstall)
+        matches!(self, Self::Plan(_) | Self::Undo(_) | Self::Uninstall)
     }
 }
 
@@ -344,7 +366,9 @@ impl fmt::Display for Work {
             Self::Adopt => "adopt",
             Self::MoveChildren => "children",
             Self::Follow(_) => "wait",
-            Self::Hop(hop) => hop.spec.operator().upgrade_plan(),
+            Self::Hop(hop) => hop.queued_as.as_deref().unwrap_or(hop.spec.operator().upgrade_plan()),
+            Self::Undo(_) => "undo",
+            Self::Remedy => "remedy",
             Self::Prune => "prune",
             Self::Uninstall => "uninstall",
         })

@@ -159,8 +159,8 @@ impl Instance {
     /// How a request has ended; `None` while it has not.
     pub fn outcome(&self, number: u64) -> Option<Outcome> {
         let Some(receipt) = self.head.receipt(number) else { return Some(Outcome::Unknown) };
-        let working = self.current().map(|record| (record.run.id(), record.run.header().round));
-        let is_stopping = receipt.stops.is_some() && receipt.stops == working;
+        let is_stopping =
+            self.unfinished_runs().any(|it| receipt.stops == Some((it.run.id(), it.run.header().round)));
         if is_stopping || self.head.awaited_by(number).any(Obligation::is_live) {
             return None;
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Leader, Permissions};
+use super::{Addressee, Leader, Permissions, RevisionSpec, Rollback, Shortfall, Signal};
 use crate::names::InstanceId;
 use crate::params::{ValueError, Values};
 use crate::spec::{Edit, Generated, Tree};
@@ -41,6 +41,8 @@ pub enum Origin {
         lineage: Vec<String>,
         run: u64,
         round: u32,
+        /// The parent's own.
+        revision: u64,
     },
 }
 
@@ -79,7 +81,15 @@ pub enum Action {
     Converge {
         tree: Arc<Tree>,
         values: Values,
+        /// The parent's rollback, if this is part of one.
+        rollback: Option<Rollback>,
     },
+    Rollback {
+        target: RevisionSpec,
+        skip_undo: bool,
+        prune: bool,
+    },
+    Signal(Addressee, Signal),
     SetPolicy {
         catalogs: Vec<String>,
         policy: PolicyEdit,
@@ -149,4 +159,24 @@ pub enum Refusal {
     Stopping(String),
     #[error("the key {0:?} was used before, for a request with other content")]
     KeyReused(String),
+    #[error("instance {name} has no step that waits for {what}{}", if .others.is_empty() { String::new() } else { format!(" there; the waiting ones are {}", .others.join(", ")) })]
+    NotWaiting { name: String, what: String, others: Vec<String> },
+    #[error("instance {name} has several steps that wait for {what}, so name one: {}", .steps.join(", "))]
+    SeveralWaiting { name: String, what: String, steps: Vec<String> },
+    #[error("the irreversible step {step} has started in revision {revision} of instance {name}")]
+    Irreversible { name: String, step: String, revision: u64 },
+    #[error(
+        "instance {name} is running {plan}, which has `supersede: false`; let it end, or cancel it first"
+    )]
+    Protected { name: String, plan: String },
+    #[error("instance {name} was rolled back from this, its revision {revision}{}", after(.failure))]
+    RolledBack { name: String, revision: u64, failure: Option<Shortfall> },
+}
+
+fn after(failure: &Option<Shortfall>) -> String {
+    match failure {
+        Some(Shortfall { plan, cause: Some(cause) }) => format!(", after plan {plan} failed at {cause}"),
+        Some(Shortfall { plan, cause: None }) => format!(", after plan {plan} was cancelled"),
+        None => String::new(),
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Delta, Instance, State};
+use super::{Cause, Delta, Instance, State, Work};
 use crate::names::InstanceId;
 use crate::params::Values;
 use crate::spec::Spec;
@@ -64,7 +64,7 @@ pub struct RunInputs {
 impl RunInputs {
     /// `spec` is that of the run's revision.
     pub fn with<'a>(&'a self, id: &'a InstanceId, spec: &'a Spec) -> Inputs<'a> {
-        Inputs { id, spec, overrides: &self.overrides, now: self.started_at }
+        Inputs { overrides: &self.overrides, ..Inputs::new(id, spec, self.started_at) }
     }
 }
 
@@ -107,11 +107,15 @@ impl Instance {
             State::Failed => RevisionState::Failed,
             State::Converged | State::InProgress => RevisionState::Superseded,
         };
+        if ended_as == RevisionState::Converged {
+            self.last_converged = Some(old.numbered_spec());
+        }
         let was_set = old.spec.settings().set;
         let names = spec.operator().parameters.iter().map(|parameter| &parameter.name);
         let changed = names.filter(|name| was_set.get(*name) != spec.values.get(*name)).cloned().collect();
         let head = self.head_mut(delta);
         head.earlier_revisions.push(old.number);
+        head.rolled_back = None;
         head.revision =
             Arc::new(Revision { number: old.number + 1, spec, cause, by, created_at: now, changed });
         delta.replaced_revisions.push((old, ended_as));
@@ -143,6 +147,31 @@ impl Instance {
         if !forgotten.is_empty() {
             self.head_mut(delta).earlier_revisions = kept;
             delta.forgotten_revisions.extend(forgotten);
+        }
+        self.forget_what_no_rollback_needs(delta);
+    }
+
+    /// No rollback can go to a revision before the first that is listed. A child's goes by its parent's.
+    fn forget_what_no_rollback_needs(&mut self, delta: &mut Delta) {
+        let head = self.head.clone();
+        let own = head.earlier_revisions.iter().copied().find(|number| self.lists_revision(*number));
+        let for_parent = head.parent_revisions.first().map(|(_, first_own)| first_own.saturating_sub(1));
+        let first = for_parent.or(own).unwrap_or(head.revision.number);
+        let is_being_undone = |revision: u64| {
+            head.obligations
+                .iter()
+                .any(|it| matches!(&it.work, Work::Undo(undone) if undone.revision == revision))
+        };
+        self.forget_footprints(|(revision, _)| *revision <= first && !is_being_undone(*revision), delta);
+
+        if head.converged_revision == Some(head.revision.number) && self.footprints.is_empty() {
+            let operator = head.spec().operator();
+            let dropped: Vec<_> =
+                self.outputs.keys().filter(|task| operator.task(task).is_none()).cloned().collect();
+            for task in dropped {
+                Arc::make_mut(&mut self.outputs).remove(&task);
+                delta.outputs.insert((None, task));
+            }
         }
     }
 }

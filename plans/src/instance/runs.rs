@@ -1,107 +1,92 @@
 //! Takes obligations through their runs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{
-    Cause, Delta, Instance, Life, News, Notice, Obligation, ObligationEvent, Permissions, Progress,
-    RevisionSpec, RunInputs, Shortfall, Work,
+    Delta, Instance, Life, Memo, News, Obligation, ObligationEvent, Progress, RevisionSpec, RunInputs,
+    RunRecord, Shortfall, Work,
 };
-use crate::names::InstanceId;
-use crate::operator::{DEPLOY, UPDATE, UPGRADE};
-use crate::params::Values;
-use crate::run::{Ending, Event, Part, Run, RunState, Status};
+use crate::evaluate::NO_LOCALS;
+use crate::plan::{Condition, Plan, StepIx};
+use crate::run::{Ending, Event, Output, Part, Report, Run, RunState, Status};
+use crate::spec::Spec;
 use crate::time::Time;
-use crate::wants::Inputs;
-
-/// A run, with all that it was started with. It outlasts its obligation.
-#[derive(Clone, Debug)]
-pub struct RunRecord {
-    pub run: Run,
-    /// The id of the obligation that it carries out.
-    pub obligation: u64,
-    pub work: Work,
-    pub cause: Cause,
-    pub by_name: bool,
-    pub permissions: Permissions,
-    pub revision: RevisionSpec,
-    pub overrides: Arc<Values>,
-    pub warnings: Arc<Vec<String>>,
-    /// For each task that found its work done, by slot: the run that had done it, if that is known.
-    pub reused: Arc<BTreeMap<usize, Option<u64>>>,
-}
-
-impl RunRecord {
-    pub fn inputs<'a>(&'a self, id: &'a InstanceId) -> Inputs<'a> {
-        Inputs {
-            id,
-            spec: &self.revision.spec,
-            overrides: &self.overrides,
-            now: self.run.header().started_at,
-        }
-    }
-
-    pub(super) fn stored_inputs(&self) -> RunInputs {
-        RunInputs {
-            revision: self.revision.number,
-            started_at: self.run.header().started_at,
-            overrides: Values::clone(&self.overrides),
-            was_cut_short: false,
-        }
-    }
-
-    /// Whether it is a plan such as `backup`, whose point is to do its Jobs and Pipes again.
-    pub fn is_named_plan(&self) -> bool {
-        self.by_name
-            && !matches!(&self.work, Work::Plan(plan) if [DEPLOY, UPDATE, UPGRADE].contains(&&**plan))
-    }
-
-    /// Why the part waits, how it failed, or that it completed without doing its work again.
-    pub fn message(&self, part: Part) -> Option<String> {
-        self.run.message(part).or_else(|| self.reuse(part))
-    }
-
-    fn reuse(&self, part: Part) -> Option<String> {
-        let earlier = match part {
-            _ if self.run.status(part) != Status::Complete => None,
-            Part::Task(slot) => self.reused.get(&slot.number()),
-            Part::Step(step) => self.run.plan[step].slots().find_map(|slot| self.reused.get(&slot.number())),
-            Part::Plan | Part::Phase(_) => None,
-        };
-        Some(match earlier? {
-            Some(run) => format!("reused from run {run}"),
-            None => "reused from an earlier instance".to_owned(),
-        })
-    }
-
-    pub(super) fn notice(&self, part: Part, news: News) -> Notice {
-        let path = [&*self.run.plan.name].into_iter().chain(self.run.path(part)).map(str::to_owned).collect();
-        Notice { run: self.run.id(), path, news }
-    }
-}
+use crate::variables::Previous;
 
 impl Instance {
-    /// Gives an event to the latest run.
+    /// Gives an event to the run that it names, or else to the latest.
     pub fn feed(&mut self, event: Event, now: Time, delta: &mut Delta) {
-        let Some(record) = self.recent_runs.last_mut() else { return };
-        let was_open = record.run.ending().is_none();
-        let output = record.run.on(event, now);
-        delta.effects.extend(output.effects);
-        delta.parts.extend(output.changed.into_iter().map(|part| (record.run.id(), part)));
-        for shown in output.shown {
-            let message = match shown.part {
-                Part::Task(_) if shown.status == Status::Complete => record.reuse(shown.part),
-                _ => shown.message,
-            };
-            delta.notices.push(record.notice(shown.part, News::Transition(shown.status, message)));
+        let run = match &event {
+            Event::Task(ticket, _) => Some(ticket.run),
+            Event::Deadline { run, .. } => Some(*run),
+            Event::Start | Event::Halt(_) | Event::Resume => self.recent_runs.last().map(|it| it.run.id()),
+        };
+        if let Some(run) = run {
+            self.feed_run(run, event, now, delta);
         }
-        if was_open && let Some(ending) = record.run.ending().cloned() {
-            let record = record.clone();
-            self.conclude(&record, ending, delta);
+    }
+
+    pub(super) fn feed_run(&mut self, run: u64, event: Event, now: Time, delta: &mut Delta) {
+        let Some(place) = self.recent_runs.iter().rposition(|record| record.run.id() == run) else { return };
+        let was_open = self.recent_runs[place].run.ending().is_none();
+        let ticket = match &event {
+            Event::Task(ticket, _) if self.recent_runs[place].run.is_running(*ticket) => Some(*ticket),
+            _ => None,
+        };
+        // The `when` of the next step may read them.
+        if let (Some(ticket), Event::Task(_, Report::DoneWith(outputs))) = (ticket, &event) {
+            self.keep_outputs(place, ticket.slot, outputs, delta);
         }
+        let output = self.transition(place, event, now);
+        let record = &mut self.recent_runs[place];
+        record.take_in(output, delta);
+        if let Some(ticket) = ticket {
+            record.tidy_memos(ticket.slot, delta);
+        }
+        match (record.run.ending().cloned(), ticket) {
+            (Some(ending), _) if was_open => self.conclude(&self.recent_runs[place].clone(), ending, delta),
+            (None, Some(ticket)) => self.hand_over_early_signal(place, ticket, now, delta),
+            _ => {}
+        }
+    }
+
+    fn transition(&mut self, place: usize, event: Event, now: Time) -> Output {
+        let record = &self.recent_runs[place];
+        let mut run = record.run.clone();
+        let mut guesses = Vec::new();
+        let mut decide = |plan: &Plan, step: StepIx| match &plan[step].when {
+            None => Ok(true),
+            Some(Condition::Started(undone)) => Ok(self
+                .footprint_for(&record.work)
+                .is_some_and(|it| it.has_started(*undone, plan[step].turn))),
+            Some(Condition::Holds(when)) => {
+                let variables = record.variables_at(&self.outputs, plan, step);
+                if let Some(task) = variables.unknown_among(&when.reads) {
+                    let guess = format!(
+                        "`{}` is not known until task {task} has run, and is taken to hold",
+                        when.source
+                    );
+                    guesses.push((Part::Phase(plan[step].phase), guess));
+                    return Ok(true);
+                }
+                let holds = record.inputs(&self.head.id, &variables).holds(when, &NO_LOCALS);
+                holds.map_err(|fault| when.blame(fault).to_string())
+            }
+        };
+        let mut output = run.on(event, now, &mut decide);
+        output.warnings.extend(guesses);
+        self.recent_runs[place].run = run;
+        output
     }
 
     fn conclude(&mut self, record: &RunRecord, ending: Ending, delta: &mut Delta) {
+        self.leave_footprint(record, delta);
+        if let Work::Undo(undone) = &record.work {
+            self.head_mut(delta).last_undo_run = record.run.id();
+            let is_undone = |key: &(u64, String)| key.0 == undone.revision && key.1 == undone.plan;
+            self.forget_footprints(|key| ending == Ending::Complete && is_undone(key), delta);
+        }
         let head = self.head_mut(delta);
         // If the run was superseded or its obligation dropped, nothing depends on how it ended.
         let running = Progress::Running { run: record.run.id() };
@@ -124,6 +109,9 @@ impl Instance {
                     head.obligations.remove(index);
                 }
             }
+        }
+        if matches!(ending, Ending::Failed(_)) {
+            self.call_for_remedy(record, delta);
         }
         if ending == Ending::Complete && !record.work.is_history() {
             delta.retired_runs.extend(self.recent_runs.pop());
@@ -165,8 +153,14 @@ impl Instance {
         while self.head.life != Life::Gone {
             match self.current().map(|record| &record.run.header().state) {
                 Some(RunState::Pending) if driving => self.feed(Event::Start, now, delta),
-                Some(_) => return,
+                Some(_) => match self.next_while_waiting() {
+                    Some(obligation) => self.start(obligation, history_limit, now, delta),
+                    None => return,
+                },
                 None => {
+                    if self.unpark(delta) {
+                        continue;
+                    }
                     let Some(obligation) = self.head.next_to_start().cloned() else { return };
                     match &obligation.work {
                         Work::Hop(hop) => self.take_hop(&obligation, hop, now, delta),
@@ -178,20 +172,25 @@ impl Instance {
     }
 
     fn start(&mut self, mut obligation: Obligation, history_limit: usize, now: Time, delta: &mut Delta) {
-        let revision = self.head.revision_for(&obligation);
+        let revision = self.revision_for(&obligation);
         let operator = revision.spec.operator();
         // A plan that failed under the old version may not exist in the new one.
-        if obligation.is_required() && obligation.work.plan(operator).is_none() {
+        let is_plan = matches!(obligation.work, Work::Plan(_));
+        if is_plan && obligation.is_required() && obligation.work.plan(operator).is_none() {
             obligation.work = Work::Plan(operator.update_plan().to_owned());
             obligation.on(ObligationEvent::Restart);
         }
         let parked = self.recent_runs.iter().position(|record| {
             Some(record.run.id()) == obligation.progress.run()
+                && record.run.ending().is_some()
                 && record.revision.spec.runs_like(&revision.spec)
         });
         let record = match parked {
             Some(index) => {
-                Some(RunRecord { permissions: obligation.permissions, ..self.recent_runs.remove(index) })
+                let mut record = self.recent_runs.remove(index);
+                record.forget_signals(delta);
+                delta.resumed_runs.insert(record.run.id());
+                Some(RunRecord { permissions: obligation.permissions, ..record })
             }
             None => self.new_run(&obligation, revision, now, delta),
         };
@@ -235,10 +234,15 @@ impl Instance {
         delta: &mut Delta,
     ) -> Option<RunRecord> {
         let plan = obligation.work.plan(revision.spec.operator())?.clone();
+        let undone = self.footprint_for(&obligation.work).cloned();
+        let (overrides, previous, outputs) = match &undone {
+            Some(undone) => (undone.overrides.clone(), undone.previous.clone(), undone.outputs.clone()),
+            None => (obligation.overrides.clone(), self.previous_for(&revision.spec), Default::default()),
+        };
         let head = self.head_mut(delta);
-        let run =
-            Run::new(head.next_run, revision.with(&obligation.overrides), plan, head.jitter_seed(), now);
+        let run = Run::new(head.next_run, revision.with(&overrides), plan, head.jitter_seed(), now);
         head.next_run += 1;
+        delta.outputs.extend(outputs.keys().map(|task| (Some(run.id()), task.clone())));
         Some(RunRecord {
             run,
             obligation: obligation.id,
@@ -247,15 +251,35 @@ impl Instance {
             by_name: obligation.by_name,
             permissions: obligation.permissions,
             revision,
-            overrides: Arc::new(obligation.overrides.clone()),
+            overrides: Arc::new(overrides),
             warnings: Arc::default(),
             reused: Arc::default(),
+            rollback: obligation.rollback,
+            previous,
+            outputs: Arc::new(outputs),
+            memos: Default::default(),
+            unrolled: Vec::new(),
+            early_signals: Arc::default(),
+            decisions: Arc::default(),
         })
+    }
+
+    /// What a run of this spec sees as `previous`, if it starts now.
+    pub(super) fn previous_for(&self, spec: &Spec) -> Option<Arc<Previous>> {
+        let converged = self.converged().filter(|_| spec.operator().reads_previous)?;
+        Some(Arc::new(Previous::of(&converged.spec)))
+    }
+
+    /// What a run for the obligation would start with, were its turn now.
+    pub fn revision_for(&self, obligation: &Obligation) -> RevisionSpec {
+        let undone = self.footprint_for(&obligation.work).map(|footprint| &footprint.revision);
+        undone.or(obligation.pinned.as_ref()).cloned().unwrap_or_else(|| self.head.revision.numbered_spec())
     }
 
     /// Moves the runs that nothing can resume or show any more to the history, and trims that.
     fn retire_runs(&mut self, history_limit: usize, delta: &mut Delta) {
         let mut needed: Vec<u64> = self.head.obligations.iter().filter_map(|it| it.progress.run()).collect();
+        needed.extend(self.unfinished_runs().map(|record| record.run.id()));
         needed.extend(
             self.recent_runs.iter().rfind(|record| record.work.is_history()).map(|record| record.run.id()),
         );
@@ -269,6 +293,41 @@ impl Instance {
         let excess = (archived.len() + recent).saturating_sub(history_limit).min(archived.len());
         delta.forgotten_runs.extend(archived.drain(..excess));
         delta.retired_runs.extend(retired);
+    }
+}
+
+impl RunRecord {
+    /// Passes on all that came of an event.
+    fn take_in(&mut self, output: Output, delta: &mut Delta) {
+        let run = self.run.id();
+        delta.effects.extend(output.effects);
+        delta.parts.extend(output.changed.into_iter().map(|part| (run, part)));
+        for phase in output.unrolled {
+            self.unrolled.push(phase);
+            delta.loops.insert((run, phase));
+        }
+        for shown in output.shown {
+            let message = match shown.part {
+                Part::Task(_) if shown.status == Status::Complete => self.reuse(shown.part),
+                _ => shown.message,
+            };
+            delta.notices.push(self.notice(shown.part, News::Transition(shown.status, message)));
+        }
+        for (part, warning) in output.warnings {
+            self.warn(part, warning, delta);
+        }
+        let first_round = self.run.header().round;
+        for slot in output.reversed {
+            self.edit_memo(slot.number(), delta, |memo| *memo = Memo { first_round, ..Memo::default() });
+        }
+    }
+
+    /// A signal is for one round. After a rejection, a retry asks again.
+    fn forget_signals(&mut self, delta: &mut Delta) {
+        self.early_signals = Arc::default();
+        for slot in self.memos.clone().keys() {
+            self.edit_memo(*slot, delta, |memo| memo.signals.clear());
+        }
     }
 }
 

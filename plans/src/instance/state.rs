@@ -135,11 +135,14 @@ impl Instance {
     /// Every change to the obligations ends with this.
     pub fn reconsider(&mut self, delta: &mut Delta) {
         self.head_mut(delta).reconsider();
+        if self.head.converged_revision == Some(self.head.revision.number) {
+            self.last_converged = None;
+        }
     }
 
     /// Whether a run is unfinished, or an obligation could start.
     pub fn has_work(&self) -> bool {
-        self.current().is_some() || self.head.next_to_start().is_some()
+        self.unfinished_runs().next().is_some() || self.head.next_to_start().is_some()
     }
 }
 
@@ -150,7 +153,7 @@ fn is_overtaken(obligation: &Obligation) -> bool {
 /// The parts of an install or an upgrade go in this order.
 fn stage(obligation: &Obligation) -> u8 {
     match obligation.work {
-        Work::Adopt => 0,
+        Work::Adopt | Work::Undo(_) => 0,
         Work::MoveChildren => 2,
         _ => 1,
     }
@@ -167,6 +170,7 @@ fn must_follow(obligation: &Obligation, other: &Obligation) -> bool {
                 || matches!(other.work, Work::Follow(_))
                 || (other.is_hop() && other.id < obligation.id)
         }
+        (Work::Undo(own), _) => other.is_owed() && matches!(&other.work, Work::Undo(it) if it.run > own.run),
         (_, Role::Install | Role::Upgrade) => other.is_owed() && stage(other) < stage(obligation),
         (_, Role::Change) => other.is_owed() || (obligation.after == Some(other.id) && !other.is_abandoned()),
     }

@@ -11,10 +11,13 @@ pub use location::Location;
 use sha2::{Digest as _, Sha256};
 
 use crate::problem::Problem;
+use crate::yaml;
 
 pub const OPERATOR_FILE: &str = "operator.yaml";
 pub const PARAMS_FILE: &str = "params.yaml";
 pub const TEMPLATES: &str = "templates/";
+pub const API_GROUP: &str = "phaseline.dev";
+pub const API_VERSION: &str = "phaseline.dev/v1";
 
 /// The most that a package's files may hold together.
 const MAX_BYTES: u64 = 16 << 20;
@@ -24,7 +27,28 @@ const MAX_FILES: usize = 10_000;
 #[derive(Clone, PartialEq, Eq)]
 pub struct Package {
     files: Arc<BTreeMap<String, String>>,
+    dialect: Dialect,
     digest: String,
+}
+
+/// The rules by which a package is compiled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dialect {
+    Kudo,
+    /// `apiVersion: phaseline.dev/v1`, which adds all that a runbook needs.
+    V1,
+}
+
+impl Dialect {
+    /// A file that does not parse gets KUDO's, and the compiler reports its fault.
+    fn of(operator_file: Option<&String>) -> Self {
+        let root =
+            operator_file.filter(|text| text.contains(API_GROUP)).and_then(|text| yaml::parse(text).ok());
+        match root.as_ref().and_then(|root| root.get("apiVersion")?.text()) {
+            Some(API_VERSION) => Self::V1,
+            _ => Self::Kudo,
+        }
+    }
 }
 
 impl Package {
@@ -39,14 +63,24 @@ impl Package {
             text.strip_prefix('\u{feff}').unwrap_or(text).replace("\r\n", "\n").replace('\r', "\n")
         };
         let files = files.into_iter().map(|(path, text)| (path.into(), clean(text.as_ref())));
-        Self::from_stored(files.filter(|(path, _)| belongs(path)).collect())
+        let files: BTreeMap<_, _> = files.filter(|(path, _)| belongs(path)).collect();
+        let dialect = Dialect::of(files.get(OPERATOR_FILE));
+        Self::from_stored(files, dialect)
     }
 
     /// Takes the files exactly as they are, so that a stored package keeps its digest.
     #[doc(hidden)]
-    pub fn from_stored(files: BTreeMap<String, String>) -> Self {
-        let digest = digest(files.iter().flat_map(|(path, text)| [path, text]));
-        Self { files: Arc::new(files), digest }
+    pub fn from_stored(files: BTreeMap<String, String>, dialect: Dialect) -> Self {
+        // Release 0.1 may have stored the same files in KUDO's dialect, where they mean something else.
+        let marker = (dialect == Dialect::V1).then_some(API_VERSION);
+        let parts = files.iter().flat_map(|(path, text)| [path.as_str(), text]);
+        let digest = digest(marker.into_iter().chain(parts));
+        Self { files: Arc::new(files), dialect, digest }
+    }
+
+    #[doc(hidden)]
+    pub fn dialect(&self) -> Dialect {
+        self.dialect
     }
 
     /// The SHA-256 of the paths and their text, in hexadecimal.
@@ -93,6 +127,11 @@ pub fn digest<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String {
 fn belongs(path: &str) -> bool {
     let litter = path.ends_with('~') || path.split('/').any(|part| part.starts_with('.'));
     path == OPERATOR_FILE || path == PARAMS_FILE || (path.starts_with(TEMPLATES) && !litter)
+}
+
+/// Whether the file holds definitions for other templates, in a package of Phaseline's own format.
+pub fn is_helper(path: &str) -> bool {
+    path.ends_with(".tpl") && path.rsplit('/').next().is_some_and(|name| name.starts_with('_'))
 }
 
 /// Whether a package or a catalog is named by its address on a server.

@@ -7,142 +7,133 @@ use std::sync::Arc;
 use humantime::format_duration;
 
 use super::group::{Group, Outcome, Step, Tally};
+use super::retry::{Class, Failure};
 use super::task::TaskState;
-use super::{Ending, Event, Output, Part, Report, Run, RunState, Shown, Ticket};
-use crate::plan::{PhaseIx, Plan, SlotIx, StepIx, Strategy};
+use super::{Decide, Effect, Ending, Event, Output, Part, Report, Run, RunState, Shown, Ticket};
+use crate::plan::{MAX_UNROLLED, PhaseIx, Plan, Section, SlotIx, StepIx, Strategy};
 use crate::time::Time;
+use crate::variables::Item;
 
 impl Run {
     /// The transition function. An event that is late, repeated or stale gives an empty output.
-    pub fn on(&mut self, event: Event, now: Time) -> Output {
-        let mut advance = Advance { plan: self.plan.clone(), run: self, now, output: Output::default() };
+    pub fn on(&mut self, event: Event, now: Time, decide: Decide) -> Output {
+        let mut advance =
+            Advance { plan: self.plan.clone(), run: self, now, decide, output: Output::default() };
         advance.on(event);
         advance.output
     }
 }
 
-struct Advance<'a> {
-    run: &'a mut Run,
-    plan: Arc<Plan>,
-    now: Time,
-    output: Output,
+pub(super) struct Advance<'a, 'd> {
+    pub run: &'a mut Run,
+    pub plan: Arc<Plan>,
+    pub now: Time,
+    pub decide: Decide<'d>,
+    pub output: Output,
 }
 
-impl Advance<'_> {
+impl Advance<'_, '_> {
     fn on(&mut self, event: Event) {
+        use RunState::{Active, CleaningUp, Finished, Pending, Stopping};
         match (&self.run.header.state, event) {
-            (RunState::Pending, Event::Start) => self.start(),
-            (RunState::Pending, Event::Halt(ending)) => {
-                self.set_state(RunState::Finished { ending, at: self.now })
-            }
-            (RunState::Active, Event::Halt(ending)) => self.halt(ending),
-            (RunState::Active, Event::Deadline { run, round, step }) => {
+            (Pending, Event::Start) => self.start(),
+            (Pending, Event::Halt(ending)) => self.set_state(Finished { ending, at: self.now }),
+            (Active, Event::Halt(ending)) => self.halt(ending),
+            (Active | CleaningUp(_), Event::Deadline { run, round, step }) => {
                 if (run, round) == (self.run.header.id, self.run.header.round) {
                     self.time_out(step);
                 }
             }
-            (RunState::Active | RunState::Stopping(_), Event::Task(ticket, report)) => {
+            (Active | Stopping(_) | CleaningUp(_), Event::Task(ticket, report)) => {
                 self.report(ticket, report)
             }
-            (RunState::Finished { ending: Ending::Complete, .. }, Event::Resume) => {}
-            (RunState::Finished { .. }, Event::Resume) => self.resume(),
-            (RunState::Active | RunState::Stopping(_) | RunState::Finished { .. }, Event::Start)
-            | (RunState::Stopping(_) | RunState::Finished { .. }, Event::Halt(_))
-            | (
-                RunState::Pending | RunState::Stopping(_) | RunState::Finished { .. },
-                Event::Deadline { .. },
-            )
-            | (RunState::Pending | RunState::Finished { .. }, Event::Task(..))
-            | (RunState::Pending | RunState::Active | RunState::Stopping(_), Event::Resume) => {}
+            (Finished { ending: Ending::Complete, .. }, Event::Resume) => {}
+            (Finished { .. }, Event::Resume) => self.resume(),
+            (Active | Stopping(_) | CleaningUp(_) | Finished { .. }, Event::Start)
+            | (Stopping(_) | CleaningUp(_) | Finished { .. }, Event::Halt(_))
+            | (Pending | Stopping(_) | Finished { .. }, Event::Deadline { .. })
+            | (Pending | Finished { .. }, Event::Task(..))
+            | (Pending | Active | Stopping(_) | CleaningUp(_), Event::Resume) => {}
         }
     }
 
     fn start(&mut self) {
         self.set_state(RunState::Active);
         self.run.whole = Group::Active(Tally::default());
-        self.open_phases(self.plan.phases());
-        self.close_plan();
+        self.open_phases(self.plan.main_phases());
+        self.close_main_phases();
     }
 
-    fn report(&mut self, ticket: Ticket, report: Report) {
+    pub fn is_going(&self) -> bool {
+        self.run.header.state == RunState::Active
+    }
+
+    fn report(&mut self, ticket: Ticket, mut report: Report) {
         if !self.run.owns(ticket) {
             return;
         }
         let slot = ticket.slot;
         let step = self.plan[ticket.slot].step;
-        if matches!(report, Report::Written) && self.run.is_running(ticket) {
-            return self.open_task(self.plan.slots_after(slot));
+        if self.run.is_running(ticket) {
+            match report {
+                Report::Written => return self.open_task(self.plan.slots_after(slot)),
+                Report::Listed(items) => report = self.unroll(self.plan[step].phase, items),
+                _ => {}
+            }
         }
         let seed = self.run.seed ^ (ticket.run << 32) ^ slot.0 as u64;
         let next = self.run.tasks[slot.0].on(ticket.attempt, report, &self.plan[step].limits, seed, self.now);
         let Some(next) = next else { return };
+        let was_stopping = matches!(self.run.tasks[slot.0], TaskState::Stopping { .. });
         self.set_task(slot, next.clone());
         match next {
             TaskState::Complete => self.open_task(self.plan.slots_after(slot)),
-            TaskState::Failed { cause } if self.run.header.state == RunState::Active => {
-                self.fail(Part::Task(slot), &cause)
-            }
+            TaskState::Failed { cause } if !was_stopping => self.fail(step, Part::Task(slot), &cause),
+            TaskState::Awaiting { .. } => self.output.effects.push(Effect::Suspend(ticket)),
             _ => {}
         }
         self.climb(step);
     }
 
+    /// Gives how the task that has listed the items ends.
+    fn unroll(&mut self, phase: PhaseIx, items: Arc<[Item]>) -> Report {
+        let Some(plan) = self.plan.unrolled(phase, items) else {
+            let cause = format!("with its loops, a run may have {MAX_UNROLLED} steps and tasks at most");
+            return Report::Failed(Failure {
+                class: Class::Fatal,
+                cause,
+                retry_after: None,
+                is_fresh: false,
+            });
+        };
+        self.run.steps.extend(plan.steps().skip(self.run.steps.len()).map(|_| Step::Pending));
+        self.run.tasks.extend(plan.slots().skip(self.run.tasks.len()).map(|_| TaskState::Pending));
+        self.plan = Arc::new(plan);
+        self.run.plan = self.plan.clone();
+        self.output.unrolled.push(phase);
+        Report::Done
+    }
+
     /// Finishes the step if it has no open task, and lets the levels above go on.
     fn climb(&mut self, step: StepIx) {
         let phase = self.plan[step].phase;
-        let going = self.run.header.state == RunState::Active;
         if !self.close_step(step) {
             return;
         }
-        if going && self.plan[phase].strategy == Strategy::Serial {
-            self.open_steps(phase, self.plan.steps_after(step));
+        if self.plan[phase].section != Section::Main {
+            return self.clean_up();
         }
+        self.open_after(step);
         if !self.close_phase(phase) {
             return;
         }
-        if going && self.plan.strategy == Strategy::Serial {
-            self.open_phases(self.plan.phases_after(phase));
+        if self.plan.strategy == Strategy::Serial {
+            self.open_phases(self.plan.main_phases_after(phase));
         }
-        self.close_plan();
+        self.close_main_phases();
     }
 
-    /// Opens them all or, in a serial plan, as far as the first that has work to do.
-    fn open_phases(&mut self, phases: impl Iterator<Item = PhaseIx>) {
-        for phase in phases {
-            if self.run.phases[phase.0].is_complete() {
-                continue;
-            }
-            self.set_phase(phase, Group::Active(Tally::default()));
-            self.open_steps(phase, self.plan[phase].steps());
-            if !self.close_phase(phase) && self.plan.strategy == Strategy::Serial {
-                return;
-            }
-        }
-    }
-
-    fn open_steps(&mut self, phase: PhaseIx, steps: impl Iterator<Item = StepIx>) {
-        for step in steps {
-            if self.run.steps[step.0].group().is_complete() {
-                continue;
-            }
-            self.set_step(step, Step::active(self.now, 1, None));
-            self.output.effects.extend(self.run.step_effect(step));
-            self.open_task(self.plan[step].slots());
-            if !self.close_step(step) && self.plan[phase].strategy == Strategy::Serial {
-                return;
-            }
-        }
-    }
-
-    /// Starts the first of these that is not complete, unless it has started.
-    fn open_task(&mut self, mut slots: impl Iterator<Item = SlotIx>) {
-        let next = slots.find(|slot| self.run.tasks[slot.0] != TaskState::Complete);
-        if let Some(slot) = next.filter(|slot| self.run.tasks[slot.0] == TaskState::Pending) {
-            self.set_task(slot, TaskState::STARTED);
-        }
-    }
-
-    fn close_step(&mut self, step: StepIx) -> bool {
+    pub fn close_step(&mut self, step: StepIx) -> bool {
         let state = &self.run.steps[step.0];
         let (&Step::Active { started_at, attempts, retried_at, .. }, Some(outcome)) =
             (state, state.group().drained())
@@ -156,26 +147,48 @@ impl Advance<'_> {
         true
     }
 
-    fn close_phase(&mut self, phase: PhaseIx) -> bool {
+    pub fn close_phase(&mut self, phase: PhaseIx) -> bool {
         let outcome = self.run.phases[phase.0].drained();
         outcome.inspect(|&outcome| self.set_phase(phase, Group::Finished(outcome))).is_some()
     }
 
-    fn close_plan(&mut self) {
+    fn close_main_phases(&mut self) {
         let Some(outcome) = self.run.whole.drained() else { return };
         self.run.whole = Group::Finished(outcome);
         let ending = match &self.run.header.state {
             RunState::Stopping(ending) => ending.clone(),
-            RunState::Pending | RunState::Active | RunState::Finished { .. } => Ending::Complete,
+            _ => Ending::Complete,
         };
-        self.set_state(RunState::Finished { ending, at: self.now });
+        // Nobody is shown this state: the clean-up steps say what they do, and often there are none.
+        self.run.header.state = RunState::CleaningUp(ending);
+        self.output.changed.push(Part::Plan);
+        self.clean_up();
+    }
+
+    /// Starts the next clean-up step, however those before it have ended. After the last, the run ends.
+    fn clean_up(&mut self) {
+        for phase in self.plan.clean_up_phases() {
+            if matches!(self.run.phases[phase.0], Group::Finished(_)) || self.run.is_passed_over(phase) {
+                continue;
+            }
+            if self.run.phases[phase.0] == Group::Pending {
+                self.set_phase(phase, Group::Active(Tally::default()));
+            }
+            for step in self.plan[phase].steps() {
+                if self.run.steps[step.0].group() == Group::Pending && !self.open_step(step) {
+                    return;
+                }
+            }
+            self.close_phase(phase);
+        }
+        if let RunState::CleaningUp(ending) = self.run.header.state.clone() {
+            self.set_state(RunState::Finished { ending, at: self.now });
+        }
     }
 
     fn time_out(&mut self, step: StepIx) {
-        let (Step::Active { .. }, Some(timeout)) = (&self.run.steps[step.0], self.plan[step].limits.timeout)
-        else {
-            return;
-        };
+        let is_working = self.plan[step].slots().any(|slot| self.run.tasks[slot.0].is_live());
+        let Some(timeout) = self.plan[step].limits.timeout.filter(|_| is_working) else { return };
         let explain = |message: Option<&str>| {
             format!(
                 "timed out after {}{}",
@@ -184,7 +197,9 @@ impl Advance<'_> {
             )
         };
         let cause = explain(self.run.message(Part::Step(step)).as_deref());
-        self.run.header.state = RunState::Stopping(Ending::Failed(cause.clone()));
+        if self.is_going() {
+            self.run.header.state = RunState::Stopping(Ending::Failed(cause.clone()));
+        }
         for slot in self.plan[step].slots() {
             let task = &self.run.tasks[slot.0];
             if task.is_live() {
@@ -194,49 +209,47 @@ impl Advance<'_> {
                 );
             }
         }
-        self.fail(Part::Step(step), &cause);
+        self.fail(step, Part::Step(step), &cause);
     }
 
-    fn fail(&mut self, part: Part, cause: &str) {
-        self.halt(Ending::Failed(format!("{}: {cause}", self.run.path(part).join("/"))));
+    /// `part` is the step, or what in or around it is at fault. A clean-up step stops only its own tasks, and
+    /// adds its cause to the first.
+    pub fn fail(&mut self, step: StepIx, part: Part, cause: &str) {
+        let cause = format!("{}: {cause}", self.run.path(part).join("/"));
+        match &mut self.run.header.state {
+            RunState::CleaningUp(ending @ Ending::Complete) => *ending = Ending::Failed(cause),
+            RunState::CleaningUp(Ending::Failed(first)) => *first = format!("{first}; then at {cause}"),
+            RunState::CleaningUp(Ending::Cancelled | Ending::Superseded) => {
+                self.output.warnings.push((part, format!("the clean-up failed at {cause}")));
+            }
+            _ => return self.halt(Ending::Failed(cause)),
+        }
+        self.output.changed.push(Part::Plan);
+        self.stop_tasks(self.plan[step].slots());
     }
 
     fn halt(&mut self, ending: Ending) {
         // Nobody is shown this state: what stops says so itself, and often nothing has to.
         self.run.header.state = RunState::Stopping(ending);
         self.output.changed.push(Part::Plan);
-        for slot in self.plan.slots() {
+        self.stop_tasks(self.run.open.clone().iter().copied());
+    }
+
+    fn stop_tasks(&mut self, slots: impl Iterator<Item = SlotIx>) {
+        for slot in slots {
             if self.run.tasks[slot.0].is_live() {
                 self.set_task(slot, TaskState::Stopping { cause: None, reason: None });
             }
         }
     }
 
-    fn resume(&mut self) {
-        let unfinished = |group| matches!(group, Group::Finished(Outcome::Cancelled | Outcome::Failed));
-        for slot in self.plan.slots() {
-            if unfinished(Group::of_task(&self.run.tasks[slot.0])) {
-                self.run.tasks[slot.0] = TaskState::Pending;
-                self.output.changed.push(Part::Task(slot));
-            }
-        }
-        for step in self.plan.steps() {
-            if unfinished(self.run.steps[step.0].group()) {
-                self.run.steps[step.0] = Step::Pending;
-                self.output.changed.push(Part::Step(step));
-            }
-        }
-        for phase in self.plan.phases() {
-            if unfinished(self.run.phases[phase.0]) {
-                self.run.phases[phase.0] = Group::Pending;
-            }
-        }
-        self.run.header.round += 1;
-        self.set_state(RunState::Pending);
-    }
-
-    fn set_task(&mut self, slot: SlotIx, state: TaskState) {
+    pub fn set_task(&mut self, slot: SlotIx, state: TaskState) {
         let step = self.plan[slot].step;
+        if state.is_open() {
+            self.run.open.insert_mut(slot);
+        } else {
+            self.run.open.remove_mut(&slot);
+        }
         let old = std::mem::replace(&mut self.run.tasks[slot.0], state);
         let was = self.run.status(Part::Step(step));
         let attempts = self.run.steps[step.0].attempts();
@@ -270,20 +283,25 @@ impl Advance<'_> {
         }
     }
 
-    fn set_step(&mut self, step: StepIx, state: Step) {
+    pub fn set_step(&mut self, step: StepIx, state: Step) {
         let new = state.group();
         let old = std::mem::replace(&mut self.run.steps[step.0], state);
         self.run.phases[self.plan[step].phase.0].count(old.group(), new);
-        self.note(Part::Step(step), None);
+        let is_uneventful = !matches!(new, Group::Finished(Outcome::Failed | Outcome::Cancelled));
+        if self.plan.is_opening(step) && is_uneventful {
+            self.output.changed.push(Part::Step(step));
+        } else {
+            self.note(Part::Step(step), None);
+        }
     }
 
-    fn set_phase(&mut self, phase: PhaseIx, state: Group) {
+    pub fn set_phase(&mut self, phase: PhaseIx, state: Group) {
         let old = std::mem::replace(&mut self.run.phases[phase.0], state);
         self.run.whole.count(old, state);
         self.note(Part::Phase(phase), None);
     }
 
-    fn set_state(&mut self, state: RunState) {
+    pub fn set_state(&mut self, state: RunState) {
         self.run.header.state = state;
         self.note(Part::Plan, self.run.message(Part::Plan));
     }

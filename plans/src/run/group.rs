@@ -2,9 +2,9 @@
 //!
 //! | | opened | a member opens | a member finishes | no member is open | resumed |
 //! |---|---|---|---|---|---|
-//! | Pending | Active | | | | |
+//! | Pending | Active, or Finished at once if its `when` is false or faulty | | | | |
 //! | Active | | one more open | one fewer, and the worst outcome noted | Finished, with the worst outcome | |
-//! | Finished | | | | | Pending, unless complete |
+//! | Finished | | | | | Pending, unless it is complete and nothing has reversed it |
 //!
 //! Counting the open members is what keeps an event's cost apart from the group's size.
 
@@ -15,6 +15,8 @@ use crate::time::Time;
 /// In order from best to worst.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Outcome {
+    /// Its `when` was false.
+    Skipped,
     #[default]
     Complete,
     Cancelled,
@@ -67,17 +69,19 @@ impl Group {
     pub(super) fn of_task(task: &TaskState) -> Self {
         match task {
             TaskState::Pending => Self::Pending,
-            TaskState::Running { .. } | TaskState::Retrying { .. } | TaskState::Stopping { .. } => {
-                Self::Active(Tally::default())
-            }
+            TaskState::Running { .. }
+            | TaskState::Awaiting { .. }
+            | TaskState::Retrying { .. }
+            | TaskState::Stopping { .. } => Self::Active(Tally::default()),
             TaskState::Complete => Self::Finished(Outcome::Complete),
             TaskState::Failed { .. } => Self::Finished(Outcome::Failed),
             TaskState::Cancelled => Self::Finished(Outcome::Cancelled),
         }
     }
 
-    pub(super) fn is_complete(&self) -> bool {
-        *self == Self::Finished(Outcome::Complete)
+    /// Whether it has nothing left to do.
+    pub fn is_complete(&self) -> bool {
+        matches!(self, Self::Finished(Outcome::Complete | Outcome::Skipped))
     }
 
     pub(super) fn count(&mut self, old: Group, new: Group) {
@@ -98,6 +102,7 @@ impl Group {
         match self {
             Self::Pending => Status::Pending,
             Self::Active(_) => Status::InProgress,
+            Self::Finished(Outcome::Skipped) => Status::Skipped,
             Self::Finished(Outcome::Complete) => Status::Complete,
             Self::Finished(Outcome::Cancelled) => Status::Cancelled,
             Self::Finished(Outcome::Failed) => Status::FatalError,
@@ -111,6 +116,8 @@ impl Group {
 pub enum Step {
     #[default]
     Pending,
+    /// It is pending again after a retry, and its `when` has held already.
+    Due,
     Active {
         started_at: Time,
         attempts: u32,
@@ -133,6 +140,15 @@ impl Step {
         Self::Active { started_at, attempts, retried_at, tally: Tally::default(), retrying: 0 }
     }
 
+    /// A step that has ended without starting a task.
+    pub fn unstarted(outcome: Outcome, at: Time) -> Self {
+        Self::Finished { outcome, started_at: at, finished_at: at, attempts: 0, retried_at: None }
+    }
+
+    pub fn has_started(&self) -> bool {
+        self.attempts() > 0
+    }
+
     pub(super) fn recounted<'a>(mut self, tasks: impl Iterator<Item = &'a TaskState>) -> Self {
         for task in tasks {
             self.count(&TaskState::Pending, task);
@@ -151,9 +167,9 @@ impl Step {
         }
     }
 
-    pub(super) fn group(&self) -> Group {
+    pub fn group(&self) -> Group {
         match self {
-            Self::Pending => Group::Pending,
+            Self::Pending | Self::Due => Group::Pending,
             Self::Active { tally, .. } => Group::Active(*tally),
             Self::Finished { outcome, .. } => Group::Finished(*outcome),
         }
@@ -161,7 +177,7 @@ impl Step {
 
     pub fn attempts(&self) -> u32 {
         match self {
-            Self::Pending => 0,
+            Self::Pending | Self::Due => 0,
             Self::Active { attempts, .. } | Self::Finished { attempts, .. } => *attempts,
         }
     }

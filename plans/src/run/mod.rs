@@ -1,17 +1,20 @@
 //! One run of a plan, as four levels of state machine: plan, phase, step and task.
 //!
-//! | plan | `Start` | last phase complete | a task fails | `Halt` | last task stopped | `Resume` |
-//! |---|---|---|---|---|---|---|
-//! | Pending | Active | | | Finished | | |
-//! | Active | | Finished | Stopping | Stopping | | |
-//! | Stopping | | | | | Finished | |
-//! | Finished | | | | | | Pending, unless complete |
+//! | plan | `Start` | last phase complete | a task fails | `Halt` | last task stopped | last clean-up step ends | `Resume` |
+//! |---|---|---|---|---|---|---|---|
+//! | Pending | Active | | | Finished | | | |
+//! | Active | | CleaningUp | Stopping | Stopping | | | |
+//! | Stopping | | | | | CleaningUp | | |
+//! | CleaningUp | | | the cause is added | | | Finished | |
+//! | Finished | | | | | | | Pending, unless complete |
 //!
-//! An empty cell means that nothing changes. [`task`] has the table for tasks, and [`group`] the
-//! rules for steps and phases.
+//! An empty cell means that nothing changes. A plan without `onFailure` and `finally` passes through
+//! CleaningUp at once. [`task`] has the table for tasks, and [`group`] the rules for steps and phases.
 
 mod advance;
 pub mod group;
+mod open;
+mod resume;
 pub mod retry;
 pub mod task;
 pub mod timeline;
@@ -19,16 +22,17 @@ pub mod timeline;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rpds::VectorSync;
+use rpds::{RedBlackTreeSetSync, VectorSync};
 use serde::{Deserialize, Serialize};
 
 use self::group::{Group, Outcome, Step};
 use self::retry::Failure;
-use self::task::TaskState;
+use self::task::{Question, TaskState};
 use crate::operator::Task;
-use crate::plan::{PhaseIx, Plan, SlotIx, StepIx};
+use crate::plan::{PhaseIx, Plan, Section, SlotIx, StepIx};
 use crate::spec::Spec;
 use crate::time::Time;
+use crate::variables::{Item, Outputs};
 
 /// Where a plan, phase, step or task stands.
 #[derive(
@@ -52,6 +56,8 @@ pub enum Status {
     Complete,
     /// It was stopped before it was done.
     Cancelled,
+    /// Its `when` was false, or it is `onFailure` and nothing has failed.
+    Skipped,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,7 +65,12 @@ pub enum RunState {
     Pending,
     Active,
     Stopping(Ending),
-    Finished { ending: Ending, at: Time },
+    /// The main phases are over, and `onFailure` or `finally` is running.
+    CleaningUp(Ending),
+    Finished {
+        ending: Ending,
+        at: Time,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -114,9 +125,15 @@ pub enum Report {
     /// Its writes are acknowledged, so the step's next task may start.
     Written,
     Waiting(String),
+    /// It can go on only when this signal has come.
+    Awaiting(Question),
     Done,
+    /// It is done, and these are its outputs.
+    DoneWith(Arc<Outputs>),
+    /// It is done, and these are its loop's items.
+    Listed(Arc<[Item]>),
     Failed(Failure),
-    /// Its backoff is over.
+    /// Its backoff is over, or its signal has come.
     Woken,
     Stopped,
 }
@@ -125,6 +142,8 @@ pub enum Report {
 #[derive(Clone, Debug)]
 pub enum Effect {
     Run(Ticket),
+    /// Drop the attempt, which awaits a signal.
+    Suspend(Ticket),
     /// Abandon the attempt, clean up after it, and report `Stopped`. Cleaning up is given up after
     /// `patience`, so that a cluster that is down cannot keep a failed run from ending.
     Stop {
@@ -162,7 +181,15 @@ pub struct Output {
     /// The parts whose state must be stored again.
     pub changed: Vec<Part>,
     pub shown: Vec<Shown>,
+    /// The loops that have got their items.
+    pub unrolled: Vec<PhaseIx>,
+    /// The tasks whose earlier work no longer counts.
+    pub reversed: Vec<SlotIx>,
+    pub warnings: Vec<(Part, String)>,
 }
+
+/// Decides the `when` of a step. The error says why it cannot.
+pub type Decide<'a> = &'a mut dyn FnMut(&Plan, StepIx) -> Result<bool, String>;
 
 /// The part of a run's state that does not grow with its plan.
 #[derive(Clone, Debug)]
@@ -178,15 +205,18 @@ pub struct Header {
 pub struct Run {
     /// The version and values that the run started with.
     pub spec: Arc<Spec>,
+    /// With the loops that have their items unrolled.
     pub plan: Arc<Plan>,
     /// Differs between instances, so that they do not all retry at the same moment.
     seed: u64,
     header: Header,
-    /// The plan as a group of phases.
+    /// The plan as a group of its main phases.
     whole: Group,
     phases: VectorSync<Group>,
     steps: VectorSync<Step>,
     tasks: VectorSync<TaskState>,
+    /// The tasks that have started and not ended.
+    open: RedBlackTreeSetSync<SlotIx>,
 }
 
 impl Run {
@@ -210,18 +240,22 @@ impl Run {
         let steps: VectorSync<_> = steps
             .map(|(step, ix)| step.unwrap_or_default().recounted(plan[ix].slots().map(|slot| &tasks[slot.0])))
             .collect();
-        let mut phases: Vec<_> =
-            plan.phases().map(|ix| Group::of(plan[ix].steps().map(|step| steps[step.0].group()))).collect();
+        let of_phase = |phase: PhaseIx| match plan[phase].opening.map(|opening| steps[opening.0].group()) {
+            Some(skipped @ Group::Finished(Outcome::Skipped)) => skipped,
+            _ => Group::of(plan[phase].members().map(|step| steps[step.0].group())),
+        };
+        let mut phases: Vec<_> = plan.phases().map(of_phase).collect();
         // A phase without steps has no record. It is complete if the run has gone past it.
         let mut passed = header.state != RunState::Pending;
         for (phase, ix) in phases.iter_mut().zip(plan.phases()) {
-            if passed && plan[ix].steps().next().is_none() {
+            if passed && plan[ix].members().next().is_none() {
                 *phase = Group::Finished(Outcome::Complete);
             }
             passed &= plan.strategy == crate::plan::Strategy::Parallel || phase.is_complete();
         }
-        let whole = Group::of(phases.iter().copied());
-        Self { spec, plan, seed, header, whole, phases: phases.into_iter().collect(), steps, tasks }
+        let whole = Group::of(plan.main_phases().map(|phase| phases[phase.0]));
+        let open = plan.slots().filter(|slot| tasks[slot.0].is_open()).collect();
+        Self { spec, plan, seed, header, whole, phases: phases.into_iter().collect(), steps, tasks, open }
     }
 
     pub fn header(&self) -> &Header {
@@ -235,8 +269,46 @@ impl Run {
     pub fn ending(&self) -> Option<&Ending> {
         match &self.header.state {
             RunState::Finished { ending, .. } => Some(ending),
-            RunState::Pending | RunState::Active | RunState::Stopping(_) => None,
+            RunState::Pending | RunState::Active | RunState::Stopping(_) | RunState::CleaningUp(_) => None,
         }
+    }
+
+    /// Whether it is only stopping its tasks or cleaning up, which goes on whoever drives the instance.
+    pub fn is_winding_down(&self) -> bool {
+        matches!(self.header.state, RunState::Stopping(_) | RunState::CleaningUp(_))
+    }
+
+    /// The tasks that await a signal.
+    pub fn questions(&self) -> impl Iterator<Item = (Ticket, &Question)> {
+        self.open.iter().filter_map(|slot| match &self.tasks[slot.0] {
+            TaskState::Awaiting { attempt, question } => Some((self.ticket(*slot, *attempt), question)),
+            _ => None,
+        })
+    }
+
+    /// Whether it can do nothing until a signal comes.
+    pub fn is_waiting(&self) -> bool {
+        let awaits = |slot: &SlotIx| matches!(self.tasks[slot.0], TaskState::Awaiting { .. });
+        self.header.state == RunState::Active && !self.open.is_empty() && self.open.iter().all(awaits)
+    }
+
+    /// When a step of a main phase times out, if it is active and has a timeout.
+    pub fn deadline(&self, step: StepIx) -> Option<Time> {
+        let Step::Active { started_at, .. } = self.steps[step.0] else { return None };
+        let is_main = self.plan[self.plan[step].phase].section == Section::Main;
+        Some(started_at + self.plan[step].limits.timeout.filter(|_| is_main)?)
+    }
+
+    /// Whether the run cannot complete before this task has.
+    pub fn is_sure_to_come(&self, slot: SlotIx) -> bool {
+        self.tasks[slot.0] != TaskState::Complete && !self.plan.is_conditional(self.plan[slot].step)
+    }
+
+    /// Whether the phase is `onFailure`, and the main phases have ended without a failure.
+    fn is_passed_over(&self, phase: PhaseIx) -> bool {
+        let has_ended = matches!(self.header.state, RunState::CleaningUp(_) | RunState::Finished { .. });
+        let is_for_failures = self.plan[phase].section == Section::OnFailure;
+        is_for_failures && has_ended && self.whole != Group::Finished(Outcome::Failed)
     }
 
     pub fn step(&self, step: StepIx) -> &Step {
@@ -255,9 +327,16 @@ impl Run {
         match part {
             Part::Plan => match &self.header.state {
                 RunState::Pending => Status::Pending,
-                RunState::Active | RunState::Stopping(_) => Status::InProgress,
+                RunState::Active | RunState::Stopping(_) | RunState::CleaningUp(_) => Status::InProgress,
                 RunState::Finished { ending, .. } => ending.status(),
             },
+            Part::Phase(phase) if self.is_passed_over(phase) => Status::Skipped,
+            Part::Step(step) if self.status(Part::Phase(self.plan[step].phase)) == Status::Skipped => {
+                Status::Skipped
+            }
+            Part::Task(slot) if self.status(Part::Step(self.plan[slot].step)) == Status::Skipped => {
+                Status::Skipped
+            }
             Part::Phase(phase) => self.phases[phase.0].status(),
             Part::Step(step) => self.steps[step.0].status(),
             Part::Task(slot) => self.tasks[slot.0].status(),
@@ -269,6 +348,8 @@ impl Run {
         match part {
             Part::Plan => match &self.header.state {
                 RunState::Stopping(_) => Some("stopping its tasks".into()),
+                RunState::CleaningUp(Ending::Failed(cause)) => Some(format!("cleaning up after {cause}")),
+                RunState::CleaningUp(_) => Some("cleaning up".into()),
                 RunState::Finished { ending: Ending::Failed(cause), .. } => Some(cause.clone()),
                 RunState::Finished { ending: Ending::Superseded, .. } => {
                     Some("superseded by a later change".into())
@@ -276,6 +357,11 @@ impl Run {
                 RunState::Pending | RunState::Active | RunState::Finished { .. } => None,
             },
             Part::Phase(_) => None,
+            Part::Step(step)
+                if self.status(part) == Status::FatalError && !self.steps[step.0].has_started() =>
+            {
+                Some("its `when` cannot be decided".into())
+            }
             Part::Step(step) => {
                 let status = self.steps[step.0].status();
                 let tasks = self.plan[step].slots().map(|slot| &self.tasks[slot.0]);
@@ -286,16 +372,21 @@ impl Run {
         }
     }
 
-    /// The names from the phase down to the part.
-    pub fn path(&self, part: Part) -> Vec<&str> {
+    /// The names from the phase down to the part. In a loop, the step's has its item in brackets.
+    pub fn path(&self, part: Part) -> Vec<String> {
         match part {
             Part::Plan => Vec::new(),
-            Part::Phase(phase) => vec![&self.plan[phase].name],
-            Part::Step(step) => vec![&self.plan[self.plan[step].phase].name, &self.plan[step].name],
+            Part::Phase(phase) => vec![self.plan[phase].name.clone()],
+            Part::Step(step) => vec![self.plan[self.plan[step].phase].name.clone(), self.step_label(step)],
             Part::Task(slot) => {
-                [self.path(Part::Step(self.plan[slot].step)), vec![&self.task(slot).name]].concat()
+                [self.path(Part::Step(self.plan[slot].step)), vec![self.task(slot).name.clone()]].concat()
             }
         }
+    }
+
+    pub fn step_label(&self, step: StepIx) -> String {
+        let name = &self.plan[step].name;
+        self.plan.item(step).map_or_else(|| name.clone(), |item| format!("{name}[{}]", item.label()))
     }
 
     /// Whether the attempt that bears this ticket is still the one that counts.
@@ -315,7 +406,7 @@ impl Run {
     /// Everything that the state calls for. A scheduler that has just loaded the run starts here.
     pub fn effects(&self) -> Vec<Effect> {
         let deadlines = self.plan.steps().filter_map(|step| self.step_effect(step));
-        deadlines.chain(self.plan.slots().filter_map(|slot| self.task_effect(slot))).collect()
+        deadlines.chain(self.open.iter().filter_map(|slot| self.task_effect(*slot))).collect()
     }
 
     fn task_effect(&self, slot: SlotIx) -> Option<Effect> {
@@ -328,25 +419,30 @@ impl Run {
                 event: Event::Task(self.ticket(slot, *attempt), Report::Woken),
             }),
             TaskState::Stopping { .. } => {
-                let failing = matches!(self.header.state, RunState::Stopping(Ending::Failed(_)));
+                let failing = matches!(
+                    self.header.state,
+                    RunState::Stopping(Ending::Failed(_)) | RunState::CleaningUp(_)
+                );
                 Some(Effect::Stop {
                     ticket: self.ticket(slot, task::STOPPING),
                     patience: failing.then_some(PATIENCE),
                 })
             }
-            TaskState::Pending | TaskState::Complete | TaskState::Failed { .. } | TaskState::Cancelled => {
-                None
-            }
+            TaskState::Pending
+            | TaskState::Awaiting { .. }
+            | TaskState::Complete
+            | TaskState::Failed { .. }
+            | TaskState::Cancelled => None,
         }
     }
 
     fn step_effect(&self, step: StepIx) -> Option<Effect> {
-        let (Step::Active { started_at, .. }, Some(within)) =
-            (&self.steps[step.0], self.plan[step].limits.timeout)
+        let (Step::Active { .. }, Some(within)) = (&self.steps[step.0], self.plan[step].limits.timeout)
         else {
             return None;
         };
         let event = Event::Deadline { run: self.header.id, round: self.header.round, step };
-        Some(Effect::Alarm { at: *started_at + within, within, event })
+        // A clean-up step gets its whole time again after a restart, or downtime would keep it from running.
+        Some(Effect::Alarm { at: self.deadline(step).unwrap_or(Time(u64::MAX)), within, event })
     }
 }

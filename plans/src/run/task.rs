@@ -1,11 +1,12 @@
 //! The state machine of one task in one run.
 //!
-//! | | start | `Waiting` | `Done` | `Failed` | `Woken` | stop | `Stopped` |
-//! |---|---|---|---|---|---|---|---|
-//! | Pending | Running | | | | | | |
-//! | Running | | Running | Complete | Retrying or Failed | | Stopping | |
-//! | Retrying | | | | | Running | Stopping | |
-//! | Stopping | | Stopping | | | | | Cancelled, or Failed if it timed out |
+//! | | start | `Waiting` | `Awaiting` | `Done` | `Failed` | `Woken` | stop | `Stopped` |
+//! |---|---|---|---|---|---|---|---|---|
+//! | Pending | Running | | | | | | | |
+//! | Running | | Running | Awaiting | Complete | Retrying or Failed | | Stopping | |
+//! | Awaiting | | | | | | Running | Stopping | |
+//! | Retrying | | | | | | Running | Stopping | |
+//! | Stopping | | Stopping | | | | | | Cancelled, or Failed if it timed out |
 //!
 //! Complete, Failed and Cancelled ignore everything, and so does any state when a report bears
 //! another attempt's number. A task that completes after it was told to stop is therefore
@@ -28,6 +29,11 @@ pub enum TaskState {
         reason: Option<String>,
         first_failed_at: Option<Time>,
     },
+    /// Nothing works on it until a signal comes. The same attempt then starts over.
+    Awaiting {
+        attempt: u32,
+        question: Question,
+    },
     /// `attempt` is the one that failed.
     Retrying {
         attempt: u32,
@@ -47,6 +53,16 @@ pub enum TaskState {
     Cancelled,
 }
 
+/// The signal that a task waits for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Question {
+    pub signal: String,
+    /// What the sender is to decide or to supply.
+    pub message: String,
+    /// The reason for the wait, as the status shows it.
+    pub reason: String,
+}
+
 impl TaskState {
     pub(super) const STARTED: Self = Self::Running { attempt: 1, reason: None, first_failed_at: None };
 
@@ -62,7 +78,8 @@ impl TaskState {
         let next = match *self {
             Self::Running { attempt, first_failed_at, .. } if attempt == from => match report {
                 Report::Waiting(reason) => Self::Running { attempt, reason: Some(reason), first_failed_at },
-                Report::Done => Self::Complete,
+                Report::Awaiting(question) => Self::Awaiting { attempt, question },
+                Report::Done | Report::DoneWith(_) | Report::Listed(_) => Self::Complete,
                 Report::Failed(failure) => {
                     match retry::judge(&failure, attempt, first_failed_at, limits, seed, now) {
                         Verdict::Retry { wake_at, first_failed_at } => {
@@ -73,20 +90,22 @@ impl TaskState {
                 }
                 Report::Written | Report::Woken | Report::Stopped => return None,
             },
-            Self::Retrying { attempt, first_failed_at, .. } if attempt == from => match report {
-                Report::Woken => {
-                    Self::Running { attempt: attempt.saturating_add(1), reason: None, first_failed_at }
-                }
-                Report::Written | Report::Waiting(_) | Report::Done | Report::Failed(_) | Report::Stopped => {
-                    return None;
-                }
-            },
+            Self::Awaiting { attempt, .. } if attempt == from && matches!(report, Report::Woken) => {
+                Self::Running { attempt, reason: None, first_failed_at: None }
+            }
+            Self::Retrying { attempt, first_failed_at, .. }
+                if attempt == from && matches!(report, Report::Woken) =>
+            {
+                Self::Running { attempt: attempt.saturating_add(1), reason: None, first_failed_at }
+            }
             Self::Stopping { ref cause, .. } if from == STOPPING => match report {
                 Report::Waiting(reason) => Self::Stopping { cause: cause.clone(), reason: Some(reason) },
                 Report::Stopped => cause.clone().map_or(Self::Cancelled, |cause| Self::Failed { cause }),
-                Report::Written | Report::Done | Report::Failed(_) | Report::Woken => return None,
+                _ => return None,
             },
-            Self::Running { .. } | Self::Retrying { .. } | Self::Stopping { .. } => return None,
+            Self::Running { .. } | Self::Awaiting { .. } | Self::Retrying { .. } | Self::Stopping { .. } => {
+                return None;
+            }
             Self::Pending | Self::Complete | Self::Failed { .. } | Self::Cancelled => return None,
         };
         (next != *self).then_some(next)
@@ -94,7 +113,7 @@ impl TaskState {
 
     /// Whether the task would go on, if nothing stopped it.
     pub(super) fn is_live(&self) -> bool {
-        matches!(self, Self::Running { .. } | Self::Retrying { .. })
+        matches!(self, Self::Running { .. } | Self::Awaiting { .. } | Self::Retrying { .. })
     }
 
     pub(super) fn is_open(&self) -> bool {
@@ -104,7 +123,7 @@ impl TaskState {
     pub fn status(&self) -> Status {
         match self {
             Self::Pending => Status::Pending,
-            Self::Running { .. } | Self::Stopping { .. } => Status::InProgress,
+            Self::Running { .. } | Self::Awaiting { .. } | Self::Stopping { .. } => Status::InProgress,
             Self::Retrying { .. } => Status::Error,
             Self::Complete => Status::Complete,
             Self::Failed { .. } => Status::FatalError,
@@ -115,6 +134,7 @@ impl TaskState {
     pub fn message(&self) -> Option<&str> {
         match self {
             Self::Running { reason, .. } => reason.as_deref(),
+            Self::Awaiting { question, .. } => Some(&question.reason),
             Self::Stopping { reason, .. } => reason.as_deref().or(Some("stopping")),
             Self::Retrying { cause, .. } | Self::Failed { cause } => Some(cause),
             Self::Pending | Self::Complete | Self::Cancelled => None,

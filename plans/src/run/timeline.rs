@@ -2,7 +2,7 @@
 
 use super::group::Step;
 use super::{Part, Run, Status};
-use crate::plan::{PhaseIx, StepIx, Strategy};
+use crate::plan::{PhaseIx, Section, StepIx, Strategy};
 use crate::time::Time;
 
 /// A step that has started.
@@ -19,7 +19,8 @@ impl Run {
     /// In the plan's order.
     pub fn spans(&self) -> Vec<Span> {
         let span = |step| match *self.step(step) {
-            Step::Pending => None,
+            _ if !self.step(step).has_started() => None,
+            Step::Pending | Step::Due => None,
             Step::Active { started_at, retried_at, .. } => Some((step, started_at, retried_at, None)),
             Step::Finished { started_at, retried_at, finished_at, .. } => {
                 Some((step, started_at, retried_at, Some(finished_at)))
@@ -35,7 +36,9 @@ impl Run {
             self.plan.steps().max_by_key(|step| lateness(*step)).map(|step| self.plan[step].phase);
         let of_phase = |phase: PhaseIx| {
             let own = &self.plan[phase];
-            let is_critical = self.plan.strategy == Strategy::Serial || Some(phase) == last_phase;
+            let is_critical = self.plan.strategy == Strategy::Serial
+                || own.section != Section::Main
+                || Some(phase) == last_phase;
             let last = own.steps().max_by_key(|step| lateness(*step));
             own.steps().filter_map(span).map(move |(step, started_at, retried_at, finished_at)| {
                 let is_critical = is_critical && (own.strategy == Strategy::Serial || Some(step) == last);

@@ -4,11 +4,15 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use gotmpl::parse::{ActionNode, CommandNode, Expr, ListNode, Node, Number, PipeNode, Pos, TextNode};
+use gotmpl::parse::{
+    ActionNode, CommandNode, Expr, ListNode, Node, Number, PipeNode, Pos, TemplateNode, TextNode,
+};
 use regex::Regex;
 
+use super::helpers::INCLUDE;
 use super::{functions, meter};
 use crate::problem::{LineError, suggest};
+use crate::variables::{OutputUse, Reads, Site};
 
 /// Go's own functions that make new text, and must be metered from outside.
 const PRINTERS: [&str; 6] = ["print", "printf", "println", "html", "js", "urlquery"];
@@ -18,18 +22,57 @@ const OTHER_BUILT_INS: [&str; 6] = ["and", "or", "not", "len", "index", "call"];
 /// What a template reads, in any branch.
 #[derive(Debug, Default)]
 pub struct Mentions {
-    /// Each name, with the first line that has it.
-    pub params: BTreeMap<String, usize>,
-    pub pipes: BTreeMap<String, usize>,
+    /// Each name, with the first place that has it.
+    pub params: BTreeMap<String, Site>,
+    pub pipes: BTreeMap<String, Site>,
     /// It takes `.Params` as a whole, and so may read any.
     pub all_params: bool,
     /// It calls a random function.
     pub randomness: bool,
+    pub variables: Reads,
+    /// It hands `.` or `$` to a function, or keeps it, and so may read anything.
+    pub whole_data: bool,
+    /// The definitions that it calls by name, each with a line.
+    pub(super) calls: BTreeMap<String, usize>,
+    /// It calls a definition whose name it computes.
+    pub(super) calls_any: bool,
+}
+
+impl Mentions {
+    /// Adds what a definition reads.
+    pub(super) fn include(&mut self, other: &Self) {
+        for (own, others) in [(&mut self.params, &other.params), (&mut self.pipes, &other.pipes)] {
+            for (name, site) in others {
+                own.entry(name.clone()).or_insert_with(|| site.clone());
+            }
+        }
+        self.all_params |= other.all_params;
+        self.randomness |= other.randomness;
+        self.variables.include(&other.variables);
+        self.whole_data |= other.whole_data;
+        self.calls_any |= other.calls_any;
+    }
+}
+
+/// Present if the package has shared helpers, as every one in Phaseline's own format may.
+#[derive(Clone, Copy)]
+pub(super) struct Sharing {
+    /// Another file may change a map that this one reads.
+    pub changes_maps: bool,
+}
+
+pub(super) fn changes_maps(source: &str) -> bool {
+    static CHANGERS: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"[{(|=-]\s*(set|unset|merge|mergeOverwrite)\s").expect("a fixed pattern")
+    });
+    CHANGERS.is_match(source)
 }
 
 pub(super) struct Findings<'a> {
     pub mentions: Mentions,
     changes_maps: bool,
+    may_include: bool,
+    start: Site,
     /// How many call sites have each name so far.
     sites: BTreeMap<String, usize>,
     source: &'a str,
@@ -38,13 +81,12 @@ pub(super) struct Findings<'a> {
 }
 
 impl<'a> Findings<'a> {
-    pub fn new(source: &'a str) -> Self {
-        static CHANGERS: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"[{(|=-]\s*(set|unset|merge|mergeOverwrite)\s").expect("a fixed pattern")
-        });
+    pub fn new(source: &'a str, start: Site, sharing: Option<Sharing>) -> Self {
         Self {
             mentions: Mentions::default(),
-            changes_maps: CHANGERS.is_match(source),
+            changes_maps: changes_maps(source) || sharing.is_some_and(|sharing| sharing.changes_maps),
+            may_include: sharing.is_some(),
+            start,
             sites: BTreeMap::new(),
             source,
             newlines: source.match_indices('\n').map(|(offset, _)| offset).collect(),
@@ -61,6 +103,11 @@ impl<'a> Findings<'a> {
 
     pub fn list(&mut self, list: &mut ListNode) {
         for mut node in std::mem::take(&mut list.nodes) {
+            if self.may_include
+                && let Node::Template(called) = node
+            {
+                node = as_include(called);
+            }
             let step = match &mut node {
                 Node::Text(text) => Some((meter::AT_TEXT, self.start_of(text))),
                 Node::Action(action) => {
@@ -97,8 +144,15 @@ impl<'a> Findings<'a> {
 
     fn pipe(&mut self, pipe: &mut PipeNode) {
         for mut command in std::mem::take(&mut pipe.commands) {
+            let includes = self.note_call(&command.args);
             for (place, arg) in command.args.iter_mut().enumerate() {
+                // What the called definition reads of the data is counted from its own text.
+                let had_whole_data = self.mentions.whole_data;
+                let is_passed_on = includes && matches!(arg, Expr::Dot(_) | Expr::Variable(..));
                 self.expression(arg, place == 0);
+                if is_passed_on {
+                    self.mentions.whole_data = had_whole_data;
+                }
             }
             let pos = command.pos;
             if let Some(site) = command.args.first().and_then(|function| self.site(function)) {
@@ -123,6 +177,19 @@ impl<'a> Findings<'a> {
         }
     }
 
+    /// Tells whether the command is a call of `include`.
+    fn note_call(&mut self, command: &[Expr]) -> bool {
+        let [Expr::Identifier(pos, function), args @ ..] = command else { return false };
+        match args.first() {
+            _ if function.as_str() != INCLUDE => return false,
+            Some(Expr::String(_, name)) => {
+                _ = self.mentions.calls.entry(name.to_string()).or_insert(pos.line)
+            }
+            _ => self.mentions.calls_any = true,
+        }
+        true
+    }
+
     /// A random function's site is named by what precedes it on its line, so that a password outlasts
     /// a version of the template that has more lines, or more passwords.
     fn site(&mut self, function: &Expr) -> Option<Expr> {
@@ -143,10 +210,24 @@ impl<'a> Findings<'a> {
     }
 
     fn mention(&mut self, fields: &[impl AsRef<str>], line: usize) {
+        let site = Site { file: self.start.file.clone(), line: self.start.line + line.saturating_sub(1) };
+        let mentions = &mut self.mentions;
         match &fields.iter().map(AsRef::as_ref).collect::<Vec<_>>()[..] {
-            ["Params"] => self.mentions.all_params = true,
-            ["Params", name, ..] => _ = self.mentions.params.entry((*name).into()).or_insert(line),
-            ["Pipes", name, ..] => _ = self.mentions.pipes.entry((*name).into()).or_insert(line),
+            ["Params"] => mentions.all_params = true,
+            ["Params", name, ..] => _ = mentions.params.entry((*name).into()).or_insert(site),
+            ["Pipes", name, ..] => _ = mentions.pipes.entry((*name).into()).or_insert(site),
+            // In KUDO's dialect the names below mean nothing, unless the template has made such fields itself.
+            _ if !self.may_include => {}
+            ["Outputs"] => mentions.variables.all_outputs = true,
+            ["Outputs", task, rest @ ..] => mentions.variables.outputs.push(OutputUse {
+                task: (*task).into(),
+                key: rest.first().map(|key| (*key).into()),
+                is_test: false,
+                site,
+            }),
+            ["Item" | "Index", ..] => _ = mentions.variables.item.get_or_insert(site),
+            ["Previous", ..] => mentions.variables.previous = true,
+            ["RunID", ..] => mentions.variables.run_id = true,
             _ => {}
         }
     }
@@ -161,6 +242,9 @@ impl<'a> Findings<'a> {
             _ => None,
         };
         if let Some((pos, root, fields)) = read {
+            let is_root =
+                matches!(&root, Expr::Dot(_)) || matches!(&root, Expr::Variable(_, name, _) if *name == "$");
+            self.mentions.whole_data |= is_root && fields.is_empty();
             self.mention(&fields, pos.line);
             if self.changes_maps {
                 *expression =
@@ -169,6 +253,7 @@ impl<'a> Findings<'a> {
             return;
         }
         match expression {
+            Expr::Identifier(_, name) if name.as_str() == INCLUDE && self.may_include => {}
             Expr::Identifier(pos, name) if !known().any(|function| function == name.as_str()) => {
                 let help = suggest(name, known()).map_or(String::new(), |help| format!("; {help}"));
                 self.errors.push(LineError::new(pos.line, format!("there is no function {name:?}{help}")));
@@ -192,7 +277,24 @@ fn known() -> impl Iterator<Item = &'static str> {
         .into_iter()
         .chain(COMPARISONS)
         .chain(PRINTERS)
-        .chain(functions::all().keys().map(String::as_str))
+        .chain(functions::all().keys().map(String::as_str).filter(|name| *name != INCLUDE))
+}
+
+/// `template` reaches only the file's own definitions, and `include` also the shared ones.
+fn as_include(called: TemplateNode) -> Node {
+    let pos = called.pos;
+    let data = match called.pipe {
+        Some(PipeNode { commands, .. })
+            if commands.len() == 1 && matches!(commands[0].args[..], [Expr::Dot(_)]) =>
+        {
+            Expr::Dot(pos)
+        }
+        Some(pipe) => Expr::Pipe(pos, pipe),
+        None => Expr::Nil(pos),
+    };
+    let mut pipe = call(pos, INCLUDE, Expr::String(pos, called.name.as_str().into()));
+    pipe.commands[0].args.push(data);
+    Node::Action(ActionNode { pos, pipe })
 }
 
 fn call(pos: Pos, function: &str, argument: Expr) -> PipeNode {

@@ -131,6 +131,18 @@ impl Output {
     }
 }
 
+/// Renders into a text of its own, within the budget of the rendering that is under way.
+pub(super) fn nested(render: impl FnOnce(&mut Output) -> Result<(), String>) -> Result<String, LineError> {
+    let outer = METER.get();
+    let mut output = Output { rendered: Rendered::default(), at_line_start: true, full: false };
+    let text = match render(&mut output) {
+        Ok(()) => Ok(output.finish().text),
+        Err(message) => Err(output.fault(message)),
+    };
+    METER.set(Meter { line: outer.line, in_text: outer.in_text, ..METER.get() });
+    text
+}
+
 impl fmt::Write for Output {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         self.full = self.rendered.text.len() + text.len() > MAX_BYTES;

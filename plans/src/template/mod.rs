@@ -3,21 +3,27 @@
 mod aliases;
 mod context;
 mod functions;
+mod helpers;
+mod inline;
 mod instrument;
 mod meter;
 
+use std::collections::BTreeSet;
 use std::fmt;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 pub use context::{RenderContext, Seed};
 pub use functions::from_json;
 use gotmpl::parse::{DefineNode, ListNode, Node, Parser};
 use gotmpl::{MissingKey, TemplateError, Value};
+pub use helpers::Helpers;
+pub use inline::Inline;
 pub use instrument::Mentions;
 pub use meter::Rendered;
 use regex::Regex;
 
-use crate::problem::LineError;
+use crate::problem::{LineError, suggest};
+use crate::variables::Site;
 
 pub(crate) const NO_SUCH_KEY: &str = "there is no variable, parameter or key ";
 /// The name under which the file's own body is kept, beside what it defines.
@@ -39,8 +45,31 @@ static BLANK: LazyLock<gotmpl::Template> = LazyLock::new(|| {
 
 /// A parsed template file.
 pub struct Template {
-    parsed: gotmpl::Template,
+    file: Arc<Definitions>,
+    /// `None` in KUDO's dialect, which has no `include`.
+    helpers: Option<Arc<Helpers>>,
     pub mentions: Mentions,
+}
+
+/// One file's body and its `define` blocks.
+struct Definitions {
+    parsed: gotmpl::Template,
+    names: BTreeSet<String>,
+}
+
+/// What parsing one text needs to know of its package.
+pub(crate) struct Setting<'a> {
+    /// Where the text begins.
+    pub site: Site,
+    /// Counts the bytes of the actions in all of a package's templates.
+    pub code: &'a mut usize,
+}
+
+/// A file, with what its body and each of its definitions mention.
+struct Parsed {
+    file: Arc<Definitions>,
+    body: Mentions,
+    definitions: Vec<(String, usize, Mentions)>,
 }
 
 impl fmt::Debug for Template {
@@ -53,33 +82,45 @@ impl Template {
     /// Parses `source`. Unlike gotmpl, and like Go, this refuses unbalanced blocks, and unknown
     /// functions even in branches that are not taken.
     pub fn parse(source: &str) -> Result<Self, Vec<LineError>> {
-        Self::parse_beside(source, &mut 0)
+        let setting = Setting { site: Site { file: "".into(), line: 1 }, code: &mut 0 };
+        Self::parse_in(source, setting, None)
     }
 
-    /// `code` counts the bytes of the actions in all of a package's templates.
-    pub(crate) fn parse_beside(source: &str, code: &mut usize) -> Result<Self, Vec<LineError>> {
-        weigh_code(source, code).map_err(|error| vec![error])?;
-        stacker::maybe_grow(STACK_BYTES, STACK_BYTES, || {
-            let (mut root, defines) = balanced_tree(source).map_err(|error| vec![error])?;
-            let mut template = BLANK.clone();
-            let mut findings = instrument::Findings::new(source);
-            for DefineNode { name, mut body, .. } in defines {
-                findings.list(&mut body);
-                template = template.add_parse_tree(&name, body);
+    /// Only with `helpers` may the template call `include`. Errors count their lines from the start of `source`.
+    pub(crate) fn parse_in(
+        source: &str,
+        setting: Setting,
+        helpers: Option<&Arc<Helpers>>,
+    ) -> Result<Self, Vec<LineError>> {
+        let sharing = helpers.map(|helpers| instrument::Sharing { changes_maps: helpers.change_maps });
+        let Parsed { file, body: mut mentions, definitions } = parse(source, setting, sharing)?;
+        for (_, _, defined) in &definitions {
+            mentions.include(defined);
+            mentions.calls.extend(defined.calls.clone());
+        }
+        if let Some(helpers) = helpers {
+            let known = || file.names.iter().map(String::as_str).chain(helpers.names());
+            let unknown = mentions.calls.iter().filter(|(name, _)| !known().any(|known| known == *name));
+            let errors: Vec<_> = unknown
+                .map(|(name, line)| {
+                    let help = suggest(name, known()).map_or(String::new(), |help| format!("; {help}"));
+                    LineError::new(*line, format!("no template defines {name:?}{help}"))
+                })
+                .collect();
+            if !errors.is_empty() {
+                return Err(errors);
             }
-            findings.list(&mut root);
-            if !findings.errors.is_empty() {
-                return Err(findings.errors);
-            }
-            Ok(Self { parsed: template.add_parse_tree(ROOT, root), mentions: findings.mentions })
-        })
+            helpers.complete(&mut mentions);
+        }
+        Ok(Self { file, helpers: helpers.cloned(), mentions })
     }
 
     pub fn render(&self, data: &Value, context: RenderContext) -> Result<Rendered, LineError> {
         stacker::maybe_grow(STACK_BYTES, STACK_BYTES, || {
             let mut output = meter::Output::start();
             context::begin(context);
-            let outcome = self.parsed.execute_template_fmt(&mut output, ROOT, data);
+            helpers::begin(&self.file, self.helpers.as_ref());
+            let outcome = self.file.parsed.execute_template_fmt(&mut output, ROOT, data);
             aliases::forget();
             match outcome {
                 Ok(()) => Ok(output.finish()),
@@ -87,6 +128,49 @@ impl Template {
             }
         })
     }
+}
+
+impl Helpers {
+    /// Takes in the definitions of one file.
+    pub(crate) fn read(&mut self, source: &str, setting: Setting) -> Result<(), Vec<LineError>> {
+        let path = setting.site.file.clone();
+        // A helper may be handed a map that its caller has changed.
+        let Parsed { file, definitions, .. } =
+            parse(source, setting, Some(instrument::Sharing { changes_maps: true }))?;
+        self.change_maps |= instrument::changes_maps(source);
+        for (name, line, mentions) in definitions {
+            if let Some(other) = self.add(name.clone(), &path, &file, mentions) {
+                return Err(vec![LineError::new(line, format!("{name:?} is already defined in {other}"))]);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn parse(
+    source: &str,
+    setting: Setting,
+    sharing: Option<instrument::Sharing>,
+) -> Result<Parsed, Vec<LineError>> {
+    weigh_code(source, setting.code).map_err(|error| vec![error])?;
+    stacker::maybe_grow(STACK_BYTES, STACK_BYTES, || {
+        let (mut root, defines) = balanced_tree(source).map_err(|error| vec![error])?;
+        let mut parsed = BLANK.clone();
+        let mut findings = instrument::Findings::new(source, setting.site, sharing);
+        let mut definitions = Vec::new();
+        for DefineNode { name, mut body, pos, .. } in defines {
+            findings.list(&mut body);
+            parsed = parsed.add_parse_tree(&name, body);
+            definitions.push((name.to_string(), pos.line, std::mem::take(&mut findings.mentions)));
+        }
+        findings.list(&mut root);
+        if !findings.errors.is_empty() {
+            return Err(findings.errors);
+        }
+        let names = definitions.iter().map(|(name, ..)| name.clone()).collect();
+        let file = Arc::new(Definitions { parsed: parsed.add_parse_tree(ROOT, root), names });
+        Ok(Parsed { file, body: findings.mentions, definitions })
+    })
 }
 
 fn weigh_code(source: &str, code: &mut usize) -> Result<(), LineError> {

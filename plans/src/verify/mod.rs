@@ -1,7 +1,6 @@
 //! All that can be said of a package and its children without a cluster. Where installing stops
 //! at the first package that is at fault, this goes on.
 
-mod keys;
 pub mod removed;
 mod trial;
 mod usage;
@@ -71,7 +70,7 @@ impl<'a> Survey<'a> {
         while let Some((tree, values)) = open.pop() {
             if seen.insert(tree.operator.package.digest()) {
                 let mut found = Findings::default();
-                keys::check(&tree.operator.package, &mut found);
+                usage::check_keys(&tree.operator, &mut found);
                 usage::check_mentions(&tree.operator, &mut found);
                 // What was left out for a fault would make all that it uses look unused.
                 if is_sound {

@@ -5,14 +5,16 @@ use std::sync::Arc;
 
 use super::{Findings, removed};
 use crate::collisions;
+use crate::foresight::{Foresight, Prospect, foresee};
 use crate::names::{InstanceId, text};
-use crate::operator::{Child, Task, TaskSpec};
+use crate::operator::{Child, DEPLOY, Task, TaskSpec};
 use crate::package::{OPERATOR_FILE, PARAMS_FILE};
 use crate::params::{Parameter, Type, ValueError, Values};
 use crate::problem::Problem;
 use crate::render::Renderer;
 use crate::spec::{Edit, Spec, Tree};
 use crate::template::NO_SUCH_KEY;
+use crate::variables::{Previous, Variables};
 use crate::wants::{Inputs, Wants, wants};
 
 fn made_up(parameter: &Parameter) -> String {
@@ -39,25 +41,21 @@ pub(super) fn check(tree: &Arc<Tree>, mut values: Values, found: &mut Findings) 
     };
     let inputs = Inputs::new(&id, &spec, spec.seed.born);
     let mut faults = Vec::from_iter(Renderer::new(&id, &spec, Default::default()).namespace().err());
-    for plan in operator.plans.values() {
+    for plan in operator.plans.values().chain(operator.undo_plans.values()) {
+        let previous = Some(Arc::new(Previous::of(&spec))).filter(|_| plan.name != DEPLOY);
+        let variables = Variables { run: 1, previous, ..Variables::default() };
+        let Foresight { prospects, problems } = foresee(&Inputs { variables: &variables, ..inputs }, plan, 1);
+        // The made-up `previous` is this version, and a real one may have other parameters.
+        let is_telling = |fault: &Problem| plan.name == DEPLOY || !fault.message.contains("previous");
+        faults.extend(problems.into_iter().map(|(_, problem)| problem).filter(is_telling));
         let mut seen = BTreeSet::new();
-        for slot in plan.slots().filter(|slot| seen.insert(plan[*slot].task)) {
-            let task = &operator[plan[slot].task];
-            let renderer = Renderer::new(&id, &spec, plan.place(slot));
-            match &task.spec {
-                TaskSpec::Child(child) => {
-                    faults.extend(check_values(tree, &renderer, task, child, found).err())
-                }
-                _ => {
-                    match wants(&inputs, plan.place(slot), task) {
-                        Ok(Wants::Applied(manifests)) => {
-                            faults.extend(collisions::find(&inputs, plan.place(slot), task, &manifests));
-                        }
-                        Ok(_) => {}
-                        Err(problems) => faults.extend(problems),
-                    }
-                    check_versions(tree, &renderer, task, found)
-                }
+        for prospect in prospects.iter().filter(|it| seen.insert((&it.task.name, it.task.line))) {
+            let found_now =
+                try_task(tree, &Inputs { variables: &prospect.variables, ..inputs }, prospect, found);
+            if prospect.is_certain && (plan.name == DEPLOY || !prospect.task.reads.previous) {
+                faults.extend(found_now);
+            } else if !prospect.task.reads.depends_on_other_tasks() && !prospect.task.reads.previous {
+                found.warnings.extend(found_now);
             }
         }
     }
@@ -77,6 +75,21 @@ pub(super) fn check(tree: &Arc<Tree>, mut values: Values, found: &mut Findings) 
                 .insert(fault.help(format!("{0} was given a made-up value; try -p {0}=VALUE", guess.name))),
             _ => found.errors.insert(fault),
         };
+    }
+}
+
+fn try_task(tree: &Tree, inputs: &Inputs, prospect: &Prospect, found: &mut Findings) -> Vec<Problem> {
+    let Prospect { place, task, .. } = *prospect;
+    if let TaskSpec::Child(child) = &task.spec {
+        // A placeholder would not have the type that the child's parameter needs.
+        let found = if prospect.is_certain { found } else { &mut Findings::default() };
+        return Vec::from_iter(inputs.render(place, |it| check_values(tree, it, task, child, found)).err());
+    }
+    inputs.render(place, |renderer| check_versions(tree, renderer, task, found));
+    match wants(inputs, place, task) {
+        Ok(Wants::Applied(manifests)) => collisions::find(inputs, place, task, &manifests),
+        Ok(_) => Vec::new(),
+        Err(problems) => problems,
     }
 }
 

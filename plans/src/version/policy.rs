@@ -1,6 +1,8 @@
-//! Which versions an instance accepts, and how far it moves without asking.
+//! Which versions an instance accepts, how far it moves without asking, and whether it goes back by itself.
 
 use std::fmt;
+
+use serde::{Deserialize, Serialize};
 
 use super::{Listing, Range, StepSize};
 
@@ -11,6 +13,22 @@ pub struct Policy {
     pub channel: Option<String>,
     /// `None` is `never`.
     pub auto_upgrade: Option<StepSize>,
+    pub on_failure: OnFailure,
+}
+
+/// What an instance does when a plan that a change calls for fails.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
+pub enum OnFailure {
+    /// It stays as it is, until somebody retries, changes or rolls it back.
+    #[default]
+    Hold,
+    /// It rolls back to its last converged revision, once.
+    Rollback,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -19,6 +37,7 @@ pub struct PolicyEdit {
     pub app_version: PartEdit<Range>,
     pub channel: PartEdit<String>,
     pub auto_upgrade: PartEdit<StepSize>,
+    pub on_failure: Option<OnFailure>,
 }
 
 /// What a request does to one part of a policy.
@@ -54,6 +73,7 @@ impl Policy {
             app_version: edit.app_version.applied_to(&self.app_version),
             channel: edit.channel.applied_to(&self.channel),
             auto_upgrade: edit.auto_upgrade.applied_to(&self.auto_upgrade),
+            on_failure: edit.on_failure.unwrap_or(self.on_failure),
         }
     }
 

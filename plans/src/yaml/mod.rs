@@ -25,6 +25,8 @@ pub enum Content {
     Scalar {
         text: String,
         value: Value,
+        /// It begins with a `!` that is none of YAML's standard tags, and that is no part of `text`.
+        has_own_tag: bool,
     },
     List(Vec<Node>),
     /// In file order, repeated keys included.

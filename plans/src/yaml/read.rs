@@ -27,7 +27,10 @@ pub(crate) fn parse_beside(text: &str, spent: &Cell<usize>) -> Result<Node, Line
     let mut parser = Parser::new();
     parser.set_input(input.as_bytes());
     let mut reader = Reader { text, parser, anchors: HashMap::new(), spent: spent.get() };
-    let mut found = Node { line: 1, content: Content::Scalar { text: String::new(), value: Value::Null } };
+    let mut found = Node {
+        line: 1,
+        content: Content::Scalar { text: String::new(), value: Value::Null, has_own_tag: false },
+    };
     loop {
         let event = reader.next()?;
         match event.data {
@@ -101,7 +104,8 @@ impl Reader<'_> {
                     Some(tag) => matches!(tag, Some("int" | "float" | "bool" | "null")),
                 };
                 let value = if resolves { scalar::resolve(&text) } else { text.as_str().into() };
-                (anchor, Content::Scalar { text, value })
+                let has_own_tag = tag.is_some_and(|tag| tag.starts_with('!'));
+                (anchor, Content::Scalar { text, value, has_own_tag })
             }
             EventData::SequenceStart { anchor, .. } => {
                 let items = std::iter::from_fn(|| self.member(depth).transpose());
@@ -130,7 +134,7 @@ impl Reader<'_> {
     fn entries(&mut self, depth: usize) -> Result<Vec<MapEntry>, LineError> {
         let mut entries = Vec::new();
         while let Some(Node { line, content }) = self.member(depth)? {
-            let Content::Scalar { text: key, value: resolved } = content else {
+            let Content::Scalar { text: key, value: resolved, .. } = content else {
                 return Err(LineError::new(line, "invalid YAML: a key must be a single value"));
             };
             let Some(value) = self.member(depth)? else { break };

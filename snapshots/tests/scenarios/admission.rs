@@ -78,7 +78,7 @@ fn submit(before: Option<&Instance>, command: &str) -> Result<Admitted, Refusal>
 fn end_the_run(instance: &mut Instance, report: Report) {
     let ticket = match instance.current().unwrap().run.effects()[0] {
         Effect::Run(ticket) | Effect::Stop { ticket, .. } => ticket,
-        Effect::Alarm { .. } => panic!("nothing runs"),
+        Effect::Alarm { .. } | Effect::Suspend(_) => panic!("nothing runs"),
     };
     instance.feed(Event::Task(ticket, report), Time(0), &mut Delta::default());
 }

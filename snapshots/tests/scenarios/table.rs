@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use phaseline_plans::compile::{AnyKind, compile};
 use phaseline_plans::run::retry::{Class, Failure};
-use phaseline_plans::run::task::{STOPPING, TaskState};
+use phaseline_plans::run::task::{Question, STOPPING, TaskState};
 use phaseline_plans::run::{Effect, Ending, Event, Part, Report, Run, RunState, Ticket};
 use phaseline_plans::spec::{Spec, Tree};
 use phaseline_plans::time::Time;
@@ -22,7 +22,9 @@ fn events(run: &Run) -> Vec<(&'static str, Event)> {
     let step = run.plan.steps().next().unwrap();
     let round = run.header().round;
     let attempt = match run.task_state(slot) {
-        TaskState::Running { attempt, .. } | TaskState::Retrying { attempt, .. } => *attempt,
+        TaskState::Running { attempt, .. }
+        | TaskState::Awaiting { attempt, .. }
+        | TaskState::Retrying { attempt, .. } => *attempt,
         TaskState::Stopping { .. } => STOPPING,
         _ => 1,
     };
@@ -33,10 +35,12 @@ fn events(run: &Run) -> Vec<(&'static str, Event)> {
             Report::Failed(Failure { class, cause: "why".into(), retry_after: None, is_fresh: false }),
         )
     };
+    let question = Question { signal: "go".into(), message: String::new(), reason: "why".into() };
     vec![
         ("start", Event::Start),
         ("written", Event::Task(ticket, Report::Written)),
         ("waiting", Event::Task(ticket, Report::Waiting("why".into()))),
+        ("awaiting", Event::Task(ticket, Report::Awaiting(question))),
         ("done", Event::Task(ticket, Report::Done)),
         ("outage", failed(Class::Outage)),
         ("may clear", failed(Class::MayClear)),
@@ -96,7 +100,7 @@ fn state_by_event() {
         let mut ignored = Vec::new();
         for (name, event) in events(&run) {
             let mut after = run.clone();
-            let output = after.on(event, Time(0));
+            let output = after.on(event, Time(0), &mut |_, _| Ok(true));
             if output.changed.is_empty() && output.effects.is_empty() {
                 assert_eq!(describe(&after), describe(&run));
                 ignored.push(name);
@@ -104,6 +108,7 @@ fn state_by_event() {
             }
             let effects = output.effects.iter().map(|effect| match effect {
                 Effect::Run(_) => "  +run",
+                Effect::Suspend(_) => "  +suspend",
                 Effect::Stop { .. } => "  +stop",
                 Effect::Alarm { .. } => "  +alarm",
             });

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use phaseline_plans::instance::{Head, Inheritance, Life};
 use phaseline_plans::names::InstanceId;
-use phaseline_plans::version::{Policy, Range, StepSize};
+use phaseline_plans::version::{OnFailure, Policy, Range, StepSize};
 use serde::{Deserialize, Serialize};
 
 use super::objects::RefRow;
 use super::obligation::ObligationRow;
 use super::receipt::ReceiptRow;
+use super::rollback::RolledBackRow;
 use super::{Operators, RevisionRow, VERSION, is_default};
 use crate::store::StoreError;
 
@@ -50,6 +51,12 @@ pub struct HeadRow {
     left_behind: Vec<RefRow>,
     #[serde(default, skip_serializing_if = "is_default")]
     has_dropped_adoption: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    rolled_back: Option<RolledBackRow>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    last_undo_run: u64,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    parent_revisions: Vec<(u64, u64)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -67,6 +74,8 @@ pub(super) struct PolicyRow {
     app_version: Option<String>,
     channel: Option<String>,
     auto_upgrade: Option<StepSize>,
+    #[serde(skip_serializing_if = "is_default")]
+    on_failure: OnFailure,
 }
 
 impl PolicyRow {
@@ -76,6 +85,7 @@ impl PolicyRow {
             app_version: policy.app_version.as_ref().map(Range::to_string),
             channel: policy.channel.clone(),
             auto_upgrade: policy.auto_upgrade,
+            on_failure: policy.on_failure,
         }
     }
 
@@ -85,6 +95,7 @@ impl PolicyRow {
             app_version: self.app_version.as_deref().map(Range::parse_or_literal),
             channel: self.channel,
             auto_upgrade: self.auto_upgrade,
+            on_failure: self.on_failure,
         }
     }
 }
@@ -114,6 +125,9 @@ impl HeadRow {
             inheritance: head.inheritance,
             left_behind: head.left_behind.iter().map(RefRow::of).collect(),
             has_dropped_adoption: head.has_dropped_adoption,
+            rolled_back: head.rolled_back.as_ref().map(RolledBackRow::of),
+            last_undo_run: head.last_undo_run,
+            parent_revisions: head.parent_revisions.clone(),
         }
     }
 
@@ -161,6 +175,9 @@ impl HeadRow {
             inheritance: self.inheritance,
             left_behind: self.left_behind.iter().map(RefRow::decode).collect(),
             has_dropped_adoption: self.has_dropped_adoption,
+            rolled_back: self.rolled_back.map(RolledBackRow::decode),
+            last_undo_run: self.last_undo_run,
+            parent_revisions: self.parent_revisions,
         })
     }
 }

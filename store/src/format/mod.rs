@@ -6,12 +6,16 @@
 
 mod head;
 mod history;
+mod loops;
 mod objects;
 mod obligation;
+mod parts;
 mod receipt;
 mod revision;
+mod rollback;
 mod run;
 pub(crate) mod v1;
+mod variables;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -26,10 +30,14 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use self::head::HeadRow;
-pub use self::history::{HistoryRow, SpanRow};
+pub use self::history::{DecisionRow, HistoryRow, SpanRow};
+pub use self::loops::{Block, FoldRow, LoopRow};
 pub use self::objects::{ObjectRow, PipeRow};
+pub use self::parts::{StepRow, TaskRow};
 pub use self::revision::{InputsRow, RevisionRow, SummaryRow};
-pub use self::run::{RunRow, StepRow, TaskRow};
+pub use self::rollback::FootprintRow;
+pub use self::run::{RunParts, RunRow};
+pub use self::variables::{MemoRow, OutputRow};
 use crate::store::{Record, StoreError, Table};
 
 pub const VERSION: u32 = 2;
@@ -42,6 +50,9 @@ pub struct PackageRow {
     /// Format 1 had only KUDO's, and did not name it.
     #[serde(default)]
     pub dialect: Dialect,
+    /// The built-in kinds in whose place the program that stored it had its own.
+    #[serde(default, rename = "replacedKinds", skip_serializing_if = "Vec::is_empty")]
+    pub replaced_kinds: Vec<String>,
     pub files: BTreeMap<String, String>,
 }
 
@@ -51,6 +62,7 @@ pub struct PackageRow {
 pub enum Dialect {
     #[default]
     Kudo,
+    V1,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -147,7 +159,10 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 }
 
 pub(crate) fn object_item(key: &ObjectKey) -> String {
-    format!("{}/{}/{}", key.group, key.kind, key.name)
+    match &key.namespace {
+        Some(namespace) => format!("{}/{}/{}/{namespace}", key.group, key.kind, key.name),
+        None => format!("{}/{}/{}", key.group, key.kind, key.name),
+    }
 }
 
 /// Padded, so that the order of items is that of the numbers.
@@ -157,6 +172,19 @@ pub(crate) fn numbered(number: u64) -> String {
 
 pub(crate) fn part_item(run: u64, index: usize) -> String {
     format!("{run}/{index}")
+}
+
+pub(crate) fn output_item(run: Option<u64>, task: &str) -> String {
+    format!("{}/{}", run.unwrap_or(0), short_digest(task))
+}
+
+pub(crate) fn footprint_item((revision, plan): &(u64, String)) -> String {
+    format!("{}/{}", numbered(*revision), short_digest(plan))
+}
+
+/// A task or a plan may have any name, and an item may not.
+fn short_digest(name: &str) -> String {
+    phaseline_plans::package::digest([name])[..16].to_owned()
 }
 
 pub(crate) fn encode(row: impl Serialize) -> Option<Vec<u8>> {

@@ -1,13 +1,14 @@
 //! An obligation, within the `instance` record.
 
 use phaseline_plans::instance::{
-    Cause, Hop, Leader, Obligation, Permissions, Progress, RevisionSpec, Role, Standing, Work,
+    Cause, Hop, Leader, Obligation, Permissions, Progress, RevisionSpec, Role, Standing, Undone, Work,
 };
 use phaseline_plans::params::Values;
 use serde::{Deserialize, Serialize};
 
 use super::objects::RefRow;
 use super::receipt::ShortfallRow;
+use super::rollback::RollbackRow;
 use super::{Operators, SpecRow, is_default};
 use crate::store::StoreError;
 
@@ -35,6 +36,8 @@ pub(super) struct ObligationRow {
     pinned: Option<(u64, SpecRow)>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     kept: Vec<RefRow>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    rollback: Option<RollbackRow>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -43,8 +46,22 @@ pub(super) enum WorkRow {
     Plan(String),
     Adopt,
     MoveChildren,
-    Follow { leader: String, leaves: Option<String> },
-    Hop { spec: Box<SpecRow>, by: Option<String> },
+    Follow {
+        leader: String,
+        leaves: Option<String>,
+    },
+    Hop {
+        spec: Box<SpecRow>,
+        by: Option<String>,
+        #[serde(default, rename = "queuedAs", skip_serializing_if = "Option::is_none")]
+        queued_as: Option<String>,
+    },
+    Undo {
+        revision: u64,
+        plan: String,
+        run: u64,
+    },
+    Remedy,
     Prune,
     Uninstall,
 }
@@ -107,6 +124,7 @@ impl ObligationRow {
             overrides: obligation.overrides.clone(),
             pinned: obligation.pinned.as_ref().map(|pinned| (pinned.number, SpecRow::of(&pinned.spec))),
             kept: obligation.kept.iter().map(RefRow::of).collect(),
+            rollback: obligation.rollback.map(RollbackRow::of),
         }
     }
 
@@ -142,6 +160,7 @@ impl ObligationRow {
             overrides: self.overrides,
             pinned,
             kept: self.kept.iter().map(RefRow::decode).collect(),
+            rollback: self.rollback.map(RollbackRow::decode),
         })
     }
 }
@@ -153,7 +172,11 @@ impl WorkRow {
             Work::Adopt => Self::Adopt,
             Work::MoveChildren => Self::MoveChildren,
             Work::Follow(Leader { name, leaves }) => Self::Follow { leader: name, leaves },
-            Work::Hop(Hop { spec, by }) => Self::Hop { spec: Box::new(SpecRow::of(&spec)), by },
+            Work::Hop(Hop { spec, by, queued_as }) => {
+                Self::Hop { spec: Box::new(SpecRow::of(&spec)), by, queued_as }
+            }
+            Work::Undo(Undone { revision, plan, run }) => Self::Undo { revision, plan, run },
+            Work::Remedy => Self::Remedy,
             Work::Prune => Self::Prune,
             Work::Uninstall => Self::Uninstall,
         }
@@ -165,7 +188,11 @@ impl WorkRow {
             Self::Adopt => Work::Adopt,
             Self::MoveChildren => Work::MoveChildren,
             Self::Follow { leader, leaves } => Work::Follow(Leader { name: leader, leaves }),
-            Self::Hop { spec, by } => Work::Hop(Hop { spec: spec.decode(operators)?, by }),
+            Self::Hop { spec, by, queued_as } => {
+                Work::Hop(Hop { spec: spec.decode(operators)?, by, queued_as })
+            }
+            Self::Undo { revision, plan, run } => Work::Undo(Undone { revision, plan, run }),
+            Self::Remedy => Work::Remedy,
             Self::Prune => Work::Prune,
             Self::Uninstall => Work::Uninstall,
         })

@@ -1,20 +1,34 @@
-//! The `run`, `step` and `task` records.
+//! The `run` record.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use phaseline_plans::instance::{Cause, RevisionSpec, RunRecord};
+use phaseline_plans::instance::{Addressee, Cause, RevisionSpec, RunRecord};
 use phaseline_plans::params::Values;
-use phaseline_plans::plan::{SlotIx, StepIx};
-use phaseline_plans::run::group::{Outcome, Step};
+use phaseline_plans::plan::{PhaseIx, Plan, SlotIx, StepIx};
 use phaseline_plans::run::task::TaskState;
 use phaseline_plans::run::{Ending, Header, Run, RunState};
 use phaseline_plans::time::Time;
 use serde::{Deserialize, Serialize};
 
+use super::history::DecisionRow;
 use super::obligation::{PermissionsRow, WorkRow};
-use super::{Operators, SpecRow, is_default};
+use super::rollback::RollbackRow;
+use super::variables::{PreviousRow, SignalRow};
+use super::{
+    Block, FoldRow, LoopRow, MemoRow, Operators, OutputRow, SpecRow, StepRow, TaskRow, is_default, part_item,
+};
 use crate::store::StoreError;
+
+/// The other records of an instance's runs, by item. Decoding a run takes its own out.
+pub struct RunParts<'a> {
+    pub steps: BTreeMap<&'a str, StepRow>,
+    pub tasks: BTreeMap<&'a str, TaskRow>,
+    pub loops: BTreeMap<&'a str, LoopRow>,
+    pub folds: BTreeMap<&'a str, FoldRow>,
+    pub memos: Vec<MemoRow>,
+    pub outputs: Vec<OutputRow>,
+}
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -39,6 +53,26 @@ pub struct RunRow {
     pub(super) warnings: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) reused: BTreeMap<usize, Option<u64>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) runbook: Option<RunbookRow>,
+}
+
+/// What only runbooks and rollbacks have.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct RunbookRow {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rollback: Option<RollbackRow>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    previous: Option<PreviousRow>,
+    /// The numbers of phases.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unrolled: Vec<usize>,
+    /// Each with the run and the step that it is for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    early_signals: Vec<(Option<u64>, Option<String>, SignalRow)>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    decisions: Vec<DecisionRow>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -47,6 +81,7 @@ pub(super) enum StateRow {
     Pending,
     Active,
     Stopping(EndingRow),
+    CleaningUp(EndingRow),
     Finished { ending: EndingRow, at: u64 },
 }
 
@@ -57,54 +92,6 @@ pub(super) enum EndingRow {
     Failed(String),
     Cancelled,
     Superseded,
-}
-
-/// A pending step has no record.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct StepRow {
-    started_at: u64,
-    attempts: u32,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    retried_at: Option<u64>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    finished: Option<(OutcomeRow, u64)>,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-enum OutcomeRow {
-    Complete,
-    Cancelled,
-    Failed,
-}
-
-/// A pending task has no record.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
-pub enum TaskRow {
-    Running {
-        attempt: u32,
-        reason: Option<String>,
-        #[serde(alias = "doubtSince")]
-        first_failed_at: Option<u64>,
-    },
-    Retrying {
-        attempt: u32,
-        cause: String,
-        wake_at: u64,
-        #[serde(alias = "doubtSince")]
-        first_failed_at: Option<u64>,
-    },
-    Stopping {
-        cause: Option<String>,
-        reason: Option<String>,
-    },
-    Complete,
-    Failed {
-        cause: String,
-    },
-    Cancelled,
 }
 
 impl RunRow {
@@ -119,6 +106,7 @@ impl RunRow {
         let state = match state {
             RunState::Pending => StateRow::Pending,
             RunState::Active => StateRow::Active,
+            RunState::CleaningUp(how) => StateRow::CleaningUp(ending(how)),
             RunState::Stopping(how) => StateRow::Stopping(ending(how)),
             RunState::Finished { ending: how, at } => StateRow::Finished { ending: ending(how), at: at.0 },
         };
@@ -137,11 +125,8 @@ impl RunRow {
             overrides: Values::clone(&record.overrides),
             warnings: record.warnings.to_vec(),
             reused: BTreeMap::clone(&record.reused),
+            runbook: RunbookRow::of(record),
         }
-    }
-
-    pub fn id(&self) -> u64 {
-        self.id
     }
 
     pub fn digests(&self) -> Vec<&str> {
@@ -152,8 +137,7 @@ impl RunRow {
         self,
         operators: &Operators,
         seed: u64,
-        mut step: impl FnMut(StepIx) -> Option<StepRow>,
-        mut task: impl FnMut(SlotIx) -> Option<TaskRow>,
+        parts: &mut RunParts,
     ) -> Result<RunRecord, StoreError> {
         let ending = |ending| match ending {
             EndingRow::Complete => Ending::Complete,
@@ -164,6 +148,7 @@ impl RunRow {
         let state = match self.state {
             StateRow::Pending => RunState::Pending,
             StateRow::Active => RunState::Active,
+            StateRow::CleaningUp(how) => RunState::CleaningUp(ending(how)),
             StateRow::Stopping(how) => RunState::Stopping(ending(how)),
             StateRow::Finished { ending: how, at } => {
                 RunState::Finished { ending: ending(how), at: Time(at) }
@@ -174,10 +159,23 @@ impl RunRow {
         let revision = RevisionSpec { number: self.revision, spec: self.spec.decode(operators)? };
         let plan = work.plan(revision.spec.operator()).cloned();
         let plan = plan.ok_or_else(|| StoreError::Damaged(format!("run {} has no plan {work}", self.id)))?;
-        let step = |ix| step(ix).map(StepRow::decode);
-        let task = |ix| task(ix).map(TaskRow::decode);
+        let run = self.id;
+        let runbook = self.runbook.unwrap_or_default();
+        let damaged = || StoreError::Damaged(format!("a loop of run {run} has lost its items"));
+        let (plan, unrolled) = unroll(plan, run, &runbook.unrolled, &mut parts.loops).ok_or_else(damaged)?;
+        let fold = |step: StepIx| parts.folds.get(&*Block::of(&plan, step)?.item(run));
+        let step = |step: StepIx| match fold(step) {
+            Some(fold) => Some(fold.step(step)),
+            None => parts.steps.remove(&*part_item(run, step.number())).map(StepRow::decode),
+        };
+        let task = |slot: SlotIx| match fold(plan[slot].step) {
+            Some(fold) => (!fold.has_skipped(plan[slot].step)).then_some(TaskState::Complete),
+            None => parts.tasks.remove(&*part_item(run, slot.number())).map(TaskRow::decode),
+        };
+        let early_signal =
+            |(run, step, signal): (_, _, SignalRow)| (Addressee { run, step }, signal.decode());
         Ok(RunRecord {
-            run: Run::restore(header, revision.with(&self.overrides), plan, seed, step, task),
+            run: Run::restore(header, revision.with(&self.overrides), plan.clone(), seed, step, task),
             obligation: self.obligation,
             work,
             cause: self.cause,
@@ -187,87 +185,49 @@ impl RunRow {
             overrides: Arc::new(self.overrides),
             warnings: Arc::new(self.warnings),
             reused: Arc::new(self.reused),
+            rollback: runbook.rollback.map(RollbackRow::decode),
+            previous: runbook.previous.map(PreviousRow::decode),
+            outputs: Arc::new(
+                parts.outputs.extract_if(.., |it| it.run == Some(run)).map(OutputRow::decode).collect(),
+            ),
+            memos: parts.memos.extract_if(.., |it| it.run == run).map(MemoRow::decode).collect(),
+            unrolled,
+            early_signals: Arc::new(runbook.early_signals.into_iter().map(early_signal).collect()),
+            decisions: Arc::new(runbook.decisions.into_iter().map(DecisionRow::decode).collect()),
         })
     }
 }
 
-impl StepRow {
-    pub fn of(step: &Step) -> Option<Self> {
-        match *step {
-            Step::Pending => None,
-            Step::Active { started_at, attempts, retried_at, .. } => Some(Self {
-                started_at: started_at.0,
-                attempts,
-                retried_at: retried_at.map(|at| at.0),
-                finished: None,
-            }),
-            Step::Finished { outcome, started_at, finished_at, attempts, retried_at } => {
-                let outcome = match outcome {
-                    Outcome::Complete => OutcomeRow::Complete,
-                    Outcome::Cancelled => OutcomeRow::Cancelled,
-                    Outcome::Failed => OutcomeRow::Failed,
-                };
-                Some(Self {
-                    started_at: started_at.0,
-                    attempts,
-                    retried_at: retried_at.map(|at| at.0),
-                    finished: Some((outcome, finished_at.0)),
-                })
-            }
-        }
-    }
-
-    fn decode(self) -> Step {
-        let started_at = Time(self.started_at);
-        let attempts = self.attempts;
-        let retried_at = self.retried_at.map(Time);
-        let Some((outcome, at)) = self.finished else {
-            return Step::active(started_at, attempts, retried_at);
+impl RunbookRow {
+    /// `None` if there is nothing to say.
+    fn of(record: &RunRecord) -> Option<Self> {
+        let early_signals =
+            record.early_signals.iter().map(|(to, it)| (to.run, to.step.clone(), SignalRow::of(it)));
+        let row = Self {
+            rollback: record.rollback.map(RollbackRow::of),
+            previous: record.previous.as_deref().map(PreviousRow::of),
+            unrolled: record.unrolled.iter().map(|phase| phase.number()).collect(),
+            early_signals: early_signals.collect(),
+            decisions: record.decisions.iter().map(DecisionRow::of).collect(),
         };
-        let outcome = match outcome {
-            OutcomeRow::Complete => Outcome::Complete,
-            OutcomeRow::Cancelled => Outcome::Cancelled,
-            OutcomeRow::Failed => Outcome::Failed,
-        };
-        Step::Finished { outcome, started_at, finished_at: Time(at), attempts, retried_at }
+        let has_no_lists =
+            row.unrolled.is_empty() && row.early_signals.is_empty() && row.decisions.is_empty();
+        (!has_no_lists || row.rollback.is_some() || row.previous.is_some()).then_some(row)
     }
 }
 
-impl TaskRow {
-    pub fn of(task: &TaskState) -> Option<Self> {
-        Some(match task.clone() {
-            TaskState::Pending => return None,
-            TaskState::Running { attempt, reason, first_failed_at } => {
-                Self::Running { attempt, reason, first_failed_at: first_failed_at.map(|time| time.0) }
-            }
-            TaskState::Retrying { attempt, cause, wake_at, first_failed_at } => Self::Retrying {
-                attempt,
-                cause,
-                wake_at: wake_at.0,
-                first_failed_at: first_failed_at.map(|time| time.0),
-            },
-            TaskState::Stopping { cause, reason } => Self::Stopping { cause, reason },
-            TaskState::Complete => Self::Complete,
-            TaskState::Failed { cause } => Self::Failed { cause },
-            TaskState::Cancelled => Self::Cancelled,
-        })
+/// Unrolls the loops with these numbers, in the order in which the run did.
+fn unroll(
+    mut plan: Arc<Plan>,
+    run: u64,
+    numbers: &[usize],
+    loops: &mut BTreeMap<&str, LoopRow>,
+) -> Option<(Arc<Plan>, Vec<PhaseIx>)> {
+    let mut phases = Vec::new();
+    for &number in numbers {
+        let phase = plan.phases().nth(number)?;
+        plan = Arc::new(plan.unrolled(phase, loops.remove(&*part_item(run, number))?.decode())?);
+        phases.push(phase);
     }
-
-    fn decode(self) -> TaskState {
-        match self {
-            Self::Running { attempt, reason, first_failed_at } => {
-                TaskState::Running { attempt, reason, first_failed_at: first_failed_at.map(Time) }
-            }
-            Self::Retrying { attempt, cause, wake_at, first_failed_at } => TaskState::Retrying {
-                attempt,
-                cause,
-                wake_at: Time(wake_at),
-                first_failed_at: first_failed_at.map(Time),
-            },
-            Self::Stopping { cause, reason } => TaskState::Stopping { cause, reason },
-            Self::Complete => TaskState::Complete,
-            Self::Failed { cause } => TaskState::Failed { cause },
-            Self::Cancelled => TaskState::Cancelled,
-        }
-    }
+    Some((plan, phases))
 }

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use phaseline_plans::instance::{Delta, Instance};
+use phaseline_plans::instance::{Delta, Head, Instance, RevisionSpec};
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::spec::Spec;
 
 use super::{LIVE, Repository};
 use crate::format::{
-    HeadRow, HistoryRow, InputsRow, ObjectRow, PipeRow, RevisionRow, RunRow, StepRow, TaskRow, decode,
-    encode, part_item, rows, v1,
+    FootprintRow, HeadRow, HistoryRow, InputsRow, ObjectRow, OutputRow, PipeRow, RevisionRow, RunParts,
+    RunRow, decode, encode, numbered, rows, v1,
 };
 use crate::store::{Commit, Record, StoreError, Table};
 
@@ -57,32 +57,55 @@ impl Repository {
             decode(&owner, head.ok_or_else(|| StoreError::Damaged(format!("{owner} has no head")))?)?;
         let mut runs: Vec<_> = rows::<RunRow>(&owner, records, Table::Run)?.into_iter().collect();
         runs.sort_by_key(|(place, _)| place.parse::<usize>().ok());
+        let footprints = rows::<FootprintRow>(&owner, records, Table::Footprint)?;
 
         let mut digests = head.digests();
         digests.extend(runs.iter().flat_map(|(_, run)| run.digests()));
+        digests.extend(footprints.values().flat_map(FootprintRow::digests));
         let operators = self.operators(digests).await?;
         let head = head.decode(id, &operators)?;
-        let mut steps = rows::<StepRow>(&owner, records, Table::Step)?;
-        let mut tasks = rows::<TaskRow>(&owner, records, Table::Task)?;
-        let mut recent_runs = Vec::new();
-        for (_, row) in runs {
-            let run = row.id();
-            recent_runs.push(row.decode(
-                &operators,
-                head.jitter_seed(),
-                |ix| steps.remove(&*part_item(run, ix.number())),
-                |ix| tasks.remove(&*part_item(run, ix.number())),
-            )?);
-        }
+        let mut parts = RunParts {
+            steps: rows(&owner, records, Table::Step)?,
+            tasks: rows(&owner, records, Table::Task)?,
+            loops: rows(&owner, records, Table::Loop)?,
+            folds: rows(&owner, records, Table::Fold)?,
+            memos: rows(&owner, records, Table::Memo)?.into_values().collect(),
+            outputs: rows(&owner, records, Table::Output)?.into_values().collect(),
+        };
+        let recent_runs =
+            runs.into_iter().map(|(_, row)| row.decode(&operators, head.jitter_seed(), &mut parts));
+        let recent_runs = recent_runs.collect::<Result<_, _>>()?;
+        let footprints =
+            footprints.into_values().map(|row| row.decode(&operators).map(|it| (it.key(), Arc::new(it))));
+        let outputs = parts.outputs.into_iter().filter(|row| row.run.is_none());
         Ok(Instance {
+            last_converged: self.last_converged(&head, records).await?,
             head: Arc::new(head),
             recent_runs,
+            outputs: Arc::new(outputs.map(OutputRow::decode).collect()),
+            footprints: Arc::new(footprints.collect::<Result<_, _>>()?),
             inventory: rows(&owner, records, Table::Object)?.into_values().map(ObjectRow::decode).collect(),
             inputs: Arc::new(
                 rows(&owner, records, Table::Inputs)?.into_values().map(InputsRow::decode).collect(),
             ),
             pipes: rows(&owner, records, Table::Pipe)?.into_values().map(PipeRow::decode).collect(),
         })
+    }
+
+    /// That revision has a record of its own, unless it is the desired one. A migration has it among `records`.
+    async fn last_converged(
+        &self,
+        head: &Head,
+        records: &[Record],
+    ) -> Result<Option<RevisionSpec>, StoreError> {
+        let Some(number) = head.converged_revision.filter(|number| *number != head.revision.number) else {
+            return Ok(None);
+        };
+        let owner = head.id.to_string();
+        let stored = self.store.read(&owner, &[Table::Revision]).await?;
+        let is_it = |record: &&Record| record.table == Table::Revision && record.item == numbered(number);
+        let Some(record) = records.iter().chain(&stored).find(is_it) else { return Ok(None) };
+        Ok(Some(RevisionSpec { number, spec: self.spec_of(decode(&owner, record)?).await? }))
     }
 
     /// The runs that have left the recent ones, oldest first.

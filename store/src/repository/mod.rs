@@ -14,8 +14,20 @@ use crate::package_cache::PackageCache;
 use crate::store::{Commit, Store, StoreError, Table};
 
 /// The tables that make up an instance in memory.
-const LIVE: [Table; 7] =
-    [Table::Instance, Table::Run, Table::Step, Table::Task, Table::Object, Table::Inputs, Table::Pipe];
+const LIVE: [Table; 12] = [
+    Table::Instance,
+    Table::Run,
+    Table::Step,
+    Table::Task,
+    Table::Object,
+    Table::Inputs,
+    Table::Pipe,
+    Table::Loop,
+    Table::Fold,
+    Table::Memo,
+    Table::Output,
+    Table::Footprint,
+];
 
 pub struct Repository {
     store: Arc<dyn Store>,

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, MutexGuard, PoisonError};
 
-use phaseline_plans::compile::{AnyKind, compile};
+use phaseline_plans::compile::compile_stored;
 use phaseline_plans::operator::Operator;
-use phaseline_plans::package::Package;
+use phaseline_plans::package::{self, Package};
 use phaseline_plans::spec::Tree;
 
 use super::Repository;
@@ -23,11 +23,13 @@ impl Repository {
             if self.store.owners(Table::Package, digest, 1).await? != [digest] {
                 let files = operator.package.files().map(|(path, text)| (path.to_owned(), text.to_owned()));
                 let mut commit = Commit::new(digest);
-                commit.write(
-                    Table::Package,
-                    "",
-                    encode(PackageRow { dialect: Dialect::Kudo, files: files.collect() }),
-                );
+                let dialect = match operator.package.dialect() {
+                    package::Dialect::Kudo => Dialect::Kudo,
+                    package::Dialect::V1 => Dialect::V1,
+                };
+                let row =
+                    PackageRow { dialect, replaced_kinds: operator.replaced_kinds(), files: files.collect() };
+                commit.write(Table::Package, "", encode(row));
                 self.commit(commit).await?;
             }
             self.stored().insert(digest.to_owned());
@@ -69,15 +71,16 @@ impl Repository {
         }
         let records = self.store.read(digest, &[Table::Package]).await?;
         let row: PackageRow = decode(digest, records.first().ok_or_else(|| missing_package(digest))?)?;
-        let package = Package::from_stored(row.files);
+        let dialect = match row.dialect {
+            Dialect::Kudo => package::Dialect::Kudo,
+            Dialect::V1 => package::Dialect::V1,
+        };
+        let package = Package::from_stored(row.files, dialect);
         let altered = || StoreError::Damaged(format!("package {digest} has been altered"));
         if package.digest() != digest {
             return Err(altered());
         }
-        let compiled = match row.dialect {
-            Dialect::Kudo => compile(&package, &AnyKind),
-        };
-        let operator = Arc::new(compiled.map_err(|_| altered())?);
+        let operator = Arc::new(compile_stored(&package, &row.replaced_kinds).map_err(|_| altered())?);
         self.packages.hold(&operator);
         Ok(operator)
     }

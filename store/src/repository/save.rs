@@ -1,12 +1,16 @@
 //! Writes what has changed in an instance, in one commit.
 
+use std::collections::BTreeSet;
+
 use phaseline_plans::instance::{Delta, Instance, Life, RunRecord};
-use phaseline_plans::run::Part;
+use phaseline_plans::plan::StepIx;
+use phaseline_plans::run::{Part, Run};
 
 use super::{LIVE, Repository};
 use crate::format::{
-    HeadRow, HistoryRow, InputsRow, ObjectRow, PipeRow, RevisionRow, RunRow, StepRow, TaskRow, encode,
-    numbered, object_item, part_item,
+    Block, FoldRow, FootprintRow, HeadRow, HistoryRow, InputsRow, LoopRow, MemoRow, ObjectRow, OutputRow,
+    PipeRow, RevisionRow, RunRow, StepRow, TaskRow, encode, footprint_item, numbered, object_item,
+    output_item, part_item,
 };
 use crate::store::{Commit, StoreError, Table};
 
@@ -32,6 +36,7 @@ impl Repository {
             write_run(&mut commit, place, record, delta);
         }
         write_inventory(&mut commit, instance, delta);
+        write_outputs_and_footprints(&mut commit, instance, delta);
         if commit.writes.is_empty() { Ok(()) } else { self.commit(commit).await }
     }
 }
@@ -53,10 +58,20 @@ fn write_retired_runs(commit: &mut Commit, instance: &Instance, delta: &Delta) {
     for record in &delta.retired_runs {
         let run = &record.run;
         for step in run.plan.steps() {
-            commit.write(Table::Step, part_item(run.id(), step.number()), None);
+            write_step_and_tasks(commit, run, step, false);
         }
-        for slot in run.plan.slots() {
-            commit.write(Table::Task, part_item(run.id(), slot.number()), None);
+        for block in Block::all(&run.plan) {
+            commit.write(Table::Fold, block.item(run.id()), None);
+        }
+        for phase in &record.unrolled {
+            commit.write(Table::Loop, part_item(run.id(), phase.number()), None);
+        }
+        let just_dropped = delta.memos.iter().filter(|(id, _)| *id == run.id()).map(|(_, slot)| slot);
+        for &slot in record.memos.keys().chain(just_dropped) {
+            commit.write(Table::Memo, part_item(run.id(), slot), None);
+        }
+        for task in record.outputs.keys() {
+            commit.write(Table::Output, output_item(Some(run.id()), task), None);
         }
         if record.work.is_history() {
             commit.write(
@@ -81,18 +96,69 @@ fn write_run(commit: &mut Commit, place: usize, record: &RunRecord, delta: &Delt
     if delta.head || delta.parts.contains(&(run.id(), Part::Plan)) {
         commit.write(Table::Run, place.to_string(), encode(RunRow::of(record)));
     }
-    for (_, changed) in delta.parts.iter().filter(|(id, _)| *id == run.id()) {
-        match *changed {
-            Part::Plan | Part::Phase(_) => {}
-            Part::Step(step) => {
-                let row = StepRow::of(run.step(step));
-                commit.write(Table::Step, part_item(run.id(), step.number()), row.and_then(encode));
+    let mut blocks = BTreeSet::new();
+    for &(_, part) in delta.parts.iter().filter(|(id, _)| *id == run.id()) {
+        let step = match part {
+            Part::Plan | Part::Phase(_) => continue,
+            Part::Step(step) => step,
+            Part::Task(slot) => run.plan[slot].step,
+        };
+        blocks.extend(Block::of(&run.plan, step));
+        write_part(commit, run, part, true);
+    }
+    // A retry may repeat a step of a block that has been folded.
+    let may_be_folded = delta.resumed_runs.contains(&run.id());
+    for block in blocks {
+        let fold = FoldRow::of(run, block);
+        if fold.is_some() || may_be_folded {
+            for step in block.steps(&run.plan) {
+                write_step_and_tasks(commit, run, step, fold.is_none());
             }
-            Part::Task(slot) => {
-                let row = TaskRow::of(run.task_state(slot));
-                commit.write(Table::Task, part_item(run.id(), slot.number()), row.and_then(encode));
-            }
+            commit.write(Table::Fold, block.item(run.id()), fold.and_then(encode));
         }
+    }
+    for &(_, phase) in delta.loops.iter().filter(|(id, _)| *id == run.id()) {
+        commit.write(Table::Loop, part_item(run.id(), phase.number()), encode(LoopRow::of(&run.plan, phase)));
+    }
+    for &(_, slot) in delta.memos.iter().filter(|(id, _)| *id == run.id()) {
+        let row = record.memos.get(&slot).map(|memo| MemoRow::of(run.id(), slot, memo));
+        commit.write(Table::Memo, part_item(run.id(), slot), row.and_then(encode));
+    }
+}
+
+fn write_step_and_tasks(commit: &mut Commit, run: &Run, step: StepIx, is_kept: bool) {
+    for part in [Part::Step(step)].into_iter().chain(run.plan[step].slots().map(Part::Task)) {
+        write_part(commit, run, part, is_kept);
+    }
+}
+
+fn write_part(commit: &mut Commit, run: &Run, part: Part, is_kept: bool) {
+    match part {
+        Part::Plan | Part::Phase(_) => {}
+        Part::Step(step) => {
+            let row = StepRow::of(run.step(step)).filter(|_| is_kept);
+            commit.write(Table::Step, part_item(run.id(), step.number()), row.and_then(encode));
+        }
+        Part::Task(slot) => {
+            let row = TaskRow::of(run.task_state(slot)).filter(|_| is_kept);
+            commit.write(Table::Task, part_item(run.id(), slot.number()), row.and_then(encode));
+        }
+    }
+}
+
+fn write_outputs_and_footprints(commit: &mut Commit, instance: &Instance, delta: &Delta) {
+    for (run, task) in &delta.outputs {
+        let outputs = match run {
+            Some(run) => instance.recent_runs.iter().find(|it| it.run.id() == *run).map(|it| &it.outputs),
+            None => Some(&instance.outputs),
+        };
+        let row =
+            outputs.and_then(|outputs| outputs.get(task)).map(|outputs| OutputRow::of(*run, task, outputs));
+        commit.write(Table::Output, output_item(*run, task), row.and_then(encode));
+    }
+    for key in &delta.footprints {
+        let row = instance.footprints.get(key).map(|footprint| FootprintRow::of(footprint));
+        commit.write(Table::Footprint, footprint_item(key), row.and_then(encode));
     }
 }
 

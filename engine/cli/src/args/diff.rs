@@ -125,6 +125,7 @@ impl UpgradeOrInstall {
             take_ownership: change.take_ownership,
             values: change.values,
             versions,
+            remedy: change.remedy,
             wait: change.wait,
             dry: change.dry,
         }

@@ -28,11 +28,81 @@ pub struct Change {
     #[arg(long)]
     pub prune: bool,
     #[command(flatten)]
+    pub remedy: Remedy,
+    #[command(flatten)]
     pub sweep: Sweep,
     #[command(flatten)]
     pub wait: Wait,
     #[command(flatten)]
     pub dry: DryRun,
+}
+
+#[derive(Args, Clone, Serialize, Deserialize)]
+pub struct Remedy {
+    /// What the instance does, from now on, when a change fails; at first, hold
+    #[arg(long, value_enum, value_name = "POLICY")]
+    pub on_failure: Option<FailurePolicy>,
+}
+
+#[derive(Clone, Copy, ValueEnum, Serialize, Deserialize)]
+pub enum FailurePolicy {
+    /// Stay as it is, until somebody retries, changes or rolls it back
+    Hold,
+    /// Go back to the last converged revision, once; the command still exits with 1
+    Rollback,
+}
+
+/// The options of `plan approve` and `plan reject`.
+#[derive(Args, Clone, Serialize, Deserialize)]
+pub struct Decision {
+    #[command(flatten)]
+    pub of: Of,
+    /// The step that waits, as STEP, PHASE/STEP or STEP[ITEM] [default: the only one]
+    #[arg(long, value_name = "STEP")]
+    pub step: Option<String>,
+    /// Refuse unless it is this run that waits
+    #[arg(long, value_name = "ID")]
+    pub run: Option<u64>,
+    /// A remark for the history
+    #[arg(long, value_name = "TEXT")]
+    pub comment: Option<String>,
+    #[command(flatten)]
+    pub wait: Wait,
+}
+
+#[derive(Args, Clone, Serialize, Deserialize)]
+pub struct Rollback {
+    #[command(flatten)]
+    pub of: Of,
+    /// The revision, in place of --to
+    #[arg(index = 2, value_name = "REVISION", conflicts_with = "to")]
+    revision: Option<u64>,
+    /// The revision to go back to [default: the last converged one before the present]
+    #[arg(long, value_name = "REVISION")]
+    to: Option<u64>,
+    /// Go past irreversible steps, and stop a plan that has `supersede: false`
+    #[arg(long)]
+    pub force: bool,
+    /// Run no undo task
+    #[arg(long)]
+    pub skip_undo: bool,
+    /// Afterwards, remove the objects and children that the earlier revision does not have
+    #[arg(long)]
+    pub prune: bool,
+    /// Take over objects that exist and are not this instance's
+    #[arg(long)]
+    pub take_ownership: bool,
+    #[command(flatten)]
+    pub wait: Wait,
+    #[command(flatten)]
+    pub dry: DryRun,
+}
+
+impl Rollback {
+    /// For Helm, revision 0 means the default.
+    pub fn target(&self) -> Option<u64> {
+        self.to.or(self.revision.filter(|revision| *revision != 0))
+    }
 }
 
 #[derive(Args, Clone, Serialize, Deserialize)]

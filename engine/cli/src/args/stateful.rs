@@ -7,7 +7,10 @@ use clap::Subcommand;
 use serde::{Deserialize, Serialize};
 
 use super::instance::{OPERAND, allow_beside_option};
-use super::{Change, DryRun, Listen, Of, Patience, Share, Sweep, UpgradeOrInstall, Values, Versions, Wait};
+use super::{
+    Change, Decision, DryRun, Listen, Of, Patience, Remedy, Rollback, Share, Sweep, UpgradeOrInstall, Values,
+    Versions, Wait,
+};
 
 #[derive(Subcommand, Clone, Serialize, Deserialize)]
 pub enum Command {
@@ -38,6 +41,8 @@ pub enum Command {
         #[command(flatten)]
         versions: Versions,
         #[command(flatten)]
+        remedy: Remedy,
+        #[command(flatten)]
         wait: Wait,
         #[command(flatten)]
         dry: DryRun,
@@ -67,6 +72,8 @@ pub enum Command {
         #[command(flatten)]
         versions: Versions,
     },
+    /// Go back to an earlier revision: run the undo tasks of what has started since, then deploy it again
+    Rollback(Rollback),
     /// `diff --install`.
     #[command(skip)]
     PreviewUpgradeOrInstall(UpgradeOrInstall),
@@ -94,13 +101,13 @@ pub enum Command {
     },
     /// Ask the cluster how an instance's objects are doing now, and exit with 1 unless all are healthy
     Health(Of),
-    /// Show, start, stop and resume plans
+    /// Show, start, approve, stop and resume plans
     #[command(subcommand)]
     Plan(Plan),
-    /// List instances, or an instance's revisions, values or objects
+    /// List instances, or an instance's revisions, values, outputs or objects
     #[command(subcommand)]
     Get(Get),
-    /// Say which versions an instance accepts, and how far it moves without asking
+    /// Say which versions an instance accepts, how far it moves without asking, and what follows a failure
     #[command(subcommand)]
     Policy(Policy),
     /// Find, show and approve upgrades, in every namespace unless -n names one
@@ -173,6 +180,10 @@ pub enum Plan {
         #[command(flatten)]
         dry: DryRun,
     },
+    /// Let a step that waits for approval complete, and go on with its plan
+    Approve(Decision),
+    /// Fail a step that waits for approval
+    Reject(Decision),
     /// Stop the running plan, in the children too
     Cancel {
         #[command(flatten)]
@@ -216,6 +227,15 @@ pub enum Get {
         #[arg(long, value_name = "NUMBER")]
         revision: Option<u64>,
     },
+    /// Print the outputs that an instance's package declares
+    #[command(alias = "output")]
+    Outputs {
+        #[command(flatten)]
+        of: Of,
+        /// Print the secret ones too
+        #[arg(long)]
+        show_secrets: bool,
+    },
     /// List the objects that an instance has applied
     Objects {
         #[command(flatten)]
@@ -231,12 +251,14 @@ pub enum Get {
 
 #[derive(Subcommand, Clone, Serialize, Deserialize)]
 pub enum Policy {
-    /// Change an instance's constraints, catalogs or auto-upgrade, and recompute its proposal
+    /// Change an instance's constraints, catalogs, auto-upgrade or answer to a failure, and recompute its proposal
     Set {
         #[command(flatten)]
         of: Of,
         #[command(flatten)]
         versions: Versions,
+        #[command(flatten)]
+        remedy: Remedy,
     },
 }
 
@@ -271,6 +293,7 @@ impl Command {
                 Get::Instances { .. }
                     | Get::Revisions(_)
                     | Get::Params { .. }
+                    | Get::Outputs { .. }
                     | Get::Objects { drift: false, .. }
             ) | Self::Export { .. }
                 | Self::Gc
@@ -302,6 +325,7 @@ impl Command {
         match self {
             Self::Install { dry, .. }
             | Self::Uninstall { dry, .. }
+            | Self::Rollback(Rollback { dry, .. })
             | Self::Update { change: Change { dry, .. }, .. }
             | Self::Upgrade { change: Change { dry, .. }, .. }
             | Self::Plan(Plan::Trigger { dry, .. })
@@ -337,6 +361,8 @@ impl Command {
         match self {
             Self::Install { wait, .. }
             | Self::Uninstall { wait, .. }
+            | Self::Rollback(Rollback { wait, .. })
+            | Self::Plan(Plan::Approve(Decision { wait, .. }) | Plan::Reject(Decision { wait, .. }))
             | Self::Upgrades(Upgrades::Check { wait } | Upgrades::Approve { wait, .. })
             | Self::Update { change: Change { wait, .. }, .. }
             | Self::Upgrade { change: Change { wait, .. }, .. }

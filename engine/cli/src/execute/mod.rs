@@ -1,5 +1,6 @@
 //! Carries out a command on the engine, in whichever process holds it.
 
+mod approvals;
 mod chart;
 mod outcome;
 mod progress;
@@ -10,6 +11,7 @@ mod upgrades;
 
 use std::time::Duration;
 
+use phaseline::status::Outputs;
 use phaseline::{Engine, Error, InstanceId, RefusalKind, State, Status};
 use tokio::sync::mpsc::UnboundedSender;
 
@@ -115,11 +117,26 @@ impl Execution<'_> {
                 Answer::Params(engine.params_at(&self.id(of), *revision).await?)
             }
             Get::Params { of, .. } => Answer::Params(engine.params(&self.id(of)).await?),
+            Get::Outputs { of, show_secrets } => self.outputs(of, *show_secrets).await?,
             Get::Objects { of, drift: true, exit_code } => {
                 Answer::Drift { drifts: engine.drift(&self.id(of)).await?, exit_code: *exit_code }
             }
             Get::Objects { of, .. } => Answer::Objects(engine.objects(&self.id(of)).await?),
         })
+    }
+
+    async fn outputs(&self, of: &Of, show_secrets: bool) -> Result<Answer, Error> {
+        let Outputs { mut values, secret, .. } = self.engine.outputs(&self.id(of)).await?;
+        let state = self.engine.status(&self.id(of)).await?.state;
+        if state != State::Converged {
+            self.warn(format!("{} is {state}, so its outputs may be missing or out of date", of.instance));
+        }
+        if !show_secrets && !secret.is_empty() {
+            values.retain(|key, _| !secret.contains(key));
+            let keys = Vec::from_iter(secret).join(", ");
+            self.warn(format!("secret outputs are left out, and --show-secrets prints them: {keys}"));
+        }
+        Ok(Answer::Outputs(values))
     }
 
     async fn import(&self, file: Option<&std::path::Path>, text: &str) -> Result<Answer, Failure> {

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use phaseline::status::InstanceStatus;
-use phaseline::{Error, InstanceId, RefusalKind, Status};
+use phaseline::status::{InstanceStatus, RolledBack};
+use phaseline::{Error, InstanceId, RefusalKind, State, Status};
 
 use super::Execution;
 use crate::failure::{Exit, Failure, PROGRAM};
@@ -13,6 +13,10 @@ impl Execution<'_> {
     pub(super) async fn report(&self, instance: InstanceId, ending: Ending) -> Result<Report, Failure> {
         let tree = unless_gone(self.engine.tree(&instance).await);
         let tree = tree.map_err(|error| Failure::of_run(error, &instance.name))?;
+        let ending = match &tree {
+            Some(tree) => with_rollback(ending, &tree.status),
+            None => ending,
+        };
         Ok(Report { instance, ending, tree, kept: Vec::new(), upgraded: false })
     }
 
@@ -28,6 +32,42 @@ impl Execution<'_> {
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
     }
+}
+
+/// Corrects the advice for a failure where a rollback has begun since, or has itself failed.
+fn with_rollback(ending: Ending, status: &InstanceStatus) -> Ending {
+    let Ending::Failed { plan: Some((plan, how)), failure } = ending else { return ending };
+    let name = &status.instance;
+    let failure = match (&status.rolled_back, status.failures.first()) {
+        (Some(rollback), Some(standing)) => {
+            let cause = standing
+                .message
+                .as_ref()
+                .map_or("was cancelled".into(), |cause| format!("failed at {cause}"));
+            let mut message = failure.message.clone();
+            if !message.ends_with(&cause) {
+                message += &format!("\n{name}: then plan {} {cause}", standing.plan);
+            }
+            message += &format!("\n{name}: the rollback to revision {} is not complete", rollback.to);
+            Failure { message, ..failure }.help(format!(
+                "once the cause is mended, {PROGRAM} plan retry --instance {name}` goes on with it; \
+                 rollback --skip-undo leaves out an undo task that cannot succeed"
+            ))
+        }
+        (Some(rollback), None) if is_cause_of(rollback, &failure) => {
+            let verb = if status.state == State::Converged { "has been" } else { "is being" };
+            let message =
+                format!("{}\n{name}: it {verb} rolled back to revision {}", failure.message, rollback.to);
+            Failure { message, ..failure }.help("once the cause is mended, ask for the change again")
+        }
+        _ => failure,
+    };
+    Ending::Failed { plan: Some((plan, how)), failure }
+}
+
+fn is_cause_of(rollback: &RolledBack, failure: &Failure) -> bool {
+    let cause = rollback.failure.as_ref().and_then(|failure| failure.message.as_ref());
+    cause.is_some_and(|cause| failure.message.ends_with(cause))
 }
 
 pub fn failed(error: Error, instance: &InstanceId) -> Ending {

@@ -8,9 +8,11 @@ use phaseline::{Crash, Crashes, InstanceId, News, Notice, Notices};
 use tokio::time::{Instant, sleep_until};
 
 use super::Execution;
+use super::approvals::{Announced, asks_for_approval};
 use crate::wire::Frame;
 
 const REDRAW_AFTER: Duration = Duration::from_millis(80);
+const ANNOUNCE_AFTER: Duration = Duration::from_millis(500);
 /// No terminal has room for more.
 const MOST_TREES: usize = 50;
 
@@ -40,6 +42,9 @@ impl Execution<'_> {
         };
         let mut work = pin!(work);
         let mut redraw_at = draws_trees.then(Instant::now);
+        let mut announced = Announced::new();
+        // A step may have been waiting since before this command. A request that ends at once is not told of it.
+        let mut announce_at = Some(Instant::now() + ANNOUNCE_AFTER);
         loop {
             tokio::select! {
                 biased;
@@ -59,8 +64,15 @@ impl Execution<'_> {
                     redraw_at = None;
                     self.draw(roots.unwrap_or_default()).await;
                 }
+                () = sleep_until(announce_at.unwrap_or_else(Instant::now)), if announce_at.is_some() => {
+                    announce_at = None;
+                    self.announce_approvals(roots.unwrap_or_default(), &mut announced).await;
+                }
                 Some(Some(crash)) = OptionFuture::from(crashes.as_mut().map(Crashes::next)) => show(crash),
                 Some(notice) = notices.next() => {
+                    if asks_for_approval(&notice) {
+                        announce_at.get_or_insert_with(|| Instant::now() + REDRAW_AFTER);
+                    }
                     if pass_on(notice) && draws_trees {
                         redraw_at.get_or_insert_with(|| Instant::now() + REDRAW_AFTER);
                     }

@@ -2,10 +2,14 @@
 
 use std::path::Path;
 
-use phaseline::{InstanceId, Request, Source, StepSize};
+use phaseline::request::{self, Decide};
+use phaseline::{InstanceId, OnFailure, Request, Source, StepSize};
 use phaseline_plans::package::is_url;
 
-use crate::args::{AutoUpgrade, Change, Command, Of, Plan, Policy, Sweep, Upgrades, Values, Versions};
+use crate::args::{
+    AutoUpgrade, Change, Command, Decision, FailurePolicy, Of, Plan, Policy, Remedy, Sweep, Upgrades, Values,
+    Versions,
+};
 use crate::failure::Failure;
 use crate::wire::Call;
 
@@ -30,6 +34,7 @@ fn of_command(command: &Command, namespace: &str) -> Result<Request, Failure> {
             take_ownership,
             values,
             versions,
+            remedy,
             ..
         } => {
             let request = match instance {
@@ -38,7 +43,7 @@ fn of_command(command: &Command, namespace: &str) -> Result<Request, Failure> {
                 None => Request::install_in(namespace, source(package)),
             };
             let request = starting_version.iter().fold(request, Request::starting_version);
-            with_versions(with_values(request, values), versions)
+            with_remedy(with_versions(with_values(request, values), versions), remedy)
                 .create_namespace(*create_namespace)
                 .adopt(*adopt)
                 .redeploy(*adopt)
@@ -54,6 +59,16 @@ fn of_command(command: &Command, namespace: &str) -> Result<Request, Failure> {
                 .allow_downgrade(*allow_downgrade)
                 .ignore_edges(*ignore_edges)
         }
+        Command::Rollback(rollback) => {
+            let request = request::Rollback::new(id(&rollback.of))
+                .force(rollback.force)
+                .skip_undo(rollback.skip_undo)
+                .prune(rollback.prune)
+                .take_ownership(rollback.take_ownership);
+            rollback.target().into_iter().fold(request, request::Rollback::to).into()
+        }
+        Command::Plan(Plan::Approve(decision)) => with_decision(Decide::approve(id(&decision.of)), decision),
+        Command::Plan(Plan::Reject(decision)) => with_decision(Decide::reject(id(&decision.of)), decision),
         Command::Uninstall { of, force, keep_objects, sweep, .. } => {
             with_sweep(Request::uninstall(id(of)), sweep).force(*force).keep_objects(*keep_objects)
         }
@@ -64,7 +79,9 @@ fn of_command(command: &Command, namespace: &str) -> Result<Request, Failure> {
         Command::Plan(Plan::Retry { of, take_ownership, .. }) => {
             Request::retry(id(of)).take_ownership(*take_ownership)
         }
-        Command::Policy(Policy::Set { of, versions }) => with_versions(Request::set_policy(id(of)), versions),
+        Command::Policy(Policy::Set { of, versions, remedy }) => {
+            with_remedy(with_versions(Request::set_policy(id(of)), versions), remedy)
+        }
         Command::Upgrades(Upgrades::Approve { id, .. }) => Request::approve(id),
         _ => return Err(Failure::refused("this command makes no request")),
     })
@@ -82,13 +99,27 @@ fn with_values(request: Request, values: &Values) -> Request {
     values.merged.iter().fold(request, |request, (name, value)| request.set(name, value))
 }
 
+fn with_decision(request: Decide, decision: &Decision) -> Request {
+    let request = decision.step.iter().fold(request, Decide::step);
+    let request = decision.run.into_iter().fold(request, Decide::run);
+    decision.comment.iter().fold(request, Decide::comment).into()
+}
+
+fn with_remedy(request: Request, remedy: &Remedy) -> Request {
+    match remedy.on_failure {
+        None => request,
+        Some(FailurePolicy::Hold) => request.on_failure(OnFailure::Hold),
+        Some(FailurePolicy::Rollback) => request.on_failure(OnFailure::Rollback),
+    }
+}
+
 fn with_sweep(request: Request, sweep: &Sweep) -> Request {
     request.purge(sweep.purge).skip_cleanup(sweep.skip_cleanup)
 }
 
 fn with_change(request: Request, change: &Change) -> Request {
     let request = change.unset.iter().fold(with_values(request, &change.values), Request::unset);
-    with_sweep(request, &change.sweep)
+    with_sweep(with_remedy(request, &change.remedy), &change.sweep)
         .force(change.force)
         .take_ownership(change.take_ownership)
         .prune(change.prune)

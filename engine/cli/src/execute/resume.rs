@@ -93,11 +93,18 @@ impl Execution<'_> {
         }
         let mut runs = self.runs(id).await?;
         runs.retain(|run| run.finished_at.is_some_and(|at| !ended.contains(&(run.id, at))));
+        // The instance has converged, but not on what was asked for.
+        if let Some(failure) =
+            status.rolled_back.filter(|rollback| rollback.automatic).and_then(|it| it.failure)
+            && runs.iter().any(|run| run.cause == Cause::Rollback)
+        {
+            return Ok(failed_run(id, &failure.plan, failure.status, failure.message.as_deref()));
+        }
         // A plan that was asked for by name does not decide the state, but it is this command that ran it.
         if let Some(run) =
             runs.iter().rfind(|run| run.cause == Cause::Trigger && run.status != Status::Complete)
         {
-            return Ok(failed_by_name(id, run));
+            return Ok(failed_run(id, &run.plan, run.status, run.message.as_deref()));
         }
         let completed = runs.into_iter().filter(|run| run.status == Status::Complete);
         Ok(Ending::Complete(completed.map(|run| run.plan).collect()))
@@ -116,12 +123,12 @@ impl Execution<'_> {
     }
 }
 
-fn failed_by_name(id: &InstanceId, run: &RunSummary) -> Ending {
-    let how = match &run.message {
-        Some(cause) if run.status == Status::FatalError => format!("failed at {cause}"),
+fn failed_run(id: &InstanceId, plan: &str, status: Status, message: Option<&str>) -> Ending {
+    let how = match message {
+        Some(cause) if status == Status::FatalError => format!("failed at {cause}"),
         _ => "was cancelled".into(),
     };
-    let failure = Failure::new(Exit::Failed, format!("{}: plan {} {how}", id.name, run.plan))
+    let failure = Failure::new(Exit::Failed, format!("{}: plan {plan} {how}", id.name))
         .help(format!("{PROGRAM} plan retry --instance {}` resumes it", id.name));
-    Ending::Failed { plan: Some((run.plan.clone(), run.status)), failure }
+    Ending::Failed { plan: Some((plan.to_owned(), status)), failure }
 }

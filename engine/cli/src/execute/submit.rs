@@ -37,10 +37,21 @@ impl Execution<'_> {
         if !roots.contains(&instance) {
             roots.push(instance.clone());
         }
+        let rejects = matches!(call.command, Command::Plan(Plan::Reject(_)));
+        if rejects && !no_wait {
+            let rejection = async {
+                receipt.wait().await?;
+                self.after_rejection(&instance).await
+            };
+            let ending = self.follow(notices, Some(&roots), rejection).await;
+            return self
+                .report(instance.clone(), ending.unwrap_or_else(|error| failed(error, &instance)))
+                .await;
+        }
         let outcome = if no_wait {
             match receipt.outcome() {
                 // The run that a cancel stops may not have stopped yet.
-                Some(Ok(_)) if stops_a_run == Some(true) => None,
+                Some(Ok(_)) if stops_a_run == Some(true) || rejects => None,
                 outcome => outcome,
             }
         } else {
@@ -102,7 +113,12 @@ impl Execution<'_> {
             Command::Install { .. }
             | Command::Update { .. }
             | Command::Upgrade { .. }
-            | Command::Upgrades(Upgrades::Approve { .. }) => outcome.map(|()| Ending::Converged),
+            | Command::Upgrades(Upgrades::Approve { .. })
+                if status.rolled_back.is_none() =>
+            {
+                outcome.map(|()| Ending::Converged)
+            }
+            Command::Rollback(_) if status.rolled_back.is_some() => outcome.map(|()| Ending::Converged),
             Command::Uninstall { .. } => outcome.and(Err(Error::Unknown)),
             Command::Plan(Plan::Cancel { .. }) => Ok(Ending::Stopped(true)),
             // A plan that was asked for by name leaves no trace in the state, however it ended.

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use phaseline::InstanceId;
 use phaseline_plans::instance::Refusal;
+use phaseline_plans::operation::ItemSource;
 use phaseline_plans::operator::{Child, DEPLOY, Operator, Task, TaskSpec};
-use phaseline_plans::plan::{Plan, Strategy};
+use phaseline_plans::plan::{Condition, PhaseIx, Plan, Section, Step, Strategy};
 use phaseline_plans::problem::suggest;
 use phaseline_plans::spec::Tree;
 
@@ -64,14 +65,50 @@ fn describe(operator: &Operator, task: &Task) -> String {
         }
         TaskSpec::Pipe(_) => "pipe",
         TaskSpec::Child(_) => "child",
+        TaskSpec::Operation(operation) => &operation.kind.to_string().to_lowercase(),
         TaskSpec::Custom { kind, .. } => kind,
         TaskSpec::Dummy(_)
         | TaskSpec::Remove(_)
         | TaskSpec::Follow
         | TaskSpec::Adopt
+        | TaskSpec::ListItems(_)
+        | TaskSpec::Remedy
         | TaskSpec::MoveChildren => "dummy",
     };
     format!("{kind} {}", task.name)
+}
+
+fn condition(step: &Step) -> Option<String> {
+    match &step.when {
+        Some(Condition::Holds(expression)) => Some(format!("when {}", expression.source)),
+        Some(Condition::Started(_)) | None => None,
+    }
+}
+
+fn step_lines(operator: &Operator, plan: &Plan, step: &Step) -> Vec<String> {
+    let mut lines = vec![step.name.clone()];
+    lines.extend(condition(step));
+    lines.extend(step.slots().map(|slot| describe(operator, &operator[plan[slot].task])));
+    lines
+        .extend(step.limits.timeout.map(|timeout| format!("within {}", humantime::format_duration(timeout))));
+    lines.extend(step.undo.iter().map(|task| format!("undo: {}", describe(operator, &operator[*task]))));
+    if step.is_irreversible {
+        lines.push("irreversible".into());
+    }
+    lines
+}
+
+fn phase_title(operator: &Operator, plan: &Plan, phase: PhaseIx) -> String {
+    let mut remarks = vec![plan[phase].strategy.to_string()];
+    remarks.extend(plan[phase].opening.and_then(|opening| condition(&plan[opening])));
+    if let Some(TaskSpec::ListItems(source)) = plan.lister(phase).map(|task| &operator[task].spec) {
+        remarks.push(match &**source {
+            ItemSource::Expression(items) => format!("for each of {}", items.source),
+            ItemSource::Pods { .. } | ItemSource::Visited(_) => "for each pod".into(),
+        });
+    }
+    remarks.extend(plan[phase].repetition.iter().map(|it| format!("{} at a time", it.batch)));
+    format!("{} ({})", plan[phase].name, remarks.join(", "))
 }
 
 impl Graph {
@@ -89,38 +126,55 @@ impl Graph {
             [only] => Some(format!("when {} changes", only.name)),
             _ => Some(format!("when any of {} parameters changes", triggers.len())),
         };
-        let start = self.node(Shape::Plan, [plan.name.clone()].into_iter().chain(cause).collect());
-        let mut before_phase = vec![start];
-        for phase in plan.phases().map(|phase| &plan[phase]).filter(|phase| phase.steps().next().is_some()) {
-            let mut before_step = before_phase.clone();
-            let mut steps = Vec::new();
-            for step in phase.steps().map(|step| &plan[step]) {
-                let tasks = || step.slots().map(|slot| &operator[plan[slot].task]);
-                let limit = step
-                    .limits
-                    .timeout
-                    .map(|timeout| format!("within {}", humantime::format_duration(timeout)));
-                let lines = [step.name.clone()]
-                    .into_iter()
-                    .chain(tasks().map(|task| describe(operator, task)))
-                    .chain(limit);
-                let node = self.node(Shape::Step, lines.collect());
-                self.order.extend(before_step.iter().map(|before| (*before, node)));
-                for task in tasks() {
-                    if let TaskSpec::Child(child) = &task.spec {
-                        self.call(node, "", tree, task, child);
-                    }
-                }
-                if phase.strategy == Strategy::Serial {
-                    before_step = vec![node];
-                }
-                steps.push(node);
-            }
-            if plan.strategy == Strategy::Serial {
-                before_phase = if phase.strategy == Strategy::Serial { before_step } else { steps.clone() };
-            }
-            self.phases.push((format!("{} ({})", phase.name, phase.strategy), steps));
+        let mut lines: Vec<_> = [plan.name.clone()].into_iter().chain(cause).collect();
+        if plan.is_protected {
+            lines.push("later changes wait for it".into());
         }
+        if plan.while_waiting {
+            lines.push("may run while another plan waits".into());
+        }
+        let start = self.node(Shape::Plan, lines);
+        let mut before = vec![start];
+        let mut ends = Vec::new();
+        for phase in plan.main_phases().filter(|phase| plan[*phase].steps().next().is_some()) {
+            let last = self.phase(tree, plan, phase, &before);
+            if plan.strategy == Strategy::Serial {
+                ends.clear();
+                before.clone_from(&last);
+            }
+            ends.extend(last);
+        }
+        if ends.is_empty() {
+            ends.push(start);
+        }
+        for phase in plan.clean_up_phases() {
+            // `onFailure` can follow any step, so it hangs from the plan itself.
+            let before = if plan[phase].section == Section::OnFailure { vec![start] } else { ends.clone() };
+            ends.extend(self.phase(tree, plan, phase, &before));
+        }
+    }
+
+    /// Draws a phase after some nodes, and gives the steps with which it ends.
+    fn phase(&mut self, tree: &Tree, plan: &Plan, phase: PhaseIx, before: &[usize]) -> Vec<usize> {
+        let operator = &*tree.operator;
+        let is_serial = plan[phase].strategy == Strategy::Serial;
+        let mut before = before.to_vec();
+        let mut steps = Vec::new();
+        for step in plan[phase].steps().map(|step| &plan[step]) {
+            let node = self.node(Shape::Step, step_lines(operator, plan, step));
+            self.order.extend(before.iter().map(|before| (*before, node)));
+            for task in step.slots().map(|slot| &operator[plan[slot].task]) {
+                if let TaskSpec::Child(child) = &task.spec {
+                    self.call(node, "", tree, task, child);
+                }
+            }
+            if is_serial {
+                before = vec![node];
+            }
+            steps.push(node);
+        }
+        self.phases.push((phase_title(operator, plan, phase), steps.clone()));
+        if is_serial { before } else { steps }
     }
 
     fn call(&mut self, from: usize, above: &str, tree: &Tree, task: &Task, child: &Child) {

@@ -230,7 +230,7 @@ impl Printer {
         }
     }
 
-    fn help(&self, help: &str) {
+    pub fn help(&self, help: &str) {
         let help = help.replace(PROGRAM, &format!("`{}{}", crate::args::help::program(), self.options));
         self.say(format!("{} {}", style("help:").for_stderr().cyan().bold(), clean(&help)));
     }

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use phaseline::status::{InstanceStatus, Revision, RunSummary};
+use phaseline::status::{Decision, InstanceStatus, Revision, RunSummary};
 use phaseline::{Cause, State, Status};
 use serde_json::{Value, json};
 
@@ -21,7 +21,7 @@ pub fn render(answer: &Answer, format: Format, label: &str) -> String {
         (_, Answer::Manifests(objects)) => {
             objects.iter().map(|object| format!("---\n{}", super::text::yaml(object))).collect()
         }
-        (Format::Yaml, _) | (_, Answer::Params(_)) => super::text::yaml(&data(answer)),
+        (Format::Yaml, _) | (_, Answer::Params(_) | Answer::Outputs(_)) => super::text::yaml(&data(answer)),
         (_, Answer::Status(tree)) => Painter::STDOUT.status(tree),
         (_, Answer::Instances(instances)) => table(
             [
@@ -94,6 +94,7 @@ fn data(answer: &Answer) -> Value {
         Answer::History(runs) => json!(runs),
         Answer::Revisions(revisions) => json!(revisions),
         Answer::Params(values) => json!(values),
+        Answer::Outputs(values) => json!(values),
         Answer::Objects(objects) => json!(objects),
         Answer::Collected(packages) => json!({"removed": packages}),
         Answer::Request(one) => report(one),
@@ -157,6 +158,7 @@ fn run_row(run: &RunSummary) -> [String; 8] {
     let took =
         run.finished_at.and_then(|end| SystemTime::from(end).duration_since(run.started_at.into()).ok());
     let took = took.map(duration);
+    let decisions = run.approvals.iter().map(describe_decision);
     let RunSummary { id, plan, status, cause, operator_version, message, .. } = run.clone();
     [
         id.to_string(),
@@ -166,8 +168,15 @@ fn run_row(run: &RunSummary) -> [String; 8] {
         operator_version,
         time(run.started_at),
         dash(&took),
-        message.unwrap_or_default(),
+        message.into_iter().chain(decisions).collect::<Vec<_>>().join("; "),
     ]
+}
+
+fn describe_decision(decision: &Decision) -> String {
+    let verb = if decision.approved { "approved" } else { "rejected" };
+    let by = decision.by.as_ref().map_or(String::new(), |by| format!(" by {by}"));
+    let comment = decision.comment.as_ref().map_or(String::new(), |comment| format!(" ({comment})"));
+    format!("{} {verb}{by}{comment}", decision.step)
 }
 
 fn summary(report: &Report, label: &str) -> String {
@@ -192,6 +201,7 @@ fn headline(report: &Report) -> String {
             None => "the request was not seen to complete".into(),
         },
         (Ending::Converged, Some(status)) => format!("converged at revision {}", status.revision),
+        (Ending::Rejected, _) => "the step is rejected, and its plan has stopped".into(),
         (Ending::Stopped(true), _) => "the plan has stopped".into(),
         (Ending::Stopped(false), Some(status)) if status.state == State::Failed && status.owed.is_none() => {
             "no plan was running, and none waits behind what stands failed".into()

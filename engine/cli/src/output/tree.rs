@@ -6,7 +6,9 @@ use phaseline::status::{
 };
 use phaseline::{State, Status};
 
-use super::text::clean;
+use super::text::{clean, count};
+
+const MOST_ITEMS_IN_FULL: usize = 12;
 
 struct Node {
     label: String,
@@ -131,11 +133,31 @@ impl Painter {
     }
 
     fn phases(self, phases: &[PhaseStatus], tree: &StatusTree) -> Vec<Node> {
-        let steps = |phase: &PhaseStatus| phase.steps.iter().map(|step| self.step(step, tree)).collect();
         phases
             .iter()
-            .map(|phase| self.group("Phase", &phase.name, &phase.strategy, phase.status, steps(phase)))
+            .map(|phase| {
+                self.group("Phase", &phase.name, &phase.strategy, phase.status, self.steps(phase, tree))
+            })
             .collect()
+    }
+
+    /// In a long loop, one line stands for each stretch of items in which nothing is happening.
+    fn steps(self, phase: &PhaseStatus, tree: &StatusTree) -> Vec<Node> {
+        let items: Vec<_> = phase.steps.chunk_by(|one, next| one.index == next.index).collect();
+        if items.len() <= MOST_ITEMS_IN_FULL {
+            return phase.steps.iter().map(|step| self.step(step, tree)).collect();
+        }
+        let mut nodes = Vec::new();
+        for stretch in items.chunk_by(|one, next| resting_status(one) == resting_status(next)) {
+            match resting_status(stretch[0]) {
+                Some(status) => {
+                    let label = format!("{} {}", count(stretch.len(), "item"), self.badge(status));
+                    nodes.push(Node { label, children: Vec::new(), is_quiet: false });
+                }
+                None => nodes.extend(stretch.iter().copied().flatten().map(|step| self.step(step, tree))),
+            }
+        }
+        nodes
     }
 
     fn group(self, kind: &str, name: &str, strategy: &str, status: Status, children: Vec<Node>) -> Node {
@@ -147,7 +169,7 @@ impl Painter {
     }
 
     fn step(self, step: &StepStatus, tree: &StatusTree) -> Node {
-        let mut label = format!("Step {} {}", clean(&step.name), self.badge(step.status));
+        let mut label = format!("Step {} {}", clean(&step.label()), self.badge(step.status));
         let remarks = remarks(step);
         if !remarks.is_empty() {
             label += &format!(" ({})", clean(&remarks.join("; ")));
@@ -191,7 +213,16 @@ fn remarks(step: &StepStatus) -> Vec<String> {
 }
 
 fn rests(status: Status) -> bool {
-    matches!(status, Status::NeverRun | Status::Pending | Status::Complete)
+    matches!(status, Status::NeverRun | Status::Pending | Status::Complete | Status::Skipped)
+}
+
+/// What the steps of one item of a loop come to, if all are over or none has begun.
+fn resting_status(steps: &[StepStatus]) -> Option<Status> {
+    if steps.iter().all(|step| matches!(step.status, Status::Complete | Status::Skipped)) {
+        Some(Status::Complete)
+    } else {
+        steps.iter().all(|step| step.status == Status::Pending).then_some(Status::Pending)
+    }
 }
 
 fn is_quiet(tree: &StatusTree) -> bool {
@@ -240,6 +271,10 @@ pub fn notes(tree: &StatusTree) -> Vec<String> {
         run.is_some_and(|run| run.plan == *plan && matches!(run.status, Status::Pending | Status::InProgress))
     };
     let lists = [
+        (
+            "Waiting for approval",
+            status.approvals.iter().map(|it| format!("{}/{}/{}", it.plan, it.phase, it.step)).collect(),
+        ),
         ("Owed", status.owed.iter().filter(|plan| !is_running(plan)).cloned().collect()),
         ("Versions to come", status.pending_versions.clone()),
         ("Queued", status.queued.clone()),
@@ -249,5 +284,15 @@ pub fn notes(tree: &StatusTree) -> Vec<String> {
         .into_iter()
         .filter(|(_, items)| !items.is_empty())
         .map(|(what, items)| clean(&format!("{what} in {}: {}", status.instance, items.join(", "))));
-    failures(status).chain(own).chain(tree.children.iter().flat_map(notes)).collect()
+    let rollback = status.rolled_back.iter().map(|rollback| {
+        let cause = rollback
+            .failure
+            .as_ref()
+            .map_or(String::new(), |it| format!(", in which plan {} did not complete", it.plan));
+        clean(&format!(
+            "Rollback in {}: to revision {} from revision {}{cause}",
+            status.instance, rollback.to, rollback.from
+        ))
+    });
+    failures(status).chain(rollback).chain(own).chain(tree.children.iter().flat_map(notes)).collect()
 }

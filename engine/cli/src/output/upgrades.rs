@@ -1,5 +1,6 @@
 //! Policies, proposals and explanations, as text.
 
+use phaseline::OnFailure;
 use phaseline::status::InstanceStatus;
 use phaseline::upgrades::{Change, Explanation, Proposal};
 
@@ -13,11 +14,13 @@ fn lines(lines: impl IntoIterator<Item = String>) -> String {
 pub fn policy(status: &InstanceStatus) -> String {
     let policy = &status.policy;
     let step = Some(policy.auto_upgrade.map_or("never".into(), |step| step.to_string()));
+    let on_failure = (policy.on_failure != OnFailure::Hold).then(|| policy.on_failure.to_string());
     let parts = [
         ("version", &policy.version),
         ("app version", &policy.app_version),
         ("channel", &policy.channel),
         ("auto-upgrade", &step),
+        ("on failure", &on_failure),
     ];
     let parts: Vec<_> =
         parts.iter().filter_map(|(what, value)| Some(format!("{what} {}", value.as_ref()?))).collect();

@@ -9,7 +9,8 @@ use futures::stream::BoxStream;
 use http::Method;
 use phaseline::ObjectRef;
 use phaseline::cluster::{
-    Applied, Cluster, ClusterError, ClusterErrorKind, LogPart, Scope, Served, WatchEvent,
+    Applied, Cluster, ClusterError, ClusterErrorKind, Command, Eviction, Executed, HttpRequest, HttpResponse,
+    LogPart, Scope, Served, WatchEvent,
 };
 use serde_json::{Value, json};
 
@@ -20,7 +21,7 @@ use crate::errors::Fault;
 use crate::lease::Lease;
 use crate::lists::Lists;
 use crate::transport::{self, JSON, MERGE, METADATA_ONLY, encode};
-use crate::{diagnostics, exec, watch};
+use crate::{diagnostics, exec, proxy, watch};
 
 /// A cluster behind a kube client. Clones share the client and what is known of the cluster's kinds.
 #[derive(Clone)]
@@ -211,7 +212,48 @@ impl Cluster for KubeCluster {
     }
 
     fn watch(&self, scope: &Scope) -> BoxStream<'static, WatchEvent> {
-        watch::watch(self.client.clone(), self.discovery.clone(), scope.clone())
+        watch::watch(self.client.clone(), self.discovery.clone(), scope.clone(), None)
+    }
+
+    fn watch_object(&self, object: &ObjectRef) -> BoxStream<'static, WatchEvent> {
+        watch::watch(self.client.clone(), self.discovery.clone(), Scope::of(object), Some(&object.name))
+    }
+
+    async fn exec(&self, pod: &ObjectRef, command: &Command) -> Result<Executed, ClusterError> {
+        let process = self.fence(exec::start(&self.client, pod, command)).await?;
+        exec::finish(process, command).await
+    }
+
+    /// A Service that does not answer says nothing of the API server, so this goes past the breaker.
+    async fn call_service(
+        &self,
+        service: &ObjectRef,
+        request: &HttpRequest,
+    ) -> Result<HttpResponse, ClusterError> {
+        self.fence(proxy::call(&self.client, service, request)).await?
+    }
+
+    async fn evict(&self, pod: &ObjectRef, uid: &str) -> Result<Eviction, ClusterError> {
+        let url = format!("{}/eviction", self.path(pod).await?);
+        let eviction = json!({
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod.name, "namespace": pod.namespace},
+            "deleteOptions": {"preconditions": {"uid": uid}},
+        });
+        // A budget refuses with a 429, which the breaker would take for a server that is busy.
+        match self.fence(transport::send(&self.client, Method::POST, &url, Some((JSON, &eviction)))).await {
+            Ok(_) => Ok(Eviction::Accepted),
+            Err(fault)
+                if fault.is_not_found() || (fault.is_conflict() && fault.message().contains("UID")) =>
+            {
+                Ok(Eviction::Accepted)
+            }
+            Err(Fault::Answer { code: 429, message, .. }) if message.contains("disruption budget") => {
+                Ok(Eviction::Blocked("that would violate its disruption budget".into()))
+            }
+            Err(fault) => Err(fault.into()),
+        }
     }
 
     async fn read_file(

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use phaseline_plans::instance::Instance;
+use phaseline_plans::instance::{Basis, Instance, Recorded};
 use phaseline_plans::names::ObjectKey;
 use phaseline_plans::run::Ending;
 use phaseline_plans::spec::Spec;
@@ -61,10 +61,36 @@ fn recorded(instance: &Instance, specs: &BTreeMap<u64, Arc<Spec>>) -> Manifests 
     for (run, entries) in by_run {
         let Some(inputs) = instance.inputs.get(&run) else { continue };
         let Some(spec) = specs.get(&inputs.revision) else { continue };
+        let (with_a_basis, entries): (Vec<_>, Vec<_>) =
+            entries.into_iter().partition(|entry| basis(entry).is_some());
+        let inputs = inputs.with(&instance.head.id, spec);
+        manifests.extend(from_bases(&inputs, &with_a_basis));
         let tasks: BTreeSet<_> = entries.iter().map(|entry| &*entry.task).collect();
         let mut rendered = Manifests::new();
-        render(&inputs.with(&instance.head.id, spec), |task| tasks.contains(task), &mut rendered);
+        render(&inputs, |task| tasks.contains(task), &mut rendered);
         manifests.extend(entries.iter().filter_map(|entry| rendered.remove_entry(&entry.object.key())));
+    }
+    manifests
+}
+
+fn basis(entry: &Recorded) -> Option<&Basis> {
+    entry.writer.as_ref()?.basis.as_deref()
+}
+
+/// The manifests of entries that keep their own variables, or their own manifest.
+fn from_bases(inputs: &Inputs, entries: &[&Recorded]) -> Manifests {
+    let mut manifests = Manifests::new();
+    for entry in entries {
+        let key = entry.object.key();
+        let mut rendered = Manifests::new();
+        match basis(entry) {
+            Some(Basis::Variables(variables)) => {
+                render(&Inputs { variables, ..*inputs }, |it| it == entry.task, &mut rendered)
+            }
+            Some(Basis::Manifest(manifest)) => _ = rendered.insert(key.clone(), vec![manifest.clone()]),
+            None => {}
+        }
+        manifests.extend(rendered.remove_entry(&key));
     }
     manifests
 }
@@ -77,7 +103,7 @@ fn unrecorded(instance: &Instance) -> Manifests {
     let mut manifests = Manifests::new();
     for record in &instance.recent_runs {
         if has_old_entries || record.run.ending() != Some(&Ending::Complete) {
-            render(&record.inputs(&head.id), |_| true, &mut manifests);
+            render(&record.inputs(&head.id, &instance.variables_of(record)), |_| true, &mut manifests);
         }
     }
     if has_old_entries {

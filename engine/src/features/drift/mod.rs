@@ -5,6 +5,7 @@ mod applied;
 use futures::{StreamExt, TryStreamExt, stream};
 use phaseline_plans::instance::{Instance, Recorded, State};
 use phaseline_plans::names::{InstanceId, ObjectRef};
+use phaseline_plans::secrets::Secrets;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -68,6 +69,12 @@ pub(crate) async fn of_family(scheduler: &Scheduler, id: &InstanceId) -> Result<
         let compared: Vec<_> = entries.map(|entry| comparison.object(entry)).collect();
         let found: Vec<_> = stream::iter(compared).buffered(CALLS_AT_ONCE).try_collect().await?;
         drifts.extend(found.into_iter().flatten());
+    }
+    // A parent may hand a secret to its child, and an object may still have one that a later run has replaced.
+    let written = family.iter().flat_map(Instance::secret_outputs_in_objects);
+    let secrets = Secrets::of(family.iter().flat_map(Instance::secret_outputs).chain(written));
+    for shown in drifts.iter_mut().flat_map(|drift| [&mut drift.applied, &mut drift.live]).flatten() {
+        secrets.hide_in_json(shown);
     }
     Ok(drifts)
 }

@@ -35,7 +35,7 @@ impl DryCluster {
     }
 
     async fn fate(&self, object: &ObjectRef) -> Result<Fate, ClusterError> {
-        let key = (object.namespace.clone(), object.key());
+        let key = place(object);
         if let Some(fate) = lock(&self.objects).get(&key) {
             return Ok(fate.clone());
         }
@@ -51,7 +51,7 @@ impl DryCluster {
     }
 
     fn note(&self, object: &ObjectRef, now: Option<Value>) {
-        lock(&self.objects).entry((object.namespace.clone(), object.key())).and_modify(|fate| fate.now = now);
+        lock(&self.objects).entry(place(object)).and_modify(|fate| fate.now = now);
     }
 
     fn imagined(&self, kind: &str) -> Vec<Value> {
@@ -124,6 +124,10 @@ impl DryCluster {
     }
 }
 
+fn place(object: &ObjectRef) -> (Option<String>, ObjectKey) {
+    (object.namespace.clone(), ObjectKey::new(&object.api_version, &object.kind, &object.name))
+}
+
 fn defines(object: &Value, group: &str, kind: &str) -> bool {
     let spec = &object["spec"];
     object["kind"] == "CustomResourceDefinition" && spec["group"] == group && spec["names"]["kind"] == kind
@@ -174,7 +178,7 @@ impl Cluster for DryCluster {
         let objects = lock(&self.objects);
         listed.retain(|object| {
             let at = ObjectRef::of(object);
-            objects.get(&(at.namespace.clone(), at.key())).is_none_or(|fate| fate.now.is_some())
+            objects.get(&place(&at)).is_none_or(|fate| fate.now.is_some())
         });
         Ok(listed)
     }

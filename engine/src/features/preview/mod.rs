@@ -1,17 +1,19 @@
 //! What a request would do, and what others have done to an instance's objects.
 //!
 //! A preview is the real scheduler at work on a copy of the state, with every write to the cluster
-//! made as a dry run. It takes each object to become healthy, and each custom task to complete.
+//! made as a dry run. It takes each object to become healthy, and each task that it cannot preview to
+//! complete. Its warnings say what it cannot know.
 
 mod cluster;
 mod store;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use phaseline_plans::instance::{Cause, Instance, Work};
-use phaseline_plans::names::ObjectRef;
+use phaseline_plans::names::{InstanceId, ObjectRef};
 use phaseline_plans::run::Status;
+use phaseline_plans::secrets::Secrets;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -131,7 +133,7 @@ pub(crate) async fn of(scheduler: &Scheduler, request: Request) -> Result<Previe
         }
         Err(error) => return Err(error),
     }
-    for notice in started {
+    for notice in started.into_iter().filter(|notice| notice.path != [Work::Remedy.to_string()]) {
         preview.runs.push(foresee(scheduler, &copy, &notice).await?);
         ids.insert(notice.instance);
     }
@@ -144,7 +146,28 @@ pub(crate) async fn of(scheduler: &Scheduler, request: Request) -> Result<Previe
         }
     }
     preview.changes = cluster.map(|cluster| cluster.differences()).unwrap_or_default();
+    let secrets = secrets(scheduler, &ids).await?;
+    for shown in
+        preview.changes.iter_mut().flat_map(|change| [&mut change.before, &mut change.after]).flatten()
+    {
+        secrets.hide_in_json(shown);
+    }
     Ok(preview)
+}
+
+/// The secret outputs of these instances and of their ancestors, who may have handed them down.
+async fn secrets(scheduler: &Scheduler, ids: &BTreeSet<InstanceId>) -> Result<Secrets, Error> {
+    let mut all = BTreeMap::new();
+    let mut open = Vec::from_iter(ids.iter().cloned());
+    while let Some(id) = open.pop() {
+        if !all.contains_key(&id)
+            && let Some(instance) = scheduler.snapshot(&id).await?
+        {
+            open.extend(instance.head.parent().map(|parent| id.sibling(parent)));
+            all.insert(id, instance);
+        }
+    }
+    Ok(Secrets::of(all.values().flat_map(|it| it.secret_outputs().chain(it.secret_outputs_in_objects()))))
 }
 
 /// Describes a run that has started in the copy.
@@ -195,6 +218,11 @@ fn reason(plan: &str, cause: Option<Cause>, before: Option<&Instance>, after: Op
         None if plan == Work::Adopt.to_string() => "what is in the cluster is taken over".into(),
         None if plan == Work::MoveChildren.to_string() => "the other plans do not reach every child".into(),
         None if plan == after.operator().follow.name => "another instance moves first".into(),
+        Some(Cause::Rollback) if plan == "undo" => {
+            "steps with `undo` have started since that revision".into()
+        }
+        Some(Cause::Rollback) if from.is(to) => "the instance goes back to an earlier revision".into(),
+        Some(Cause::Rollback) => format!("{} goes back to {}", from.release(), to.release()),
         Some(Cause::Trigger) => "it is asked for by name".into(),
         Some(Cause::Uninstall) => "the instance is removed".into(),
         _ if reasons.is_empty() && before.seed != after.seed => "the generated values are made anew".into(),

@@ -32,13 +32,22 @@ pub fn has_status(object: &Value) -> bool {
 pub fn has_an_undated_verdict(object: &Value) -> bool {
     let has_verdict =
         readiness(object).or(holds(object, "Stalled")).or(object["status"].get("phase")).is_some();
-    has_verdict && observed_generations(object).next().is_none()
+    has_verdict && is_undated(object)
+}
+
+pub fn is_undated(object: &Value) -> bool {
+    observed_generations(object).next().is_none()
+}
+
+/// Whether the status says that it speaks of an earlier generation.
+pub fn is_behind(object: &Value) -> bool {
+    let generation = number(object, "/metadata/generation");
+    observed_generations(object).any(|observed| Some(observed) < generation)
 }
 
 fn by_status(object: &Value) -> Health {
-    let generation = number(object, "/metadata/generation");
     let phase = text(object, "/status/phase");
-    if observed_generations(object).any(|observed| Some(observed) < generation) {
+    if is_behind(object) {
         Health::unseen()
     } else if let Some(stalled) = holds(object, "Stalled") {
         Health::Failed(explain("it has stalled", stalled))

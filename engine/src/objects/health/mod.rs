@@ -1,6 +1,7 @@
 //! Whether an object is doing what it was applied for. A pure function of the object.
 
 pub mod custom;
+pub mod rules;
 pub mod workloads;
 
 use phaseline_plans::names::{ObjectKey, items, text};

@@ -17,7 +17,7 @@ use std::sync::{Arc, LazyLock};
 pub use encoding::from_json;
 use gotmpl::{FuncMap, TemplateError, Value, ValueFunc};
 
-use super::{aliases, context, meter};
+use super::{aliases, context, helpers, meter};
 
 /// A function's error never quotes its arguments, which may be parameter values.
 type Outcome = Result<Value, String>;
@@ -69,11 +69,20 @@ pub(super) fn all() -> &'static FuncMap {
             .into_iter()
             .flatten()
             .map(|&(name, f)| (name.to_owned(), metered(name, f)))
+            .chain([(helpers::INCLUDE.to_owned(), included())])
             .chain(random)
             .chain(hooks)
             .collect()
     });
     &ALL
+}
+
+/// Only the result is weighed. The argument is usually all the data, and passing it on copies nothing.
+fn included() -> ValueFunc {
+    Arc::new(|args| {
+        let text = helpers::include(args).and_then(|text| meter::weigh(&text).map(|()| text));
+        text.map_err(|why| TemplateError::Exec(format!("{}: {why}", helpers::INCLUDE)))
+    })
 }
 
 fn metered(name: &'static str, function: impl Fn(&[Value]) -> Outcome + Send + Sync + 'static) -> ValueFunc {

@@ -87,6 +87,7 @@ impl Stored {
                 overrides: run.order.overrides.clone(),
                 warnings: run.warnings.clone(),
                 reused: BTreeMap::new(),
+                runbook: None,
             };
             commit.write(Table::Run, place.to_string(), encode(row));
         }
@@ -125,6 +126,9 @@ impl Stored {
             inheritance: Inheritance::None,
             left_behind: Default::default(),
             has_dropped_adoption: false,
+            rolled_back: None,
+            last_undo_run: 0,
+            parent_revisions: Vec::new(),
         };
         commit.write(Table::Instance, "", encode(HeadRow::of(&head)));
         Ok(commit)

@@ -138,7 +138,7 @@ impl<'a> Obligations<'a> {
         };
         let is_wanted = match &run.state {
             StateRow::Pending | StateRow::Active => true,
-            StateRow::Stopping(_) => {
+            StateRow::Stopping(_) | StateRow::CleaningUp(_) => {
                 shortfall(run).is_some() && !is_replaced(&run.order) && !self.was_abandoned(run)
             }
             StateRow::Finished { .. } => false,
@@ -263,7 +263,7 @@ impl<'a> Obligations<'a> {
         let leads = |it: &&Obligation| it.is_owed() || matches!(it.work, Work::Follow(_));
         let leading = self.list.iter().find(leads).cloned();
         for (place, spec) in self.head.walk.iter().enumerate() {
-            let work = Work::Hop(Hop { spec: spec.clone().decode(operators)?, by: None });
+            let work = Work::Hop(Hop { spec: spec.clone().decode(operators)?, by: None, queued_as: None });
             let mut hop = Obligation::new(self.list.len() as u64 + 1, work, Role::Change, Cause::Upgrade);
             match &leading {
                 Some(leading) => {

@@ -9,7 +9,7 @@ use super::images::{API, POSTGRES, SHELL};
 use super::ledger::query;
 use super::root_folder::output_of;
 use super::tenant::Tenant;
-use crate::examples::example;
+use crate::examples::{LEDGER_STATUS, example};
 use crate::user::{eventually, node, project};
 
 /// The program sets no image, so it gets a copy of the ledger whose defaults are images that the node has.
@@ -38,7 +38,7 @@ fn the_example_controller_runs_scales_and_removes_a_database() {
         user.spawn(example("controller").env("KUBECONFIG", node().join("kubeconfig"))).until("watching");
     user.comes_to_know("ledgers.example.phaseline.dev");
 
-    for (replicas, summary) in [(1, "revision 1 CONVERGED"), (2, "revision 2 CONVERGED")] {
+    for (replicas, summary) in [(1, "1:Ready"), (2, "2:Ready")] {
         let ledger = json!({
             "apiVersion": "example.phaseline.dev/v1",
             "kind": "Ledger",
@@ -46,7 +46,7 @@ fn the_example_controller_runs_scales_and_removes_a_database() {
             "spec": {"replicas": replicas},
         });
         user.apply(&ledger.to_string());
-        eventually(|| user.kubectl("get ledger l -o jsonpath={.status.summary}"), summary);
+        eventually(|| user.kubectl(LEDGER_STATUS), summary);
         assert_eq!(user.ready_replicas("l-api"), replicas.to_string());
     }
     assert_eq!(query(&user, "l", "select count(*) from entries"), "0\n");

@@ -1,5 +1,6 @@
 //! The names of the tests' images. Each is built and loaded when a test first uses it.
 
+use std::path::Path;
 use std::sync::LazyLock;
 
 use super::root_folder::RootFolder;
@@ -14,21 +15,37 @@ pub static EXPORTER: LazyLock<String> = LazyLock::new(|| web_server("exporter", 
 pub static MEMCACHED: LazyLock<String> = LazyLock::new(|| web_server("memcached", 11211));
 pub static NGINX: LazyLock<String> = LazyLock::new(|| web_server("nginx", 80));
 
-/// A real PostgreSQL, from where `.ci/tools` installs it.
+/// A real PostgreSQL 16, which starts as the official image does.
 pub static POSTGRES: LazyLock<String> = LazyLock::new(|| {
-    let prefix = project().join("target/ci/postgres").canonicalize().expect(".ci/tools must have been run");
     let root = RootFolder::with_busybox();
-    for program in ["postgres", "initdb", "psql", "pg_dump", "pg_isready"] {
-        root.install(program, &prefix.join("bin").join(program));
-    }
-    for needed_by_initdb in ["share", "lib/plpgsql.so", "lib/dict_snowball.so"] {
-        root.copy(&prefix.join(needed_by_initdb));
-    }
-    root.write("/etc/passwd", "root:x:0:0::/:/bin/sh\npostgres:x:999:999::/tmp:/bin/sh\n");
-    root.write("/etc/group", "root:x:0:\npostgres:x:999:\n");
+    add_postgres(&root, "postgres", "/usr/local/bin");
     root.write("/entry-point", include_str!("postgres-entry-point.sh"));
     root.load("localhost/postgres:test", &["/entry-point"])
 });
+
+/// PostgreSQL 16 and 17, each where Debian has it.
+pub static TWO_POSTGRES: LazyLock<String> = LazyLock::new(|| {
+    let root = RootFolder::with_busybox();
+    add_postgres(&root, "postgres", "/usr/lib/postgresql/16/bin");
+    add_postgres(&root, "postgres-17", "/usr/lib/postgresql/17/bin");
+    root.load("localhost/two-postgres:test", &[])
+});
+
+/// Adds what `.ci/tools` has installed under this name, with its programs in the folder `bin`.
+fn add_postgres(root: &RootFolder, name: &str, bin: &str) {
+    let prefix = project().join("target/ci").join(name).canonicalize().expect(".ci/tools must have been run");
+    let programs = "postgres initdb psql pg_basebackup pg_controldata pg_ctl pg_dump pg_dumpall pg_isready \
+                    pg_resetwal pg_restore pg_upgrade vacuumdb";
+    for program in programs.split(' ') {
+        root.install_at(&Path::new(bin).join(program), &prefix.join("bin").join(program));
+    }
+    for needed_by_the_server in ["share", "lib/plpgsql.so", "lib/dict_snowball.so", "lib/libpqwalreceiver.so"]
+    {
+        root.copy(&prefix.join(needed_by_the_server));
+    }
+    root.write("/etc/passwd", "root:x:0:0::/:/bin/sh\npostgres:x:999:999::/tmp:/bin/sh\n");
+    root.write("/etc/group", "root:x:0:\npostgres:x:999:\n");
+}
 
 /// The binary under test. It starts only once in a pod, so a replica that is killed stays dead.
 pub static PHASELINE: LazyLock<String> = LazyLock::new(|| {

@@ -8,6 +8,7 @@ mod images;
 mod ledger;
 mod permissions;
 mod pipes;
+mod postgres;
 mod root_folder;
 mod scaffold;
 mod storefront;

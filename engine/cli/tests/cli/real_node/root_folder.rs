@@ -47,6 +47,11 @@ impl RootFolder {
 
     /// Copies a program and the libraries that it loads, and puts it on the image's PATH under this name.
     pub fn install(&self, name: &str, program: &Path) {
+        self.install_at(&Path::new("/usr/local/bin").join(name), program);
+    }
+
+    /// Copies a program and the libraries that it loads, and links to it from this path of the image.
+    pub fn install_at(&self, link: &Path, program: &Path) {
         self.copy(program);
         let libraries = output_of(Command::new("ldd").arg(program));
         for library in libraries.split_whitespace().filter(|word| word.starts_with('/')).map(Path::new) {
@@ -54,7 +59,7 @@ impl RootFolder {
                 self.copy(library);
             }
         }
-        symlink(program, self.place(&Path::new("/usr/local/bin").join(name))).unwrap();
+        symlink(program, self.place(link)).unwrap();
     }
 
     /// Gives the name back.

@@ -1,6 +1,9 @@
-//! The shape of `operator.yaml` and `params.yaml`, for editors and for the warning of unknown keys.
+//! The shape of `operator.yaml` and `params.yaml`, for editors and for finding unknown keys.
 //! The compiler reads the files by itself, since it must go on after a fault.
 #![expect(dead_code, reason = "the fields are there to be described")]
+
+mod keys;
+mod runbook;
 
 use std::collections::BTreeMap;
 
@@ -8,9 +11,14 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
-use crate::operator::OutputKind;
+pub use self::keys::odd_keys;
+use self::runbook::{CleanUpStep, Expression, ForEach, HealthRule, NamedOutput};
+use crate::operator::{KUDO_KINDS, OutputKind, RUNBOOK_KINDS, Repeat};
 use crate::params::Type;
 use crate::plan::Strategy;
+
+/// Marks a key that needs `apiVersion: phaseline.dev/v1`.
+const NEEDS_V1: &str = "x-needs-v1";
 
 pub fn operator() -> Value {
     schema::<Operator>()
@@ -54,6 +62,7 @@ enum Flag {
 #[derive(JsonSchema)]
 #[schemars(title = "operator.yaml", rename_all = "camelCase")]
 struct Operator {
+    /// With phaseline.dev/v1, plans can be runbooks, and an unknown key is an error.
     api_version: Option<String>,
     name: String,
     description: Option<String>,
@@ -84,8 +93,14 @@ struct Operator {
     requires: Option<Vec<Relation>>,
     /// Packages that must have none.
     conflicts: Option<Vec<Relation>>,
+    /// What a parent reads, and what `get outputs` prints.
+    #[schemars(extend("x-needs-v1" = true))]
+    outputs: Option<BTreeMap<String, NamedOutput>>,
+    /// How to tell the health of kinds of objects.
+    #[schemars(extend("x-needs-v1" = true))]
+    health: Option<Vec<HealthRule>>,
     tasks: Option<Vec<Task>>,
-    /// By name. An install runs deploy; update, upgrade and cleanup run by themselves too.
+    /// By name. An install runs deploy; update, upgrade, rollback and cleanup run by themselves too.
     #[schemars(extend("required" = ["deploy"]))]
     plans: BTreeMap<String, Option<Plan>>,
 }
@@ -103,14 +118,26 @@ struct Relation {
     spec_of::<Toggle>(&["Toggle"]),
     spec_of::<Dummy>(&["Dummy"]),
     spec_of::<Pipe>(&["Pipe"]),
-    spec_of::<Child>(&["KudoOperator"]),
+    spec_of::<Child>(&["KudoOperator", "Child"]),
+    spec_of::<runbook::Approval>(&["Approval"]),
+    spec_of::<runbook::Wait>(&["Wait"]),
+    spec_of::<runbook::Exec>(&["Exec"]),
+    spec_of::<runbook::Http>(&["Http"]),
+    spec_of::<runbook::Evict>(&["Evict"]),
+    spec_of::<runbook::Patch>(&["Patch"]),
 ]))]
 struct Task {
     name: Text,
     /// A built-in kind, or one that the embedding program registers.
-    #[schemars(extend("examples" = crate::compile::BUILT_IN))]
+    #[schemars(extend("examples" = [&KUDO_KINDS[..], &RUNBOOK_KINDS].concat()))]
     kind: String,
     spec: Option<Value>,
+    /// What it keeps when it completes, for later tasks and runs.
+    #[schemars(extend("x-needs-v1" = true))]
+    outputs: Option<BTreeMap<String, NamedOutput>>,
+    /// Whether its finished Jobs or its Pipe are done again.
+    #[schemars(extend("x-needs-v1" = true))]
+    repeat: Option<Repeat>,
 }
 
 #[derive(JsonSchema)]
@@ -177,18 +204,38 @@ struct Child {
 }
 
 #[derive(JsonSchema)]
+#[schemars(rename_all = "camelCase")]
 struct Plan {
     /// How its phases run.
     strategy: Option<Strategy>,
     phases: Option<Vec<Phase>>,
+    /// With false, later changes queue behind its run.
+    #[schemars(extend("x-needs-v1" = true))]
+    supersede: Option<Flag>,
+    /// It may run, on the last converged revision, while another run waits for an approval.
+    #[schemars(extend("x-needs-v1" = true))]
+    while_waiting: Option<Flag>,
+    /// Steps that run after a failure.
+    #[schemars(extend("x-needs-v1" = true))]
+    on_failure: Option<Vec<CleanUpStep>>,
+    /// Steps that run last, however the others have ended.
+    #[schemars(extend("x-needs-v1" = true))]
+    finally: Option<Vec<CleanUpStep>>,
 }
 
 #[derive(JsonSchema)]
+#[schemars(rename_all = "camelCase")]
 struct Phase {
     name: Text,
     /// How its steps run.
     strategy: Option<Strategy>,
     steps: Option<Vec<Step>>,
+    /// The phase is skipped unless this is true.
+    #[schemars(extend("x-needs-v1" = true))]
+    when: Option<Expression>,
+    /// Runs the steps for each item of a list.
+    #[schemars(extend("x-needs-v1" = true))]
+    for_each: Option<ForEach>,
 }
 
 #[derive(JsonSchema)]
@@ -199,6 +246,15 @@ struct Step {
     /// Such as 5m. Passing it is fatal.
     timeout: Option<String>,
     retry: Option<Retry>,
+    /// The step is skipped unless this is true.
+    #[schemars(extend("x-needs-v1" = true))]
+    when: Option<Expression>,
+    /// The tasks that reverse it in a rollback.
+    #[schemars(extend("x-needs-v1" = true))]
+    undo: Option<Vec<Text>>,
+    /// Once it has started, a rollback past it is refused.
+    #[schemars(extend("x-needs-v1" = true))]
+    irreversible: Option<Flag>,
 }
 
 #[derive(JsonSchema)]

@@ -1,31 +1,49 @@
 //! What one attempt of a task is given.
 
+mod cancellation;
+mod memory;
+mod objects;
+
 use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
 
 use async_trait::async_trait;
-use phaseline_plans::instance::{Inventory, Note};
+use phaseline_plans::instance::{Basis, Inventory, Note};
 use phaseline_plans::names::InstanceId;
+use phaseline_plans::operator::{Task, TaskSpec};
 use phaseline_plans::plan::Place;
 use phaseline_plans::run::Report;
+use phaseline_plans::variables::Variables;
 use serde_json::Value;
 use tokio::sync::OnceCell;
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub use self::cancellation::Cancellation;
+pub use self::memory::ReceivedSignal;
+use self::memory::Yield;
+pub use self::objects::{ObjectWatch, Rollout};
 use super::tracked::TrackedCluster;
 use super::{Assignment, Family, Shared, Supervisor, TaskError, Toolbox, tree};
 use crate::base::cluster::{Cluster, ClusterError};
 use crate::base::logs::{ContainerLog, Crash};
+use crate::base::status::Timestamp;
 use crate::base::sync::lock;
-use crate::objects::{Author, Journal, Kin, Objects};
+use crate::objects::{Author, Journal, Kin, ManifestSource, Objects, Owner};
 
-/// What a [`TaskKind`](crate::TaskKind) is given for one attempt.
+/// What a [`TaskKind`](crate::TaskKind) is given for one attempt. The built-in kinds get the same.
 pub struct TaskContext {
     pub(crate) assignment: Assignment,
     pub(crate) toolbox: Arc<Toolbox>,
     pub(crate) shared: Arc<Shared>,
     pub(crate) supervisor: Box<dyn Supervisor>,
     pub(crate) family: Box<dyn Family>,
-    tracked_cluster: Option<TrackedCluster>,
+    /// Fires if the attempt is dropped before it has ended.
+    pub(crate) abandoned: CancellationToken,
+    tracked_cluster: Option<Arc<dyn Cluster>>,
+    /// What the inventory must keep of the variables, for this task's objects.
+    basis: Option<Arc<Basis>>,
+    yielded: Mutex<Yield>,
     /// The reason for waiting that the status shows.
     shown_reason: Mutex<String>,
     owner_reference: OnceCell<Option<Value>>,
@@ -39,7 +57,7 @@ impl TaskContext {
 
     /// The names of the plan, the phase, the step and the task.
     pub fn path(&self) -> [&str; 4] {
-        let Place { plan, phase, step } = self.assignment.place();
+        let Place { plan, phase, step, .. } = self.assignment.place();
         [plan, phase, step, &self.assignment.task().name]
     }
 
@@ -48,11 +66,33 @@ impl TaskContext {
         self.assignment.ticket.attempt
     }
 
+    /// How often `plan retry` has resumed the run. Attempts count from 1 again in each round.
+    pub fn round(&self) -> u32 {
+        self.assignment.ticket.round
+    }
+
     /// The same for every attempt at this task in this run, across crashes and `plan retry`, and
     /// for nothing else. Hand it to services that must act only once.
+    ///
+    /// Each item of a loop has its own. A task that a retry repeats, because a clean-up step has reversed
+    /// its work, gets a new one.
     pub fn idempotency_key(&self) -> String {
         let ticket = self.assignment.ticket;
-        format!("{}/{}/{}", self.assignment.instance.head.uid, ticket.run, ticket.slot.number())
+        let key = format!("{}/{}/{}", self.assignment.instance.head.uid, ticket.run, ticket.slot.number());
+        match self.assignment.record.memo(ticket.slot).first_round {
+            0 => key,
+            round => format!("{key}.{round}"),
+        }
+    }
+
+    /// The time by the engine's clock.
+    pub fn now(&self) -> SystemTime {
+        Timestamp::of(self.toolbox.clock.now()).into()
+    }
+
+    /// Whether the engine only shows what a request would do. Its cluster then only pretends to write.
+    pub fn is_dry_run(&self) -> bool {
+        self.toolbox.previews
     }
 
     /// The value that a parameter has for this run.
@@ -61,9 +101,10 @@ impl TaskContext {
         Some(spec.operator().parameter(name)?.effective(&spec.values))
     }
 
-    /// The engine's cluster, or a fatal error if it has none.
+    /// The engine's cluster, or a fatal error if it has none. A write that has been sent lands before
+    /// [`stop`](crate::TaskKind::stop) is called, and before any clean-up step starts.
     pub fn cluster(&self) -> Result<&Arc<dyn Cluster>, TaskError> {
-        self.toolbox.cluster.as_ref().ok_or_else(no_cluster)
+        self.tracked_cluster.as_ref().ok_or_else(no_cluster)
     }
 
     /// Lets the step's next task start, while this one goes on waiting.
@@ -75,7 +116,7 @@ impl TaskContext {
     /// this before any long wait.
     pub fn waiting(&self, reason: impl Into<String>) {
         self.supervisor.release_worker();
-        let reason = reason.into();
+        let reason = self.hide_secrets(reason.into());
         let mut shown = lock(&self.shown_reason);
         if *shown != reason {
             shown.clone_from(&reason);
@@ -85,7 +126,7 @@ impl TaskContext {
 
     /// Adds a warning to the run. The same text is kept once.
     pub fn warn(&self, warning: impl Into<String>) {
-        self.supervisor.tell(Note::Warning(warning.into()));
+        self.supervisor.tell(Note::Warning(self.hide_secrets(warning.into())));
     }
 
     /// `writes` tracks the calls that must land before anything cleans up after this attempt.
@@ -97,9 +138,13 @@ impl TaskContext {
         family: impl Family + 'static,
         writes: TaskTracker,
     ) -> Self {
-        let track = |cluster| TrackedCluster { cluster, spawner: toolbox.spawner.clone(), writes };
+        let track =
+            |cluster| Arc::new(TrackedCluster { cluster, spawner: toolbox.spawner.clone(), writes }) as _;
         Self {
             tracked_cluster: toolbox.cluster.clone().map(track),
+            abandoned: CancellationToken::new(),
+            basis: basis(assignment.task(), &assignment.variables),
+            yielded: Mutex::default(),
             assignment,
             toolbox,
             shared,
@@ -117,16 +162,23 @@ impl TaskContext {
 
     /// The instance's objects, to be written in this task's name.
     pub(crate) fn objects(&self) -> Result<Objects<'_>, TaskError> {
-        self.objects_of(&self.assignment.task().name)
+        let task = self.assignment.task();
+        let mut objects = self.objects_of(&task.name)?;
+        objects.author.counts_from = self.assignment.counts_from();
+        objects.author.source = match task.spec {
+            TaskSpec::Custom { .. } => ManifestSource::Code,
+            _ => ManifestSource::Templates(self.basis.as_ref()),
+        };
+        Ok(objects)
     }
 
     /// The same, in the name of another task. The engine's own objects have the empty name.
     pub(crate) fn objects_of<'a>(&'a self, task: &'a str) -> Result<Objects<'a>, TaskError> {
-        let Assignment { instance, record, ticket } = &self.assignment;
+        let Assignment { instance, record, ticket, .. } = &self.assignment;
         Ok(Objects {
-            cluster: self.tracked_cluster.as_ref().ok_or_else(no_cluster)?,
+            cluster: &**self.cluster()?,
             watches: self.toolbox.watches.as_ref().ok_or_else(no_cluster)?,
-            owner: self.toolbox.owner(instance),
+            owner: Owner { spec: Some(record.run.spec.clone()), ..self.toolbox.owner(instance) },
             author: Author {
                 revision: record.revision.number,
                 converged_revision: instance.head.converged_revision,
@@ -135,12 +187,21 @@ impl TaskContext {
                 work: record.obligation,
                 place: self.assignment.place(),
                 name: task,
+                is_rollback: record.rollback.is_some(),
+                counts_from: (0, 0),
+                source: ManifestSource::Templates(None),
             },
             journal: self,
             coordination: &self.shared.coordination,
             waits_for_health: !self.toolbox.previews,
         })
     }
+}
+
+/// What it takes to render a task again, beside its revision and its run's values.
+pub(super) fn basis(task: &Task, variables: &Variables) -> Option<Arc<Basis>> {
+    let has_any = !task.reads.is_empty() || variables.item.is_some();
+    has_any.then(|| Arc::new(Basis::Variables(variables.narrowed_to(&task.reads))))
 }
 
 fn no_cluster() -> TaskError {
@@ -158,7 +219,10 @@ impl Journal for TaskContext {
     }
 
     fn tell(&self, note: Note) {
-        self.supervisor.tell(note);
+        match note {
+            Note::Warning(warning) => self.warn(warning),
+            note => self.supervisor.tell(note),
+        }
     }
 
     fn waiting(&self, reason: String) {

@@ -1,0 +1,1 @@
+{{ include "job" (dict "top" . "script" "discard") }}

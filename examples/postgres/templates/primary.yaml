@@ -1,0 +1,1 @@
+{{ include "server" (dict "top" . "role" "primary" "volumes" (list "data" "backups")) }}

@@ -1,0 +1,1 @@
+{{ include "server" (dict "top" . "role" "replica" "volumes" (list "data")) }}
