@@ -24,6 +24,7 @@ use self::templates::Templates;
 use crate::operator::{Operator, TaskSpec};
 use crate::package::{Dialect, OPERATOR_FILE, PARAMS_FILE, Package};
 use crate::problem::Problem;
+use crate::template::Mentions;
 use crate::yaml::Node;
 
 /// The task kinds that the embedding program adds.
@@ -169,7 +170,8 @@ impl<'a> Compiler<'a> {
 
 /// An embedder's kind may render any template.
 fn reads_previous(operator: &Operator) -> bool {
-    operator.tasks().any(|(_, task)| task.reads.previous)
-        || operator.templates.iter().any(|file| file.template.mentions.variables.previous)
+    let may_read = |mentions: &Mentions| mentions.variables.previous || mentions.whole_data;
+    operator.tasks().any(|(_, task)| operator.mentions(task).any(may_read))
+        || operator.templates.iter().any(|file| may_read(&file.template.mentions))
         || operator.expressions().iter().any(|expression| expression.reads.previous)
 }

@@ -169,7 +169,7 @@ pub enum Refusal {
         "instance {name} is running {plan}, which has `supersede: false`; let it end, or cancel it first"
     )]
     Protected { name: String, plan: String },
-    #[error("instance {name} was rolled back from this, its revision {revision}{}", after(.failure))]
+    #[error("instance {name} had the same packages and values in revision {revision}, and was rolled back{}", after(.failure))]
     RolledBack { name: String, revision: u64, failure: Option<Shortfall> },
 }
 

@@ -305,6 +305,7 @@ impl RunRecord {
         for phase in output.unrolled {
             self.unrolled.push(phase);
             delta.loops.insert((run, phase));
+            delta.parts.insert((run, Part::Plan));
         }
         for shown in output.shown {
             let message = match shown.part {

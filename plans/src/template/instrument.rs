@@ -211,8 +211,14 @@ impl<'a> Findings<'a> {
 
     fn mention(&mut self, fields: &[impl AsRef<str>], line: usize) {
         let site = Site { file: self.start.file.clone(), line: self.start.line + line.saturating_sub(1) };
+        let fields: Vec<&str> = fields.iter().map(AsRef::as_ref).collect();
+        // A helper often gets the data under a name of its own, as in `.top.Params.SIZE`.
+        let is_root = |field: &&str| {
+            ["Params", "Pipes", "Outputs", "Item", "Index", "Previous", "RunID"].contains(field)
+        };
+        let start = fields.iter().position(is_root).filter(|_| self.may_include).unwrap_or(0);
         let mentions = &mut self.mentions;
-        match &fields.iter().map(AsRef::as_ref).collect::<Vec<_>>()[..] {
+        match &fields[start..] {
             ["Params"] => mentions.all_params = true,
             ["Params", name, ..] => _ = mentions.params.entry((*name).into()).or_insert(site),
             ["Pipes", name, ..] => _ = mentions.pipes.entry((*name).into()).or_insert(site),

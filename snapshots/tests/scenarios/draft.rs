@@ -42,8 +42,17 @@ impl Draft {
         self
     }
 
-    pub fn task(mut self, name: &str, kind: &str, spec: &str) -> Self {
-        self.tasks.insert(name.into(), format!("- {{name: {name}, kind: {kind}, spec: {{{spec}}}}}\n"));
+    pub fn task(self, name: &str, kind: &str, spec: &str) -> Self {
+        self.task_with(name, kind, spec, "")
+    }
+
+    /// `keys` stand beside the task's `spec`.
+    pub fn task_with(mut self, name: &str, kind: &str, spec: &str, keys: &str) -> Self {
+        let comma = if keys.is_empty() { "" } else { ", " };
+        self.tasks.insert(
+            name.into(),
+            format!("- {{name: {name}, kind: {kind}, spec: {{{spec}}}{comma}{keys}}}\n"),
+        );
         self
     }
 

@@ -13,6 +13,7 @@ mod library;
 mod objects;
 mod obligations;
 mod outgrowing;
+mod runbooks;
 mod stories;
 mod strategies;
 mod table;

@@ -20,7 +20,7 @@ fn is_refusal<T>(answer: &Answer<T>) -> bool {
 }
 
 impl Process {
-    async fn call<T>(&self, call: impl Future<Output = Answer<T>>) -> Answer<T> {
+    pub async fn call<T>(&self, call: impl Future<Output = Answer<T>>) -> Answer<T> {
         let world = &self.world;
         world.dawdle(11).await;
         self.lives().await;

@@ -5,17 +5,24 @@ use phaseline::store::{Commit, Record, Store, StoreError, Table};
 
 use crate::world::Process;
 
-#[async_trait]
-impl Store for Process {
-    async fn commit(&self, commit: Commit) -> Result<(), StoreError> {
+impl Process {
+    /// `see` is called at the moment at which the commit has become durable.
+    pub async fn commit_and_then(&self, commit: Commit, see: impl FnOnce(&Commit)) -> Result<(), StoreError> {
         self.world.dawdle(7).await;
         self.may_crash("crashes before a commit").await;
         self.store.commit(commit.clone()).await?;
         self.world.count("commits");
-        self.world.check(|model| model.commit(&commit));
+        see(&commit);
         self.world.dawdle(7).await;
         self.may_crash("crashes after a commit").await;
         Ok(())
+    }
+}
+
+#[async_trait]
+impl Store for Process {
+    async fn commit(&self, commit: Commit) -> Result<(), StoreError> {
+        self.commit_and_then(commit, |commit| self.world.check(|model| model.commit(commit))).await
     }
 
     async fn read(&self, owner: &str, tables: &[Table]) -> Result<Vec<Record>, StoreError> {

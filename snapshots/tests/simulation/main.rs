@@ -2,6 +2,7 @@
 //! scheduler on virtual time, with the guarantees checked by a model that shares no code with it.
 //!
 //! `SEEDS=0..100000` chooses the seeds. A single one, as in `SEEDS=7`, also prints all that happens.
+//! Every fourth seed plays a runbook, and the others packages in KUDO's format.
 //! A batch stops once ten seeds have failed, or as many as `FAILURES` says.
 
 mod cluster;
@@ -13,6 +14,7 @@ mod packages;
 mod parts;
 mod probe;
 mod requests;
+mod runbooks;
 mod stranger;
 mod tally;
 mod world;
@@ -32,7 +34,12 @@ const LARGE_BATCH: usize = 5000;
 
 fn simulate(seed: u64, keeps_log: bool) -> Account {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
-    runtime.unwrap().block_on(driver::play(seed, keeps_log))
+    let runtime = runtime.unwrap();
+    if seed % 4 == 3 {
+        runtime.block_on(runbooks::play(seed, keeps_log))
+    } else {
+        runtime.block_on(driver::play(seed, keeps_log))
+    }
 }
 
 fn seeds() -> Range<u64> {

@@ -5,8 +5,23 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 /// Everything that is counted, by heading.
-const COUNTED: [(&str, &[&str]); 5] = [
+const COUNTED: [(&str, &[&str]); 6] = [
     ("Work", &["seeds", "acknowledged requests", "completed requests", "refusals", "commits", "probes"]),
+    (
+        "Runbooks",
+        &[
+            "seeds with a runbook",
+            "approved gates",
+            "rejected gates",
+            "evictions",
+            "undo commands",
+            "finally commands",
+            "onFailure commands",
+            "other commands",
+            "automatic rollbacks seen converged",
+            "other rollbacks seen converged",
+        ],
+    ),
     (
         "Faults",
         &[

@@ -30,6 +30,7 @@ async fn main() -> Outcome {
         ("serial", steps::serial().boxed_local()),
         ("dbos", steps::against_dbos().boxed_local()),
         ("status", status::run().boxed_local()),
+        ("loops", steps::loops().boxed_local()),
         ("growth", steps::growth().boxed_local()),
         ("rest", rest::run().boxed_local()),
         ("versions", versions::run().boxed_local()),

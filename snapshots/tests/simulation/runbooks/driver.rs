@@ -1,0 +1,273 @@
+//! Plays one seed: changes, answers and rollbacks under faults; then, with none, a retry or a rollback,
+//! which must converge.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures::{FutureExt, StreamExt};
+use phaseline::request::{Cancel, Decide, Install, Retry, Rollback, Trigger, Uninstall, Update};
+use phaseline::simulation::SimulatedCluster;
+use phaseline::status::{Awaiting, InstanceStatus};
+use phaseline::{
+    Cluster, Engine, Error, InstanceId, MemoryCatalog, MemoryStore, ObjectRef, OnFailure, Request, State,
+    Status,
+};
+use serde_json::json;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::model::{Model, Turn};
+use super::outline::{self, ITEMS, Outline, TOOLBOX};
+use super::workload::Workload;
+use crate::world::{Account, Odds, Process, World};
+
+const NAMESPACE: &str = "test";
+const PATIENCE: Duration = Duration::from_secs(48 * 3600);
+
+struct Driver {
+    world: Arc<World>,
+    workload: Workload,
+    engine: Engine,
+    id: InstanceId,
+    keys: u64,
+}
+
+pub async fn play(seed: u64, keeps_log: bool) -> Account {
+    let mut dice = fastrand::Rng::with_seed(seed);
+    let model = Arc::new(Mutex::new(Model::new(Outline::generate(&mut dice))));
+    let world = World::new(dice, SimulatedCluster::new(), crate::model::Model::default(), keeps_log);
+    let spec = json!({"containers": [{"name": "tools", "image": "tools"}]});
+    let toolbox = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": TOOLBOX, "namespace": NAMESPACE}, "spec": spec});
+    world.cluster.apply(&toolbox, "test", None).await.unwrap();
+    let workload =
+        Workload { process: Process { world: world.clone(), number: 0, store: MemoryStore::new() }, model };
+    let id = InstanceId::new(NAMESPACE, "a");
+    let mut driver = Driver { world: world.clone(), engine: start(&workload).await, workload, id, keys: 0 };
+    tokio::select! {
+        biased;
+        () = world.violated.notified() => {}
+        () = driver.story() => {}
+        () = sleep(PATIENCE) => world.violate("the runbook never ends".into()),
+    }
+    world.count("seeds");
+    world.count("seeds with a runbook");
+    world.close()
+}
+
+async fn start(workload: &Workload) -> Engine {
+    let world = workload.process.world.clone();
+    let catalog = MemoryCatalog::new();
+    catalog.add(outline::part());
+    let workers = [1, 2, 64][world.below(3) as usize];
+    let clock = world.clone();
+    let builder = Engine::builder(workload.clone()).cluster(workload.clone()).catalog(catalog);
+    let builder = builder.max_tasks(workers, workers).virtual_clock(move || clock.now()).resume(false);
+    let engine = builder.start().await.unwrap();
+    let mut notices = Box::pin(engine.notices().into_stream());
+    tokio::spawn(async move {
+        while let Some(notice) = notices.next().await {
+            world.log(format_args!("  run {} of {notice}", notice.run));
+        }
+    });
+    engine.resume().await.unwrap();
+    engine
+}
+
+/// The turn of a label such as `s10`, `s10[2]` or `s10[db-0]`.
+fn turn_of(label: &str) -> Turn {
+    let (step, item) = label.trim_end_matches(']').split_once('[').unwrap_or((label, "0"));
+    let index = match item.strip_prefix("db-") {
+        Some(ordinal) => ITEMS - 1 - ordinal.parse::<usize>().unwrap(),
+        None => item.parse().unwrap(),
+    };
+    (step.to_owned(), index)
+}
+
+impl Driver {
+    async fn story(&mut self) {
+        let world = self.world.clone();
+        let id = self.id.clone();
+        let odds = std::mem::take(&mut world.state().odds);
+        let policy = if world.one_in(3) { OnFailure::Rollback } else { OnFailure::Hold };
+        let package = self.workload.model.lock().unwrap().outline.package();
+        assert!(self.submit("install", Install::new(id.clone(), package).on_failure(policy)).await);
+        self.settle().await;
+        world.state().odds = odds;
+        for _ in 0..8 + world.below(24) {
+            self.ask_at_random().await;
+            let until = Instant::now() + world.duration(17);
+            self.despite_crashes(async |_| sleep_until(until).await).await;
+            self.check().await;
+        }
+
+        world.log("== the faults stop");
+        world.state().odds = Odds::default();
+        if !(world.one_in(2) && self.roll_back(true).await) {
+            self.settle().await;
+            self.submit("retry", Retry::new(id.clone())).await;
+        }
+        self.settle().await;
+        let status = self.status().await;
+        if status.state != State::Converged {
+            return world.violate(format!("with no faults it stays {}: {:?}", status.state, status.failures));
+        }
+        self.check().await;
+        self.workload.check(|model| model.check_finally_has_run());
+        self.submit("uninstall", Uninstall::new(id)).await;
+        self.settle().await;
+        if !self.engine.instances(None).await.unwrap().is_empty() {
+            world.violate("an instance is left".into());
+        }
+    }
+
+    async fn ask_at_random(&mut self) {
+        let world = self.world.clone();
+        let id = self.id.clone();
+        let status = self.status().await;
+        let gate = world.pick(&status.approvals);
+        match (world.below(20), gate) {
+            (0..11, Some(gate)) => self.approve(gate).await,
+            (11, Some(gate)) => {
+                let is_taken = self.submit("reject", Decide::reject(id).run(gate.run).step(&gate.step)).await;
+                world.state().model.tally.count_if(is_taken, "rejected gates");
+            }
+            (12, Some(gate)) => {
+                if self.submit("approve for another run", Decide::approve(id).run(gate.run - 1)).await {
+                    world.violate("an approval for an earlier run has been taken".into());
+                }
+            }
+            (13, _) => _ = self.submit("backup", Trigger::new(id, "backup")).await,
+            (14, _) => _ = self.submit("cancel", Cancel::new(id)).await,
+            (15, _) => _ = self.roll_back(world.one_in(3)).await,
+            (0..8, None) if status.state == State::InProgress => {}
+            (0..8 | 16, _) if status.state == State::Failed => _ = self.submit("retry", Retry::new(id)).await,
+            _ => {
+                let update =
+                    Update::new(id).set("V", self.keys.to_string()).set("FLAG", world.one_in(2).to_string());
+                self.submit(&format!("update to V={}", self.keys), update.force(world.one_in(8))).await;
+            }
+        }
+    }
+
+    async fn approve(&mut self, gate: &Awaiting) {
+        let approval = (gate.run, turn_of(&gate.step));
+        let is_new = self.workload.model.lock().unwrap().approvals.insert(approval.clone());
+        let request = Decide::approve(self.id.clone()).run(gate.run).step(&gate.step);
+        if self.submit(&format!("approve {}", gate.step), request).await {
+            self.world.count("approved gates");
+        } else if is_new {
+            self.workload.model.lock().unwrap().approvals.remove(&approval);
+        }
+    }
+
+    async fn roll_back(&mut self, force: bool) -> bool {
+        let is_taken = self
+            .submit(&format!("rollback, force={force}"), Rollback::new(self.id.clone()).force(force))
+            .await;
+        if is_taken && force {
+            self.workload.model.lock().unwrap().forgive_irreversible_steps();
+        }
+        is_taken
+    }
+
+    /// Tells whether the request was acknowledged.
+    async fn submit(&mut self, what: &str, request: impl Into<Request>) -> bool {
+        self.keys += 1;
+        self.world.log(format_args!("== {what}"));
+        if what == "retry" {
+            self.workload.model.lock().unwrap().resumptions += 1;
+        }
+        let request = request.into().key(self.keys.to_string());
+        match self.despite_crashes(async |engine| engine.submit(request.clone()).await).await {
+            Ok(_) => {
+                self.world.count("acknowledged requests");
+                return true;
+            }
+            Err(error @ (Error::Refused(_) | Error::Cluster(_))) => {
+                self.world.log(format_args!("refused: {error}"))
+            }
+            Err(error) => self.world.violate(format!("a request was neither taken nor refused: {error}")),
+        }
+        false
+    }
+
+    async fn status(&mut self) -> InstanceStatus {
+        let id = self.id.clone();
+        self.despite_crashes(async |engine| engine.status(&id).await.unwrap()).await
+    }
+
+    /// Holds what the engine says is done against what the model has seen.
+    async fn check(&mut self) {
+        let id = self.id.clone();
+        let history = self.despite_crashes(async |engine| engine.history(&id).await.unwrap()).await;
+        for run in history.iter().filter(|run| run.plan == "update" && run.status == Status::Complete) {
+            self.workload.check(|model| model.check_complete(run.id));
+        }
+        let values = self.despite_crashes(async |engine| engine.params(&id).await.unwrap()).await;
+        let status = self.status().await;
+        let is_steady =
+            values == self.despite_crashes(async |engine| engine.params(&id).await.unwrap()).await;
+        if status.state != State::Converged || !is_steady {
+            return;
+        }
+        let has_child = self.workload.model.lock().unwrap().outline.has_child();
+        for name in [Some("a"), has_child.then_some("part")].into_iter().flatten() {
+            let live =
+                self.world.cluster.get(&ObjectRef::new("v1", "ConfigMap", Some(NAMESPACE), name)).await;
+            let applied = live.unwrap().map(|live| live["data"]["v"].clone());
+            if applied != Some(json!(values["V"])) {
+                self.world
+                    .violate(format!("it is CONVERGED on V={}, and {name} has {applied:?}", values["V"]));
+            }
+        }
+        if let Some(rollback) = status.rolled_back {
+            self.world.count(if rollback.automatic {
+                "automatic rollbacks seen converged"
+            } else {
+                "other rollbacks seen converged"
+            });
+            let target =
+                self.despite_crashes(async |engine| engine.params_at(&id, rollback.to).await).await;
+            // The target is kept no longer if ten revisions have come since.
+            if let Ok(target) = target && target != values {
+                self.world.violate(format!("the rollback to {target:?} has converged on {values:?}"));
+            }
+            self.workload.check(|model| model.check_rolled_back(values["V"].parse().unwrap()));
+        }
+    }
+
+    /// Approves every gate, until nothing runs.
+    async fn settle(&mut self) {
+        let mut pause = Duration::from_secs(1);
+        loop {
+            self.despite_crashes(async |_| sleep(pause).await).await;
+            pause += pause / 8;
+            let id = self.id.clone();
+            let look =
+                async |engine: &Engine| (engine.unfinished().await.unwrap(), engine.status(&id).await.ok());
+            let (unfinished, status) = self.despite_crashes(look).await;
+            if unfinished.is_empty() {
+                return;
+            }
+            for gate in status.iter().flat_map(|status| &status.approvals) {
+                self.approve(gate).await;
+                pause = Duration::from_secs(1);
+            }
+        }
+    }
+
+    async fn despite_crashes<T>(&mut self, work: impl AsyncFn(&Engine) -> T) -> T {
+        loop {
+            tokio::select! {
+                biased;
+                () = self.world.crashed.notified() => {}
+                done = work(&self.engine) => return done,
+            }
+            self.engine.shutdown().await;
+            sleep(self.world.duration(17)).await;
+            self.world.log("== restart");
+            self.world.crashed.notified().now_or_never();
+            self.workload.process.number = self.world.state().process;
+            self.engine = start(&self.workload).await;
+        }
+    }
+}
