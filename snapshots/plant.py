@@ -1,4 +1,7 @@
-"""Plants bugs in a copy of the source, one at a time, and checks that the simulation catches each."""
+"""Plants bugs in a copy of the source, one at a time, and checks that the simulation catches each.
+
+With arguments, it plants only the bugs whose descriptions hold all those words.
+"""
 
 import os
 import shutil
@@ -24,9 +27,9 @@ BUGS = [
     ),
     (
         "a serial phase starts all its steps",
-        "plans/src/run/advance.rs",
-        "!self.close_step(step) && self.plan[phase].strategy == Strategy::Serial",
-        "!self.close_step(step) && false",
+        "plans/src/run/open.rs",
+        "!has_ended && self.plan[phase].strategy == Strategy::Serial",
+        "!has_ended && false",
     ),
     (
         "a Job is made again after a crash",
@@ -54,9 +57,9 @@ BUGS = [
     ),
     (
         "an upgrade skips its own Job, because it renders the same as in the last upgrade",
-        "engine/src/kinds/resources.rs",
-        "is_in_deploy && !",
-        "!",
+        "engine/src/kinds/context/objects.rs",
+        "assignment.spec().operator().deploy_uses(assignment.task())",
+        "true",
     ),
     (
         "a value that is changed during an upgrade is stored and never applied",
@@ -66,7 +69,7 @@ BUGS = [
     ),
     (
         "a resumed task overwrites the object of a later one",
-        "engine/src/kinds/resources.rs",
+        "engine/src/kinds/context/objects.rs",
         "!overtaken.contains(&ObjectKey::of(manifest))",
         "true",
     ),
@@ -118,6 +121,48 @@ BUGS = [
         "if kinds::is_container(&object.key())",
         "if false",
     ),
+    (
+        "runbook: a rejection opens the gate",
+        "engine/src/kinds/operations/approval.rs",
+        'answer.payload["approved"] != true',
+        "false",
+    ),
+    (
+        "runbook: a loop skips a batch",
+        "plans/src/run/open.rs",
+        "turn / repetition.batch + 1",
+        "turn / repetition.batch + 2",
+    ),
+    (
+        "runbook: a loop's items are forgotten in a crash",
+        "plans/src/instance/runs.rs",
+        "delta.loops.insert((run, phase));\n            delta.parts.insert((run, Part::Plan));",
+        "delta.loops.insert((run, phase));",
+    ),
+    (
+        "runbook: the replacement is evicted after a crash",
+        "engine/src/kinds/operations/evict.rs",
+        "context.keep_note(&victim).await?;",
+        "",
+    ),
+    (
+        "runbook: finally does not follow a cancel",
+        "plans/src/run/advance.rs",
+        "|| self.run.is_passed_over(phase) {",
+        "|| self.run.is_passed_over(phase) || self.run.header.state == RunState::CleaningUp(Ending::Cancelled) {",
+    ),
+    (
+        "runbook: a rollback undoes only the latest run",
+        "plans/src/instance/rollback.rs",
+        "it.has_steps_to_undo() && !rollback.skip_undo)",
+        "it.has_steps_to_undo() && !rollback.skip_undo).take(1)",
+    ),
+    (
+        "runbook: a command with atMostOnce is repeated",
+        "engine/src/kinds/operations/exec.rs",
+        "started.round == context.round()",
+        "started.round > context.round()",
+    ),
 ]
 
 
@@ -136,6 +181,8 @@ def main() -> int:
     shutil.rmtree(copy, ignore_errors=True)
     shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns("target", ".git"), copy_function=shutil.copy)
     for bug, file, before, after in BUGS:
+        if not all(word in bug for word in sys.argv[1:]):
+            continue
         text = (copy / file).read_text()
         if text.count(before) != 1:
             sys.exit(f"{file} no longer has {before!r} once")

@@ -133,9 +133,15 @@ pub struct StepSpec {
 
 #[derive(Debug)]
 pub enum Condition {
-    Holds(Expression),
+    Holds(Box<Expression>),
     /// In a plan that undoes another: this step of the other has started.
     Started(StepIx),
+}
+
+impl Condition {
+    pub(crate) fn holds(expression: Expression) -> Self {
+        Self::Holds(Box::new(expression))
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -301,7 +307,7 @@ impl Plan {
     pub fn conditions(&self, step: StepIx) -> impl Iterator<Item = &Expression> {
         let opening = self[self[step].phase].opening.filter(|opening| *opening != step);
         opening.into_iter().chain([step]).filter_map(|step| match &self[step].when {
-            Some(Condition::Holds(expression)) => Some(expression),
+            Some(Condition::Holds(expression)) => Some(&**expression),
             Some(Condition::Started(_)) | None => None,
         })
     }

@@ -150,6 +150,23 @@ fn packages() {
     });
 }
 
+/// Each plan is previewed, which evaluates its expressions and passes its gates.
+#[test]
+fn runbooks() {
+    let package = Location::open(&project("examples/postgres")).unwrap().load().unwrap();
+    fuzz(&[text("examples/postgres/operator.yaml")], |_, input| {
+        let files =
+            package.files().map(|(path, text)| (path, if path == "operator.yaml" { input } else { text }));
+        let id = InstanceId::new("a", "b");
+        let install = Request::install(id.clone(), Package::from_files(files));
+        with_engine(async |engine| {
+            engine.submit(install).await?.wait().await?;
+            engine.preview(Request::update(id.clone()).set("MAJOR", "17")).await?;
+            engine.submit(Request::trigger(id, "restart")).await?.wait().await.map(drop)
+        })
+    });
+}
+
 #[test]
 fn template_functions() {
     let rows: Vec<(String, Option<String>)> =

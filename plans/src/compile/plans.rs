@@ -77,7 +77,7 @@ impl Plans<'_> {
                 let help = format!("clean-up steps go under the plan's own key `{name}`");
                 self.reader.error(node.line, format!("a phase cannot be called {name:?}"), Some(help));
             }
-            phase.when = self.reader.expression(node, "when").map(Condition::Holds);
+            phase.when = self.reader.expression(node, "when").map(Condition::holds);
             phase.for_each = self.for_each(node, &format!("plans/{plan}/{name}"));
         }
         phase
@@ -119,7 +119,7 @@ impl Plans<'_> {
     fn step(&mut self, name: &str, node: &Node) -> (StepSpec, Vec<TaskIx>) {
         let mut step = StepSpec { name: name.to_owned(), limits: self.limits(node), ..StepSpec::default() };
         if self.is_runbook {
-            step.when = self.reader.expression(node, "when").map(Condition::Holds);
+            step.when = self.reader.expression(node, "when").map(Condition::holds);
             step.undo = self.task_list(node, "undo");
             step.is_irreversible = self.reader.flag(node, "irreversible") == Some(true);
         }
@@ -129,7 +129,7 @@ impl Plans<'_> {
     fn clean_up_step(&mut self, name: &str, node: &Node) -> (StepSpec, Vec<TaskIx>) {
         let mut step = StepSpec { name: name.to_owned(), limits: self.limits(node), ..StepSpec::default() };
         step.limits.timeout.get_or_insert(CLEAN_UP_TIMEOUT);
-        step.when = self.reader.expression(node, "when").map(Condition::Holds);
+        step.when = self.reader.expression(node, "when").map(Condition::holds);
         step.reverses = node.get("reverses").map(|_| self.task_list(node, "reverses").into_iter().collect());
         (step, self.task_list(node, "tasks"))
     }

@@ -91,7 +91,7 @@ fn step_lines(operator: &Operator, plan: &Plan, step: &Step) -> Vec<String> {
     lines.extend(step.slots().map(|slot| describe(operator, &operator[plan[slot].task])));
     lines
         .extend(step.limits.timeout.map(|timeout| format!("within {}", humantime::format_duration(timeout))));
-    lines.extend(step.undo.iter().map(|task| format!("undo: {}", describe(operator, &operator[*task]))));
+    lines.extend(step.undo.iter().map(|task| format!("undo with {}", describe(operator, &operator[*task]))));
     if step.is_irreversible {
         lines.push("irreversible".into());
     }

@@ -90,11 +90,30 @@ fn as_written(key: &str, node: &Node) -> Value {
     }
 }
 
+/// A runbook has values whose type matters, as in a patch. So a scalar keeps its type, unless that would
+/// change its spelling.
+fn typed(node: &Node) -> Value {
+    match &node.content {
+        Content::Scalar { value, text, .. }
+            if value.is_null() || text.parse().ok().as_ref() == Some(value) =>
+        {
+            value.clone()
+        }
+        Content::Scalar { text, .. } => text.as_str().into(),
+        Content::List(items) => items.iter().map(typed).collect(),
+        Content::Map(entries) => {
+            entries.iter().map(|entry| (entry.key.clone(), typed(&entry.value))).collect()
+        }
+    }
+}
+
 fn version(tree: &Tree, manifest: &Node) -> Value {
     let operator = &*tree.operator;
     let declared = file(&tree.operator, PARAMS_FILE);
+    let is_runbook =
+        manifest.get("apiVersion").and_then(Node::text).is_some_and(|it| it.starts_with("phaseline.dev/"));
     let task = |(node, (_, task)): (&Node, (_, &Task))| {
-        let mut written = as_written("", node);
+        let mut written = if is_runbook { typed(node) } else { as_written("", node) };
         match (&task.spec, tree.children.get(&task.name)) {
             (TaskSpec::Custom { spec, .. }, _) => written["spec"] = spec.clone(),
             // In the cluster there are no paths, so the task names the very version that was found.
@@ -123,6 +142,11 @@ fn version(tree: &Tree, manifest: &Node) -> Value {
         manifest,
         &["appVersion", "plans", "channels", "replaces", "skips", "skipRange", "requires", "conflicts"],
     );
+    for key in ["apiVersion", "outputs", "health", "plans"] {
+        if let Some(node) = manifest.get(key).filter(|_| is_runbook) {
+            spec[key] = typed(node);
+        }
+    }
     spec["operator"] = json!({"name": operator.listing.name, "kind": "Operator"});
     spec["version"] = operator.listing.version.as_str().into();
     spec["tasks"] = members(manifest, "tasks").iter().zip(operator.tasks()).map(task).collect();

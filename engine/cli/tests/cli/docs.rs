@@ -35,10 +35,18 @@ fn the_tutorial_works_as_written() {
 #[test]
 #[ignore = "needs the test bed"]
 fn the_tutorial_works_on_a_real_server() {
-    follow(
-        &User::on_the_bed(),
-        &page("docs/tutorial.md").replace(" --simulate", "").replace(" (simulated)", ""),
-    );
+    // The runbook needs real containers, and `real_node::postgres` runs it with those.
+    let tutorial = page("docs/tutorial.md");
+    let (first_part, _) = tutorial.split_once("## Run a runbook").unwrap();
+    follow(&User::on_the_bed(), &first_part.replace(" --simulate", "").replace(" (simulated)", ""));
+}
+
+#[test]
+fn the_runbook_of_the_manual_is_valid() {
+    let user = User::new();
+    let manual = page("docs/runbooks.md");
+    user.write("db/operator.yaml", manual.split("```").nth(1).unwrap().trim_start_matches("yaml"));
+    assert_eq!(user.ok("package verify db"), "0 errors, 0 warnings\n");
 }
 
 #[test]

@@ -28,6 +28,7 @@ mod real_node;
 mod recorder;
 mod reports;
 mod revisions;
+mod runbooks;
 mod state;
 mod states;
 mod subject;

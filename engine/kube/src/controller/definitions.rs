@@ -13,6 +13,7 @@ pub fn definitions() -> Vec<Value> {
         "operator": open(json!({"name": text("The package's name.")})),
         "version": text("The operator's version."),
         "appVersion": text("The version of the application."),
+        "apiVersion": text("The format of the tasks and plans: phaseline.dev/v1, or by default KUDO's."),
         "templates": texts("The files under templates/, by name."),
     });
     let instance = json!({

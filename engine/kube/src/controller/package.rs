@@ -61,7 +61,9 @@ impl Versions {
         let mut seen = BTreeSet::new();
         let mut packages = Vec::new();
         while let Some(spec) = open.pop() {
-            let children = items(&spec["tasks"]).iter().filter(|task| task["kind"] == "KudoOperator");
+            let children = items(&spec["tasks"])
+                .iter()
+                .filter(|task| task["kind"] == "KudoOperator" || task["kind"] == "Child");
             for name in children.map(|task| text(&task["spec"]["package"])).filter(|name| seen.insert(*name))
             {
                 let mut versions: Vec<_> =
@@ -96,6 +98,12 @@ pub fn package(spec: &Value, name: &str) -> Package {
     let mut operator = json!({"name": or(&spec["operator"]["name"], name), "operatorVersion": or(&spec["version"], "0.0.0")});
     for key in AS_THEY_ARE {
         operator[key] = spec[key].clone();
+    }
+    // Any other text here is passed over, as release 0.1 did.
+    if text(&spec["apiVersion"]).starts_with("phaseline.dev/") {
+        for key in ["apiVersion", "outputs", "health"] {
+            operator[key] = spec[key].clone();
+        }
     }
     let parameter = |it: &Value| {
         let mut parameter = Value::from_iter(entries(it).map(|(key, value)| (key.clone(), value.clone())));

@@ -10,6 +10,7 @@ use super::resource::{compact, entries, items, text};
 
 /// The `uid` of an entry that stands for a refusal, and for no run.
 const REFUSED: &str = "refused";
+const MOST_STEPS_OF_A_LOOP: usize = 100;
 
 pub fn stamp(at: impl Into<SystemTime>) -> String {
     humantime::format_rfc3339_seconds(at.into()).to_string()
@@ -17,7 +18,12 @@ pub fn stamp(at: impl Into<SystemTime>) -> String {
 
 fn phases(phases: &[PhaseStatus], of: impl Fn(&[&str], Status) -> Status) -> Vec<Value> {
     let phase = |phase: &PhaseStatus| {
-        let steps = phase.steps.iter().map(|step| compact(json!({"name": step.name, "status": of(&[&phase.name, &step.name], step.status), "message": step.message})));
+        // A resource has no room for a long loop, so only its items that are under way are shown.
+        let is_long = phase.steps.len() > MOST_STEPS_OF_A_LOOP;
+        let is_at_rest = |status| matches!(status, Status::Pending | Status::Complete | Status::Skipped);
+        let steps =
+            phase.steps.iter().filter(|step| !(is_long && step.index.is_some() && is_at_rest(step.status)));
+        let steps = steps.map(|step| compact(json!({"name": step.label(), "status": of(&[&phase.name, &step.name], step.status), "message": step.message})));
         json!({"name": phase.name, "status": of(&[&phase.name], phase.status), "steps": steps.collect::<Vec<_>>()})
     };
     phases.iter().map(phase).collect()

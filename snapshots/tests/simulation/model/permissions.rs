@@ -120,7 +120,10 @@ impl Model {
                 self.tally.count("children removed by a prune");
                 Permissions { uninstall: own.prune, ..own }
             }
-            Work::Adopt => Permissions { take_ownership: own.take_ownership, ..parent.installed_with },
+            // An adoption reaches the children itself only if no `deploy` follows it.
+            Work::Adopt => {
+                Permissions { take_ownership: own.take_ownership, deploy: false, ..parent.installed_with }
+            }
             Work::Plan(_) | Work::MoveChildren => Permissions {
                 take_ownership: own.take_ownership,
                 adopt: own.adopt,

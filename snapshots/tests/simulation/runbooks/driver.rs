@@ -225,10 +225,11 @@ impl Driver {
             } else {
                 "other rollbacks seen converged"
             });
-            let target =
-                self.despite_crashes(async |engine| engine.params_at(&id, rollback.to).await).await;
+            let target = self.despite_crashes(async |engine| engine.params_at(&id, rollback.to).await).await;
             // The target is kept no longer if ten revisions have come since.
-            if let Ok(target) = target && target != values {
+            if let Ok(target) = target
+                && target != values
+            {
                 self.world.violate(format!("the rollback to {target:?} has converged on {values:?}"));
             }
             self.workload.check(|model| model.check_rolled_back(values["V"].parse().unwrap()));

@@ -10,6 +10,7 @@ mod permissions;
 mod pipes;
 mod postgres;
 mod root_folder;
+mod runbooks;
 mod scaffold;
 mod storefront;
 mod tenant;

@@ -17,7 +17,7 @@ fn rights(role: &str) -> Vec<String> {
     rules.map(|rule| format!("{} {}", joined(&rule["verbs"]), joined(&rule["resources"]))).collect()
 }
 
-fn restricted(admin: &Subject, roles: &[&str]) -> Subject {
+pub fn restricted(admin: &Subject, roles: &[&str]) -> Subject {
     let rights: Vec<_> = roles.iter().flat_map(|role| rights(role)).collect();
     admin.restricted_to(&Vec::from_iter(rights.iter().map(String::as_str)))
 }
