@@ -148,8 +148,8 @@ BUGS = [
     (
         "runbook: finally does not follow a cancel",
         "plans/src/run/advance.rs",
-        "|| self.run.is_passed_over(phase) {",
-        "|| self.run.is_passed_over(phase) || self.run.header.state == RunState::CleaningUp(Ending::Cancelled) {",
+        "self.run.is_passed_over(phase) {",
+        "self.run.is_passed_over(phase) || self.run.header.state == RunState::CleaningUp(Ending::Cancelled){",
     ),
     (
         "runbook: a rollback undoes only the latest run",

@@ -119,9 +119,13 @@ impl Tree {
         managed.any(|child| existing.contains(&child.name) && !deployed.contains(&child.name))
     }
 
+    /// Those that the plan is sure to reach.
     fn children_of_plan(&self, parent: &InstanceId, plan: &str) -> Vec<String> {
         let managed = self.managing_tasks(parent).into_iter();
-        managed.filter(|child| child.place.plan == plan).map(|child| child.name).collect()
+        managed
+            .filter(|child| child.place.plan == plan && !child.place.is_conditional)
+            .map(|child| child.name)
+            .collect()
     }
 
     /// Each use of a task that makes and changes a child.

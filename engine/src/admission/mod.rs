@@ -15,7 +15,7 @@ mod volumes;
 
 use std::sync::Arc;
 
-use phaseline_plans::instance::{self, Action, Instance};
+use phaseline_plans::instance::{self, Instance};
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::spec::Tree;
 use phaseline_plans::version::PolicyEdit;
@@ -164,11 +164,9 @@ impl<'a> Admission<'a> {
             };
             let declares = matches!(self.verb, Verb::Ensure(_));
             let action = match verb {
-                Verb::Rollback(to) => Action::Rollback {
-                    target: rollback::target(self.scheduler, self.root(before.as_ref())?, to).await?,
-                    skip_undo: self.options.skip_undo,
-                    prune: self.options.prune,
-                },
+                Verb::Rollback(to) => {
+                    rollback::action(self.scheduler, self.root(before.as_ref())?, to, &self.options).await?
+                }
                 verb => translate::action(verb, tree.clone(), self.policy.clone(), declares, &self.options),
             };
             let request = translate::request(action, declares, &self.options, fingerprint.clone());

@@ -1,13 +1,33 @@
-//! Finds the revision that a rollback goes to.
+//! Finds the revision that a rollback goes to, and checks that the whole tree can go there.
 
-use phaseline_plans::instance::{Cause, Instance, RevisionSpec, RevisionState, State};
+use phaseline_plans::instance::{Action, Cause, Instance, RevisionSpec, RevisionState, State};
 
-use crate::base::error::{Error, Refusal, RefusalKind};
+use crate::base::error::{Error, Refusal, RefusalKind, refused};
+use crate::base::request::RequestOptions;
 use crate::scheduler::Scheduler;
+
+pub(super) async fn action(
+    scheduler: &Scheduler,
+    instance: &Instance,
+    wanted: Option<u64>,
+    options: &RequestOptions,
+) -> Result<Action, Error> {
+    let target = target(scheduler, instance, wanted).await?;
+    if !options.force && target_under_way(instance) != Some(target.number) {
+        check_descendants(scheduler, instance, target.number).await?;
+    }
+    Ok(Action::Rollback { target, skip_undo: options.skip_undo, prune: options.prune })
+}
+
+fn target_under_way(instance: &Instance) -> Option<u64> {
+    let head = &instance.head;
+    let is_rolling_back = head.revision.cause == Cause::Rollback && head.state() != State::Converged;
+    head.rolled_back.as_ref().filter(|_| is_rolling_back).map(|left| left.to)
+}
 
 /// `wanted` is by default the last converged revision before the present one. While a rollback is unfinished,
 /// it is that one's target, so that asking again goes on with it.
-pub(super) async fn target(
+async fn target(
     scheduler: &Scheduler,
     instance: &Instance,
     wanted: Option<u64>,
@@ -15,8 +35,7 @@ pub(super) async fn target(
     let head = &instance.head;
     let refuse =
         |why: String| Refusal::new(RefusalKind::NoRevision, format!("instance {} {why}", head.id.name));
-    let is_rolling_back = head.revision.cause == Cause::Rollback && head.state() != State::Converged;
-    let under_way = head.rolled_back.as_ref().filter(|_| is_rolling_back).map(|left| left.to);
+    let under_way = target_under_way(instance);
     let number = match wanted.or(under_way) {
         Some(number) if Some(number) == under_way => {
             return Ok(RevisionSpec { number, spec: head.spec().clone() });
@@ -34,4 +53,17 @@ pub(super) async fn target(
         }
     };
     Ok(RevisionSpec { number, spec: scheduler.revision(instance, number).await? })
+}
+
+/// Refuses to go back past an irreversible step of any descendant, whether or not the target has that child.
+async fn check_descendants(scheduler: &Scheduler, instance: &Instance, to: u64) -> Result<(), Error> {
+    let mut open = vec![(instance.clone(), to)];
+    while let Some((parent, to)) = open.pop() {
+        for child in scheduler.children(&parent).await? {
+            let to = child.head.revision_under(to);
+            child.check_reversible(to).map_err(refused)?;
+            open.push((child, to));
+        }
+    }
+    Ok(())
 }

@@ -179,6 +179,7 @@ pub(crate) fn refused(refusal: instance::Refusal) -> Refusal {
         R::RolledBack { .. } => RefusalKind::RolledBack,
         R::BadName { .. }
         | R::Protected { .. }
+        | R::Undone { .. }
         | R::OnTheWay { .. }
         | R::NoPlan { .. }
         | R::OtherOperator { .. }

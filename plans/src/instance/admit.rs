@@ -146,7 +146,12 @@ fn decide(agenda: &mut Agenda, request: &Request, new_seed: Seed) -> Result<(), 
         Action::Signal(to, signal) => agenda.signal(to, signal)?,
         Action::SetPolicy { catalogs, policy } => remember(agenda, catalogs, policy),
         Action::RecordCheck(_) => {}
-        Action::Trigger { plan, values } => agenda.trigger(plan, values)?,
+        Action::Trigger { plan, values } => {
+            agenda.trigger(plan, values)?;
+            if let Origin::Parent { revision, .. } = request.origin {
+                agenda.set_apart_for_parent(plan, revision);
+            }
+        }
         Action::Cancel => agenda.cancel(),
         Action::Retry => agenda.retry()?,
         Action::Prune => agenda.prune(),

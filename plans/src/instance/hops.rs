@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::agenda::{Agenda, Caller};
 use super::{Cause, Delta, Hop, Instance, Leader, Obligation, Refusal, Role, RunRecord, Work};
-use crate::operator::Operator;
+use crate::operator::{DEPLOY, Operator, TaskSpec};
 use crate::run::{Ending, RunState};
 use crate::spec::{Edit, Spec, Tree};
 use crate::template::Seed;
@@ -20,6 +20,21 @@ fn known_to(operator: &Operator, edit: &Edit) -> Edit {
     known.set.retain(|name, _| operator.parameter(name).is_some());
     known.unset.retain(|name| operator.parameter(name).is_some());
     known
+}
+
+/// Whether a child that is made or changed, and then asked for the plan `triggered`, may run a plan that has
+/// `supersede: false`, or a descendant may.
+fn may_run_protected(tree: &Tree, is_new: bool, triggered: Option<&str>) -> bool {
+    let operator = &tree.operator;
+    let mut names = Vec::from_iter(triggered);
+    if is_new {
+        names.push(DEPLOY);
+    } else {
+        names.extend([operator.upgrade_plan(), operator.update_plan()]);
+        names.extend(operator.parameters.iter().filter_map(|parameter| parameter.trigger.as_deref()));
+    }
+    names.into_iter().any(|name| operator.plans.get(name).is_some_and(|plan| plan.is_protected))
+        || tree.children.values().any(|child| may_run_protected(child, is_new, None))
 }
 
 fn reseeded(spec: Spec, seed: &Option<Seed>) -> Arc<Spec> {
@@ -208,7 +223,23 @@ impl Instance {
                 RunState::Active | RunState::CleaningUp(Ending::Complete) => true,
                 RunState::Stopping(_) | RunState::CleaningUp(_) | RunState::Finished { .. } => false,
             };
-            record.run.plan.is_protected && goes_on
+            goes_on && (record.run.plan.is_protected || self.may_wait_for_a_protected_child(record))
+        })
+    }
+
+    /// Stopping such a run would stop the child's too.
+    fn may_wait_for_a_protected_child(&self, record: &RunRecord) -> bool {
+        let tree = &record.run.spec.tree;
+        let is_new = self.head.converged_revision.is_none();
+        record.run.open_tasks().any(|task| match &task.spec {
+            TaskSpec::Child(call) => tree
+                .children
+                .get(&task.name)
+                .is_some_and(|child| may_run_protected(child, is_new, call.plan.as_deref())),
+            TaskSpec::MoveChildren => {
+                tree.children.values().any(|child| may_run_protected(child, is_new, None))
+            }
+            _ => false,
         })
     }
 

@@ -166,9 +166,13 @@ pub enum Refusal {
     #[error("the irreversible step {step} has started in revision {revision} of instance {name}")]
     Irreversible { name: String, step: String, revision: u64 },
     #[error(
-        "instance {name} is running {plan}, which has `supersede: false`; let it end, or cancel it first"
+        "instance {name} is running {plan}, and that or a child's plan has `supersede: false`; let it end, or cancel it first"
     )]
     Protected { name: String, plan: String },
+    #[error(
+        "the steps of revision {revision} of instance {name} have been undone, and a rollback would not run them again; ask for that change anew, or add --force"
+    )]
+    Undone { name: String, revision: u64 },
     #[error("instance {name} had the same packages and values in revision {revision}, and was rolled back{}", after(.failure))]
     RolledBack { name: String, revision: u64, failure: Option<Shortfall> },
 }

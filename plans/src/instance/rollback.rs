@@ -7,17 +7,20 @@ use std::sync::Arc;
 
 use super::agenda::{Agenda, Caller};
 use super::{
-    Cause, Delta, Head, Instance, Life, Obligation, ObligationEvent, Refusal, RevisionSpec, Role, RunRecord,
-    Shortfall, State, Undone, Work,
+    Cause, Delta, Head, Instance, Life, Obligation, ObligationEvent, Recorded, Refusal, RevisionSpec, Role,
+    RunRecord, Shortfall, State, Undone, Work,
 };
 use crate::operator::DEPLOY;
 use crate::package::digest;
+use crate::plan::Plan;
 use crate::spec::{Edit, Spec, Tree};
 use crate::time::Time;
 use crate::version::OnFailure;
 
 /// A child remembers when it took this many of its parent's revisions.
 const KEPT_PARENT_REVISIONS: usize = 32;
+/// A warning names this many objects at most.
+const MOST_NAMED: usize = 10;
 
 /// What a rollback allows, here and in the children.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +39,8 @@ pub struct RolledBack {
     pub to: u64,
     /// The policy has begun it, and no request.
     pub is_automatic: bool,
+    /// It runs undo tasks, or a descendant may.
+    pub undoes: bool,
     /// The plan that stood failed, if one did.
     pub failure: Option<Shortfall>,
     /// Of the packages and values that the instance was heading for.
@@ -52,6 +57,18 @@ fn spec_digest(spec: &Spec) -> String {
     let values = spec.effective();
     let tree = tree_digest(&spec.tree);
     digest([&tree].into_iter().chain(values.iter().flat_map(|(name, value)| [name, value])))
+}
+
+fn has_rollback_steps(tree: &Tree) -> bool {
+    tree.operator.plans.values().any(|plan| plan.matters_to_a_rollback())
+        || tree.children.values().any(|child| has_rollback_steps(child))
+}
+
+/// Whether the plan has a task for a child that has steps with `undo` or `irreversible`, or whose descendants have.
+fn reaches_a_rollback_step(spec: &Spec, plan: &Plan) -> bool {
+    let mut children =
+        spec.operator().uses_in(plan).filter_map(|(_, task)| spec.tree.children.get(&task.name));
+    children.any(|child| has_rollback_steps(child))
 }
 
 impl Head {
@@ -94,6 +111,26 @@ impl Instance {
             }
             None => Ok(()),
         }
+    }
+
+    /// The objects that a run of a rollback's plan has left as a later revision than its target wrote them.
+    pub(super) fn objects_beyond_rollback(&self, record: &RunRecord) -> Option<String> {
+        let to = record.rollback.filter(|_| matches!(record.work, Work::Plan(_)))?.to;
+        let is_beyond = |entry: &&Recorded| {
+            let has_run_its_course = matches!(&*entry.object.kind, "Job" | "Pod");
+            !entry.leftover
+                && !has_run_its_course
+                && entry
+                    .writer
+                    .as_ref()
+                    .is_some_and(|it| to < it.revision && it.revision < record.revision.number)
+        };
+        let objects: Vec<_> =
+            self.inventory.entries().filter(is_beyond).map(|entry| entry.object.to_string()).collect();
+        let named = objects.iter().take(MOST_NAMED).cloned().collect::<Vec<_>>().join(", ");
+        (!objects.is_empty()).then(|| {
+            format!("plan {} has not applied {named}, so what a later revision than {to} wrote there stays; trigger the plan that applies it", record.work)
+        })
     }
 
     /// After a run has failed: queues the rollback that the policy asks for. A rollback is never rolled back.
@@ -158,6 +195,11 @@ impl Agenda<'_> {
             self.take_over_failed();
             return Ok(());
         }
+        let was_undone =
+            |left: &RolledBack| left.undoes && left.to < target.number && target.number <= left.from;
+        if !force && head.rolled_back.as_ref().is_some_and(was_undone) {
+            return Err(Refusal::Undone { name: head.id.name.clone(), revision: target.number });
+        }
         let busy = self.instance.protected_run().filter(|record| !force && !record.run.is_waiting());
         if let Some(record) = busy {
             return Err(Refusal::Protected {
@@ -166,6 +208,25 @@ impl Agenda<'_> {
             });
         }
         self.roll_back(&target.spec, Rollback { to: target.number, force, skip_undo })
+    }
+
+    /// A rollback finds steps by their revision. So a plan that a parent triggers, and that a rollback has to
+    /// know of, gets a revision that is no older than the parent's.
+    pub fn set_apart_for_parent(&mut self, plan: &str, parents_revision: u64) {
+        let head = self.instance.head.clone();
+        let matters =
+            |plan: &Arc<Plan>| plan.matters_to_a_rollback() || reaches_a_rollback_step(head.spec(), plan);
+        let is_noted = head.parent_revisions.last().is_some_and(|(last, _)| *last >= parents_revision);
+        if !is_noted && head.spec().operator().plans.get(plan).is_some_and(matters) {
+            self.instance.add_revision(
+                head.spec().clone(),
+                Cause::Trigger,
+                self.caller.by.clone(),
+                self.now,
+                self.delta,
+            );
+            self.head().note_parent_revision(parents_revision, head.revision.number + 1);
+        }
     }
 
     /// A child's part in its parent's rollback. It tells whether there is any.
@@ -178,9 +239,14 @@ impl Agenda<'_> {
         let head = self.instance.head.clone();
         let target = self.next_spec(head.spec(), tree, edit)?;
         let to = head.revision_under(parents.to);
-        let has_nothing_to_undo =
-            head.revision.cause == Cause::Rollback || self.instance.footprints_since(to).is_empty();
-        if target.runs_like(head.spec()) && has_nothing_to_undo {
+        // A descendant may have something to undo wherever the child has a revision since.
+        let may_have_more_below = to < head.revision.number
+            && head.spec().tree.children.values().any(|child| has_rollback_steps(child));
+        let has_nothing_to_undo = head.revision.cause == Cause::Rollback
+            || (self.instance.footprints_since(to).is_empty() && !may_have_more_below);
+        let is_stuck = head.revision.cause == Cause::Rollback && head.state() != State::Converged;
+        let allows_more = is_stuck && (parents.skip_undo || parents.force);
+        if target.runs_like(head.spec()) && has_nothing_to_undo && !allows_more {
             return Ok(false);
         }
         self.roll_back(&target, Rollback { to, ..parents }).map(|()| true)
@@ -209,6 +275,8 @@ impl Agenda<'_> {
             from: head.revision.number,
             to: rollback.to,
             is_automatic: false,
+            undoes: !undone.is_empty()
+                || head.spec().tree.children.values().any(|child| has_rollback_steps(child)),
             failure: head.failures().next().cloned(),
             spec_digest: spec_digest(head.destination()),
             tree_digests: [head.spec()]

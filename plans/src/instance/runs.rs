@@ -44,7 +44,14 @@ impl Instance {
         if let Some(ticket) = ticket {
             record.tidy_memos(ticket.slot, delta);
         }
-        match (record.run.ending().cloned(), ticket) {
+        let ending = record.run.ending().cloned();
+        if was_open
+            && ending == Some(Ending::Complete)
+            && let Some(warning) = self.objects_beyond_rollback(&self.recent_runs[place])
+        {
+            self.recent_runs[place].warn(Part::Plan, warning, delta);
+        }
+        match (ending, ticket) {
             (Some(ending), _) if was_open => self.conclude(&self.recent_runs[place].clone(), ending, delta),
             (None, Some(ticket)) => self.hand_over_early_signal(place, ticket, now, delta),
             _ => {}
@@ -71,6 +78,15 @@ impl Instance {
                     return Ok(true);
                 }
                 let holds = record.inputs(&self.head.id, &variables).holds(when, &NO_LOCALS);
+                let converged =
+                    self.head.converged_revision.filter(|number| number + 1 < record.revision.number);
+                if let Some(converged) = converged.filter(|_| when.reads.previous && holds == Ok(false)) {
+                    let doubt = format!(
+                        "`{}` is false, but `previous` is revision {converged}, and a revision since has stopped halfway; what that has changed here stays",
+                        when.source
+                    );
+                    guesses.push((Part::Phase(plan[step].phase), doubt));
+                }
                 holds.map_err(|fault| when.blame(fault).to_string())
             }
         };

@@ -1,11 +1,13 @@
 //! Signals: messages from outside for a task that waits. An approval is one.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::agenda::Agenda;
 use super::{Delta, Instance, Progress, Refusal, RunRecord};
+use crate::plan::{Plan, StepIx};
 use crate::run::task::Question;
 use crate::run::{Event, Part, Report, Ticket};
 use crate::time::Time;
@@ -31,7 +33,7 @@ pub struct Signal {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Addressee {
     pub run: Option<u64>,
-    /// `STEP` or `PHASE/STEP`. In a loop, `STEP[ITEM]` is one item's.
+    /// `STEP` or `PHASE/STEP`. In a loop, `STEP[ITEM]` or `STEP[#INDEX]` is one item's.
     pub step: Option<String>,
 }
 
@@ -56,13 +58,19 @@ impl Signal {
     }
 }
 
+/// `STEP[#INDEX]`, which tells equal items apart.
+fn numbered_label(plan: &Plan, step: StepIx) -> String {
+    let name = &plan[step].name;
+    plan.item(step).map_or_else(|| name.clone(), |item| format!("{name}[#{}]", item.index))
+}
+
 impl Addressee {
     fn is(&self, record: &RunRecord, ticket: Ticket) -> bool {
         let plan = &record.run.plan;
         let step = plan[ticket.slot].step;
         let phase = &plan[plan[step].phase].name;
         let is_named = |wanted: &str| {
-            let names = [plan[step].name.clone(), record.run.step_label(step)];
+            let names = [plan[step].name.clone(), record.run.step_label(step), numbered_label(plan, step)];
             names.iter().any(|name| name == wanted || format!("{phase}/{name}") == wanted)
         };
         self.run.is_none_or(|run| run == ticket.run) && self.step.as_deref().is_none_or(is_named)
@@ -133,9 +141,18 @@ impl Agenda<'_> {
             asking.partition(|(record, ticket, _)| to.is(record, *ticket));
         let steps = |waiting: &[(&RunRecord, Ticket, &Question)]| {
             let path = |record: &RunRecord, ticket: &Ticket| {
-                record.run.path(Part::Step(record.run.plan[ticket.slot].step))
+                record.run.path(Part::Step(record.run.plan[ticket.slot].step)).join("/")
             };
-            waiting.iter().map(|(record, ticket, _)| path(record, ticket).join("/")).collect()
+            let paths: Vec<_> = waiting.iter().map(|(record, ticket, _)| path(record, ticket)).collect();
+            if paths.iter().collect::<BTreeSet<_>>().len() == paths.len() {
+                return paths;
+            }
+            waiting
+                .iter()
+                .map(|(record, ticket, _)| {
+                    numbered_label(&record.run.plan, record.run.plan[ticket.slot].step)
+                })
+                .collect()
         };
         let name = self.instance.head.id.name.clone();
         let what = if signal.name == APPROVAL {

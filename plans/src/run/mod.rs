@@ -278,6 +278,11 @@ impl Run {
         matches!(self.header.state, RunState::Stopping(_) | RunState::CleaningUp(_))
     }
 
+    /// The tasks that have started and not ended.
+    pub fn open_tasks(&self) -> impl Iterator<Item = &Task> {
+        self.open.iter().map(|slot| self.task(*slot))
+    }
+
     /// The tasks that await a signal.
     pub fn questions(&self) -> impl Iterator<Item = (Ticket, &Question)> {
         self.open.iter().filter_map(|slot| match &self.tasks[slot.0] {

@@ -91,6 +91,7 @@ pub(super) struct RolledBackRow {
     from: u64,
     to: u64,
     is_automatic: bool,
+    undoes: bool,
     failure: Option<ShortfallRow>,
     spec_digest: String,
     tree_digests: Vec<String>,
@@ -98,16 +99,25 @@ pub(super) struct RolledBackRow {
 
 impl RolledBackRow {
     pub fn of(left: &RolledBack) -> Self {
-        let RolledBack { from, to, is_automatic, failure, spec_digest, tree_digests } = left.clone();
-        Self { from, to, is_automatic, failure: failure.map(ShortfallRow::of), spec_digest, tree_digests }
+        let RolledBack { from, to, is_automatic, undoes, failure, spec_digest, tree_digests } = left.clone();
+        Self {
+            from,
+            to,
+            is_automatic,
+            undoes,
+            failure: failure.map(ShortfallRow::of),
+            spec_digest,
+            tree_digests,
+        }
     }
 
     pub fn decode(self) -> RolledBack {
-        let Self { from, to, is_automatic, failure, spec_digest, tree_digests } = self;
+        let Self { from, to, is_automatic, undoes, failure, spec_digest, tree_digests } = self;
         RolledBack {
             from,
             to,
             is_automatic,
+            undoes,
             failure: failure.map(ShortfallRow::decode),
             spec_digest,
             tree_digests,

@@ -28,6 +28,22 @@ async fn a_loop_goes_by_batches_stops_at_a_failure_and_goes_on_from_that_item() 
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_gates_of_equal_items_are_told_apart_by_index() {
+    let phase =
+        "{name: each, forEach: {items: \"['a', 'a']\", batch: 2}, steps: [{name: ask, tasks: [ask]}]}";
+    let mut s = installed(
+        runbook("1.0.0").task("ask", "Approval", "").plan_as("update", &format!("phases: [{phase}]")),
+        "",
+    )
+    .await;
+    s.run("update", update(&s, 2)).await;
+    for step in ["ask[a]", "ask[#1]", "ask[a]"] {
+        s.run(step, phaseline::request::Decide::approve(s.id("it")).step(step).into()).await;
+    }
+    snapshot("runbook_equal_items", &after_install(&s));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_loop_refuses_what_is_no_list_or_too_long() {
     let mut s = installed(over("items: 'params.V == 1 ? dyn(7) : lists.range(10001)'"), "").await;
     s.run("a number", Request::trigger(s.id("it"), "move")).await;

@@ -3,6 +3,7 @@
 mod clean_up;
 mod conditions;
 mod custom_kinds;
+mod family;
 mod gates;
 mod kinds;
 mod loops;

@@ -79,6 +79,20 @@ async fn the_policy_rolls_back_once_and_a_repeated_declaration_does_not_start_ag
     snapshot("runbook_on_failure_rollback", &after_install(&s));
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_rollback_warns_of_what_its_plan_does_not_put_back() {
+    let steps = "{name: db, tasks: [db]}, {name: tune, tasks: [tune], when: 'previous == null || previous.params.V != params.V'},
+                 {name: check, tasks: [check]}";
+    let package = runbook("1.0.0")
+        .apply("tune", &[&config_map("tune", "$V")])
+        .command("check", "")
+        .steps("deploy", steps, "");
+    let mut s = installed(package, "commands: [{exitCode: 1, times: 1}]").await;
+    s.run("update", update(&s, 2)).await;
+    s.run("rollback", rollback(&s).into()).await;
+    snapshot("runbook_rollback_warnings", &after_install(&s));
+}
+
 stories!([a_kudo_package_is_rolled_back_with_its_child]);
 
 async fn a_kudo_package_is_rolled_back_with_its_child(s: &mut Scenario) {
