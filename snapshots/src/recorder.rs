@@ -96,6 +96,10 @@ impl Cluster for Recorder {
         self.record("patch", object, self.cluster.patch(object, patch).await)
     }
 
+    async fn patch_strictly(&self, object: &ObjectRef, patch: &Value) -> Result<Value, ClusterError> {
+        self.record("patch", object, self.cluster.patch_strictly(object, patch).await)
+    }
+
     async fn delete(&self, object: &ObjectRef, uid: &str, version: Option<&str>) -> Result<(), ClusterError> {
         self.record("delete", object, self.cluster.delete(object, uid, version).await)
     }

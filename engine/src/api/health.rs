@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use phaseline_plans::names::{InstanceId, ObjectRef};
+use phaseline_plans::secrets::Secrets;
 use serde::{Deserialize, Serialize};
 
 use crate::api::engine::Engine;
@@ -77,6 +78,13 @@ impl Engine {
             let looks: Vec<_> = entries.map(|entry| look_at(&**cluster, &owner, &entry.object)).collect();
             let found: Vec<_> = stream::iter(looks).buffered(CALLS_AT_ONCE).try_collect().await?;
             all.extend(found.into_iter().flatten());
+        }
+        let secrets = Secrets::of(
+            family.iter().flat_map(|it| it.secret_outputs().chain(it.secret_outputs_in_objects())),
+        );
+        for object in &mut all {
+            object.reason = object.reason.take().map(|reason| secrets.hide_in(reason));
+            object.log = object.log.take().map(|log| log.hiding(|text| secrets.hide_in(text)));
         }
         Ok(all)
     }

@@ -88,6 +88,11 @@ pub trait Cluster: Send + Sync + 'static {
     /// Applies a JSON merge patch. A `metadata.resourceVersion` in it is a precondition.
     async fn patch(&self, object: &ObjectRef, patch: &Value) -> Result<Value, ClusterError>;
 
+    /// As [`patch`](Self::patch), but a field that the object's kind does not have is a fatal error.
+    async fn patch_strictly(&self, object: &ObjectRef, patch: &Value) -> Result<Value, ClusterError> {
+        self.patch(object, patch).await
+    }
+
     /// Deletes the object with this UID and, if one is given, this resource version. A workload
     /// stays until its pods have gone. An object that is not there counts as deleted.
     async fn delete(&self, object: &ObjectRef, uid: &str, version: Option<&str>) -> Result<(), ClusterError>;

@@ -30,6 +30,15 @@ pub struct ContainerLog {
     pub termination_message: Option<String>,
 }
 
+impl ContainerLog {
+    /// Passes all that the container wrote through `hide`.
+    pub(crate) fn hiding(self, hide: impl Fn(String) -> String) -> Self {
+        let text = hide(self.lines.join("\n"));
+        let lines = text.lines().map(str::to_owned).collect();
+        Self { lines, termination_message: self.termination_message.map(hide), ..self }
+    }
+}
+
 /// A [`ContainerLog`] that a task has come across while it waited.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]

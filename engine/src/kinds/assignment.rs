@@ -14,7 +14,7 @@ use phaseline_plans::wants::{Inputs, Wants, wants};
 
 use super::TaskError;
 use crate::base::sync::heavy;
-use crate::objects::Takeover;
+use crate::objects::{Takeover, kinds};
 
 /// It shows the instance and the run as they were when the attempt began.
 pub(crate) struct Assignment {
@@ -81,6 +81,43 @@ impl Assignment {
         if self.record.permissions.take_ownership { Takeover::Any } else { Takeover::None }
     }
 
+    /// Whether the run has `whileWaiting`, and is on an older revision than the run that waits.
+    pub fn is_behind_a_waiting_run(&self) -> bool {
+        let own = self.record.revision.number;
+        !self.record.is_undo() && self.instance.unfinished_runs().any(|other| other.revision.number > own)
+    }
+
+    /// Whether a run that waits for an approval, or one before it, has written the object for a later revision.
+    /// A Job is left out, since it has done its work and this run needs its own.
+    pub fn is_written_for_later(&self, object: &ObjectKey) -> bool {
+        let writer = self.instance.inventory.get(object).and_then(|entry| entry.writer.as_ref());
+        !kinds::is_job(object)
+            && self.is_behind_a_waiting_run()
+            && writer.is_some_and(|writer| writer.revision > self.record.revision.number)
+    }
+
+    /// One of these Jobs that another item of the batch is running under the same name.
+    pub fn job_of_another_item(&self, objects: &BTreeSet<ObjectKey>) -> Option<ObjectKey> {
+        let run = &self.record.run;
+        let own = self.ticket.slot;
+        if self.variables.item.is_none() || !objects.iter().any(kinds::is_job) {
+            return None;
+        }
+        let other =
+            run.open_slots().find(|slot| *slot != own && run.plan[*slot].task == run.plan[own].task)?;
+        self.touched_by(other).into_iter().find(|object| kinds::is_job(object) && objects.contains(object))
+    }
+
+    /// The objects that another task of the run applies or deletes, as far as that can be told now.
+    fn touched_by(&self, slot: SlotIx) -> BTreeSet<ObjectKey> {
+        let run = &self.record.run;
+        let variables = self.instance.variables_at(&self.record, run.plan[slot].step);
+        let inputs = self.record.inputs(self.id(), &variables);
+        heavy(|| wants(&inputs, run.plan.place(slot), run.task(slot)))
+            .map(|wants| wants.touched())
+            .unwrap_or_default()
+    }
+
     /// The objects that this attempt must leave alone. A step's tasks write in order, so once a later
     /// one has started, repeating this task's write of an object that they share would undo the later one's.
     /// The same goes for a later step that stays complete while a retry repeats this task.
@@ -97,11 +134,6 @@ impl Assignment {
                 |slot: &SlotIx| place(*slot) > place(own) && *run.task_state(*slot) == TaskState::Complete;
             later.extend(run.plan.slots().filter(stays));
         }
-        let wanted = later.into_iter().filter_map(|slot| {
-            let variables = self.instance.variables_at(&self.record, run.plan[slot].step);
-            heavy(|| wants(&self.record.inputs(self.id(), &variables), run.plan.place(slot), run.task(slot)))
-                .ok()
-        });
-        wanted.flat_map(|wants| wants.touched()).collect()
+        later.into_iter().flat_map(|slot| self.touched_by(slot)).collect()
     }
 }

@@ -25,7 +25,11 @@ impl TaskKind for ChildKind {
             return Ok(());
         };
         let mut child_ran = plan.is_some();
-        if let Some((tree, values)) = spec {
+        // The run that waits may have moved the child already.
+        let exists = context.assignment.instance.head.children.contains(&child.name);
+        if let Some((tree, values)) =
+            spec.filter(|_| !(exists && context.assignment.is_behind_a_waiting_run()))
+        {
             let asked = converge(context, &child, tree, values).await?;
             child_ran |= !asked.plans.is_empty();
             if plan.is_none() {

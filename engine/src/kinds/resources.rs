@@ -31,6 +31,10 @@ impl TaskKind for ResourcesKind {
     async fn stop(&self, (): &(), context: &TaskContext) -> Result<(), TaskError> {
         let Wants::Applied(manifests) = context.assignment.wants()? else { return Ok(()) };
         let objects = context.objects()?;
+        // A StatefulSet whose volumes are growing must not stay deleted.
+        for manifest in &manifests {
+            Box::pin(objects.create_successor(&ObjectKey::of(manifest))).await?;
+        }
         let jobs = manifests.iter().map(ObjectKey::of).filter(kinds::is_job).map(|job| objects.job(&job));
         Ok(objects.abandon(jobs.collect(), context.repetition()).await?)
     }

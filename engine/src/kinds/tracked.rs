@@ -57,6 +57,12 @@ impl Cluster for TrackedCluster {
         self.write(|cluster| async move { cluster.patch(&object, &patch).await }).await
     }
 
+    async fn patch_strictly(&self, object: &ObjectRef, patch: &Value) -> Result<Value, ClusterError> {
+        let object = object.clone();
+        let patch = patch.clone();
+        self.write(|cluster| async move { cluster.patch_strictly(&object, &patch).await }).await
+    }
+
     async fn delete(&self, object: &ObjectRef, uid: &str, version: Option<&str>) -> Result<(), ClusterError> {
         let object = object.clone();
         let uid = uid.to_owned();

@@ -144,11 +144,24 @@ impl Objects<'_> {
         }
     }
 
-    /// Creates the stored copy of a StatefulSet, if there is one and the old object has been deleted, and gives it.
+    /// Creates the stored copy of a StatefulSet, gives it, and then forgets it.
     pub(super) async fn finish_replacement(&self, key: &ObjectKey) -> Result<Option<Value>, ClusterError> {
-        let stored =
-            kinds::is_stateful_set(key).then(|| self.journal.inventory().get(key)?.successor.clone());
-        let Some(stored) = stored.flatten() else { return Ok(None) };
+        if self.stored_successor(key).is_none() {
+            return Ok(None);
+        }
+        let live = self.create_successor(key).await?;
+        self.store_successor(key, None).await?;
+        Ok(live)
+    }
+
+    fn stored_successor(&self, key: &ObjectKey) -> Option<Arc<Value>> {
+        kinds::is_stateful_set(key).then(|| self.journal.inventory().get(key)?.successor.clone()).flatten()
+    }
+
+    /// Creates the stored copy, if there is one and the old object has been deleted, and gives it. It commits
+    /// nothing, so a task that is stopping may call it.
+    pub async fn create_successor(&self, key: &ObjectKey) -> Result<Option<Value>, ClusterError> {
+        let Some(stored) = self.stored_successor(key) else { return Ok(None) };
         let object = ObjectRef::of(&stored);
         let live = match self.cluster.get(&object).await? {
             Some(old) if uid(&old) == uid(&stored) && !is_terminating(&old) => None,
@@ -164,16 +177,14 @@ impl Objects<'_> {
         };
         // Creating it has made every field ours. Those that others had set must be theirs again.
         let managers = items(&stored, "/metadata/managedFields");
-        let live = match live {
+        Ok(match live {
             Some(_) if !managers.is_empty() => {
                 let mut patch = json!({});
                 set(&mut patch, "/metadata", "managedFields", managers);
                 Some(self.cluster.patch(&object, &patch).await?)
             }
             live => live,
-        };
-        self.store_successor(key, None).await?;
-        Ok(live)
+        })
     }
 
     /// Not every class that allows expansion has a resizer, so a wait without any sign of one must end.
@@ -204,7 +215,7 @@ impl Objects<'_> {
                     Ok(seen) => seen?,
                     Err(_) => {
                         self.warn(format!(
-                            "{object} asks for {size_text}, but nothing has begun to expand its volume"
+                            "{object} needs {size_text}, but nothing has begun to expand its volume"
                         ));
                         return Ok(());
                     }

@@ -231,7 +231,7 @@ impl Instance {
     fn may_wait_for_a_protected_child(&self, record: &RunRecord) -> bool {
         let tree = &record.run.spec.tree;
         let is_new = self.head.converged_revision.is_none();
-        record.run.open_tasks().any(|task| match &task.spec {
+        record.run.open_slots().map(|slot| record.run.task(slot)).any(|task| match &task.spec {
             TaskSpec::Child(call) => tree
                 .children
                 .get(&task.name)

@@ -279,8 +279,8 @@ impl Run {
     }
 
     /// The tasks that have started and not ended.
-    pub fn open_tasks(&self) -> impl Iterator<Item = &Task> {
-        self.open.iter().map(|slot| self.task(*slot))
+    pub fn open_slots(&self) -> impl Iterator<Item = SlotIx> {
+        self.open.iter().copied()
     }
 
     /// The tasks that await a signal.

@@ -61,7 +61,7 @@ impl Run {
             _ => self.plan[step].is_irreversible && is_complete(step),
         };
         let is_named = reversal.named.contains(&self.plan[slot].task);
-        !is_never_repeated(self.task(slot)) && (is_named || (reversal.is_open_ended && !is_settled))
+        is_named || (reversal.is_open_ended && !is_settled && !is_never_repeated(self.task(slot)))
     }
 }
 

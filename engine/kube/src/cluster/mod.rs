@@ -53,6 +53,15 @@ impl KubeCluster {
         Self { lease: Some(lease), ..self }
     }
 
+    async fn merge(&self, object: &ObjectRef, patch: &Value, query: &str) -> Result<Value, ClusterError> {
+        match self.call(Method::PATCH, object, query, Some((MERGE, patch))).await {
+            Err(fault) if fault.is_not_found() => {
+                Err(ClusterError::new(ClusterErrorKind::Conflict, fault.message()))
+            }
+            answer => Ok(answer?),
+        }
+    }
+
     async fn delete_with(
         &self,
         object: &ObjectRef,
@@ -192,12 +201,11 @@ impl Cluster for KubeCluster {
     }
 
     async fn patch(&self, object: &ObjectRef, patch: &Value) -> Result<Value, ClusterError> {
-        match self.call(Method::PATCH, object, "fieldManager=phaseline", Some((MERGE, patch))).await {
-            Err(fault) if fault.is_not_found() => {
-                Err(ClusterError::new(ClusterErrorKind::Conflict, fault.message()))
-            }
-            answer => Ok(answer?),
-        }
+        self.merge(object, patch, "fieldManager=phaseline").await
+    }
+
+    async fn patch_strictly(&self, object: &ObjectRef, patch: &Value) -> Result<Value, ClusterError> {
+        self.merge(object, patch, "fieldManager=phaseline&fieldValidation=Strict").await
     }
 
     async fn delete(&self, object: &ObjectRef, uid: &str, version: Option<&str>) -> Result<(), ClusterError> {

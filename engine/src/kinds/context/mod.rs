@@ -238,7 +238,7 @@ impl Journal for TaskContext {
         _ = self.toolbox.crashes.send(Crash {
             instance: head.id.clone(),
             ancestors: head.lineage.clone(),
-            log,
+            log: log.hiding(|text| self.hide_secrets(text)),
         });
     }
 

@@ -54,10 +54,16 @@ impl TaskContext {
         self.assignment.inputs().render(self.assignment.place(), admit).map_err(TaskError::fatal)?;
         let overtaken = self.assignment.objects_of_later_tasks();
         manifests.retain(|manifest| !overtaken.contains(&ObjectKey::of(manifest)));
+        manifests.retain(|manifest| self.may_write(&ObjectKey::of(manifest)));
         if manifests.is_empty() {
             return Ok(Rollout::default());
         }
         let keys = manifests.iter().map(ObjectKey::of).collect();
+        if let Some(job) = self.assignment.job_of_another_item(&keys) {
+            return Err(TaskError::fatal(format!(
+                "{job} has the same name for two items of one batch, so each would replace the other's; put {{{{ .Index }}}} in its name"
+            )));
+        }
         let options = ApplyOptions {
             takeover: self.assignment.takeover(),
             repetition: self.repetition(),
@@ -76,6 +82,15 @@ impl TaskContext {
             objects.release_jobs_of_a_failure(brief_jobs).await;
         }
         outcome
+    }
+
+    /// A run with `whileWaiting` must not take back what the waiting run has done, since that will not repeat it.
+    fn may_write(&self, object: &ObjectKey) -> bool {
+        let is_for_later = self.assignment.is_written_for_later(object);
+        if is_for_later {
+            self.warn(format!("{object} is left as the plan that waits has applied it"));
+        }
+        !is_for_later
     }
 
     /// Waits, on the watches that all tasks share, and keeps the reason for the wait in the status.
@@ -99,6 +114,7 @@ impl TaskContext {
     ) -> Result<(), TaskError> {
         let overtaken = self.assignment.objects_of_later_tasks();
         objects.retain(|object| !overtaken.contains(&object.key()));
+        objects.retain(|object| self.may_write(&object.key()));
         if objects.is_empty() {
             return Ok(());
         }

@@ -33,7 +33,11 @@ async fn clean_up_follows_a_failure_through_a_crash_and_hides_no_error() {
 #[tokio::test(start_paused = true)]
 async fn finally_follows_a_cancel_a_supersede_and_an_uninstall() {
     let script = "commands: [{command: migrate, delay: 20s}, {command: start, delay: 10s}]";
-    let mut s = installed(balanced("reverses: [stop]"), script).await;
+    let mut s = installed(
+        balanced("reverses: [stop]").task("stop", "Exec", "pod: it-db-0, command: [stop], atMostOnce: true"),
+        script,
+    )
+    .await;
     s.submit("update", update(&s, 2)).await;
     s.until("it-db-0: migrate").await;
     s.submit("cancel", Request::cancel(s.id("it"))).await;

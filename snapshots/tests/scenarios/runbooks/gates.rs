@@ -65,3 +65,25 @@ async fn a_backup_runs_on_the_converged_revision_while_a_gate_waits() {
     note_state(&s).await;
     snapshot("runbook_while_waiting", &after_install(&s));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_backup_does_not_take_back_what_the_waiting_run_has_applied() {
+    let child = crate::draft::draft("kid", "1.0.0").param("V", "default: 1").plans("nothing");
+    let package = gated("")
+        .apply("scripts", &[&crate::draft::config_map("scripts", "$V")])
+        .child("kid", "1.0.0", "V: {{ .Params.V }}")
+        .plan("deploy", "db scripts kid")
+        .plan("update", "scripts kid ask")
+        .steps("backup", "{name: dump, tasks: [scripts, kid, dump]}", "whileWaiting: true");
+    let mut s = Scenario::simulated().await;
+    s.run("install", Request::install(s.id("it"), package).offer(child.build())).await;
+    s.run("update", update(&s, 2)).await;
+    s.run("backup", Request::trigger(s.id("it"), "backup")).await;
+    s.run("approve", approve(&s)).await;
+    snapshot("runbook_while_waiting_shares_a_task", &after_install(&s));
+    assert_eq!(
+        crate::stories::live(&s, "v1", "ConfigMap", "it-scripts").await.unwrap()["data"]["value"],
+        "2"
+    );
+    assert_eq!(s.engine().params(&s.id("it-kid")).await.unwrap()["V"], "2");
+}

@@ -82,3 +82,20 @@ async fn pods_are_evicted_once_each_as_the_budget_allows() {
     s.settle().await;
     snapshot("runbook_evict_each_pod", &after_install(&s));
 }
+
+#[tokio::test(start_paused = true)]
+async fn each_item_runs_its_own_job_and_never_replaces_a_running_one() {
+    let each = |batch| {
+        format!(
+            "phases: [{{name: each, forEach: {{items: '[1, 2]', batch: {batch}}}, steps: [{{name: job, tasks: [job]}}]}}]"
+        )
+    };
+    let package = runbook("1.0.0")
+        .apply("job", &[&crate::draft::job("job", "job")])
+        .plan_as("serial", &each(1))
+        .plan_as("together", &each(2));
+    let mut s = installed(package, "").await;
+    s.run("one at a time", Request::trigger(s.id("it"), "serial")).await;
+    s.run("two at a time, under one name", Request::trigger(s.id("it"), "together")).await;
+    snapshot("runbook_jobs_in_a_loop", &after_install(&s));
+}

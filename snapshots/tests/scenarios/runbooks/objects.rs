@@ -107,6 +107,15 @@ async fn volumes_grow_with_their_pods_left_running_and_never_shrink() {
     note_survivors(&s, "it", &before).await;
     snapshot("runbook_volumes", &after_install(&s));
 
+    let mut s =
+        installed(with_volumes(""), "requests: [{verb: apply, kind: StatefulSet, error: outage, times: 1}]")
+            .await;
+    s.submit("grow", update(&s, 2)).await;
+    s.until("ERROR").await;
+    s.run("a cancel while the StatefulSet is gone", Request::cancel(s.id("it"))).await;
+    note_sizes(&s).await;
+    snapshot("runbook_cancelled_growth", &after_install(&s));
+
     let mut s = installed(with_volumes("storageClassName: fixed,"), "").await;
     s.run("grow", update(&s, 2)).await;
     note_sizes(&s).await;

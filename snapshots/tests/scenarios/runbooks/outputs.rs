@@ -89,3 +89,27 @@ async fn a_dry_run_does_nothing_and_says_what_it_cannot_know() {
     assert_eq!(preview.failure, None);
     snapshot("runbook_dry_run", &after_install(&s));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_secret_output_is_hidden_in_a_containers_log() {
+    let package = runbook("1.0.0")
+        .task_with(
+            "login",
+            "Exec",
+            "pod: it-db-0, command: [login]",
+            "outputs: {token: {value: stdout, secret: true}}",
+        )
+        .apply("job", &[&crate::draft::job("job", "job")])
+        .plan("update", "login job");
+    let mut s = installed(
+        package,
+        "{commands: [{stdout: hunter2}], pods: [{outcome: fail, message: bad token hunter2}]}",
+    )
+    .await;
+    let mut crashes = s.engine().crashes();
+    s.run("update", update(&s, 2)).await;
+    let health = s.engine().health(&s.id("it")).await.unwrap();
+    for log in [crashes.try_next().unwrap().log, health.into_iter().find_map(|object| object.log).unwrap()] {
+        assert_eq!(log.lines, ["bad token (hidden)"]);
+    }
+}

@@ -61,7 +61,11 @@ fn commands_calls_and_evictions_work_with_only_the_documented_rights() {
     post["spec"]["method"] = json!("POST");
     post["spec"]["body"] = json!({"all": true});
     post["outputs"] = json!({"body": "body.trim()"});
+    let set = json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "web"});
+    let patch = |name, patch| json!({"name": name, "kind": "Patch", "spec": {"object": set, "patch": patch}});
     let tasks = [
+        patch("typo", json!({"spec": {"replica": 0}})),
+        patch("status", json!({"status": {"replicas": 7}})),
         pipe,
         post,
         exec("fail", "echo sorry >&2; exit 3"),
@@ -84,6 +88,8 @@ fn commands_calls_and_evictions_work_with_only_the_documented_rights() {
     says(&trigger(1, "fail"), &["exited with 3", "| sorry"]);
     says(&trigger(1, "flood"), &["1048576"]);
     says(&trigger(1, "astray"), &["answered 404"]);
+    says(&trigger(1, "typo"), &["unknown field", "replica"]);
+    says(&trigger(1, "status"), &["has ignored"]);
     let before = uids(&admin);
     trigger(0, "roll");
     assert!(uids(&admin).iter().all(|uid| !before.contains(uid)));
