@@ -26,6 +26,8 @@ impl Objects<'_> {
         live: &Value,
         was_applied: bool,
     ) -> Result<(), ClusterError> {
+        // What somebody else has made under this name counts as an edit, whoever its fields' manager is.
+        let was_applied = was_applied || !self.owner.may_change(live);
         if seems_edited(manifest, live, was_applied) && self.would_change_data(manifest, live).await? {
             annotate(manifest, ANNOTATION, version(live));
         } else if let Some(earlier) = annotation(live, ANNOTATION) {

@@ -213,8 +213,11 @@ impl Agenda<'_> {
             let stands_for_values = !self.find(|it| it.work == upgrade && it.role == Role::Change).is_empty();
             let id = self.call_for(upgrade, Role::Upgrade, Cause::Upgrade);
             self.edit(id, |obligation| obligation.applies_values |= stands_for_values);
+            // An earlier request's new generated values may be for a child that the new `deploy` does not reach.
+            let regenerates = !self.find(|it| it.permissions.regenerate).is_empty();
             if self.leaves_children_behind(&old.spec.tree, was_moving) {
-                self.call_for(Work::MoveChildren, Role::Upgrade, Cause::Upgrade);
+                let id = self.call_for(Work::MoveChildren, Role::Upgrade, Cause::Upgrade);
+                self.edit(id, |obligation| obligation.permissions.regenerate |= regenerates);
             }
         }
         self.rerun_what_is_owed(Cause::Upgrade)

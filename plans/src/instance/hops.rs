@@ -158,7 +158,8 @@ impl Agenda<'_> {
             return;
         }
         let destination = hops.last().map_or(next, Arc::as_ref);
-        let regenerates = head.obligations.iter().any(|it| it.is_hop() && it.permissions.regenerate);
+        // A later version may want a child again that an unfinished `--regenerate` no longer reaches.
+        let regenerates = head.obligations.iter().any(|it| it.permissions.regenerate);
         let mut waiting = Vec::new();
         if destination.tree == head.destination().tree {
             let old = self.head().obligations.extract_if(.., |obligation| obligation.is_hop());

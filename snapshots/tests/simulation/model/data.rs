@@ -36,6 +36,10 @@ impl Model {
         if has_data || self.was_refused_a_list {
             return true;
         }
+        // A purge cannot reach the values that a child has left in an earlier uninstall, and its parent follows it.
+        if purges && self.has_a_child_that_kept_its_values(owner) {
+            return true;
+        }
         // A child that cannot read the objects of its relatives keeps its values, and its parent follows it.
         let may_be_in_doubt = owner != root || self.has_a_child_that_kept_its_values(owner);
         let was_refused_a_read = may_be_in_doubt && !self.refused.is_empty();
