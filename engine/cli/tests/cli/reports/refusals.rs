@@ -51,16 +51,11 @@ fn an_immutable_config_map_is_replaced_unless_it_is_to_be_kept() {
 #[ignore = "needs the test bed"]
 fn a_stateful_sets_fixed_field_is_named_and_the_way_out_works() {
     let it = Subject::on_the_bed();
-    let set = |size: &str| {
-        let claim = format!(
-            "{{metadata: {{name: data}}, spec: {{accessModes: [ReadWriteOnce], resources: {{requests: {{storage: {size} }} }} }} }}"
-        );
-        workload("StatefulSet", &format!("volumeClaimTemplates: [{claim}]"), &pod(""))
-    };
-    it.deploys(&[&set("1Gi")]);
+    let set = |policy: &str| workload("StatefulSet", &format!("podManagementPolicy: {policy}"), &pod(""));
+    it.deploys(&[&set("OrderedReady")]);
     let pod_uid = it.field("pod/web-0", "/metadata/uid");
-    let said = it.fails_to_deploy(&[&set("2Gi")]);
-    says(&said, &["the package changes spec.volumeClaimTemplates[0].spec.resources.requests.storage"]);
+    let said = it.fails_to_deploy(&[&set("Parallel")]);
+    says(&said, &["the package changes spec.podManagementPolicy"]);
     it.kubectl(said.split("`kubectl ").nth(1).unwrap().split('`').next().unwrap());
     it.ok("plan retry it --timeout 3m");
     assert_eq!(it.field("pod/web-0", "/metadata/uid"), pod_uid);
