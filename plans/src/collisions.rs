@@ -36,7 +36,7 @@ pub fn find(inputs: &Inputs, place: Place, task: &Task, manifests: &[Value]) -> 
             );
             let help = match spec.operator().package.dialect() {
                 Dialect::Kudo => "rename or remove one; a manifest's own namespace does not set it apart",
-                Dialect::V1 => "rename or remove one",
+                Dialect::V1 | Dialect::Helm => "rename or remove one",
             };
             problems.push(renderer.problem(template, LineError::new(line, message)).help(help.to_owned()));
         }

@@ -6,12 +6,15 @@
 //! is the stable one; only what that crate re-exports from here is promised.
 
 pub mod backoff;
+pub mod chart;
+pub mod chart_wants;
 pub mod child;
 pub mod collisions;
 pub mod compile;
 pub mod evaluate;
 pub mod expression;
 pub mod foresight;
+mod glob;
 pub mod instance;
 pub mod names;
 pub mod operation;

@@ -272,3 +272,40 @@ pub fn check_object_name(key: &ObjectKey) -> Result<(), String> {
 fn too_long(name: &str, limit: usize) -> String {
     format!("the name is too long for Kubernetes: {} characters, where {limit} are allowed", name.len())
 }
+
+/// The items of a `List`, or of a typed one such as `RoleList`, and any other document as it is.
+pub(crate) fn unpack_lists(mut document: Value) -> Vec<Value> {
+    let Some(item_kind) = text(&document, "/kind").strip_suffix("List").map(str::to_owned) else {
+        return vec![document];
+    };
+    let api_version = document["apiVersion"].clone();
+    let is_nameless = document["metadata"]["name"].is_null();
+    let mut items = match document.get_mut("items") {
+        Some(Value::Array(items)) => std::mem::take(items),
+        // A loop that has rendered no item leaves the key without a value.
+        Some(Value::Null) if is_nameless || item_kind.is_empty() => Vec::new(),
+        _ => return vec![document],
+    };
+    // The items of a typed list need not say what they are.
+    for item in items.iter_mut().filter_map(Value::as_object_mut) {
+        if !item.contains_key("kind") && !item.contains_key("apiVersion") {
+            item.insert("kind".into(), item_kind.as_str().into());
+            item.insert("apiVersion".into(), api_version.clone());
+        }
+    }
+    items.into_iter().flat_map(unpack_lists).collect()
+}
+
+/// Checks that a manifest has a version, a kind and a usable name.
+pub(crate) fn check_object(object: &Value) -> Result<(), String> {
+    for (pointer, field) in
+        [("/apiVersion", "apiVersion"), ("/kind", "kind"), ("/metadata/name", "metadata.name")]
+    {
+        if text(object, pointer).is_empty() {
+            return Err(format!("this object needs a string for `{field}`"));
+        }
+    }
+    check_api_version(text(object, "/apiVersion"))?;
+    let key = ObjectKey::of(object);
+    check_object_name(&key).map_err(|why| format!("{key}: {why}"))
+}

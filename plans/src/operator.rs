@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use crate::chart::{Chart, Event};
 use crate::expression::Expression;
 use crate::operation::{HealthRules, ItemSource, Operation, OutputSpec};
 use crate::package::Package;
-use crate::params::{Parameter, ValueError, Values};
+use crate::params::{DOCUMENT, Parameter, ValueError, Values};
 use crate::plan::{Place, Plan, TaskIx};
 use crate::problem::suggest;
 use crate::template::{Mentions, Template};
@@ -21,6 +22,8 @@ pub const UPDATE: &str = "update";
 pub const UPGRADE: &str = "upgrade";
 pub const CLEANUP: &str = "cleanup";
 pub const ROLLBACK: &str = "rollback";
+/// The plan that runs a chart's tests.
+pub const TEST: &str = "test";
 
 /// The kinds that KUDO has too.
 pub const KUDO_KINDS: [&str; 6] = ["Apply", "Delete", "Toggle", "Dummy", "Pipe", "KudoOperator"];
@@ -37,6 +40,8 @@ pub struct ParameterIx(pub(crate) usize);
 pub struct Operator {
     pub package: Package,
     pub listing: Arc<Listing>,
+    /// Present if the package is a Helm chart. It then has no parameters and no templates of the usual kind.
+    pub chart: Option<Chart>,
     /// The lowest version of Kubernetes that will do.
     pub kubernetes_version: Option<Version>,
     pub namespace_manifest: Option<TemplateIx>,
@@ -129,6 +134,7 @@ pub enum TaskSpec {
         kind: String,
         spec: Value,
     },
+    Chart(ChartTask),
     Remove(Removal),
     /// Waits for the upgrade of the instance that moves first.
     Follow,
@@ -140,6 +146,27 @@ pub enum TaskSpec {
     ListItems(Box<ItemSource>),
     /// Begins the rollback that the policy asks for after a failure, unless a descendant forbids it.
     Remedy,
+}
+
+/// A task of the plans that a chart gets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ChartTask {
+    /// Applies the folders `crds/`.
+    Definitions,
+    /// Asks the cluster what the rendering needs, and stores the answers.
+    Render,
+    ListHooks(Event),
+    /// Runs the hook that is its loop's item.
+    Hook(Event),
+    /// Applies the objects, and deletes those that the chart has dropped.
+    Objects,
+}
+
+/// The names under which the inventory has their objects.
+impl ChartTask {
+    pub const DEFINITIONS: &str = "crds";
+    pub const HOOK: &str = "hook";
+    pub const OBJECTS: &str = "apply";
 }
 
 #[derive(Debug)]
@@ -222,6 +249,7 @@ impl TaskSpec {
             Self::Pipe(pipe) => vec![pipe.pod],
             Self::Child(child) => child.parameter_file.into_iter().collect(),
             Self::Dummy(_)
+            | Self::Chart(_)
             | Self::Operation(_)
             | Self::ListItems(_)
             | Self::Remedy
@@ -348,7 +376,7 @@ impl Operator {
             matches!(task.spec, TaskSpec::Pipe(_)) || self.mentions(task).any(|mentions| mentions.randomness)
         };
         let triggers = self.parameters.iter().filter_map(|parameter| parameter.trigger.as_deref());
-        let mut names = vec![DEPLOY];
+        let mut names = vec![if self.chart.is_some() { UPGRADE } else { DEPLOY }];
         for plan in triggers.chain([self.update_plan()]).filter_map(|name| self.plans.get(name)) {
             let has_its_own = self.uses_in(plan).any(|(_, task)| generates(task) && !self.deploy_uses(task));
             if has_its_own && !names.contains(&&*plan.name) {
@@ -383,7 +411,17 @@ impl Operator {
 
     /// The plan that a changed value runs, unless its parameter names another.
     pub fn update_plan(&self) -> &str {
-        self.first_plan_of(&[UPDATE])
+        self.first_plan_of(&[if self.chart.is_some() { UPGRADE } else { UPDATE }])
+    }
+
+    /// Whether a request may give a value of this name. A chart takes any.
+    pub fn takes_value(&self, name: &str) -> bool {
+        self.chart.is_some() || self.parameter(name).is_some()
+    }
+
+    /// Whether the inventory's entries of this task are a chart's hooks, which are no lasting part of an instance.
+    pub fn is_hook(&self, task: &str) -> bool {
+        self.chart.is_some() && task == ChartTask::HOOK
     }
 
     /// The name and both versions, for messages.
@@ -394,6 +432,9 @@ impl Operator {
 
 impl Operator {
     pub(crate) fn unknown_parameter(&self, name: &str) -> ValueError {
+        if name == DOCUMENT {
+            return ValueError::NotAChart;
+        }
         ValueError::Unknown {
             name: name.into(),
             help: suggest(name, self.parameters.iter().map(|p| &*p.name)),
@@ -411,7 +452,11 @@ impl Operator {
         given.iter().filter_map(|entry| accept(entry).map_err(|error| errors.push(error)).ok()).collect()
     }
 
+    /// A chart's defaults depend on its other values, so they are left out.
     pub fn effective(&self, set: &Values) -> Values {
+        if self.chart.is_some() {
+            return set.clone();
+        }
         self.parameters.iter().map(|p| (p.name.clone(), p.effective(set).to_owned())).collect()
     }
 }

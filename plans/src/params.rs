@@ -10,6 +10,9 @@ use crate::yaml::{self, Content};
 /// Parameter names and their values. A list or map is held as YAML text.
 pub type Values = BTreeMap<String, String>;
 
+/// The name under which a request gives a chart a whole document of values, as JSON. No parameter has it.
+pub const DOCUMENT: &str = "";
+
 #[derive(Debug)]
 pub struct Parameter {
     pub name: String,
@@ -127,6 +130,12 @@ pub enum ValueError {
     Immutable(String),
     #[error("parameter {0} is immutable and new in this version, so it needs an explicit value")]
     NewImmutable(String),
+    #[error("{name}: {why}")]
+    BadKey { name: String, why: String },
+    #[error("this package is no chart, so it takes parameters (-p and -P), and not a chart's values")]
+    NotAChart,
+    #[error("a chart's plan takes no values of its own; update the instance first")]
+    NoOverrides,
 }
 
 fn aside(text: &Option<String>) -> String {

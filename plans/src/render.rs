@@ -4,8 +4,8 @@ use std::cell::OnceCell;
 
 use serde_json::{Map, Value, json};
 
-use crate::names::{InstanceId, ObjectKey, check_api_version, check_object_name, honour_namespace, text};
-use crate::operator::{Pipe, Resources, Task, TemplateIx};
+use crate::names::{InstanceId, check_object, honour_namespace, text, unpack_lists};
+use crate::operator::{Operator, Pipe, Resources, Task, TemplateIx};
 use crate::package::{Dialect, OPERATOR_FILE};
 use crate::params::{Parameter, Values, read_values};
 use crate::plan::Place;
@@ -14,7 +14,7 @@ use crate::spec::Spec;
 use crate::template::{self, Inline, RenderContext, Rendered, Template};
 use crate::time::Time;
 use crate::variables::{Previous, Variables};
-use crate::{pipe, yaml};
+use crate::{chart, pipe, yaml};
 
 pub struct Renderer<'a> {
     id: &'a InstanceId,
@@ -22,7 +22,7 @@ pub struct Renderer<'a> {
     place: Place<'a>,
     variables: Option<&'a Variables>,
     /// The data for a template that may read any parameter.
-    all_data: OnceCell<gotmpl::Value>,
+    all_data: OnceCell<template::Value>,
     now: Time,
     /// The memory of all the documents so far, which have one limit.
     spent: std::cell::Cell<usize>,
@@ -39,10 +39,14 @@ impl<'a> Renderer<'a> {
         Self { variables: Some(variables), ..self }
     }
 
-    fn data(&self, is_wanted: impl Fn(&Parameter) -> bool) -> gotmpl::Value {
+    fn data(&self, is_wanted: impl Fn(&Parameter) -> bool) -> template::Value {
         let operator = self.spec.operator();
         let params = operator.parameters.iter().filter(|parameter| is_wanted(parameter));
-        let params: Map<_, _> = params.map(|p| (p.name.clone(), p.for_template(&self.spec.values))).collect();
+        let mut params: Value = params.map(|p| (p.name.clone(), p.for_template(&self.spec.values))).collect();
+        if operator.package.dialect() == Dialect::Kudo {
+            // KUDO reads a list or a map through JSON, in which every number is a float.
+            yaml::make_numbers_floats(&mut params);
+        }
         let mut data = json!({
             "Name": self.id.name,
             "Namespace": self.id.namespace,
@@ -77,6 +81,9 @@ impl<'a> Renderer<'a> {
         if is_in_a_loop && !mentions.all_params && !mentions.whole_data {
             // The loop's list is often a parameter, and reading it again for every item would be quadratic.
             return template.render(&self.data(|it| mentions.params.contains_key(&it.name)), context);
+        }
+        if mentions.changes_maps {
+            return template.render(&self.data(|_| true), context);
         }
         template.render(self.all_data.get_or_init(|| self.data(|_| true)), context)
     }
@@ -154,7 +161,7 @@ impl<'a> Renderer<'a> {
     pub(crate) fn objects_with_lines(&self, template: TemplateIx) -> Result<Vec<(Value, usize)>, Problem> {
         let mut objects = Vec::new();
         for (document, line) in self.documents(template)? {
-            for mut object in unpack(document) {
+            for mut object in unpack_lists(document) {
                 self.admit(&mut object).map_err(|why| self.problem(template, LineError::new(line, why)))?;
                 objects.push((object, line));
             }
@@ -167,7 +174,7 @@ impl<'a> Renderer<'a> {
         check_object(manifest)?;
         match self.spec.operator().package.dialect() {
             Dialect::Kudo => Ok(()),
-            Dialect::V1 => honour_namespace(manifest, &self.id.namespace),
+            Dialect::V1 | Dialect::Helm => honour_namespace(manifest, &self.id.namespace),
         }
     }
 
@@ -182,10 +189,14 @@ impl<'a> Renderer<'a> {
     }
 
     /// The values that a parameter file gives a child.
-    pub fn values(&self, template: Option<TemplateIx>) -> Result<Values, Problem> {
+    pub fn values(&self, template: Option<TemplateIx>, child: &Operator) -> Result<Values, Problem> {
         let Some(template) = template else { return Ok(Values::new()) };
         let rendered = self.text(template)?;
-        read_values(&rendered.text).map_err(|error| {
+        let read = match child.chart {
+            Some(_) => chart::values::read(&rendered.text).map(chart::settings::as_request),
+            None => read_values(&rendered.text),
+        };
+        read.map_err(|error| {
             self.problem(template, LineError::new(rendered.source_line(error.line), error.message))
         })
     }
@@ -225,41 +236,4 @@ fn previous_for_templates(previous: &Previous) -> Value {
     };
     let params: Map<_, _> = previous.texts.iter().map(param).collect();
     json!({"OperatorVersion": previous.operator_version, "AppVersion": previous.app_version, "Params": params})
-}
-
-/// The items of a `List`, or of a typed one such as `RoleList`, and any other document as it is.
-fn unpack(mut document: Value) -> Vec<Value> {
-    let Some(item_kind) = text(&document, "/kind").strip_suffix("List").map(str::to_owned) else {
-        return vec![document];
-    };
-    let api_version = document["apiVersion"].clone();
-    let is_nameless = document["metadata"]["name"].is_null();
-    let mut items = match document.get_mut("items") {
-        Some(Value::Array(items)) => std::mem::take(items),
-        // A loop that has rendered no item leaves the key without a value.
-        Some(Value::Null) if is_nameless || item_kind.is_empty() => Vec::new(),
-        _ => return vec![document],
-    };
-    // The items of a typed list need not say what they are.
-    for item in items.iter_mut().filter_map(Value::as_object_mut) {
-        if !item.contains_key("kind") && !item.contains_key("apiVersion") {
-            item.insert("kind".into(), item_kind.as_str().into());
-            item.insert("apiVersion".into(), api_version.clone());
-        }
-    }
-    items.into_iter().flat_map(unpack).collect()
-}
-
-/// Checks that a manifest has a version, a kind and a usable name.
-fn check_object(object: &Value) -> Result<(), String> {
-    for (pointer, field) in
-        [("/apiVersion", "apiVersion"), ("/kind", "kind"), ("/metadata/name", "metadata.name")]
-    {
-        if text(object, pointer).is_empty() {
-            return Err(format!("this object needs a string for `{field}`"));
-        }
-    }
-    check_api_version(text(object, "/apiVersion"))?;
-    let key = ObjectKey::of(object);
-    check_object_name(&key).map_err(|why| format!("{key}: {why}"))
 }

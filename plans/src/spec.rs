@@ -1,8 +1,9 @@
 //! What an instance is meant to be: a resolved tree of packages, and values.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use crate::chart::settings;
 use crate::names::InstanceId;
 use crate::operator::{Child, Operator, ParameterIx, Task, TaskSpec};
 use crate::params::{Mutability, Parameter, ValueError, Values, parse_bool};
@@ -64,7 +65,8 @@ impl Tree {
 
     /// Whether an instance of this package has values that nothing else could make again.
     pub fn generates_values(&self) -> bool {
-        self.has_pipes() || self.operator.draws_random_values()
+        // A chart's values may hold templates too, so its files do not tell.
+        self.operator.chart.is_some() || self.has_pipes() || self.operator.draws_random_values()
     }
 
     pub fn has_pipes(&self) -> bool {
@@ -124,6 +126,11 @@ impl Spec {
         let operator = &*tree.operator;
         let earlier = before.map(Self::settings).unwrap_or_default();
         let mut given = if edit.exhaustive { Values::new() } else { earlier.set };
+        if operator.chart.is_some() {
+            let values = settings::edited(&given, &edit.set, &edit.unset).map_err(|error| vec![error])?;
+            let seed = before.map(|before| before.seed.clone()).unwrap_or_default();
+            return Ok(Self { tree, values, pipes: BTreeMap::new(), seed, carried: Settings::default() });
+        }
         given.retain(|name, _| operator.parameter(name).is_some() && !edit.unset.contains(name));
         given.extend(edit.set.clone());
         let mut errors = Vec::new();
@@ -235,6 +242,23 @@ impl Spec {
             before.set.get(name) != self.values.get(name)
                 && before.effective.get(name).is_some_and(|was| was != parameter.effective(&self.values))
         })
+    }
+
+    /// The names of the values that were set, changed or unset since `before`. For a chart, they are the keys at the top.
+    pub fn edited_since(&self, before: &Values) -> Vec<String> {
+        let names: Vec<&String> = match self.operator().chart {
+            Some(_) => before.keys().chain(self.values.keys()).collect::<BTreeSet<_>>().into_iter().collect(),
+            None => self.operator().parameters.iter().map(|parameter| &parameter.name).collect(),
+        };
+        names.into_iter().filter(|name| before.get(*name) != self.values.get(*name)).cloned().collect()
+    }
+
+    /// Each value that somebody changed since `before`, with the plan that it names for that, if any.
+    pub fn triggers_since<'a>(&'a self, before: &'a Settings) -> Vec<(String, Option<&'a str>)> {
+        match self.operator().chart {
+            Some(_) => self.edited_since(&before.set).into_iter().map(|name| (name, None)).collect(),
+            None => self.changed_since(before).map(|it| (it.name.clone(), it.trigger.as_deref())).collect(),
+        }
     }
 
     /// The value of a parameter that switches a task on or off.

@@ -8,6 +8,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use crate::chart::Release;
+use crate::chart_wants::ChartInputs;
 use crate::names::{InstanceId, ObjectKey, ObjectRef};
 use crate::operator::{Child, Pipe, Repeat, Resources, Task, TaskSpec};
 use crate::package::OPERATOR_FILE;
@@ -36,6 +38,8 @@ pub struct Inputs<'a> {
     /// When the run started, which is what `now` gives.
     pub now: Time,
     pub variables: &'a Variables,
+    /// For a chart: what the run has read from the cluster. Without it, a chart renders nothing.
+    pub release: Option<&'a Release>,
 }
 
 pub enum Wants {
@@ -71,7 +75,13 @@ pub struct ChildCall {
 impl<'a> Inputs<'a> {
     /// The inputs of a run that has no values of its own.
     pub fn new(id: &'a InstanceId, spec: &'a Spec, now: Time) -> Self {
-        Self { id, spec, overrides: &NO_OVERRIDES, now, variables: &NO_VARIABLES }
+        Self { id, spec, overrides: &NO_OVERRIDES, now, variables: &NO_VARIABLES, release: None }
+    }
+
+    /// It is `None` if the package is no chart.
+    pub fn for_a_chart(&self) -> Option<ChartInputs<'a>> {
+        let Self { id, spec, release, .. } = *self;
+        Some(ChartInputs { chart: spec.operator().chart.as_ref()?, id, spec, release })
     }
 
     /// Renders with these inputs.
@@ -144,6 +154,12 @@ pub fn wants(inputs: &Inputs, place: Place, task: &Task) -> Result<Wants, Vec<Pr
             operation.check(&rendered).map_err(|why| vec![renderer().blame(task, &why)])?;
             Ok(Wants::Operation(rendered))
         }
+        TaskSpec::Chart(task) => match inputs.for_a_chart() {
+            Some(chart) => {
+                chart.manifests(*task, inputs.variables.item.as_ref().map(|it| it.index)).map(Wants::Applied)
+            }
+            None => Ok(Wants::Nothing),
+        },
         TaskSpec::Dummy(_)
         | TaskSpec::ListItems(_)
         | TaskSpec::Remedy
@@ -224,9 +240,9 @@ fn child_call<'a>(
         overrides: Values::new(),
     };
     if manager.is_none() {
-        let values = stored.values(child.parameter_file)?;
+        let values = stored.values(child.parameter_file, &tree.operator)?;
         if !inputs.overrides.is_empty() {
-            call.overrides = with_overrides().values(child.parameter_file)?;
+            call.overrides = with_overrides().values(child.parameter_file, &tree.operator)?;
             call.overrides.retain(|name, value| values.get(name) != Some(value));
         }
         call.spec = Some((tree.clone(), values));

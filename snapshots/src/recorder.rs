@@ -65,6 +65,14 @@ impl Cluster for Recorder {
         self.cluster.list_all(scope).await
     }
 
+    async fn list_in_full(&self, scope: &Scope) -> Result<Vec<Value>, ClusterError> {
+        self.cluster.list_in_full(scope).await
+    }
+
+    async fn served_kinds(&self) -> Result<Vec<(String, Served)>, ClusterError> {
+        self.cluster.served_kinds().await
+    }
+
     async fn namespaced_kinds(&self) -> Result<Vec<(String, String)>, ClusterError> {
         self.cluster.namespaced_kinds().await
     }

@@ -115,8 +115,8 @@ fn text(path: &str) -> String {
     std::fs::read_to_string(project(path)).unwrap()
 }
 
-fn ledger() -> (Vec<String>, Vec<String>) {
-    let package = Location::open(&project("examples/ledger")).unwrap().load().unwrap();
+fn example(name: &str) -> (Vec<String>, Vec<String>) {
+    let package = Location::open(&project("examples").join(name)).unwrap().load().unwrap();
     package.files().map(|(path, text)| (path.to_owned(), text.to_owned())).unzip()
 }
 
@@ -141,7 +141,16 @@ fn with_engine(work: impl AsyncFnOnce(Engine) -> Result<(), phaseline::Error>) -
 
 #[test]
 fn packages() {
-    let (paths, texts) = ledger();
+    install_mutations_of("ledger");
+}
+
+#[test]
+fn charts() {
+    install_mutations_of("noticeboard");
+}
+
+fn install_mutations_of(name: &str) {
+    let (paths, texts) = example(name);
     fuzz(&texts, |sample, input| {
         let mut files = BTreeMap::from_iter(paths.iter().zip(texts.iter().map(String::as_str)));
         files.insert(&paths[sample], input);
@@ -211,7 +220,7 @@ fn values_faults_and_scenarios() {
 
 #[test]
 fn indexes() {
-    let (site, (paths, texts)) = (tempfile::tempdir().unwrap(), ledger());
+    let (site, (paths, texts)) = (tempfile::tempdir().unwrap(), example("ledger"));
     let tarball =
         archive::tarball(&paths.into_iter().zip(texts.into_iter().map(String::into_bytes)).collect())
             .unwrap();

@@ -240,7 +240,7 @@ impl Holder {
         let (from, mut to) = stream.into_split();
         let mut from = BufReader::new(from).lines();
         let (frames, mut outbox) = mpsc::unbounded_channel();
-        let call = wire::receive(&mut from).await?.map(|Versioned::V3(call)| call);
+        let call = wire::receive(&mut from).await?.map(|Versioned::V4(call)| call);
         let execute = async move {
             let needs_engine = call.as_ref().is_ok_and(|call| call.command.acts() || call.command.writes());
             let answer = async { self.execute(call?, self.role, frames.clone()).await }.await;

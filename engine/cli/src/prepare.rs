@@ -5,7 +5,10 @@ use std::io::Read;
 use std::path::Path;
 
 use phaseline::Problem;
-use phaseline_plans::package::{OPERATOR_FILE, is_url, text_of};
+use phaseline_plans::chart;
+use phaseline_plans::chart::assignments::{self, Reading};
+use phaseline_plans::chart::values::Table;
+use phaseline_plans::package::{CHART_FILE, OPERATOR_FILE, is_url, text_of};
 use phaseline_plans::params::read_values;
 
 use crate::args::{Change, Command, Plan, Policy, Values, Versions};
@@ -61,7 +64,37 @@ fn read_up_to(path: &Path, limit: u64) -> Result<String, Problem> {
     }
 }
 
+/// Helm's order holds, whichever the command line has.
+fn merge_chart_values(values: &mut Values) -> Result<(), Failure> {
+    let mut all = Table::new();
+    for file in values.value_files.drain(..) {
+        let file = if file == Path::new("-") { "/dev/stdin".into() } else { file };
+        let read = chart::values::read(&read_text(&file)?)
+            .map_err(|error| error.in_file(file.display().to_string()))?;
+        chart::values::overlay(&mut all, read);
+    }
+    let read_file = |path: &str| read_text(Path::new(path)).map_err(|problem| problem.to_string());
+    let flags = [
+        ("--set-json", &mut values.set_json, Reading::Json),
+        ("--set", &mut values.set, Reading::Typed),
+        ("--set-string", &mut values.set_string, Reading::Text),
+        ("--set-file", &mut values.set_file, Reading::File(&read_file)),
+        ("--set-literal", &mut values.set_literal, Reading::Literal),
+    ];
+    for (flag, texts, reading) in flags {
+        for (text, place) in texts.drain(..).zip(1..) {
+            assignments::apply(&mut all, &text, &reading)
+                .map_err(|why| Failure::refused(format!("the {flag} in place {place}: {why}")))?;
+        }
+    }
+    if !all.is_empty() {
+        values.merged.extend(chart::settings::as_request(all));
+    }
+    Ok(())
+}
+
 pub fn merge(values: &mut Values) -> Result<(), Failure> {
+    merge_chart_values(values)?;
     for file in values.files.drain(..) {
         values.merged.extend(
             read_values(&read_text(&file)?).map_err(|error| error.in_file(file.display().to_string()))?,
@@ -85,6 +118,7 @@ pub fn is_path(text: &str) -> bool {
         || text.starts_with('.')
         || Path::new(text).is_file()
         || Path::new(text).join(OPERATOR_FILE).exists()
+        || Path::new(text).join(CHART_FILE).exists()
 }
 
 /// Afterwards a package is a path exactly if it is an absolute one.

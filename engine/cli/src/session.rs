@@ -279,7 +279,7 @@ impl Session {
     /// `None` if the holder goes before it has answered.
     async fn visit(&mut self, stream: UnixStream, printer: &mut Printer) -> Option<Result<Answer, Failure>> {
         let (from, mut to) = stream.into_split();
-        wire::send(&mut to, &Versioned::V3(self.call.clone())).await.ok()?;
+        wire::send(&mut to, &Versioned::V4(self.call.clone())).await.ok()?;
         let mut from = BufReader::new(from).lines();
         loop {
             match wire::receive(&mut from).await? {

@@ -19,7 +19,7 @@ use crate::target::Identity;
 /// know: without `--keep-objects`, an uninstall deletes. Rename the variant when an option is added.
 #[derive(Serialize, Deserialize)]
 pub enum Versioned {
-    V3(Call),
+    V4(Call),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -81,6 +81,7 @@ pub enum Answer {
     History(Vec<RunSummary>),
     Revisions(Vec<Revision>),
     Params(BTreeMap<String, String>),
+    Values(serde_json::Value),
     Outputs(BTreeMap<String, serde_json::Value>),
     Objects(Vec<ObjectRef>),
     Health {
@@ -89,7 +90,7 @@ pub enum Answer {
         is_installed: bool,
     },
     Collected(Vec<String>),
-    Request(Report),
+    Request(Box<Report>),
     Resumed(Vec<Report>),
     Policy(InstanceStatus, Vec<Proposal>),
     Checked(Vec<Report>, Vec<Proposal>),
@@ -130,6 +131,8 @@ pub struct Report {
     pub kept: Vec<ObjectRef>,
     /// The engine chose the version, so the user wants to hear it.
     pub upgraded: bool,
+    /// What a chart has to say after its plan. It may hold a password, so it is for the terminal alone.
+    pub notes: String,
 }
 
 #[derive(Serialize, Deserialize)]

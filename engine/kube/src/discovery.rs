@@ -71,6 +71,16 @@ fn api_versions(versions: &[Value]) -> Vec<String> {
     versions.iter().filter_map(|version| version["groupVersion"].as_str().map(str::to_owned)).collect()
 }
 
+async fn all_versions(client: &kube::Client) -> Result<Vec<String>, Fault> {
+    let groups = transport::send(client, Method::GET, "/apis", None).await?;
+    let groups = groups["groups"].as_array().ok_or_else(|| Fault::transport("the answer lists no groups"))?;
+    let mut all_versions = vec!["v1".to_owned()];
+    for group in groups {
+        all_versions.extend(api_versions(group["versions"].as_array().map_or(&[], Vec::as_slice)));
+    }
+    Ok(all_versions)
+}
+
 impl Discovery {
     /// Asked for once a minute at most. While the server is silent, the last answer stands.
     pub async fn version(&self, client: &kube::Client) -> Result<String, Fault> {
@@ -127,13 +137,7 @@ impl Discovery {
     /// version that has it. It asks afresh, and fails if any group does not answer, because callers take
     /// a kind that is missing here to have no objects.
     pub async fn namespaced_kinds(&self, client: &kube::Client) -> Result<Vec<(String, String)>, Fault> {
-        let groups = transport::send(client, Method::GET, "/apis", None).await?;
-        let groups =
-            groups["groups"].as_array().ok_or_else(|| Fault::transport("the answer lists no groups"))?;
-        let mut all_versions = vec!["v1".to_owned()];
-        for group in groups {
-            all_versions.extend(api_versions(group["versions"].as_array().map_or(&[], Vec::as_slice)));
-        }
+        let all_versions = all_versions(client).await?;
         let answers =
             try_join_all(all_versions.iter().map(|api_version| resources(client, api_version))).await?;
 
@@ -152,6 +156,23 @@ impl Discovery {
             }
         }
         Ok(found.into_iter().map(|((_, kind), api_version)| (api_version, kind)).collect())
+    }
+
+    /// Every kind in every version, asked for afresh. An extension server that is down has no kinds, as for
+    /// Helm. Otherwise a chart could not be upgraded in order to mend that very server.
+    pub async fn served_kinds(&self, client: &kube::Client) -> Result<Vec<(String, Served)>, Fault> {
+        let all_versions = all_versions(client).await?;
+        let ask = async |api_version: &String| match resources(client, api_version).await {
+            Err(Fault::Answer { code: 503, .. }) => Ok(BTreeMap::new()),
+            answer => answer,
+        };
+        let answers = try_join_all(all_versions.iter().map(ask)).await?;
+        let kinds = all_versions.iter().zip(answers).flat_map(|(api_version, kinds)| {
+            kinds
+                .into_iter()
+                .map(move |(kind, resource)| (kind, Served::new(api_version, resource.namespaced)))
+        });
+        Ok(kinds.collect())
     }
 
     pub async fn forget(&self, api_version: &str) {

@@ -1,6 +1,7 @@
 //! Takes a request from the caller to the disk: choose its version, resolve its packages, rehearse
 //! it on a copy of the whole tree, store the packages, and hand it to the instance.
 
+mod charts;
 mod choose;
 mod ensure;
 mod key;
@@ -23,6 +24,7 @@ use phaseline_plans::version::PolicyEdit;
 use self::choose::{Choice, Given};
 pub(crate) use self::record::{Move, NotRecorded, cluster_version, record, rehearse};
 pub(crate) use self::resolve::{Brief, Resolver};
+use crate::base::catalog::as_name_in_catalog;
 use crate::base::error::{Error, Refusal, RefusalKind, refused};
 use crate::base::request::{Request, RequestOptions, Source, Verb};
 use crate::base::sync::heavy;
@@ -55,6 +57,7 @@ pub(crate) async fn submit(
         return Ok(receipt);
     }
     admission.read_package(resolver)?;
+    admission.start_at_helms_version().await?;
     admission.decide_and_record(resolver).await
 }
 
@@ -79,7 +82,15 @@ impl<'a> Admission<'a> {
         resolver: &mut Resolver,
         request: Request,
     ) -> Result<Self, Refusal> {
-        let Request { id, verb, options } = request;
+        let Request { id, mut verb, mut options } = request;
+        // An address without a tag leaves the version to be chosen, now and later, as a name in a catalog does.
+        if let Verb::Install(source) | Verb::Ensure(source) | Verb::Upgrade(Some(source)) = &mut verb
+            && let Source::Url(url) = &source
+            && let Some((catalog, name)) = as_name_in_catalog(url)
+        {
+            options.catalogs.insert(0, catalog.to_owned());
+            *source = Source::Name(name.to_owned());
+        }
         if options.values.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>()
             > MAX_VALUE_BYTES
         {
@@ -105,6 +116,17 @@ impl<'a> Admission<'a> {
             self.id.name = format!("{}-instance", given.name);
         }
         self.given = Some(given);
+        Ok(())
+    }
+
+    /// A chart that is named without a version is adopted at the version that its Helm release has.
+    async fn start_at_helms_version(&mut self) -> Result<(), Error> {
+        let is_open = self.options.permissions.adopt && self.options.starting_version.is_none();
+        if let (Some(Given { name, offer: None, .. }), Some(cluster), true) =
+            (&self.given, &self.scheduler.settings.cluster, is_open)
+        {
+            self.options.starting_version = charts::version_in_helm(&**cluster, &self.id, name).await?;
+        }
         Ok(())
     }
 

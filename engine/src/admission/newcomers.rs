@@ -36,7 +36,7 @@ pub(super) async fn check(
         if let Some(refusal) = objection(&newcomer, &found, request) {
             return Err(refusal.into());
         }
-        if newcomer.id == *id {
+        if newcomer.id == *id && request.inherited.is_none() {
             request.inherited = found.generated;
         }
     }

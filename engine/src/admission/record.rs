@@ -9,7 +9,7 @@ use phaseline_plans::version::Version;
 use phaseline_store::Table;
 
 use super::rehearse::Rehearsal;
-use super::{Resolver, newcomers, relations, volumes};
+use super::{Resolver, charts, newcomers, relations, volumes};
 use crate::base::cluster::Cluster;
 use crate::base::error::{Error, Refusal, RefusalKind, refused};
 use crate::objects::{predecessor, twins};
@@ -180,6 +180,13 @@ pub(crate) async fn record(
         if !each.expectation().holds_for(scheduler.snapshot(&each.id).await?.as_ref()) {
             return Err(NotRecorded::Overtaken);
         }
+    }
+    match (&mut moves[..], &scheduler.settings.cluster) {
+        ([Move { id, before: None, request }], Some(cluster)) => {
+            Box::pin(charts::meet_helm(scheduler, &**cluster, id, request)).await?;
+        }
+        ([Move { before: Some(instance), request, .. }], _) => charts::repeat_takeover(instance, request),
+        _ => {}
     }
     let Rehearsal { newcomers, volumes, .. } =
         check(scheduler, resolver, &moves, kubernetes.as_ref(), None).await?;

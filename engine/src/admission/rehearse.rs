@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use phaseline_plans::chart::Release;
 use phaseline_plans::child::ManagedChild;
 use phaseline_plans::collisions;
 use phaseline_plans::foresight::{Foresight, Prospect, foresee};
@@ -13,12 +14,13 @@ use phaseline_plans::instance::{
     check_direction,
 };
 use phaseline_plans::names::{InstanceId, ObjectKey, ObjectRef};
-use phaseline_plans::operator::TaskSpec;
+use phaseline_plans::operator::{ChartTask, TaskSpec};
 use phaseline_plans::plan::Place;
 use phaseline_plans::problem::Problem;
 use phaseline_plans::spec::Tree;
 use phaseline_plans::wants::{ChildCall, Inputs, Wants, wants};
 
+use super::charts;
 use super::newcomers::Newcomer;
 use super::resolve::Resolver;
 use super::volumes::Volumes;
@@ -114,7 +116,15 @@ impl<'a> Rehearsal<'a> {
             if let Work::Plan(plan) = &obligation.work {
                 self.plans.push((head.id.clone(), plan.clone()));
             }
-            heavy(|| self.render(instance, obligation, &mut rendered));
+            match charts::rehearse(self.scheduler, instance, obligation).await? {
+                Ok(release) => heavy(|| self.render(instance, obligation, release.as_ref(), &mut rendered)),
+                Err(problems) => {
+                    let spec = instance.revision_for(obligation).spec;
+                    let path = vec![obligation.work.to_string(), "prepare".into(), "render".into()];
+                    let named = |problem| (path.clone(), self.resolver.name_file(spec.operator(), problem));
+                    rendered.problems.extend(problems.into_iter().map(named));
+                }
+            }
         }
         let Rendered { problems, calls, witnesses, with_claims, mut unrehearsed, .. } = rendered;
         self.volumes
@@ -163,7 +173,13 @@ impl<'a> Rehearsal<'a> {
         Ok(())
     }
 
-    fn render(&self, instance: &Instance, obligation: &Obligation, rendered: &mut Rendered) {
+    fn render(
+        &self,
+        instance: &Instance,
+        obligation: &Obligation,
+        release: Option<&Release>,
+        rendered: &mut Rendered,
+    ) {
         let head = &instance.head;
         let spec = instance.revision_for(obligation).spec;
         let operator = spec.operator();
@@ -172,6 +188,7 @@ impl<'a> Rehearsal<'a> {
         let inputs = Inputs {
             overrides: &obligation.overrides,
             variables: &variables,
+            release,
             ..Inputs::new(&head.id, &spec, self.scheduler.now())
         };
         let only_moves = obligation.work == Work::MoveChildren;
@@ -200,7 +217,8 @@ impl<'a> Rehearsal<'a> {
                 let child = spec.tree.child(&head.id, task, child).filter(|_| !rollback.force);
                 rendered.unrehearsed.extend(child.map(|(name, _)| (head.id.sibling(&name), rollback.to)));
             }
-            if !is_certain {
+            // A chart's CRDs can be large. They are its first step, so a fault in them stops it before any change.
+            if !is_certain || matches!(task.spec, TaskSpec::Chart(ChartTask::Definitions)) {
                 continue;
             }
             let inputs = Inputs { variables: &variables, ..inputs };

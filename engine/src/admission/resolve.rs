@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use phaseline_plans::compile::CustomKinds;
 use phaseline_plans::operator::{Child, Operator, Task, TaskSpec};
-use phaseline_plans::package::{Location, OPERATOR_FILE};
+use phaseline_plans::package::Location;
 use phaseline_plans::problem::Problem;
 use phaseline_plans::spec::{MAX_DEPTH, MAX_PACKAGES, Tree};
 use phaseline_plans::version::StepSize;
@@ -272,7 +272,7 @@ impl<'a> Resolver<'a> {
         if !operator.listing.is(&offer.listing) || operator.listing.declares != offer.listing.declares {
             let message = format!(
                 "{} is not the {} that its catalog lists; the index may be out of date",
-                location.file(OPERATOR_FILE),
+                location.file(location.manifest_file()),
                 offer.listing
             );
             return Err(Refusal::new(RefusalKind::Unavailable, message));
@@ -281,7 +281,7 @@ impl<'a> Resolver<'a> {
     }
 
     fn operator(&mut self, location: &Location) -> Result<Arc<Operator>, Refusal> {
-        let package = location.load().map_err(Refusal::unreadable)?;
+        let package = self.catalogs.package(location)?;
         if let Some((operator, _)) = self.read.get(package.digest()) {
             return Ok(operator.clone());
         }

@@ -1,6 +1,7 @@
 //! The top layer: [`Engine`], its [`Builder`], and the queries.
 
 mod builder;
+mod charts;
 mod describe;
 mod engine;
 mod features;

@@ -59,6 +59,16 @@ pub trait Cluster: Send + Sync + 'static {
         Err(ClusterError::new(ClusterErrorKind::Fatal, "this cluster cannot list all objects"))
     }
 
+    /// As [`list_all`](Self::list_all), but each object is whole. A chart's `lookup` needs it.
+    async fn list_in_full(&self, _scope: &Scope) -> Result<Vec<Value>, ClusterError> {
+        Err(ClusterError::new(ClusterErrorKind::Fatal, "this cluster cannot list whole objects"))
+    }
+
+    /// The name of every kind, once for each version in which it is served. No chart runs without it.
+    async fn served_kinds(&self) -> Result<Vec<(String, Served)>, ClusterError> {
+        Err(ClusterError::new(ClusterErrorKind::Fatal, "this cluster cannot list its kinds"))
+    }
+
     /// The API version and the name of each kind that lives in namespaces and can be listed. It must
     /// fail rather than leave one out.
     async fn namespaced_kinds(&self) -> Result<Vec<(String, String)>, ClusterError> {

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use phaseline_plans::chart;
 use phaseline_plans::instance::{Addressee, Permissions, Signal};
 use phaseline_plans::names::{InstanceId, ObjectRef};
 use phaseline_plans::package::Package;
+use phaseline_plans::params::DOCUMENT;
 use phaseline_plans::version::{OnFailure, PartEdit, StepSize};
 
 /// Where a package comes from.
@@ -14,7 +16,7 @@ use phaseline_plans::version::{OnFailure, PartEdit, StepSize};
 pub enum Source {
     /// A folder or a gzipped tarball.
     Path(PathBuf),
-    /// A gzipped tarball on a server. It needs the `http` feature.
+    /// A gzipped tarball on a server, or `oci://HOST/PATH/NAME` with or without a tag or a digest. It needs the `http` feature.
     Url(String),
     /// An operator's name, to be looked up in the catalogs.
     Name(String),
@@ -206,6 +208,18 @@ impl Request {
     /// Sets a parameter. A list or a map is given as YAML.
     pub fn set(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.options.values.insert(name.into(), value.into());
+        self
+    }
+
+    /// Gives a chart values, as a file of them would. Maps merge with what was given before.
+    ///
+    /// A chart takes [`set`](Self::set) and [`unset`](Self::unset) too. The name then is a path such as
+    /// `image.tag`, and the value is read as by Helm's `--set`. Those win over these values.
+    pub fn values(mut self, values: serde_json::Map<String, serde_json::Value>) -> Self {
+        let earlier = self.options.values.get(DOCUMENT).and_then(|text| serde_json::from_str(text).ok());
+        let mut all = earlier.unwrap_or_default();
+        chart::values::overlay(&mut all, values);
+        self.options.values.extend(chart::settings::as_request(all));
         self
     }
 

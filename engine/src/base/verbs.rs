@@ -34,6 +34,7 @@ macro_rules! verb {
 /// Passes on one of `Request`'s options. Those that are not listed take a flag.
 macro_rules! option {
     (set) => { option!(set(name: impl Into<String>, value: impl Into<String>)); };
+    (values) => { option!(values(values: serde_json::Map<String, Value>)); };
     (unset) => { option!(unset(name: impl Into<String>)); };
     (catalog) => { option!(catalog(catalog: impl Into<String>)); };
     (offer) => { option!(offer(package: Package)); };
@@ -56,25 +57,25 @@ macro_rules! option {
 
 verb! {
     /// Installs a package, as [`Request::install`] does.
-    Install: set, catalog, offer, version, app_version, channel, starting_version, auto_upgrade, on_failure,
+    Install: set, values, catalog, offer, version, app_version, channel, starting_version, auto_upgrade, on_failure,
         take_ownership, adopt, redeploy, regenerate, create_namespace
 }
 
 verb! {
     /// Makes an instance have a package and exactly some values, as [`Request::ensure`] does.
-    Ensure: set, catalog, offer, version, app_version, channel, starting_version, auto_upgrade, on_failure,
+    Ensure: set, values, catalog, offer, version, app_version, channel, starting_version, auto_upgrade, on_failure,
         ignore_edges, allow_downgrade, force, prune, purge, skip_cleanup, take_ownership, adopt, redeploy,
         create_namespace
 }
 
 verb! {
     /// Changes values, as [`Request::update`] does.
-    Update: set, unset, on_failure, force, prune, purge, skip_cleanup, take_ownership, regenerate
+    Update: set, values, unset, on_failure, force, prune, purge, skip_cleanup, take_ownership, regenerate
 }
 
 verb! {
     /// Moves to another version, as [`Request::upgrade`] does.
-    Upgrade: set, unset, catalog, offer, version, app_version, channel, auto_upgrade, on_failure, ignore_edges,
+    Upgrade: set, values, unset, catalog, offer, version, app_version, channel, auto_upgrade, on_failure, ignore_edges,
         allow_downgrade, force, prune, purge, skip_cleanup, take_ownership, regenerate
 }
 

@@ -23,6 +23,9 @@ impl TaskKind for AdoptKind {
     type Spec = ();
 
     async fn run(&self, (): &(), context: &TaskContext) -> Result<(), TaskError> {
+        if context.assignment.spec().operator().chart.is_some() {
+            return Box::pin(super::chart::adopt(context)).await;
+        }
         let found_any = context.toolbox.cluster.is_some() && adopt_objects(context).await?;
         let mut obligations = context.assignment.instance.head.obligations.iter();
         if obligations.any(|it| it.role == Role::Install && matches!(it.work, Work::Plan(_))) {

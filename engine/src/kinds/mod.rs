@@ -5,6 +5,7 @@
 
 mod adopt;
 mod assignment;
+mod chart;
 mod child;
 mod context;
 mod dummy;
@@ -170,6 +171,7 @@ pub(crate) fn dispatch(context: &TaskContext, method: Method) -> Working<'_> {
         TaskSpec::Dummy(spec) => call(&dummy::DummyKind, spec, context, method),
         TaskSpec::Pipe(spec) => call(&pipe::PipeKind, spec, context, method),
         TaskSpec::Child(spec) => call(&child::ChildKind, spec, context, method),
+        TaskSpec::Chart(spec) => call(&chart::ChartKind, spec, context, method),
         TaskSpec::Remove(spec) => call(&removal::RemovalKind, spec, context, method),
         TaskSpec::Follow => call(&follow::FollowKind, &(), context, method),
         TaskSpec::Adopt => call(&adopt::AdoptKind, &(), context, method),

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use phaseline_plans::instance::{Action, Note, Permissions, Refusal, Request, Work};
+use phaseline_plans::instance::{Action, Cause, Note, Permissions, Refusal, Request, Work};
 use phaseline_plans::names::ObjectRef;
 use phaseline_plans::operator::Removal;
 
@@ -15,7 +15,7 @@ use super::parent::{ask, outcome, refused_by, withdraw_from_all};
 use super::{TaskContext, TaskError, TaskKind, finalizers, forecast, replacements};
 use crate::base::sync::heavy;
 use crate::objects::kinds::Wave;
-use crate::objects::{Manner, generated, kinds};
+use crate::objects::{Manner, generated, helm, kinds};
 
 pub(super) struct RemovalKind;
 
@@ -49,6 +49,8 @@ impl TaskKind for RemovalKind {
                         Fate::AsTheRest => manner(context),
                     };
                     remove(context, objects, manner).await?;
+                    remove(context, hooks_that_stay(context), Manner::Bequeath).await?;
+                    settle_helms_records(context).await?;
                 }
                 let mut containers = unwanted(context);
                 containers.retain(|object| kinds::is_container(&object.key()));
@@ -70,7 +72,9 @@ impl TaskKind for RemovalKind {
 }
 
 fn uninstalls(context: &TaskContext) -> bool {
-    context.assignment.record.work == Work::Uninstall
+    // A chart's `cleanup` removes the objects itself, between its hooks.
+    let record = &context.assignment.record;
+    record.work == Work::Uninstall || (record.cause == Cause::Uninstall && record.work != Work::Prune)
 }
 
 fn warn_of_unfinished_adoption(context: &TaskContext) {
@@ -100,7 +104,34 @@ fn unwanted(context: &TaskContext) -> Vec<ObjectRef> {
         let leftovers = heavy(|| instance.leftovers(context.assignment.spec()));
         objects.retain(|object| leftovers.contains(&object.key()));
     }
+    let staying = hooks_that_stay(context);
+    objects.retain(|object| !staying.contains(object));
     objects
+}
+
+/// As with Helm, a chart's hooks outlast it unless their own policies have deleted them.
+fn hooks_that_stay(context: &TaskContext) -> Vec<ObjectRef> {
+    let assignment = &context.assignment;
+    let operator = assignment.spec().operator();
+    if operator.chart.is_none() || manner(context) != (Manner::Uninstall { purge: false }) {
+        return Vec::new();
+    }
+    let hooks = assignment.instance.inventory.entries().filter(|entry| operator.is_hook(&entry.task));
+    hooks.map(|entry| entry.object.clone()).collect()
+}
+
+/// If the instance began as a Helm release, Helm gets its records back with the objects, or they go with them.
+async fn settle_helms_records(context: &TaskContext) -> Result<(), TaskError> {
+    let head = &context.assignment.instance.head;
+    if head.spec().seed.inherited.helm_revision.is_none() {
+        return Ok(());
+    }
+    let cluster = &**context.cluster()?;
+    if manner(context) == Manner::Unmark {
+        Ok(helm::return_records(cluster, &head.id, head.revision.number > 1).await?)
+    } else {
+        Ok(helm::delete_records(cluster, &head.id).await?)
+    }
 }
 
 /// Those that need not wait for the last step.

@@ -96,5 +96,8 @@ fn objection(assignment: &Assignment, owner: &Owner, live: &Value) -> Option<Str
 
 /// The seed that the live Secret holds, unless it is the run's own.
 fn other_seed(assignment: &Assignment, live: &Value) -> Option<Seed> {
-    generated::read(live).map(|theirs| theirs.seed).filter(|seed| *seed != assignment.spec().seed)
+    // Taking over a Helm release again may add to what the same seed has inherited.
+    let own = &assignment.spec().seed;
+    let theirs = generated::read(live)?.seed;
+    (Seed { inherited: own.inherited.clone(), ..theirs.clone() } != *own).then_some(theirs)
 }

@@ -4,31 +4,59 @@ use phaseline_plans::instance::Note;
 use phaseline_plans::names::ObjectRef;
 use serde_json::Value;
 
-use super::{Hold, Objects, despite_conflicts, edits, kinds, locate, marks, references, restart, ttl};
+use super::{
+    Hold, Objects, despite_conflicts, edits, helm, kinds, labels, locate, marks, references, restart, ttl,
+};
 use crate::base::cluster::ClusterError;
 use crate::base::json::{annotate, annotation, is_terminating};
+
+/// What shows that an object without our marks was deployed under the instance's name.
+#[derive(Clone, Copy)]
+pub enum Evidence {
+    /// It has the instance's label, as KUDO's objects and ours do.
+    Label,
+    /// Helm has marked it for the release of that name.
+    HelmsMarks,
+    /// Helm has written it. That is all there is to a hook or a CRD, which it does not mark.
+    WrittenByHelm,
+}
 
 impl Objects<'_> {
     /// Tells whether the object of this manifest is there, and is now ours. One that is to `outlive`
     /// the instance loses its owner reference.
     pub async fn adopt(&self, manifest: &Value, outlive: bool) -> Result<bool, ClusterError> {
+        self.adopt_on(Evidence::Label, manifest, outlive).await
+    }
+
+    pub async fn adopt_on(
+        &self,
+        evidence: Evidence,
+        manifest: &Value,
+        outlive: bool,
+    ) -> Result<bool, ClusterError> {
         let object =
             locate::reference(self.cluster, &self.owner.id.namespace, &ObjectRef::of(manifest)).await?;
         let Some(object) = object else { return Ok(false) };
-        let adopted = despite_conflicts(|| self.adopt_once(&object, manifest.clone(), outlive)).await;
+        let adopted =
+            despite_conflicts(|| self.adopt_once(evidence, &object, manifest.clone(), outlive)).await;
         adopted.map_err(|error| error.about(&object))
     }
 
     async fn adopt_once(
         &self,
+        evidence: Evidence,
         object: &ObjectRef,
         manifest: Value,
         outlive: bool,
     ) -> Result<bool, ClusterError> {
         let Some(live) = self.cluster.get(object).await? else { return Ok(false) };
         let hold = self.owner.hold(&live);
-        let is_namesake = self.owner.is_in_the_label_of(&live)
-            && (object.namespace.is_none() || self.owner.others(&live).is_empty());
+        let is_evident = match evidence {
+            Evidence::Label => self.owner.is_in_the_label_of(&live),
+            Evidence::HelmsMarks => helm::is_of_release(&live, &self.owner.id),
+            Evidence::WrittenByHelm => helm::has_written_unmarked(&live),
+        };
+        let is_namesake = is_evident && (object.namespace.is_none() || self.owner.others(&live).is_empty());
         let is_going = is_terminating(&live) && !ttl::is_held(&live);
         if is_going || (hold == Hold::Unmarked && !is_namesake) {
             return Ok(false);
@@ -55,9 +83,13 @@ impl Objects<'_> {
         }
         if hold == Hold::Unmarked
             && kinds::rolls(&object.key())
+            && !self.owner.is_a_chart()
             && annotation(&live, restart::ADOPTED).is_none()
         {
             annotate(&mut patch, restart::ADOPTED, self.hash_equivalence(&live).await?);
+        }
+        if self.owner.is_a_chart() {
+            labels::add_missing(&mut patch, &prepared.manifest, &live);
         }
         if patch != marks::empty_patch(&live) {
             self.cluster.patch(object, &patch).await?;

@@ -21,6 +21,8 @@ pub struct ApplyOptions {
     pub repetition: Repetition,
     /// The objects may have to outlast the instance, so they get no owner reference.
     pub outlive: bool,
+    /// An object that is somebody else's is left as it is, with a warning.
+    pub gives_way: bool,
 }
 
 /// Which objects that are not the owner's may be overwritten.
@@ -49,7 +51,8 @@ impl Prepared {
     ) -> Result<Self, ClusterError> {
         let mut manifest = locate::manifest(cluster, &owner.id.namespace, manifest, warn).await?;
         labels::tidy(&mut manifest);
-        labels::add(&mut manifest, &owner.operator, &owner.id.name);
+        let add_labels = if owner.is_a_chart() { labels::add_for_a_chart } else { labels::add };
+        add_labels(&mut manifest, &owner.operator, &owner.id.name);
         Ok(Self { hash: marks::hash(&manifest), manifest, comes_with_autoscaler: false, basis: None })
     }
 }
@@ -172,7 +175,9 @@ impl Objects<'_> {
     ) -> Recorded {
         let mut entry = Recorded::new(ObjectRef::of(manifest), self.author.name);
         let consumed = restart::consumed(manifest);
-        entry.consumes = (!consumed.is_empty()).then_some((self.author.run, consumed));
+        // As with Helm, a chart's pods restart only when their template changes.
+        entry.consumes =
+            (!consumed.is_empty() && !self.owner.is_a_chart()).then_some((self.author.run, consumed));
         entry.claims = claims::prefixes(manifest);
         entry.writer = Some(Writer {
             revision: self.author.revision,

@@ -89,7 +89,11 @@ impl Objects<'_> {
         let mut claims = Vec::new();
         for namespace in namespaces {
             let scope = Scope::new("v1", "PersistentVolumeClaim", namespace);
-            claims.extend(self.cluster.list(&scope, (INSTANCE, &self.owner.id.name)).await?);
+            // A chart's claims have no label of ours, so only their names tell.
+            claims.extend(match self.owner.is_a_chart() {
+                true => self.cluster.list_all(&scope).await?,
+                false => self.cluster.list(&scope, (INSTANCE, &self.owner.id.name)).await?,
+            });
         }
         let mut records = Vec::new();
         for claim in claims {

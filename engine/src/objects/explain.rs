@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::health::workloads::lacks_pods;
 use super::{kinds, labels};
 use crate::base::cluster::{Cluster, ClusterError, LogPart, Scope, without_variables};
-use crate::base::json::{label, name, number, uid, version};
+use crate::base::json::{name, number, uid, version};
 use crate::base::logs::ContainerLog;
 use crate::base::pods;
 
@@ -57,10 +57,9 @@ async fn in_time<T>(call: impl Future<Output = Result<T, ClusterError>>) -> Resu
 /// The pods of a workload, as the server has them now.
 pub async fn pods_of(cluster: &dyn Cluster, workload: &Value) -> Vec<Value> {
     let object = ObjectRef::of(workload);
-    let instance = label(workload, labels::INSTANCE).filter(|_| kinds::pod_template(&object.key()).is_some());
-    let Some(instance) = instance else { return Vec::new() };
+    let Some(label) = labels::of_pods(workload) else { return Vec::new() };
     let scope = Scope::new("v1", "Pod", object.namespace.as_deref());
-    let mut pods = in_time(cluster.list(&scope, (labels::INSTANCE, instance))).await.unwrap_or_default();
+    let mut pods = in_time(cluster.list(&scope, label)).await.unwrap_or_default();
     pods.retain(|pod| pods::belongs_to(pod, workload));
     pods
 }

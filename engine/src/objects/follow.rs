@@ -5,8 +5,8 @@ use phaseline_plans::names::ObjectRef;
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
-use super::Objects;
 use super::watches::{Feed, Topic};
+use super::{Objects, labels};
 use crate::base::cluster::{Cluster, ClusterError, ClusterErrorKind, Scope};
 use crate::base::json::{uid, version};
 
@@ -31,7 +31,11 @@ pub enum Seen {
 impl<'a> Follower<'a> {
     pub fn new(objects: &Objects<'a>, live: Value) -> Self {
         let object = ObjectRef::of(&live);
-        let feed = objects.watches.follow(Scope::of(&object), Topic::Name(object.name.clone()));
+        let feed = if objects.owner.is_a_chart() && !labels::is_watched(&live) {
+            objects.watches.follow_unlabelled(&object)
+        } else {
+            objects.watches.follow(Scope::of(&object), Topic::Name(object.name.clone()))
+        };
         let read_at = Instant::now() + Backoff::default().first;
         Self { cluster: objects.cluster, object, live, feed, reads: 0, read_at }
     }

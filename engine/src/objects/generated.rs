@@ -2,12 +2,13 @@
 //! as long as the data does, even when the store is lost.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use phaseline_plans::names::{InstanceId, ObjectRef, text};
 use phaseline_plans::spec::Generated;
-use phaseline_plans::template::Seed;
+use phaseline_plans::template::{Inherited, Seed};
 use phaseline_plans::time::Time;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -20,6 +21,8 @@ struct Content {
     created_at: u64,
     generation: u32,
     pipes: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    inherited: Option<Arc<Inherited>>,
 }
 
 /// No instance's name has a dot, so no two instances share this one.
@@ -28,8 +31,14 @@ pub fn reference(id: &InstanceId) -> ObjectRef {
 }
 
 pub fn manifest(id: &InstanceId, Generated { seed, pipes }: Generated) -> Value {
-    let content =
-        json!(Content { seed: seed.secret, created_at: seed.born.0, generation: seed.generation, pipes });
+    let inherited = Some(seed.inherited).filter(|inherited| **inherited != Inherited::default());
+    let content = json!(Content {
+        seed: seed.secret,
+        created_at: seed.born.0,
+        generation: seed.generation,
+        pipes,
+        inherited
+    });
     json!({
         "apiVersion": "v1",
         "kind": "Secret",
@@ -41,8 +50,10 @@ pub fn manifest(id: &InstanceId, Generated { seed, pipes }: Generated) -> Value 
 /// `None` if the Secret does not hold what it should.
 pub fn read(secret: &Value) -> Option<Generated> {
     let bytes = BASE64_STANDARD.decode(text(secret, "/data/generated")).ok()?;
-    let Content { seed, created_at, generation, pipes } = serde_json::from_slice(&bytes).ok()?;
-    Some(Generated { seed: Seed { secret: seed, born: Time(created_at), generation }, pipes })
+    let Content { seed, created_at, generation, pipes, inherited } = serde_json::from_slice(&bytes).ok()?;
+    let seed =
+        Seed { secret: seed, born: Time(created_at), generation, inherited: inherited.unwrap_or_default() };
+    Some(Generated { seed, pipes })
 }
 
 /// The manifest that a Pipe would have applied to give a live output the data that it has.

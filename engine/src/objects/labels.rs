@@ -2,7 +2,7 @@
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
-use phaseline_plans::names::{ObjectKey, items};
+use phaseline_plans::names::{ObjectKey, is_label_value, items};
 use phaseline_plans::plan::Place;
 use serde_json::Value;
 
@@ -53,6 +53,39 @@ pub fn add(object: &mut Value, operator: &str, instance: &str) {
             }
         }
     }
+}
+
+/// A chart's pods and claims get no label of ours, so that none is replaced when we take a release over from
+/// Helm or hand it back. Nor is any label of the chart's overruled, since a selector may name it.
+pub fn add_for_a_chart(object: &mut Value, chart: &str, instance: &str) {
+    for (key, value) in [WATCHED_LABEL, (OPERATOR, chart), (INSTANCE, instance)] {
+        if label(object, key).is_none() && is_label_value(value) {
+            set(object, "/metadata/labels", key, value);
+        }
+    }
+}
+
+/// Adds to a patch those of our labels that the manifest has and the live object lacks.
+pub fn add_missing(patch: &mut Value, manifest: &Value, live: &Value) {
+    for key in [WATCHED_LABEL.0, OPERATOR, INSTANCE] {
+        if let (Some(value), None) = (label(manifest, key), label(live, key)) {
+            set(patch, "/metadata/labels", key, value);
+        }
+    }
+}
+
+/// Whether the watch that all tasks share shows the object.
+pub fn is_watched(object: &Value) -> bool {
+    label(object, WATCHED_LABEL.0) == Some(WATCHED_LABEL.1)
+}
+
+/// A label that all the pods of a workload have.
+pub fn of_pods(workload: &Value) -> Option<(&str, &str)> {
+    let template = workload.pointer(kinds::pod_template(&ObjectKey::of(workload))?)?;
+    let selector = &workload["spec"]["selector"]["matchLabels"];
+    let ours = label(template, INSTANCE).and(label(workload, INSTANCE)).map(|instance| (INSTANCE, instance));
+    let chosen = || selector.as_object().or(template["metadata"]["labels"].as_object())?.iter().next();
+    ours.or_else(|| chosen().and_then(|(key, value)| Some((key.as_str(), value.as_str()?))))
 }
 
 /// Says where in a plan the object was applied; or, given the `unchanged` live object, leaves that

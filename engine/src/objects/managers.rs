@@ -7,7 +7,7 @@
 use phaseline_plans::names::{ObjectKey, ObjectRef, items, text};
 use serde_json::{Map, Value, json};
 
-use super::{Objects, kinds, labels, marks, references};
+use super::{Objects, helm, kinds, labels, marks, references};
 use crate::base::cluster::{ClusterError, PATCHING_SUFFIX};
 use crate::base::json::set;
 
@@ -25,7 +25,13 @@ impl Objects<'_> {
         manager: &str,
         takes_over: bool,
     ) -> Result<(), ClusterError> {
-        let Some((entries, earlier)) = succession(manifest, live, manager, takes_over) else { return Ok(()) };
+        let follows_helm = self.owner.is_a_chart() && self.owner.may_change(live);
+        let is_author = |entry: &Value| {
+            (follows_helm && entry["manager"] == helm::FIELD_MANAGER)
+                || is_earlier_author(entry, manifest, takes_over)
+        };
+        let Some((entries, mut earlier)) = succession(live, manager, is_author) else { return Ok(()) };
+        earlier.retain(|name| !(follows_helm && name == helm::FIELD_MANAGER));
         let object = ObjectRef::of(live);
         let mut patch = marks::empty_patch(live);
         set(&mut patch, "/metadata", "managedFields", entries);
@@ -38,6 +44,21 @@ impl Objects<'_> {
         }
         Ok(())
     }
+}
+
+/// The `managedFields` in which Helm has applied all that `manager` has, so that it can change those fields unforced.
+pub(super) fn handed_to_helm(live: &Value, manager: &str) -> Option<Vec<Value>> {
+    let mut entries = items(live, "/metadata/managedFields").to_vec();
+    let has_applied = |entry: &Value, name: &str| entry["manager"] == name && entry["operation"] == "Apply";
+    let mut ours = entries.extract_if(.., |entry| has_applied(entry, manager)).last()?;
+    let mut fields = ours["fieldsV1"].as_object().cloned().unwrap_or_default();
+    for helms in entries.extract_if(.., |entry| has_applied(entry, helm::FIELD_MANAGER)) {
+        unite(&mut fields, helms["fieldsV1"].as_object().cloned().unwrap_or_default());
+    }
+    set(&mut ours, "", "fieldsV1", fields);
+    set(&mut ours, "", "manager", helm::FIELD_MANAGER);
+    entries.push(ours);
+    Some(entries)
 }
 
 /// Whether we have applied the field at this JSON pointer, which must lead through maps alone.
@@ -70,17 +91,16 @@ pub fn has_fields_of_others(live: &Value, manager: &str) -> bool {
 
 /// The new `managedFields` and the names of the other managers who lose fields, if any field moves.
 fn succession(
-    manifest: &Value,
     live: &Value,
     manager: &str,
-    takes_over: bool,
+    is_author: impl Fn(&Value) -> bool,
 ) -> Option<(Vec<Value>, Vec<String>)> {
     let own_patches = format!("{manager}{PATCHING_SUFFIX}");
     // Removing a label or a class from one of these could lose data or lift a policy.
     let is_delicate = kinds::holds_data(&ObjectKey::of(live));
     let is_ours = |entry: &Value| entry["manager"] == manager && entry["operation"] == "Apply";
     let moves = |entry: &Value| {
-        let is_earlier = || !is_delicate && !is_ours(entry) && is_earlier_author(entry, manifest, takes_over);
+        let is_earlier = || !is_delicate && !is_ours(entry) && is_author(entry);
         entry["subresource"].is_null() && (entry["manager"] == *own_patches || is_earlier())
     };
     let entries = items(live, "/metadata/managedFields");
@@ -205,6 +225,15 @@ fn unite(fields: &mut Map<String, Value>, more: Map<String, Value>) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn succession(
+        manifest: &Value,
+        live: &Value,
+        manager: &str,
+        takes_over: bool,
+    ) -> Option<(Vec<Value>, Vec<String>)> {
+        super::succession(live, manager, |entry| is_earlier_author(entry, manifest, takes_over))
+    }
 
     fn deployment(managers: &[(&str, Value)]) -> Value {
         let entry = |(name, fields): &(&str, Value)| json!({"manager": name, "operation": "Update", "fieldsV1": fields});

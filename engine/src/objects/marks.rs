@@ -73,6 +73,8 @@ pub fn hash(manifest: &Value) -> String {
 
 pub fn is_kept(live: &Value) -> bool {
     annotation(live, KEEP).is_some_and(|value| value != "false")
+        || annotation(live, "helm.sh/resource-policy")
+            .is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep"))
 }
 
 /// Release 0.1 left its mark as it was on what an uninstall kept. A Secret is never taken for one of
@@ -90,12 +92,16 @@ impl Owner {
             .unwrap_or_else(|| health(object))
     }
 
+    pub fn is_a_chart(&self) -> bool {
+        self.spec.as_ref().is_some_and(|spec| spec.operator().chart.is_some())
+    }
+
     pub fn has_a_health_rule(&self, key: &ObjectKey) -> bool {
         self.spec.as_ref().is_some_and(|spec| rules::rule(spec, key).is_some())
     }
 
     pub fn hold(&self, live: &Value) -> Hold {
-        if self.applied_hash(live).is_none() {
+        if self.applied_hash(live).is_none() || self.has_lost_to_helm(live) {
             return Hold::Unmarked;
         }
         match annotation(live, &key(&self.id, UID_DOMAIN)) {
@@ -108,6 +114,13 @@ impl Owner {
             None if may_have_been_kept(live) => Hold::Released,
             None => Hold::OtherStore,
         }
+    }
+
+    /// Helm leaves our marks on an object that it takes over. A chart's instance takes Helm's off, so if Helm's are there, they are the later.
+    fn has_lost_to_helm(&self, live: &Value) -> bool {
+        self.is_a_chart()
+            && super::helm::is_of_another_release(live, &self.id)
+            && annotation(live, PREEXISTING).is_none()
     }
 
     /// Whether the instance may change or delete the object with no further permission.

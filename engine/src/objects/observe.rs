@@ -10,8 +10,8 @@ use tokio::time::{Instant, timeout_at};
 
 use super::follow::is_newer;
 use super::watches::{Feed, Topic, Watches};
-use crate::base::cluster::{Cluster, ClusterError, Scope, WATCHED_LABEL};
-use crate::base::json::{label, uid};
+use crate::base::cluster::{Cluster, ClusterError, Scope};
+use crate::base::json::uid;
 
 /// The pauses between reads, while no watch shows the object.
 const READS: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(10) };
@@ -73,7 +73,7 @@ impl<'a> Observer<'a> {
 
 /// The watch that all tasks share shows only the objects that bear our label.
 fn subscribe(watches: &Watches, object: &ObjectRef, live: Option<&Value>) -> Feed {
-    if live.is_some_and(|live| label(live, WATCHED_LABEL.0) == Some(WATCHED_LABEL.1)) {
+    if live.is_some_and(super::labels::is_watched) {
         watches.follow(Scope::of(object), Topic::Name(object.name.clone()))
     } else {
         watches.follow_unlabelled(object)

@@ -4,6 +4,7 @@ use phaseline_plans::names::ObjectRef;
 use serde_json::Value;
 
 use super::health::{Health, health};
+use super::verdict::is_a_running_pod;
 use super::{Hold, Objects, kinds};
 use crate::base::cluster::ClusterError;
 use crate::base::json::{annotate, annotation, uid};
@@ -22,11 +23,15 @@ pub enum Repetition {
     /// The object is a Pipe's pod, which counts only in the round that made it. After a retry, what
     /// it left was evidently of no use.
     EveryRound,
+    /// The object is a chart's hook. Whatever its kind, only one that this run made counts.
+    Hook,
 }
 
 impl Repetition {
     pub(super) fn covers(self, object: &ObjectRef) -> bool {
-        kinds::is_job(&object.key()) || (self == Self::EveryRound && object.kind == "Pod")
+        kinds::is_job(&object.key())
+            || self == Self::Hook
+            || (self == Self::EveryRound && object.kind == "Pod")
     }
 }
 
@@ -52,7 +57,7 @@ impl Objects<'_> {
         let is_reversed = made_in.unwrap_or_default() < self.author.counts_from;
         match repetition {
             _ if has_failed || is_reversed => false,
-            Repetition::EveryRun => made_in.is_some_and(|(run, _)| run == self.author.run),
+            Repetition::EveryRun | Repetition::Hook => made_in.is_some_and(|(run, _)| run == self.author.run),
             Repetition::Once => true,
             Repetition::EveryRound => false,
         }
@@ -65,8 +70,9 @@ impl Objects<'_> {
         for object in objects {
             let Some(live) = self.cluster.get(&object).await? else { continue };
             let is_this_runs = self.made_in(&live).is_some_and(|(run, _)| run == self.author.run);
-            let is_working =
-                repetition == Repetition::EveryRound || matches!(health(&live), Health::Waiting(_));
+            let is_working = repetition == Repetition::EveryRound
+                || is_a_running_pod(&live)
+                || matches!(health(&live), Health::Waiting(_));
             if self.owner.hold(&live) != Hold::Ours {
                 continue;
             }

@@ -8,7 +8,7 @@ use super::apply::Prepared;
 use super::health::custom::has_status;
 use super::{
     ApplyOptions, Awaited, Hold, Objects, Owner, Repetition, Takeover, despite_conflicts, edits, growth,
-    immutable, kinds, labels, marks, operated, overwritten, restart, sizes, ttl,
+    helm, immutable, kinds, labels, marks, operated, overwritten, restart, sizes, ttl,
 };
 use crate::base::cluster::{ClusterError, Scope};
 use crate::base::json::{annotate, annotation, contains, is_terminating, set, take, uid};
@@ -51,11 +51,12 @@ impl Objects<'_> {
         let put = Put { objects: self, object: &object, prepared: &prepared, options };
         let Written { live, has_new_spec } =
             put.until_settled(seen).await.map_err(|error| error.about(&object))?;
-        let is_unproven = kinds::is_custom(&key) && put.is_unproven();
-        let may_get_a_status = is_unproven && !has_status(&live);
+        let is_unproven = (kinds::is_custom(&key) || key.kind == "Service") && put.is_unproven();
+        let may_get_a_status = is_unproven && kinds::is_custom(&key) && !has_status(&live);
         Ok(Awaited {
             expects_status: may_get_a_status && self.cluster.has_status(&Scope::of(&object)).await?,
             must_not_crash: options.repetition == Repetition::EveryRound,
+            must_finish: options.repetition == Repetition::Hook,
             spec: prepared.manifest.get_mut("spec").map(Value::take).unwrap_or_default(),
             writes: self.coordination.writes_begun(&key),
             live,
@@ -84,8 +85,19 @@ impl Put<'_> {
         if is_terminating(&live) && !(ttl::holds_an_outcome(&live) && objects.owner.may_change(&live)) {
             return self.create_after(live).await;
         }
-        self.check_ownership(&live)?;
-        if !self.runs_once() {
+        if let Err(objection) = self.check_ownership(&live) {
+            if !self.options.gives_way {
+                return Err(objection);
+            }
+            objects.warn(format!("{} is left as it is: {objection}", self.object));
+            return Ok(live.into());
+        }
+        let takes_from_helm = self.options.takeover == Takeover::Any
+            && objects.owner.is_a_chart()
+            && helm::is_of_another_release(&live, &objects.owner.id);
+        let live = if takes_from_helm { helm::unmark(objects.cluster, &live).await? } else { live };
+        let is_shared = !objects.owner.may_change(&live) || !objects.owner.others(&live).is_empty();
+        if !self.runs_once() || (self.object.namespace.is_none() && is_shared) {
             return self.change(&live).await;
         }
         if self.is_unchanged(&live) && objects.may_reuse(&live, self.options.repetition) {
@@ -253,7 +265,7 @@ impl Put<'_> {
         let objects = self.objects;
         // While the guard is held, the hash stays right or is corrected just afterwards.
         let mut _steady = None;
-        if kinds::rolls(&self.object.key()) {
+        if kinds::rolls(&self.object.key()) && !objects.owner.is_a_chart() {
             _steady = Some(objects.coordination.hashes.read().await);
             if let Some(hash) = objects.due_hash(&manifest, live).await? {
                 set(&mut manifest, "/spec/template/metadata/annotations", restart::HASH, hash);

@@ -4,14 +4,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
-use phaseline_plans::instance::Note;
+use phaseline_plans::instance::{Note, Recorded};
 use phaseline_plans::names::{ObjectKey, ObjectRef};
+use phaseline_plans::operator::ChartTask;
 use serde_json::Value;
 
 use super::kinds::{self, Wave};
-use super::{CALLS_AT_ONCE, Hold, Objects, claims, despite_conflicts, locate, marks, ttl};
+use super::{CALLS_AT_ONCE, Hold, Objects, claims, despite_conflicts, helm, locate, managers, marks, ttl};
 use crate::base::cluster::ClusterError;
-use crate::base::json::{annotation, is_terminating, uid, version};
+use crate::base::json::{annotation, is_terminating, set, uid, version};
 
 /// Why objects are removed, which decides what is spared. In every manner, a Namespace or a CRD is
 /// spared if it holds what is not ours.
@@ -182,8 +183,25 @@ impl Objects<'_> {
         self.owner.unmark(&mut patch, live);
         ttl::release(&mut patch, live);
         self.drop_reference(&mut patch, live).await?;
+        self.offer_to_helm(&mut patch, object, live);
         self.cluster.patch(object, &patch).await?;
         Ok(Fate::Absent)
+    }
+
+    /// Has a patch make one of a chart's objects such that Helm takes it for its own, unless another instance has it too.
+    fn offer_to_helm(&self, patch: &mut Value, object: &ObjectRef, live: &Value) {
+        let owner = &self.owner;
+        let is_rendered = |entry: &Recorded| entry.task == ChartTask::OBJECTS && entry.writer.is_some();
+        let is_ours_alone = owner.others(live).is_empty() && annotation(live, marks::PREEXISTING).is_none();
+        if owner.is_a_chart() && is_ours_alone && owner.inventory.get(&object.key()).is_some_and(is_rendered)
+        {
+            helm::mark(patch, &owner.id);
+            if let Some(entries) =
+                managers::handed_to_helm(live, &owner.field_manager(object.namespace.is_some()))
+            {
+                set(patch, "/metadata", "managedFields", entries);
+            }
+        }
     }
 
     /// The object keeps the instance's name, so that an instance of this name can take it up again.

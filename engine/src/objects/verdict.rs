@@ -41,15 +41,30 @@ pub fn judge(owner: &Owner, awaited: &Awaited, live: &Value, elapsed: Duration) 
         return Verdict::Waiting { why, until: Some(until) };
     }
     match health {
+        Health::Healthy if awaited.must_finish && is_a_running_pod(live) => {
+            Verdict::Waiting { why: "it has not finished".into(), until: None }
+        }
+        Health::Waiting(why) if awaited.must_finish => Verdict::Waiting { why, until: None },
         Health::Healthy if awaited.expects_status && !custom::has_status(live) => without_a_status(elapsed),
         Health::Healthy => caveat(awaited, live).map_or(Verdict::Healthy, Verdict::Excused),
         Health::Waiting(_) if is_kept_for_later(awaited, live) => {
             Verdict::Excused("the package has it suspended, so it has not run".into())
         }
+        Health::Waiting(why) if owner.is_a_chart() && is_an_unclaimed_service(live) => {
+            without_a_load_balancer(awaited, why, elapsed)
+        }
+        Health::Waiting(why) if owner.is_a_chart() && is_an_api_without_endpoints(live) => {
+            without_endpoints(why, elapsed)
+        }
         Health::Waiting(why) if awaited.must_not_crash && keeps_crashing(live) => Verdict::Failed(why),
         Health::Waiting(why) => Verdict::Waiting { why, until: None },
         Health::Failed(why) => Verdict::Failed(why),
     }
+}
+
+pub(super) fn is_a_running_pod(live: &Value) -> bool {
+    kinds::is_pod(&ObjectKey::of(live))
+        && !matches!(live["status"]["phase"].as_str(), Some("Succeeded" | "Failed"))
 }
 
 /// If the verdict in the object's status was there before our write, how long it is not believed.
@@ -111,6 +126,34 @@ fn without_a_status(elapsed: Duration) -> Verdict {
             "no controller gave it a status within {seconds} s, so its health is unknown"
         ))
     }
+}
+
+/// A controller that makes load balancers puts a finalizer on the Service first, or gives it an address at once.
+fn is_an_unclaimed_service(live: &Value) -> bool {
+    let key = ObjectKey::of(live);
+    key.kind == "Service" && !kinds::is_custom(&key) && items(live, "/metadata/finalizers").is_empty()
+}
+
+/// Many charts ask for a load balancer by default, and Helm installs them on clusters that have none.
+fn without_a_load_balancer(awaited: &Awaited, why: String, elapsed: Duration) -> Verdict {
+    if awaited.has_new_spec && elapsed < TIME_FOR_A_FIRST_STATUS {
+        return Verdict::Waiting { why, until: Some(TIME_FOR_A_FIRST_STATUS) };
+    }
+    Verdict::Excused(format!("{why}, and no controller has begun to make one"))
+}
+
+/// A Service whose pods are missing or unready has an empty EndpointSlice, and the APIService then gives another reason.
+fn is_an_api_without_endpoints(live: &Value) -> bool {
+    live["kind"] == "APIService"
+        && condition(live, "Available").is_some_and(|it| it["reason"] == "EndpointsNotFound")
+}
+
+/// No wait would help on a cluster that publishes no endpoints, and Helm does not look at an APIService at all.
+fn without_endpoints(why: String, elapsed: Duration) -> Verdict {
+    if elapsed < TIME_FOR_A_FIRST_STATUS {
+        return Verdict::Waiting { why, until: Some(TIME_FOR_A_FIRST_STATUS) };
+    }
+    Verdict::Excused("no controller publishes endpoints for its Service, so it is not available".into())
 }
 
 fn is_kept_for_later(awaited: &Awaited, live: &Value) -> bool {

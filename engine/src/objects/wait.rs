@@ -19,6 +19,10 @@ use crate::base::cluster::{ClusterError, ClusterErrorKind, Scope};
 use crate::base::json::{is_terminating, label, number};
 use crate::base::pods;
 
+/// Between two lists of a chart's pods.
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(15);
+
 /// An object that we have written, and whose health we wait for.
 #[derive(Default)]
 pub struct Awaited {
@@ -34,6 +38,8 @@ pub struct Awaited {
     pub(super) expects_status: bool,
     /// It is a Pipe's pod, which has failed if it keeps crashing.
     pub(super) must_not_crash: bool,
+    /// It is a hook. If it is a pod, it is not enough that it runs.
+    pub(super) must_finish: bool,
 }
 
 impl Awaited {
@@ -87,6 +93,8 @@ struct Wait<'a> {
     follower: Follower<'a>,
     /// The instance's pods, if the object is a workload.
     pod_feed: Option<Feed>,
+    /// No watch shows a chart's pods, so they are listed now and then. This is the last list, and when the next is due.
+    listed_pods: Option<(Vec<Arc<Value>>, Instant)>,
     /// A Job may delete its pod when it gives up, so the last one that failed is remembered.
     last_failed_pod: Option<Value>,
     inquiry: Inquiry,
@@ -96,7 +104,9 @@ struct Wait<'a> {
 impl<'a> Wait<'a> {
     fn new(objects: &'a Objects<'a>, awaited: Awaited) -> Self {
         let follower = Follower::new(objects, awaited.live.clone());
-        let pod_feed = kinds::pod_template(&follower.object.key()).map(|_| {
+        let has_pods = kinds::pod_template(&follower.object.key()).is_some();
+        let lists_pods = has_pods && objects.owner.is_a_chart();
+        let pod_feed = (has_pods && !lists_pods).then(|| {
             let instance = label(&awaited.live, labels::INSTANCE).unwrap_or(&objects.owner.id.name);
             let pods = Scope::new("v1", "Pod", follower.object.namespace.as_deref());
             objects.watches.follow(pods, Topic::Instance(instance.to_owned()))
@@ -107,6 +117,7 @@ impl<'a> Wait<'a> {
             awaited,
             follower,
             pod_feed,
+            listed_pods: lists_pods.then(|| (Vec::new(), Instant::now() + SHORTEST_PAUSE)),
             last_failed_pod: None,
             inquiry,
             started_at: Instant::now(),
@@ -130,6 +141,7 @@ impl<'a> Wait<'a> {
                     return Err(error.about(&self.follower.object));
                 }
             };
+            self.list_pods_if_due().await;
             let pods = self.pods();
             let explanation = self.explain(&why, &pods).await?;
             show(if let Seen::Outage(error) = &seen { error.to_string() } else { explanation });
@@ -138,7 +150,13 @@ impl<'a> Wait<'a> {
             }
 
             let next_deletion = stuck.clear(self.objects, &self.follower.live, &pods).await?;
-            let alarms = [next_deletion, self.inquiry.next_look, until.map(|until| self.started_at + until)];
+            let next_list = self.listed_pods.as_ref().map(|(_, due)| *due);
+            let alarms = [
+                next_deletion,
+                next_list,
+                self.inquiry.next_look,
+                until.map(|until| self.started_at + until),
+            ];
             let alarm = alarms.into_iter().flatten().min();
             tokio::select! {
                 biased;
@@ -171,7 +189,19 @@ impl<'a> Wait<'a> {
         verdict
     }
 
+    /// The longer the wait has lasted, the longer the pause.
+    async fn list_pods_if_due(&mut self) {
+        if self.listed_pods.as_ref().is_some_and(|(_, due)| *due <= Instant::now()) {
+            let pods = explain::pods_of(self.objects.cluster, &self.follower.live).await;
+            let pause = (self.started_at.elapsed() / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+            self.listed_pods = Some((pods.into_iter().map(Arc::new).collect(), Instant::now() + pause));
+        }
+    }
+
     fn pods(&mut self) -> Vec<Arc<Value>> {
+        if let Some((pods, _)) = &self.listed_pods {
+            return pods.clone();
+        }
         let mut pods = self.pod_feed.as_mut().map(|feed| feed.objects()).unwrap_or_default();
         pods.retain(|pod| pods::belongs_to(pod, &self.follower.live));
         pods

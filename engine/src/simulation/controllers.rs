@@ -105,14 +105,15 @@ impl World {
         if !message.is_empty() {
             self.messages.insert(its_uid.to_owned(), message);
         }
-        let in_job = text(&pod, "/metadata/ownerReferences/0/kind") == "Job";
+        let is_a_hook = pod["metadata"]["annotations"]["helm.sh/hook"].is_string();
+        let runs_to_an_end = is_a_hook || text(&pod, "/metadata/ownerReferences/0/kind") == "Job";
         let (phase, state) = match outcome {
-            Outcome::Fail if in_job || pod["spec"]["restartPolicy"] == "Never" => {
+            Outcome::Fail if runs_to_an_end || pod["spec"]["restartPolicy"] == "Never" => {
                 ("Failed", json!({"terminated": {"exitCode": 1}}))
             }
             Outcome::Fail => ("Running", json!({"waiting": {"reason": "CrashLoopBackOff"}})),
             Outcome::NeverMounted => ("Pending", json!({"waiting": {"reason": "ContainerCreating"}})),
-            Outcome::Ready if in_job => ("Succeeded", json!({"terminated": {"exitCode": 0}})),
+            Outcome::Ready if runs_to_an_end => ("Succeeded", json!({"terminated": {"exitCode": 0}})),
             Outcome::Ready | Outcome::NeverReady => ("Running", json!({"running": {}})),
         };
         let has_written = outcome == Outcome::Fail && self.messages.contains_key(its_uid);
@@ -121,7 +122,7 @@ impl World {
             .iter()
             .map(|c| json!({"name": c["name"], "state": state, "lastState": last_state}))
             .collect();
-        let ready = condition("Ready", outcome == Outcome::Ready && !in_job);
+        let ready = condition("Ready", outcome == Outcome::Ready && !runs_to_an_end);
         set(
             &mut pod,
             "",

@@ -37,22 +37,32 @@ const BUILT_IN: [(&str, &str, &str); 18] = [
     ),
 ];
 
+/// The name of each kind, once for each of its versions.
+pub fn all(world: &World) -> Vec<(String, Served)> {
+    matching(world, |_| true)
+}
+
+fn matching(world: &World, is_wanted: impl Fn(&str) -> bool) -> Vec<(String, Served)> {
+    let mut kinds = Vec::new();
+    for (api_version, namespaced, global) in BUILT_IN {
+        for (names, has_namespaces) in [(namespaced, true), (global, false)] {
+            let names = names.split_whitespace().filter(|kind| is_wanted(kind));
+            kinds.extend(names.map(|kind| (kind.to_owned(), Served::new(api_version, has_namespaces))));
+        }
+    }
+    for definition in world.definitions().filter(|it| is_wanted(text(it, "/spec/names/kind"))) {
+        for version in items(definition, "/spec/versions").iter().filter(|version| version["served"] == true)
+        {
+            let api_version = format!("{}/{}", text(definition, "/spec/group"), text(version, "/name"));
+            let served = Served::new(api_version, text(definition, "/spec/scope") == "Namespaced");
+            kinds.push((text(definition, "/spec/names/kind").to_owned(), served));
+        }
+    }
+    kinds
+}
+
 pub fn served(world: &World, group: &str, version: Option<&str>, kind: &str) -> Option<Served> {
-    let lists = |kinds: &str| kinds.split(' ').any(|listed| listed == kind);
-    let built_in = BUILT_IN.iter().filter(|(_, namespaced, global)| lists(namespaced) || lists(global));
-    let built_in = built_in.map(|(api_version, namespaced, _)| Served::new(*api_version, lists(namespaced)));
-    let custom = world
-        .definitions()
-        .filter(|definition| text(definition, "/spec/names/kind") == kind)
-        .flat_map(|definition| {
-            let versions =
-                items(definition, "/spec/versions").iter().filter(|version| version["served"] == true);
-            versions.map(|version| {
-                let api_version = format!("{}/{}", text(definition, "/spec/group"), text(version, "/name"));
-                Served::new(api_version, text(definition, "/spec/scope") == "Namespaced")
-            })
-        });
-    built_in.chain(custom).find(|served| {
+    matching(world, |name| name == kind).into_iter().map(|(_, served)| served).find(|served| {
         let (its_group, its_version) =
             served.api_version.split_once('/').unwrap_or(("", &served.api_version));
         its_group == group && version.is_none_or(|version| version == its_version)

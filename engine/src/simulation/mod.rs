@@ -161,6 +161,14 @@ impl Cluster for SimulatedCluster {
         self.call(ApiVerb::Get, (&scope.kind, ""), |world| Ok(world.all_of(scope))).await
     }
 
+    async fn list_in_full(&self, scope: &Scope) -> Result<Vec<Value>, ClusterError> {
+        self.list_all(scope).await
+    }
+
+    async fn served_kinds(&self) -> Result<Vec<(String, Served)>, ClusterError> {
+        Ok(kinds::all(&lock(&self.0.world)))
+    }
+
     async fn namespaced_kinds(&self) -> Result<Vec<(String, String)>, ClusterError> {
         Ok(kinds::namespaced(&lock(&self.0.world)))
     }

@@ -23,6 +23,7 @@ pub(super) fn check_keys(reader: &mut Reader, root: &Node, dialect: Dialect, kin
     let odd = odd_keys(reader.file, root, &is_custom);
     match dialect {
         Dialect::V1 => odd.faulty.into_iter().for_each(|problem| reader.report(problem)),
+        Dialect::Helm => {}
         Dialect::Kudo => {
             for (key, line) in odd.of_runbooks {
                 let message = format!("the key {key:?} would be ignored in KUDO's format");

@@ -53,6 +53,7 @@ fn declared(reader: &mut Reader, root: &Node) -> Declarations {
         skip_range: range(reader, root, "skipRange"),
         requires: relations(reader, root, "requires"),
         conflicts: relations(reader, root, "conflicts"),
+        is_chart: false,
     }
 }
 

@@ -1,5 +1,6 @@
 //! Turns a package into an [`Operator`], or reports everything that is wrong with it.
 
+mod chart;
 mod dialect;
 mod listing;
 mod names;
@@ -70,6 +71,9 @@ pub fn compile(package: &Package, kinds: &dyn CustomKinds) -> Result<Operator, V
 /// Compiles a package as it was when it was stored. The checks that only refuse a package are left out,
 /// since the release that stored it may not have had them.
 pub fn compile_stored(package: &Package, replaced_kinds: &[String]) -> Result<Operator, Vec<Problem>> {
+    if package.dialect() == Dialect::Helm {
+        return chart::compile(package, false);
+    }
     whole(Compiler::new(package, &StoredKinds(replaced_kinds), false).finish())
 }
 
@@ -78,6 +82,10 @@ pub(crate) fn compile_what_is_sound(
     package: &Package,
     kinds: &dyn CustomKinds,
 ) -> (Option<Operator>, Vec<Problem>) {
+    if package.dialect() == Dialect::Helm {
+        return chart::compile(package, true)
+            .map_or_else(|problems| (None, problems), |it| (Some(it), Vec::new()));
+    }
     Compiler::new(package, kinds, true).finish()
 }
 
@@ -145,6 +153,7 @@ impl<'a> Compiler<'a> {
         let (uninstall, prune) = own_plans::removals(&mut tasks);
         let mut operator = Operator {
             package: Package::clone(package),
+            chart: None,
             kubernetes_version,
             namespace_manifest,
             outputs: if is_runbook { outputs::outputs(manifest, root) } else { Vec::new() },

@@ -8,7 +8,7 @@ use crate::operation::ItemSource;
 use crate::operator::{Removal, Task, TaskSpec};
 use crate::plan::{Condition, NewPhase, Plan, StepSpec, Strategy, TaskIx};
 
-fn add(tasks: &mut Vec<Task>, name: &str, spec: TaskSpec) -> TaskIx {
+pub(super) fn add(tasks: &mut Vec<Task>, name: &str, spec: TaskSpec) -> TaskIx {
     tasks.push(Task::own(name, spec));
     TaskIx(tasks.len() - 1)
 }

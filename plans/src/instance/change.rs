@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::agenda::Agenda;
 use super::{Adoption, Cause, Obligation, ObligationEvent, Permissions, Refusal, RevisionSpec, Role, Work};
-use crate::operator::DEPLOY;
+use crate::operator::{DEPLOY, ROLLBACK};
 use crate::spec::{Edit, Spec, Tree};
 
 fn plan(name: &str) -> Work {
@@ -35,7 +35,10 @@ impl Agenda<'_> {
         let id = &self.instance.head.id;
         let installed = before.operator().listing.name.clone();
         let offered = tree.operator.listing.name.clone();
-        if installed != offered {
+        let changes_its_form = before.operator().chart.is_some() != tree.operator.chart.is_some();
+        if installed != offered || changes_its_form {
+            let form = if tree.operator.chart.is_some() { "a chart" } else { "a package that is no chart" };
+            let offered = if changes_its_form { form.to_owned() } else { offered };
             return Err(Refusal::OtherOperator { name: id.name.clone(), installed, offered });
         }
         let spec = Spec::next(id, Some(before), tree.clone(), edit).map_err(Refusal::Values)?;
@@ -60,8 +63,12 @@ impl Agenda<'_> {
             && (self.caller.permissions.regenerate || old.spec.tree.generates_values());
         let mut value_plans = self.plans_for_values(&old.spec, &spec, regenerates);
         let before = old.spec.settings();
-        if !moves && value_plans.is_empty() && spec.changed_since(&before).next().is_none() {
+        if !moves && value_plans.is_empty() && spec.triggers_since(&before).is_empty() {
             return false;
+        }
+        if spec.operator().chart.is_some() {
+            // That plan would apply the new objects before the hooks of the upgrade, which applies them all anyway.
+            self.drop_where(|it| matches!(&it.work, Work::Plan(plan) if plan == ROLLBACK));
         }
         let mut ids = if moves {
             self.enter_version(&old, &mut value_plans)
@@ -135,12 +142,12 @@ impl Agenda<'_> {
     fn plans_for_values(&self, old: &Spec, new: &Spec, regenerates: bool) -> Vec<String> {
         let deploys_anyway = !self.find(|it| it.role == Role::Install && is_plan(it)).is_empty();
         let mut plans = Vec::new();
-        if regenerates {
+        if regenerates && !(deploys_anyway && new.operator().chart.is_some()) {
             plans.extend(new.operator().regenerating_plans().into_iter().map(str::to_owned));
         }
         let before = old.settings();
-        for parameter in new.changed_since(&before) {
-            let name = match &parameter.trigger {
+        for (_, trigger) in new.triggers_since(&before) {
+            let name = match trigger {
                 Some(trigger) => trigger,
                 None if deploys_anyway => continue,
                 None => new.operator().update_plan(),

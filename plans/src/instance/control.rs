@@ -2,6 +2,7 @@
 
 use super::agenda::Agenda;
 use super::{Cause, Obligation, ObligationEvent, Progress, Refusal, Role, Work};
+use crate::operator::CLEANUP;
 use crate::params::{Mutability, ValueError, Values};
 use crate::problem::suggest;
 use crate::run::{Ending, Run, RunState};
@@ -67,6 +68,13 @@ impl Agenda<'_> {
         if !operator.plans.contains_key(plan) {
             let help = suggest(plan, operator.plans.keys().map(String::as_str));
             return Err(Refusal::NoPlan { plan: plan.to_owned(), help });
+        }
+        if operator.chart.is_some() && plan == CLEANUP {
+            let help = Some("a chart's cleanup deletes its objects, so only an uninstall runs it".to_owned());
+            return Err(Refusal::NoPlan { plan: plan.to_owned(), help });
+        }
+        if operator.chart.is_some() && !values.is_empty() {
+            return Err(Refusal::Values(vec![ValueError::NoOverrides]));
         }
         let mut errors = Vec::new();
         let overrides = operator.accept(values, &mut errors);

@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 
 use super::Action;
+use crate::chart::settings;
 use crate::package::digest;
 use crate::spec::{Edit, Spec};
 
@@ -30,7 +31,10 @@ pub enum Extent {
 impl Goal {
     /// The goal of a request that has left the instance on its way to `destination`, if it has one.
     pub(super) fn of(action: &Action, destination: &Spec) -> Option<Self> {
-        let names = |edit: &Edit| edit.set.keys().chain(&edit.unset).cloned().collect();
+        let names = |edit: &Edit| match destination.operator().chart {
+            Some(_) => settings::touched(&edit.set, &edit.unset),
+            None => edit.set.keys().chain(&edit.unset).cloned().collect(),
+        };
         let extent = match action {
             Action::Await | Action::Rollback { .. } => Extent::Everything,
             Action::Install { edit, .. } | Action::Change { edit, .. } if edit.exhaustive => {

@@ -17,8 +17,8 @@ use crate::time::Time;
 /// The part of an edit that one hop's package can take.
 fn known_to(operator: &Operator, edit: &Edit) -> Edit {
     let mut known = Edit { exhaustive: false, ..edit.clone() };
-    known.set.retain(|name, _| operator.parameter(name).is_some());
-    known.unset.retain(|name| operator.parameter(name).is_some());
+    known.set.retain(|name, _| operator.takes_value(name));
+    known.unset.retain(|name| operator.takes_value(name));
     known
 }
 

@@ -21,6 +21,15 @@ impl Instance {
     /// The objects that no task of any plan wants under `spec`. When in doubt an object is wanted,
     /// as those of a task that does not render are.
     pub fn leftovers(&self, spec: &Spec) -> BTreeSet<ObjectKey> {
+        // What a chart wants depends on the cluster, so only its runs can tell. They flag what they have dropped.
+        if spec.operator().chart.is_some() {
+            return self
+                .inventory
+                .notable()
+                .filter(|entry| entry.leftover)
+                .map(|entry| entry.object.key())
+                .collect();
+        }
         let of_tasks = self.inventory.entries().filter(|entry| !entry.task.is_empty());
         let mut unwanted: BTreeMap<ObjectKey, &Recorded> =
             of_tasks.map(|entry| (entry.object.key(), entry)).collect();
@@ -67,6 +76,9 @@ impl Instance {
     /// The objects that `deploy` would leave in the cluster under `spec`, but for those that a completed
     /// run or release 0.1 has applied.
     pub fn not_surely_applied(&self, spec: &Spec) -> Vec<Recorded> {
+        if spec.operator().chart.is_some() {
+            return Vec::new();
+        }
         let entries_by_task = self.entries_by_task();
         let mut wanted = BTreeMap::new();
         let deployed = spec.operator().uses().take_while(|(place, _)| place.plan == DEPLOY);

@@ -34,6 +34,7 @@ mod obligation;
 mod parking;
 mod receipt;
 mod record;
+mod releases;
 mod removal;
 mod request;
 mod revision;

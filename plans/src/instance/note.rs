@@ -6,8 +6,9 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{Cause, Delta, Instance, News, Obligation, PipeRecord, Recorded, Role, Work};
+use crate::chart::Release;
 use crate::names::{ObjectKey, ObjectRef};
-use crate::operator::DEPLOY;
+use crate::operator::{DEPLOY, UPGRADE};
 use crate::run::{Part, Ticket};
 use crate::time::Time;
 
@@ -26,6 +27,10 @@ pub enum Note {
     Reused(Option<u64>),
     /// An adoption found nothing, so `deploy` has to run after all.
     NothingAdopted,
+    /// An adoption has found a chart's objects running, so the plan that follows must be `upgrade`.
+    ChartAdopted,
+    /// The run renders its chart with this.
+    Release(Arc<Release>),
     /// What the task's kind wants to find in its next attempt.
     Keep(Option<Arc<Value>>),
     /// No descendant forbids the rollback that the policy asks for.
@@ -89,6 +94,18 @@ impl Instance {
                 delta.parts.insert((ticket.run, Part::Plan));
             }
             Note::NothingAdopted => self.deploy_after(obligation, delta),
+            Note::ChartAdopted => {
+                let is_deploy =
+                    |it: &&mut Obligation| it.role == Role::Install && it.work == Work::Plan(DEPLOY.into());
+                for deploy in self.head_mut(delta).obligations.iter_mut().filter(is_deploy) {
+                    deploy.work = Work::Plan(UPGRADE.into());
+                }
+            }
+            Note::Release(release) => {
+                record.release = Some(release);
+                Arc::make_mut(&mut self.inputs).insert(ticket.run, record.stored_inputs());
+                delta.inputs.insert(ticket.run);
+            }
             Note::Keep(note) => record.edit_memo(ticket.slot.number(), delta, |memo| memo.note = note),
             Note::RollBack => {
                 let record = record.clone();

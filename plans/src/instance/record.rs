@@ -9,6 +9,7 @@ use super::{
     Addressee, Cause, Decision, Delta, Memo, News, Notice, Permissions, RevisionSpec, Rollback, RunInputs,
     Signal, Work,
 };
+use crate::chart::Release;
 use crate::names::InstanceId;
 use crate::operator::{DEPLOY, UPDATE, UPGRADE};
 use crate::params::Values;
@@ -38,6 +39,8 @@ pub struct RunRecord {
     pub rollback: Option<Rollback>,
     /// It is `None` too if the package does not read it.
     pub previous: Option<Arc<Previous>>,
+    /// For a chart: what the run has rendered it with. It is stored among the run's inputs.
+    pub release: Option<Arc<Release>>,
     /// What this run's own tasks have given.
     pub outputs: Arc<OutputsByTask>,
     /// By slot.
@@ -57,6 +60,7 @@ impl RunRecord {
             overrides: &self.overrides,
             now: self.run.header().started_at,
             variables,
+            release: self.release.as_deref(),
         }
     }
 
@@ -66,6 +70,7 @@ impl RunRecord {
             started_at: self.run.header().started_at,
             overrides: Values::clone(&self.overrides),
             was_cut_short: false,
+            release: self.release.clone(),
         }
     }
 

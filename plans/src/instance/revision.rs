@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Cause, Delta, Instance, State, Work};
+use crate::chart::Release;
 use crate::names::InstanceId;
 use crate::params::Values;
 use crate::spec::Spec;
@@ -59,12 +60,18 @@ pub struct RunInputs {
     pub overrides: Values,
     /// The run ended without completing, so an object that it has recorded may never have been made.
     pub was_cut_short: bool,
+    /// For a chart: what it has read from the cluster.
+    pub release: Option<Arc<Release>>,
 }
 
 impl RunInputs {
     /// `spec` is that of the run's revision.
     pub fn with<'a>(&'a self, id: &'a InstanceId, spec: &'a Spec) -> Inputs<'a> {
-        Inputs { overrides: &self.overrides, ..Inputs::new(id, spec, self.started_at) }
+        Inputs {
+            overrides: &self.overrides,
+            release: self.release.as_deref(),
+            ..Inputs::new(id, spec, self.started_at)
+        }
     }
 }
 
@@ -110,9 +117,7 @@ impl Instance {
         if ended_as == RevisionState::Converged {
             self.last_converged = Some(old.numbered_spec());
         }
-        let was_set = old.spec.settings().set;
-        let names = spec.operator().parameters.iter().map(|parameter| &parameter.name);
-        let changed = names.filter(|name| was_set.get(*name) != spec.values.get(*name)).cloned().collect();
+        let changed = spec.edited_since(&old.spec.settings().set);
         let head = self.head_mut(delta);
         head.earlier_revisions.push(old.number);
         head.rolled_back = None;
@@ -131,7 +136,11 @@ impl Instance {
     /// Lets go of the inputs that no inventory entry names, and of the revisions that nothing needs.
     pub(super) fn forget_what_is_unused(&mut self, delta: &mut Delta) {
         let writers = self.inventory.entries().filter_map(|entry| entry.writer.as_ref());
-        let named: BTreeSet<u64> = writers.map(|writer| writer.run).collect();
+        let mut named: BTreeSet<u64> = writers.map(|writer| writer.run).collect();
+        // A chart's run can go on only with the release that it has rendered.
+        named.extend(
+            self.recent_runs.iter().filter(|record| record.release.is_some()).map(|record| record.run.id()),
+        );
         let unused: Vec<u64> = self.inputs.keys().filter(|run| !named.contains(run)).copied().collect();
         for run in unused {
             Arc::make_mut(&mut self.inputs).remove(&run);

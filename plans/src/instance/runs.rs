@@ -272,6 +272,7 @@ impl Instance {
             reused: Arc::default(),
             rollback: obligation.rollback,
             previous,
+            release: None,
             outputs: Arc::new(outputs),
             memos: Default::default(),
             unrolled: Vec::new(),

@@ -6,13 +6,16 @@ use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use super::{MAX_BYTES, MAX_FILES, OPERATOR_FILE, PARAMS_FILE, Package, TEMPLATES, belongs, text_of};
+use super::{
+    CHART_FILE, MAX_BYTES, MAX_FILES, OPERATOR_FILE, PARAMS_FILE, Package, TEMPLATES, belongs, chart_files,
+    text_of,
+};
 use crate::problem::Problem;
 
 /// The most that a tarball may unpack to, children and documentation included.
 const MAX_UNPACKED: u64 = 64 << 20;
 
-type Files = BTreeMap<String, Vec<u8>>;
+pub(super) type Files = BTreeMap<String, Vec<u8>>;
 
 /// Where a package is. Children that it names by a relative path are found from here.
 #[derive(Clone, Debug)]
@@ -35,7 +38,7 @@ impl Location {
         if fs::metadata(path).map_err(|error| unreadable(&name, &error))?.is_dir() {
             return Ok(Self::Folder(path.to_owned()));
         }
-        if path.file_name().is_some_and(|file| file == OPERATOR_FILE) {
+        if path.file_name().is_some_and(|file| file == OPERATOR_FILE || file == CHART_FILE) {
             let help = "give the folder that holds it".to_owned();
             return Err(Problem::new(name, None, "this is one file of a package").help(help));
         }
@@ -44,14 +47,18 @@ impl Location {
 
     /// Unpacks a gzipped tarball. Its package is the topmost one in it.
     pub fn unpack(name: &str, tarball: impl Read) -> Result<Self, Problem> {
-        let files = entries(tarball).map_err(|error| {
-            Problem::new(name, None, format!("cannot be read as a gzipped tarball: {error}"))
-        })?;
-        let folders = files.keys().filter_map(|path| {
-            let mut parts: Vec<String> = path.split('/').map(str::to_owned).collect();
-            (parts.pop()? == OPERATOR_FILE).then_some(parts)
-        });
-        let mut folders: Vec<_> = folders.collect();
+        let files = tarball_files(name, tarball)?;
+        let folders_with = |manifest: &str| {
+            let folder = |path: &String| {
+                let mut parts: Vec<String> = path.split('/').map(str::to_owned).collect();
+                (parts.pop()? == manifest).then_some(parts)
+            };
+            files.keys().filter_map(folder).collect::<Vec<_>>()
+        };
+        let mut folders = folders_with(OPERATOR_FILE);
+        // A package may have a chart beside it as a child, and a chart may have any file in it.
+        let depth = folders.iter().map(Vec::len).min().unwrap_or(usize::MAX);
+        folders.extend(folders_with(CHART_FILE).into_iter().filter(|folder| folder.len() < depth));
         folders.sort_by_key(Vec::len);
         match &folders[..] {
             [first, second, ..] if first.len() == second.len() => {
@@ -95,36 +102,57 @@ impl Location {
         }
     }
 
-    /// The text of `operator.yaml`. Of a folder, nothing else is read.
-    pub fn manifest(&self) -> Result<String, Problem> {
-        let Self::Folder(folder) = self else {
-            return Ok(self.load()?.file(OPERATOR_FILE).unwrap_or("").to_owned());
+    /// Whether it has a `Chart.yaml` and no `operator.yaml`.
+    pub fn is_chart(&self) -> bool {
+        let has = |file: &str| match self {
+            Self::Folder(folder) => folder.join(file).exists(),
+            Self::Archive { files, folder, .. } => files.contains_key(&format!("{}{file}", prefix(folder))),
+            Self::Memory(package) => package.file(file).is_some(),
         };
-        let name = self.file(OPERATOR_FILE);
+        has(CHART_FILE) && !has(OPERATOR_FILE)
+    }
+
+    /// The name of the file that says what the package is.
+    pub fn manifest_file(&self) -> &'static str {
+        if self.is_chart() { CHART_FILE } else { OPERATOR_FILE }
+    }
+
+    /// The text of that file. Of a folder, nothing else is read.
+    pub fn manifest(&self) -> Result<String, Problem> {
+        let manifest = self.manifest_file();
+        let Self::Folder(folder) = self else {
+            return Ok(self.load()?.file(manifest).unwrap_or("").to_owned());
+        };
+        let name = self.file(manifest);
         let mut bytes = Vec::new();
-        let read = File::open(folder.join(OPERATOR_FILE))
+        let read = File::open(folder.join(manifest))
             .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
         self.within_limits(1, read.map_err(|error| unreadable(&name, &error))? as u64)?;
         text_of(&name, bytes)
     }
 
     pub fn load(&self) -> Result<Package, Problem> {
+        let is_chart = self.is_chart();
         let files = match self {
             Self::Memory(package) => return Ok(package.clone()),
+            Self::Folder(folder) if is_chart => chart_files::read_folder(folder)?,
             Self::Folder(folder) => self.read_folder(folder)?,
             Self::Archive { files, folder, .. } => {
                 let prefix = prefix(folder);
                 let inside =
                     files.iter().filter_map(|(path, bytes)| Some((path.strip_prefix(&prefix)?, bytes)));
                 inside
-                    .filter(|(path, _)| belongs(path))
+                    .filter(|(path, _)| is_chart || belongs(path))
                     .map(|(p, bytes)| (p.to_owned(), bytes.clone()))
                     .collect()
             }
         };
+        if is_chart {
+            return Ok(Package::of_a_chart(chart_files::unpack_subcharts(files, &|path| self.file(path))?));
+        }
         if !files.contains_key(OPERATOR_FILE) {
             let help =
-                "a package is a folder or .tgz with operator.yaml, params.yaml and templates/".to_owned();
+                "a package is a folder or .tgz with operator.yaml, params.yaml and templates/, or a chart with Chart.yaml".to_owned();
             return Err(Problem::new(self.file(OPERATOR_FILE), None, "no such file").help(help));
         }
         self.within_limits(files.len(), files.values().map(|bytes| bytes.len() as u64).sum())?;
@@ -170,6 +198,11 @@ impl Location {
 }
 
 /// The regular files of a tarball. Links are passed over, so none can lead anywhere.
+pub(super) fn tarball_files(name: &str, tarball: impl Read) -> Result<Files, Problem> {
+    entries(tarball)
+        .map_err(|error| Problem::new(name, None, format!("cannot be read as a gzipped tarball: {error}")))
+}
+
 fn entries(tarball: impl Read) -> io::Result<Files> {
     let mut archive = tar::Archive::new(flate2::read::MultiGzDecoder::new(tarball).take(MAX_UNPACKED));
     let read = archive.entries()?.try_fold(Files::new(), |mut files, entry| {
@@ -208,6 +241,6 @@ fn prefix(folder: &[String]) -> String {
     folder.iter().map(|part| format!("{part}/")).collect()
 }
 
-fn unreadable(name: &str, error: &io::Error) -> Problem {
+pub(super) fn unreadable(name: &str, error: &io::Error) -> Problem {
     Problem::new(name, None, format!("cannot be read: {error}"))
 }

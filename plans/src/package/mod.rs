@@ -1,12 +1,16 @@
 //! A package: the text of its files, identified by their digest.
 
 pub mod archive;
+mod chart_files;
 mod location;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
 pub use location::Location;
 use sha2::{Digest as _, Sha256};
 
@@ -14,6 +18,7 @@ use crate::problem::Problem;
 use crate::yaml;
 
 pub const OPERATOR_FILE: &str = "operator.yaml";
+pub const CHART_FILE: &str = "Chart.yaml";
 pub const PARAMS_FILE: &str = "params.yaml";
 pub const TEMPLATES: &str = "templates/";
 pub const API_GROUP: &str = "phaseline.dev";
@@ -23,7 +28,10 @@ pub const API_VERSION: &str = "phaseline.dev/v1";
 const MAX_BYTES: u64 = 16 << 20;
 const MAX_FILES: usize = 10_000;
 
-/// The files of one operator package: `operator.yaml`, `params.yaml` and `templates/`.
+/// A chart's file that is not text is kept in base64, with this after its path. No real path has a NUL.
+const BINARY: &str = "\0base64";
+
+/// The files of one package: `operator.yaml`, `params.yaml` and `templates/`, or all those of a Helm chart.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Package {
     files: Arc<BTreeMap<String, String>>,
@@ -37,6 +45,8 @@ pub enum Dialect {
     Kudo,
     /// `apiVersion: phaseline.dev/v1`, which adds all that a runbook needs.
     V1,
+    /// A Helm chart.
+    Helm,
 }
 
 impl Dialect {
@@ -54,25 +64,53 @@ impl Dialect {
 impl Package {
     /// Makes a package from paths and their text. Paths that are no part of a package are left
     /// out, and neither a BOM nor the kind of line end makes a difference.
+    ///
+    /// Files with a `Chart.yaml` and no `operator.yaml` make a chart. It keeps every file, and as in Helm, its line ends.
     pub fn from_files<P, T>(files: impl IntoIterator<Item = (P, T)>) -> Self
     where
         P: Into<String>,
         T: AsRef<str>,
     {
+        let files: BTreeMap<String, T> = files.into_iter().map(|(path, text)| (path.into(), text)).collect();
+        if files.contains_key(CHART_FILE) && !files.contains_key(OPERATOR_FILE) {
+            return Self::of_a_chart(files.into_iter().map(|(path, text)| (path, text.as_ref().into())));
+        }
         let clean = |text: &str| {
             text.strip_prefix('\u{feff}').unwrap_or(text).replace("\r\n", "\n").replace('\r', "\n")
         };
-        let files = files.into_iter().map(|(path, text)| (path.into(), clean(text.as_ref())));
+        let files = files.into_iter().map(|(path, text)| (path, clean(text.as_ref())));
         let files: BTreeMap<_, _> = files.filter(|(path, _)| belongs(path)).collect();
         let dialect = Dialect::of(files.get(OPERATOR_FILE));
         Self::from_stored(files, dialect)
+    }
+
+    pub(crate) fn of_a_chart(files: impl IntoIterator<Item = (String, Vec<u8>)>) -> Self {
+        let stored = files.into_iter().map(|(path, bytes)| match String::from_utf8(bytes) {
+            Ok(text) => (path, text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text)),
+            Err(error) => (path + BINARY, BASE64_STANDARD.encode(error.as_bytes())),
+        });
+        Self::from_stored(stored.collect(), Dialect::Helm)
+    }
+
+    /// This chart with another one under `charts/`.
+    #[doc(hidden)]
+    pub fn with_subchart(&self, folder: &str, subchart: &Self) -> Self {
+        let mut files = BTreeMap::clone(&self.files);
+        files.extend(
+            subchart.files().map(|(path, text)| (format!("charts/{folder}/{path}"), text.to_owned())),
+        );
+        Self::from_stored(files, self.dialect)
     }
 
     /// Takes the files exactly as they are, so that a stored package keeps its digest.
     #[doc(hidden)]
     pub fn from_stored(files: BTreeMap<String, String>, dialect: Dialect) -> Self {
         // Release 0.1 may have stored the same files in KUDO's dialect, where they mean something else.
-        let marker = (dialect == Dialect::V1).then_some(API_VERSION);
+        let marker = match dialect {
+            Dialect::Kudo => None,
+            Dialect::V1 => Some(API_VERSION),
+            Dialect::Helm => Some(CHART_FILE),
+        };
         let parts = files.iter().flat_map(|(path, text)| [path.as_str(), text]);
         let digest = digest(marker.into_iter().chain(parts));
         Self { files: Arc::new(files), dialect, digest }
@@ -95,6 +133,28 @@ impl Package {
 
     pub(crate) fn file(&self, path: &str) -> Option<&str> {
         self.files.get(path).map(String::as_str)
+    }
+
+    /// The path of each file, be it text or not.
+    #[doc(hidden)]
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
+        self.files.keys().map(|path| path.strip_suffix(BINARY).unwrap_or(path))
+    }
+
+    #[doc(hidden)]
+    pub fn bytes(&self, path: &str) -> Option<Cow<'_, [u8]>> {
+        match self.file(path) {
+            Some(text) => Some(text.as_bytes().into()),
+            None => BASE64_STANDARD.decode(self.file(&format!("{path}{BINARY}"))?).ok().map(Cow::from),
+        }
+    }
+
+    /// A file that must be text, if it is there.
+    pub(crate) fn text(&self, path: &str) -> Result<Option<&str>, Problem> {
+        match self.file(path) {
+            Some(text) => Ok(Some(text)),
+            None => self.bytes(path).map_or(Ok(None), |bytes| text_of(path, bytes.into()).map(|_| None)),
+        }
     }
 
     /// Adds the text of its line to a problem in one of these files.
@@ -136,7 +196,7 @@ pub fn is_helper(path: &str) -> bool {
 
 /// Whether a package or a catalog is named by its address on a server.
 pub fn is_url(text: &str) -> bool {
-    text.starts_with("http://") || text.starts_with("https://")
+    ["http://", "https://", "oci://"].iter().any(|scheme| text.starts_with(scheme))
 }
 
 /// The text of a file that a person wrote.

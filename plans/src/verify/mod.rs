@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use crate::compile::{CustomKinds, compile_what_is_sound};
 use crate::operator::{Child, Operator, Task};
-use crate::package::{Location, OPERATOR_FILE};
+use crate::package::{Location, OPERATOR_FILE, Package};
 use crate::params::Values;
 use crate::problem::Problem;
 use crate::spec::{MAX_DEPTH, MAX_PACKAGES, Tree};
@@ -62,13 +62,23 @@ impl<'a> Survey<'a> {
         Some(self.descend(operator, location))
     }
 
+    /// The same for a chart that has been loaded already, so that its dependencies could be fetched.
+    pub fn read_chart(&mut self, package: &Package, location: &Location) -> Option<Arc<Tree>> {
+        self.compile_loaded(package, location).map(|operator| Arc::new(Tree::leaf(operator)))
+    }
+
     /// Checks what was [read](Self::read). `values` are for the root.
     pub fn examine(&mut self, tree: &Arc<Tree>, values: &Values) {
         let mut open = vec![(tree, values.clone())];
         let mut seen = BTreeSet::new();
         let is_sound = self.findings.errors.is_empty();
         while let Some((tree, values)) = open.pop() {
-            if seen.insert(tree.operator.package.digest()) {
+            if tree.operator.chart.is_some() {
+                // Only the parent's run knows a child's values, and without them a chart may well not render.
+                if seen.is_empty() {
+                    self.take(&tree.operator, trial::check_chart(tree, values));
+                }
+            } else if seen.insert(tree.operator.package.digest()) {
                 let mut found = Findings::default();
                 usage::check_keys(&tree.operator, &mut found);
                 usage::check_mentions(&tree.operator, &mut found);
@@ -99,7 +109,11 @@ impl<'a> Survey<'a> {
 
     fn compile(&mut self, location: &Location) -> Option<Arc<Operator>> {
         let package = location.load().map_err(|problem| self.findings.errors.insert(problem)).ok()?;
-        let (operator, problems) = compile_what_is_sound(&package, self.kinds);
+        self.compile_loaded(&package, location)
+    }
+
+    fn compile_loaded(&mut self, package: &Package, location: &Location) -> Option<Arc<Operator>> {
+        let (operator, problems) = compile_what_is_sound(package, self.kinds);
         // A package that is reached by two paths has its faults reported under the first.
         let location = self.locations.entry(package.digest().into()).or_insert_with(|| location.clone());
         self.findings

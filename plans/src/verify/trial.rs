@@ -4,10 +4,14 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Findings, removed};
+use crate::chart::Release;
+use crate::chart_wants::ChartInputs;
 use crate::collisions;
 use crate::foresight::{Foresight, Prospect, foresee};
 use crate::names::{InstanceId, text};
+use crate::operator::ChartTask;
 use crate::operator::{Child, DEPLOY, Task, TaskSpec};
+use crate::package::CHART_FILE;
 use crate::package::{OPERATOR_FILE, PARAMS_FILE};
 use crate::params::{Parameter, Type, ValueError, Values};
 use crate::problem::Problem;
@@ -20,6 +24,28 @@ use crate::wants::{Inputs, Wants, wants};
 fn made_up(parameter: &Parameter) -> String {
     let of_type = if parameter.kind == Type::Boolean { "true" } else { "1" };
     parameter.choices.first().map_or(of_type, String::as_str).into()
+}
+
+/// Renders a chart as an install would on a cluster that it knows nothing of.
+pub(super) fn check_chart(tree: &Arc<Tree>, values: Values) -> Findings {
+    let id = InstanceId::new("default", "it");
+    let mut found = Findings::default();
+    match Spec::next(&id, None, tree.clone(), &Edit { set: values, ..Edit::default() }) {
+        Err(errors) => {
+            found.errors.extend(errors.iter().map(|it| Problem::new(CHART_FILE, None, it.to_string())))
+        }
+        Ok(spec) => {
+            let release = Release::offline(spec.seed.born);
+            let inputs = Inputs { release: Some(&release), ..Inputs::new(&id, &spec, spec.seed.born) };
+            let check = |chart: ChartInputs| {
+                chart.check().and_then(|()| chart.manifests(ChartTask::Definitions, None))
+            };
+            found
+                .errors
+                .extend(inputs.for_a_chart().and_then(|chart| check(chart).err()).unwrap_or_default());
+        }
+    }
+    found
 }
 
 pub(super) fn check(tree: &Arc<Tree>, mut values: Values, found: &mut Findings) {
@@ -111,12 +137,13 @@ fn check_values(
     child: &Child,
     found: &mut Findings,
 ) -> Result<(), Problem> {
-    let set = renderer.values(child.parameter_file)?;
+    let own = tree.children.get(&task.name);
+    let set = renderer.values(child.parameter_file, own.map_or(&tree.operator, |own| &own.operator))?;
     let parent = InstanceId::new("default", "it");
     if tree.manager(&parent, task, child).is_some() {
         return Ok(());
     }
-    let Some(own) = tree.children.get(&task.name) else { return Ok(()) };
+    let Some(own) = own else { return Ok(()) };
     let file = child.parameter_file.map(|template| &*tree.operator[template].path);
     for error in
         Spec::next(&parent, None, own.clone(), &Edit { set, ..Edit::default() }).err().unwrap_or_default()
@@ -131,7 +158,7 @@ fn check_values(
                     tree.operator.package.file(file).unwrap_or("").lines().position(is_it).unwrap_or(0) + 1,
                 )
             }),
-            ValueError::Missing { .. } | ValueError::Immutable(_) | ValueError::NewImmutable(_) => None,
+            _ => None,
         };
         let (file, line) = place.unwrap_or((OPERATOR_FILE, task.line));
         found.error(file, line, format!("in the child {}, {error}", own.operator.listing.name), None);

@@ -22,6 +22,14 @@ pub struct Declarations {
     pub skip_range: Option<Range>,
     pub requires: Vec<Relation>,
     pub conflicts: Vec<Relation>,
+    /// As in Helm, a chart's own version alone says which chart it is, and which of two is the newer.
+    pub is_chart: bool,
+}
+
+impl Declarations {
+    pub fn of_a_chart() -> Self {
+        Self { is_chart: true, ..Self::default() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,7 +42,8 @@ pub struct Relation {
 impl Listing {
     /// Packages are ordered by appVersion, then by operatorVersion.
     pub fn precedence(&self) -> (Option<&semver::Version>, Option<&semver::Version>) {
-        (self.app_version.as_ref().and_then(Version::semver), self.version.semver())
+        let app_version = self.app_version.as_ref().filter(|_| !self.declares.is_chart);
+        (app_version.and_then(Version::semver), self.version.semver())
     }
 
     /// An appVersion that is absent or no version, on either side, says nothing about direction.
@@ -49,6 +58,7 @@ impl Listing {
     /// Whether both have the same name and versions, whatever their content.
     pub fn is(&self, other: &Self) -> bool {
         let same_app = match (&self.app_version, &other.app_version) {
+            _ if self.declares.is_chart && other.declares.is_chart => true,
             (Some(own), Some(other)) => own.is_like(other),
             (own, other) => own == other,
         };

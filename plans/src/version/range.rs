@@ -49,6 +49,8 @@ struct Comparison {
     bound: semver::Version,
     /// How many numbers were given. The rest are wild.
     given: usize,
+    /// How many parts were written, `x` and `*` included.
+    written: usize,
 }
 
 impl Range {
@@ -71,6 +73,22 @@ impl Range {
             self.groups.iter().any(|group| group.iter().all(|comparison| comparison.holds(version)))
         };
         version.semver().is_some_and(within) || (self.groups.is_empty() && version.as_str() == self.text)
+    }
+
+    /// As Masterminds/semver 3.4 decides it, which Helm has. There, one bound that is a pre-release lets
+    /// pre-releases into its whole group.
+    pub fn admits_in_helm(&self, version: &Version) -> bool {
+        let Some(version) = version.semver() else { return false };
+        self.groups.iter().any(|group| {
+            let is_eligible = version.pre.is_empty() || group.iter().any(|it| !it.bound.pre.is_empty());
+            is_eligible && group.iter().all(|comparison| comparison.holds_in_helm(version))
+        })
+    }
+
+    /// As Masterminds/semver 1.5 decides it, which KUDO's templates have.
+    pub fn admits_in_sprig_2(&self, version: &Version) -> bool {
+        let Some(version) = version.semver() else { return false };
+        self.groups.iter().any(|group| group.iter().all(|comparison| comparison.holds_in_sprig_2(version)))
     }
 }
 
@@ -122,19 +140,52 @@ impl Comparison {
                 },
             )
             .collect();
-        Some(Self { operator, bound: super::parse(&format!("{}{suffix}", zeroed.join(".")))?, given })
+        Some(Self {
+            operator,
+            bound: super::parse(&format!("{}{suffix}", zeroed.join(".")))?,
+            given,
+            written: parts.len(),
+        })
     }
 
     fn holds(&self, version: &semver::Version) -> bool {
-        let Self { operator, bound, given } = self;
+        // Only a bound that is a pre-release itself lets pre-releases in.
+        let is_eligible = version.pre.is_empty()
+            || !self.bound.pre.is_empty()
+            || (self.operator, self.given) == (Operator::IsNot, 3);
+        is_eligible && self.holds_by_order(version)
+    }
+
+    /// After these operators, version 3.4 takes a lone `*` for some zeros.
+    fn holds_in_helm(&self, version: &semver::Version) -> bool {
+        let given = match (self.operator, self.given) {
+            (Operator::AtMost, 0) => 2,
+            (Operator::Above | Operator::IsNot | Operator::Caret, 0) => 3,
+            (_, given) => given,
+        };
+        Self { given, ..self.clone() }.holds_by_order(version)
+    }
+
+    /// Version 1.5 takes `1.2` for `1.2.0`, though it takes `1` for `1.x`. Its `<` with a wild bound admits
+    /// all that the bound covers, its `>` ignores what is wild, and its `^` keeps only the major version.
+    fn holds_in_sprig_2(&self, version: &semver::Version) -> bool {
+        let is_wild = self.given < self.written || self.written == 1;
+        let given = if is_wild { self.given } else { 3 };
+        let (operator, given) = match self.operator {
+            Operator::Below if is_wild => (Operator::AtMost, given),
+            Operator::Above => (Operator::Above, 3),
+            Operator::Caret => (Operator::Tilde, 1),
+            other => (other, given),
+        };
+        Self { operator, given, ..self.clone() }.holds(version)
+    }
+
+    fn holds_by_order(&self, version: &semver::Version) -> bool {
+        let Self { operator, bound, given, .. } = self;
         let numbers = |v: &semver::Version| [v.major, v.minor, v.patch];
         let leading = |count: usize| numbers(version)[..count].cmp(&numbers(bound)[..count]);
         let whole = version.cmp_precedence(bound);
         let order = if *given == 3 { whole } else { leading(*given) };
-        // Only a bound that is a pre-release itself lets pre-releases in.
-        if !version.pre.is_empty() && bound.pre.is_empty() && (*operator, *given) != (Operator::IsNot, 3) {
-            return false;
-        }
         match operator {
             Operator::Is => order == Ordering::Equal,
             Operator::IsNot => order != Ordering::Equal,

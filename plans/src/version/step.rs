@@ -36,6 +36,8 @@ impl Listing {
         let apps = match (&self.app_version, &to.app_version) {
             (Some(from), Some(to)) => between(from, to),
             (None, None) => None,
+            // A registry's tag does not tell a chart's appVersion.
+            _ if to.declares.is_chart => None,
             _ => Some(StepSize::Major),
         };
         between(&self.version, &to.version).max(apps)

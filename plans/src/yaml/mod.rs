@@ -8,7 +8,8 @@ mod scalar;
 mod write;
 
 pub use read::parse;
-pub(crate) use read::parse_beside;
+pub(crate) use read::{parse_all, parse_beside, parse_first};
+pub(crate) use scalar::is_ambiguous;
 use serde_json::Value;
 pub use write::{to_ascii, to_string};
 
@@ -81,6 +82,16 @@ impl Node {
                 entries.into_iter().map(|e| (e.resolved.unwrap_or(e.key), e.value.into_json())).collect()
             }
         }
+    }
+}
+
+/// Gives every number the type that Go gives it when it reads a document without a schema.
+pub(crate) fn make_numbers_floats(value: &mut Value) {
+    match value {
+        Value::Number(number) => *value = number.as_f64().into(),
+        Value::Array(items) => items.iter_mut().for_each(make_numbers_floats),
+        Value::Object(entries) => entries.values_mut().for_each(make_numbers_floats),
+        Value::Null | Value::Bool(_) | Value::String(_) => {}
     }
 }
 

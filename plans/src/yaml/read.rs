@@ -21,35 +21,49 @@ pub fn parse(text: &str) -> Result<Node, LineError> {
 
 /// The same, for one of several documents that are held together. `spent` counts their memory.
 pub(crate) fn parse_beside(text: &str, spent: &Cell<usize>) -> Result<Node, LineError> {
+    let mut filled = documents(text, spent, usize::MAX)?.into_iter().filter(|node| !node.is_null());
+    match (filled.next(), filled.next()) {
+        (_, Some(second)) => {
+            Err(LineError::new(second.line, "a second YAML document, where only one may be"))
+        }
+        (only, None) => Ok(only.unwrap_or_else(nothing)),
+    }
+}
+
+/// Parses the first document, and does not look at what follows it.
+pub(crate) fn parse_first(text: &str) -> Result<Node, LineError> {
+    Ok(documents(text, &Cell::default(), 1)?.pop().unwrap_or_else(nothing))
+}
+
+/// Parses every document, the empty ones included. `spent` counts their memory.
+pub(crate) fn parse_all(text: &str, spent: &Cell<usize>) -> Result<Vec<Node>, LineError> {
+    documents(text, spent, usize::MAX)
+}
+
+fn nothing() -> Node {
+    Node { line: 1, content: Content::Scalar { text: String::new(), value: Value::Null, has_own_tag: false } }
+}
+
+fn documents(text: &str, spent: &Cell<usize>, at_most: usize) -> Result<Vec<Node>, LineError> {
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     // The parser panics on a block scalar that meets the end of input, so every line gets its end.
     let input = if text.ends_with('\n') { Cow::from(text) } else { Cow::from(format!("{text}\n")) };
     let mut parser = Parser::new();
     parser.set_input(input.as_bytes());
     let mut reader = Reader { text, parser, anchors: HashMap::new(), spent: spent.get() };
-    let mut found = Node {
-        line: 1,
-        content: Content::Scalar { text: String::new(), value: Value::Null, has_own_tag: false },
-    };
-    loop {
+    let mut found = Vec::new();
+    while found.len() < at_most {
         let event = reader.next()?;
         match event.data {
-            EventData::StreamEnd => {
-                spent.set(reader.spent);
-                return Ok(found);
-            }
+            EventData::StreamEnd => break,
             EventData::StreamStart { .. }
             | EventData::DocumentStart { .. }
             | EventData::DocumentEnd { .. } => {}
-            _ => match reader.node(event, 0)? {
-                node if node.is_null() => {}
-                node if found.is_null() => found = node,
-                node => {
-                    return Err(LineError::new(node.line, "a second YAML document, where only one may be"));
-                }
-            },
+            _ => found.push(reader.node(event, 0)?),
         }
     }
+    spent.set(reader.spent);
+    Ok(found)
 }
 
 struct Reader<'a> {

@@ -40,12 +40,15 @@ fn integer(text: &str) -> Option<Value> {
 }
 
 /// Whether some YAML 1.1 reader would take this string, unquoted, for something else.
-pub(super) fn is_ambiguous(text: &str) -> bool {
+pub(crate) fn is_ambiguous(text: &str) -> bool {
     static OTHER_TYPES: LazyLock<Regex> = LazyLock::new(|| {
         let base_60 = r"[-+]?[0-9][0-9_]*(:[0-5]?[0-9])+(\.[0-9_]*)?";
         let timestamp = r"[0-9]{4}-[0-9]{1,2}-[0-9]{1,2}([Tt ][0-9:.]+(Z|[-+][0-9:]+)?)?";
         let not_finite = r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)";
         Regex::new(&format!("^({base_60}|{timestamp}|{not_finite}|<<)$")).expect("a fixed pattern")
     });
-    !resolve(text).is_string() || OTHER_TYPES.is_match(text)
+    // Compiling the pattern takes longer than rendering a small chart, and most strings need not meet it.
+    let may_match = text.starts_with(|c: char| c.is_ascii_digit() || "+-.<".contains(c))
+        && (text.contains(':') || text.contains(['n', 'N', '<']) || text.get(4..5) == Some("-"));
+    !resolve(text).is_string() || (may_match && OTHER_TYPES.is_match(text))
 }

@@ -1,6 +1,7 @@
 //! The scenarios. Their snapshots are in `snapshots/transcripts`.
 
 mod admission;
+mod charts;
 mod children;
 mod corpus;
 mod day_two;

@@ -97,6 +97,14 @@ impl Cluster for Process {
         if label == WATCHED_LABEL { self.call_for_contents(list).await } else { self.call(list).await }
     }
 
+    async fn list_in_full(&self, scope: &Scope) -> Answer<Vec<Value>> {
+        self.call(self.world.cluster.list_in_full(scope)).await
+    }
+
+    async fn served_kinds(&self) -> Answer<Vec<(String, Served)>> {
+        self.call(self.world.cluster.served_kinds()).await
+    }
+
     async fn namespaced_kinds(&self) -> Answer<Vec<(String, String)>> {
         self.call_for_contents(self.world.cluster.namespaced_kinds()).await
     }

@@ -2,9 +2,11 @@
 //! scheduler on virtual time, with the guarantees checked by a model that shares no code with it.
 //!
 //! `SEEDS=0..100000` chooses the seeds. A single one, as in `SEEDS=7`, also prints all that happens.
-//! Every fourth seed plays a runbook, and the others packages in KUDO's format.
+//! Every fourth seed plays a runbook, every eighth a chart, and the others packages in KUDO's format.
 //! A batch stops once ten seeds have failed, or as many as `FAILURES` says.
 
+mod charts;
+mod client;
 mod cluster;
 mod disk;
 mod driver;
@@ -37,6 +39,8 @@ fn simulate(seed: u64, keeps_log: bool) -> Account {
     let runtime = runtime.unwrap();
     if seed % 4 == 3 {
         runtime.block_on(runbooks::play(seed, keeps_log))
+    } else if seed % 8 == 5 {
+        runtime.block_on(charts::play(seed, keeps_log))
     } else {
         runtime.block_on(driver::play(seed, keeps_log))
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 /// Everything that is counted, by heading.
-const COUNTED: [(&str, &[&str]); 6] = [
+const COUNTED: [(&str, &[&str]); 7] = [
     ("Work", &["seeds", "acknowledged requests", "completed requests", "refusals", "commits", "probes"]),
     (
         "Runbooks",
@@ -22,6 +22,7 @@ const COUNTED: [(&str, &[&str]); 6] = [
             "other rollbacks seen converged",
         ],
     ),
+    ("Charts", &["seeds with a chart", "Jobs of hooks", "charts seen converged"]),
     (
         "Faults",
         &[

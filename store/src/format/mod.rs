@@ -24,7 +24,7 @@ use phaseline_plans::names::ObjectKey;
 use phaseline_plans::operator::Operator;
 use phaseline_plans::params::Values;
 use phaseline_plans::spec::{Settings, Spec, Tree};
-use phaseline_plans::template::Seed;
+use phaseline_plans::template::{Inherited, Seed};
 use phaseline_plans::time::Time;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -63,6 +63,7 @@ pub enum Dialect {
     #[default]
     Kudo,
     V1,
+    Helm,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -86,6 +87,8 @@ struct SpecRow {
     seed_generation: u32,
     #[serde(default, skip_serializing_if = "is_default")]
     carried: SettingsRow,
+    #[serde(default, skip_serializing_if = "is_default")]
+    inherited: Arc<Inherited>,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -135,11 +138,17 @@ impl SpecRow {
             seed: (spec.seed.secret.clone(), spec.seed.born.0),
             seed_generation: spec.seed.generation,
             carried: SettingsRow::of(&spec.carried),
+            inherited: spec.seed.inherited.clone(),
         }
     }
 
     fn decode(self, operators: &Operators) -> Result<Arc<Spec>, StoreError> {
-        let seed = Seed { secret: self.seed.0, born: Time(self.seed.1), generation: self.seed_generation };
+        let seed = Seed {
+            secret: self.seed.0,
+            born: Time(self.seed.1),
+            generation: self.seed_generation,
+            inherited: self.inherited,
+        };
         Ok(Arc::new(Spec {
             tree: self.tree.decode(operators)?,
             values: self.values,

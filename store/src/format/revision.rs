@@ -1,9 +1,14 @@
 //! The `revision` and `inputs` records. The desired revision has the same form, inside the `instance` record.
 
+use std::sync::Arc;
+
+use phaseline_plans::chart::{Kinds, Release};
 use phaseline_plans::instance::{Cause, Revision, RevisionState, RunInputs};
 use phaseline_plans::params::Values;
+use phaseline_plans::template::Lookup;
 use phaseline_plans::time::Time;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{Operators, SpecRow, is_default};
 use crate::store::StoreError;
@@ -85,6 +90,52 @@ pub struct InputsRow {
     overrides: Values,
     #[serde(default, skip_serializing_if = "is_default")]
     was_cut_short: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    release: Option<ReleaseRow>,
+}
+
+/// What a chart's run has read from the cluster.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ReleaseRow {
+    revision: u64,
+    is_install: bool,
+    time: u64,
+    kubernetes_version: String,
+    kinds: Kinds,
+    /// The API version, kind, namespace and name of each `lookup`, and its answer.
+    lookups: Vec<([String; 4], Value)>,
+}
+
+impl ReleaseRow {
+    fn of(release: &Release) -> Self {
+        let row = |(Lookup { api_version, kind, namespace, name }, answer)| {
+            ([api_version, kind, namespace, name], answer)
+        };
+        Self {
+            revision: release.revision,
+            is_install: release.is_install,
+            time: release.time.0,
+            kubernetes_version: release.kubernetes_version.clone(),
+            kinds: release.kinds.clone(),
+            lookups: release.answers.clone().into_iter().map(row).collect(),
+        }
+    }
+
+    fn decode(self) -> Arc<Release> {
+        let entry = |([api_version, kind, namespace, name], answer): ([String; 4], Value)| {
+            (Lookup { api_version, kind, namespace, name }, answer)
+        };
+        Arc::new(Release {
+            revision: self.revision,
+            is_install: self.is_install,
+            time: Time(self.time),
+            kubernetes_version: self.kubernetes_version,
+            kinds: self.kinds,
+            answers: self.lookups.into_iter().map(entry).collect(),
+            ..Release::default()
+        })
+    }
 }
 
 impl InputsRow {
@@ -95,6 +146,7 @@ impl InputsRow {
             started_at: inputs.started_at.0,
             overrides: inputs.overrides.clone(),
             was_cut_short: inputs.was_cut_short,
+            release: inputs.release.as_deref().map(ReleaseRow::of),
         }
     }
 
@@ -106,6 +158,7 @@ impl InputsRow {
                 started_at: Time(self.started_at),
                 overrides: self.overrides,
                 was_cut_short: self.was_cut_short,
+                release: self.release.map(ReleaseRow::decode),
             },
         )
     }

@@ -187,6 +187,7 @@ impl RunRow {
             reused: Arc::new(self.reused),
             rollback: runbook.rollback.map(RollbackRow::decode),
             previous: runbook.previous.map(PreviousRow::decode),
+            release: None,
             outputs: Arc::new(
                 parts.outputs.extract_if(.., |it| it.run == Some(run)).map(OutputRow::decode).collect(),
             ),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use phaseline_plans::instance::{Delta, Head, Instance, RevisionSpec};
+use phaseline_plans::instance::{Delta, Head, Instance, RevisionSpec, RunRecord};
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::spec::Spec;
 
@@ -74,7 +74,12 @@ impl Repository {
         };
         let recent_runs =
             runs.into_iter().map(|(_, row)| row.decode(&operators, head.jitter_seed(), &mut parts));
-        let recent_runs = recent_runs.collect::<Result<_, _>>()?;
+        let mut recent_runs: Vec<RunRecord> = recent_runs.collect::<Result<_, _>>()?;
+        let inputs: BTreeMap<_, _> =
+            rows(&owner, records, Table::Inputs)?.into_values().map(InputsRow::decode).collect();
+        for record in &mut recent_runs {
+            record.release = inputs.get(&record.run.id()).and_then(|inputs| inputs.release.clone());
+        }
         let footprints =
             footprints.into_values().map(|row| row.decode(&operators).map(|it| (it.key(), Arc::new(it))));
         let outputs = parts.outputs.into_iter().filter(|row| row.run.is_none());
@@ -85,9 +90,7 @@ impl Repository {
             outputs: Arc::new(outputs.map(OutputRow::decode).collect()),
             footprints: Arc::new(footprints.collect::<Result<_, _>>()?),
             inventory: rows(&owner, records, Table::Object)?.into_values().map(ObjectRow::decode).collect(),
-            inputs: Arc::new(
-                rows(&owner, records, Table::Inputs)?.into_values().map(InputsRow::decode).collect(),
-            ),
+            inputs: Arc::new(inputs),
             pipes: rows(&owner, records, Table::Pipe)?.into_values().map(PipeRow::decode).collect(),
         })
     }

@@ -26,6 +26,7 @@ impl Repository {
                 let dialect = match operator.package.dialect() {
                     package::Dialect::Kudo => Dialect::Kudo,
                     package::Dialect::V1 => Dialect::V1,
+                    package::Dialect::Helm => Dialect::Helm,
                 };
                 let row =
                     PackageRow { dialect, replaced_kinds: operator.replaced_kinds(), files: files.collect() };
@@ -74,6 +75,7 @@ impl Repository {
         let dialect = match row.dialect {
             Dialect::Kudo => package::Dialect::Kudo,
             Dialect::V1 => package::Dialect::V1,
+            Dialect::Helm => package::Dialect::Helm,
         };
         let package = Package::from_stored(row.files, dialect);
         let altered = || StoreError::Damaged(format!("package {digest} has been altered"));

@@ -1,6 +1,7 @@
 //! The benchmarks. `../run` starts what they need; `docs/performance.md` has the method.
 
 mod bed;
+mod charts;
 mod cluster;
 mod disk;
 mod fleet;
@@ -38,6 +39,8 @@ async fn main() -> Outcome {
         ("disk", disk::run().boxed_local()),
         ("helm", cluster::against_helm().boxed_local()),
         ("reaction", cluster::reaction().boxed_local()),
+        ("render", charts::render().boxed_local()),
+        ("upgrade", charts::upgrade().boxed_local()),
         ("fleet", fleet::run().boxed_local()),
     ];
     if let Some(unknown) = wanted.iter().find(|it| cases.iter().all(|(name, _)| name != it)) {

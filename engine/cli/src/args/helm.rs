@@ -1,10 +1,11 @@
 //! The spellings that Helm's users know. Each becomes a [`Command`] as soon as it is parsed.
 
 use clap::Subcommand;
+use phaseline_plans::operator::TEST;
 
 use super::diff::hide_if_without_effect;
 use super::instance::{OPERAND, allow_beside_option};
-use super::{Command, Diff, Get, Of, Plan};
+use super::{Command, Diff, DryRun, Get, Of, Plan, Values, Wait};
 use crate::failure::Failure;
 
 #[derive(Subcommand)]
@@ -33,6 +34,13 @@ pub enum Helm {
         #[arg(long, value_name = "COUNT")]
         max: Option<usize>,
     },
+    /// Run a chart's tests, as plan trigger --name test does
+    Test {
+        #[command(flatten)]
+        of: Of,
+        #[command(flatten)]
+        wait: Wait,
+    },
     /// Show what an update, or an upgrade to a package, would change, and change nothing
     #[command(mut_arg(OPERAND, allow_beside_option), mut_args(hide_if_without_effect))]
     Diff(Box<Diff>),
@@ -51,6 +59,20 @@ impl Helm {
                 (Command::Get(Get::Instances { all_namespaces }), short.then_some(Adjustment::NamesOnly))
             }
             Self::Status(of) => (Command::Plan(Plan::Status(of)), None),
+            Self::Test { of, wait } => {
+                let values = Values::default();
+                let dry = DryRun { dry_run: false };
+                let trigger = Plan::Trigger {
+                    of,
+                    name: TEST.into(),
+                    force: false,
+                    take_ownership: false,
+                    values,
+                    wait,
+                    dry,
+                };
+                (Command::Plan(trigger), None)
+            }
             Self::History { of, max } => {
                 (Command::Get(Get::Revisions(of)), max.map(Adjustment::LatestRevisions))
             }

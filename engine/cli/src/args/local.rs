@@ -24,7 +24,7 @@ pub enum Local {
 /// A package, and where its children are.
 #[derive(Args)]
 pub struct Subject {
-    /// A folder, a .tgz, a URL, or a name in a catalog
+    /// A package or a chart: a folder, a .tgz, a URL, oci://HOST/PATH/NAME, or a name in a catalog
     #[arg(default_value = ".")]
     pub package: String,
     /// A folder of packages, or the path or URL of an index.yaml
@@ -36,6 +36,17 @@ pub struct Subject {
     /// A task kind that the embedding program registers, and that is taken on trust
     #[arg(long = "task-kind", value_name = "KIND")]
     pub kinds: Vec<String>,
+}
+
+/// What a chart is to take the cluster for, when there is none to ask.
+#[derive(Args)]
+pub struct Offline {
+    /// For a chart: the version of Kubernetes [default: 1.36.0]
+    #[arg(long, value_name = "VERSION")]
+    pub kube_version: Option<String>,
+    /// For a chart: a further GROUP/VERSION or GROUP/VERSION/Kind that the cluster serves
+    #[arg(short = 'a', long, value_name = "API", value_delimiter = ',')]
+    pub api_versions: Vec<String>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -62,7 +73,7 @@ pub enum Package {
         #[command(flatten)]
         subject: Subject,
         #[command(flatten)]
-        values: Values,
+        values: Box<Values>,
     },
     /// Print the objects that a plan applies, those of children included
     Render {
@@ -78,7 +89,9 @@ pub enum Package {
         #[arg(long, conflicts_with = "plan")]
         resources: bool,
         #[command(flatten)]
-        values: Values,
+        cluster: Offline,
+        #[command(flatten)]
+        values: Box<Values>,
     },
     /// Draw the plans and the children
     Graph {
@@ -121,6 +134,13 @@ pub enum Package {
         /// Replace a tarball of the same name that has other content
         #[arg(long)]
         overwrite: bool,
+    },
+    /// Push a package or a chart to a registry, with its version as the tag
+    Push {
+        /// A folder or a .tgz
+        package: PathBuf,
+        /// oci://HOST/PATH, to which the package's name is added
+        catalog: String,
     },
 }
 

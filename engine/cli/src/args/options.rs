@@ -112,7 +112,9 @@ pub struct DryRun {
     pub dry_run: bool,
 }
 
-#[derive(Args, Clone, Serialize, Deserialize)]
+const CHART_VALUES: &str = "Values of a chart";
+
+#[derive(Args, Clone, Default, Serialize, Deserialize)]
 pub struct Values {
     /// Set a parameter; a later one wins, and any wins over a file
     #[arg(short = 'p', long = "parameter", value_name = "KEY=VALUE")]
@@ -120,14 +122,32 @@ pub struct Values {
     /// Read parameters from a YAML file; a later one wins
     #[arg(short = 'P', long = "parameter-file", value_name = "FILE")]
     pub files: Vec<PathBuf>,
-    /// What the two come to, once the files have been read.
+    /// Read a chart's values from a YAML file, or with - from stdin; a later one wins
+    #[arg(short = 'f', long = "values", value_name = "FILE", value_delimiter = ',', help_heading = CHART_VALUES)]
+    pub value_files: Vec<PathBuf>,
+    /// Set a chart's values, as in a.b=1,c[0]=x; they win over files
+    #[arg(long, value_name = "KEY=VALUE", help_heading = CHART_VALUES)]
+    pub set: Vec<String>,
+    /// The same, but each value is a string
+    #[arg(long, value_name = "KEY=VALUE", help_heading = CHART_VALUES)]
+    pub set_string: Vec<String>,
+    /// The same, but each value is JSON
+    #[arg(long, value_name = "KEY=JSON", help_heading = CHART_VALUES)]
+    pub set_json: Vec<String>,
+    /// The same, but each value is the text of a file
+    #[arg(long, value_name = "KEY=FILE", help_heading = CHART_VALUES)]
+    pub set_file: Vec<String>,
+    /// Set one value to a string, in which nothing has a special meaning
+    #[arg(long, value_name = "KEY=TEXT", help_heading = CHART_VALUES)]
+    pub set_literal: Vec<String>,
+    /// What they all come to, once the files have been read.
     #[arg(skip)]
     pub merged: std::collections::BTreeMap<String, String>,
 }
 
 #[derive(Args, Clone, Serialize, Deserialize)]
 pub struct Versions {
-    /// A folder of packages, or the path or URL of an index.yaml; the instance remembers them
+    /// A folder of packages, the path or URL of an index.yaml, or oci://HOST/PATH; the instance remembers them
     #[arg(long = "catalog", alias = "repo", value_name = "CATALOG")]
     pub catalogs: Vec<String>,
     /// Accept only these operator versions, from now on; '' lifts the constraint

@@ -16,7 +16,7 @@ use super::{
 pub enum Command {
     /// Install a package, and run its deploy plan
     Install {
-        /// A folder, a .tgz, a URL, or a name in a catalog
+        /// A package or a chart: a folder, a .tgz, a URL, oci://HOST/PATH/NAME, or a name in a catalog
         package: String,
         /// The instance's name [default: OPERATOR-instance]
         #[arg(long, value_name = "NAME")]
@@ -27,7 +27,7 @@ pub enum Command {
         /// Create the namespace if it is missing
         #[arg(long)]
         create_namespace: bool,
-        /// Take over an instance that is in the cluster and not in this store, with its generated values
+        /// Take over a Helm release, or an instance that is in the cluster and not in this store, with its generated values
         #[arg(long)]
         adopt: bool,
         /// Adopt it even if its generated values cannot be found, and make new ones
@@ -227,6 +227,19 @@ pub enum Get {
         #[arg(long, value_name = "NUMBER")]
         revision: Option<u64>,
     },
+    /// Print the values that a chart has been given, in a form that -f reads
+    Values {
+        #[command(flatten)]
+        of: Of,
+        /// Print the values of this revision [default: the latest]
+        #[arg(long, value_name = "NUMBER")]
+        revision: Option<u64>,
+        /// Fill in the chart's defaults
+        #[arg(short, long)]
+        all: bool,
+    },
+    /// Print a chart's notes
+    Notes(Of),
     /// Print the outputs that an instance's package declares
     #[command(alias = "output")]
     Outputs {
@@ -293,6 +306,8 @@ impl Command {
                 Get::Instances { .. }
                     | Get::Revisions(_)
                     | Get::Params { .. }
+                    | Get::Values { .. }
+                    | Get::Notes(_)
                     | Get::Outputs { .. }
                     | Get::Objects { drift: false, .. }
             ) | Self::Export { .. }

@@ -17,7 +17,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use crate::args::{Command, Get, Of, Plan, Upgrades};
 use crate::failure::Failure;
-use crate::output::text::count;
+use crate::output::text::{clean_lines, count};
 use crate::wire::{Answer, Call, Frame, Runner};
 
 pub struct Execution<'a> {
@@ -58,7 +58,7 @@ impl Execution<'_> {
             Command::Serve { check_interval, .. } => self.serve(*check_interval).await?,
             Command::Control { .. } => self.serve(Duration::ZERO).await?,
             Command::Policy(_) => self.set_policy(request::of(self.call)?).await?,
-            _ => Answer::Request(self.submit(request::of(self.call)?).await?),
+            _ => Answer::Request(Box::new(self.submit(request::of(self.call)?).await?)),
         })
     }
 
@@ -117,6 +117,13 @@ impl Execution<'_> {
                 Answer::Params(engine.params_at(&self.id(of), *revision).await?)
             }
             Get::Params { of, .. } => Answer::Params(engine.params(&self.id(of)).await?),
+            Get::Values { of, revision, all } => {
+                Answer::Values(engine.values(&self.id(of), *revision, *all).await?)
+            }
+            Get::Notes(of) => {
+                let notes = engine.notes(&self.id(of)).await?;
+                Answer::Local { text: clean_lines(&notes), data: serde_json::json!({"notes": notes}) }
+            }
             Get::Outputs { of, show_secrets } => self.outputs(of, *show_secrets).await?,
             Get::Objects { of, drift: true, exit_code } => {
                 Answer::Drift { drifts: engine.drift(&self.id(of)).await?, exit_code: *exit_code }

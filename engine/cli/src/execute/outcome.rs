@@ -17,7 +17,7 @@ impl Execution<'_> {
             Some(tree) => with_rollback(ending, &tree.status),
             None => ending,
         };
-        Ok(Report { instance, ending, tree, kept: Vec::new(), upgraded: false })
+        Ok(Report { instance, ending, tree, kept: Vec::new(), upgraded: false, notes: String::new() })
     }
 
     /// Runs an instance until its state is no longer `IN_PROGRESS`. `None` if it is gone by then.

@@ -68,7 +68,17 @@ impl Execution<'_> {
             }
         };
         let upgraded = matches!(call.command, Command::Upgrades(_) | Command::Upgrade { package: None, .. });
-        Ok(Report { kept, upgraded, ..self.report(instance, ending).await? })
+        let changes = matches!(
+            call.command,
+            Command::Install { .. } | Command::Update { .. } | Command::Upgrade { .. }
+        );
+        let notes = match &ending {
+            Ending::Complete(plans) if changes && !plans.is_empty() => {
+                self.engine.notes(&instance).await.unwrap_or_default()
+            }
+            _ => String::new(),
+        };
+        Ok(Report { kept, upgraded, notes, ..self.report(instance, ending).await? })
     }
 
     /// Tells the caller that the request is on disk, and gives it what the next holder would need.

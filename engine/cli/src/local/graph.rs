@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use phaseline::InstanceId;
 use phaseline_plans::instance::Refusal;
 use phaseline_plans::operation::ItemSource;
-use phaseline_plans::operator::{Child, DEPLOY, Operator, Task, TaskSpec};
+use phaseline_plans::operator::{ChartTask, Child, DEPLOY, Operator, Task, TaskSpec};
 use phaseline_plans::plan::{Condition, PhaseIx, Plan, Section, Step, Strategy};
 use phaseline_plans::problem::suggest;
 use phaseline_plans::spec::Tree;
@@ -67,6 +67,7 @@ fn describe(operator: &Operator, task: &Task) -> String {
         TaskSpec::Child(_) => "child",
         TaskSpec::Operation(operation) => &operation.kind.to_string().to_lowercase(),
         TaskSpec::Custom { kind, .. } => kind,
+        TaskSpec::Chart(task) => return describe_chart_task(*task).to_owned(),
         TaskSpec::Dummy(_)
         | TaskSpec::Remove(_)
         | TaskSpec::Follow
@@ -76,6 +77,16 @@ fn describe(operator: &Operator, task: &Task) -> String {
         | TaskSpec::MoveChildren => "dummy",
     };
     format!("{kind} {}", task.name)
+}
+
+fn describe_chart_task(task: ChartTask) -> &'static str {
+    match task {
+        ChartTask::Definitions => "apply crds/",
+        ChartTask::Render => "render the templates",
+        ChartTask::ListHooks(_) => "list the hooks",
+        ChartTask::Hook(_) => "run each hook, by weight",
+        ChartTask::Objects => "apply the objects",
+    }
 }
 
 fn condition(step: &Step) -> Option<String> {

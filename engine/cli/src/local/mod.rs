@@ -1,5 +1,6 @@
 //! Carries out the commands that need neither state nor a cluster.
 
+mod charts;
 mod files;
 mod graph;
 pub mod manifests;
@@ -29,12 +30,18 @@ pub fn run(command: Local, global: &Global, printer: &Printer) -> Result<Answer,
             merge(&mut values)?;
             survey::verify(&subject, &values.merged)
         }
-        Local::Package(Package::Render { subject, plan, instance, resources, mut values }) => {
+        Local::Package(Package::Render { subject, plan, instance, resources, cluster, mut values }) => {
             merge(&mut values)?;
             let wanted =
                 render::Wanted { instance, namespace: global.namespace.clone(), values: values.merged };
             survey::with_tree(&subject, printer, |survey, tree| match resources {
+                true if tree.operators().iter().any(|it| it.chart.is_some()) => {
+                    Err(Failure::refused("KUDO's resources cannot hold a chart"))
+                }
                 true => resources::all(tree, wanted),
+                false if tree.operator.chart.is_some() => {
+                    charts::render(survey, tree, wanted, charts::release(&cluster, &plan)?, printer)
+                }
                 false => render::plan(survey, tree, wanted, &plan),
             })
         }
@@ -50,6 +57,7 @@ pub fn run(command: Local, global: &Global, printer: &Printer) -> Result<Answer,
         Local::Package(Package::Create { package, destination, overwrite }) => {
             publish::create(&package, &destination, overwrite)
         }
+        Local::Package(Package::Push { package, catalog }) => publish::push(&package, &catalog),
         Local::Catalog(Catalog::Index { dir, url }) => publish::index(&dir, url.as_deref(), printer),
         Local::Catalog(Catalog::Search { text, catalogs }) => {
             publish::search(&text.unwrap_or_default(), &catalogs, printer)

@@ -25,6 +25,12 @@ pub fn create(package: &Path, destination: &Path, overwrite: bool) -> Result<Ans
     Ok(Answer::Local { text: clean(&path) + "\n", data: json!({"path": path, "digest": tarball.digest}) })
 }
 
+pub fn push(package: &Path, catalog: &str) -> Result<Answer, Failure> {
+    let catalog::Pushed { address, digest, .. } = catalog::push(package, catalog)?;
+    let text = format!("Pushed {}\nIts digest is {}\n", clean(&address), clean(&digest));
+    Ok(Answer::Local { text, data: json!({"address": address, "digest": digest}) })
+}
+
 pub fn index(folder: &Path, url: Option<&str>, printer: &Printer) -> Result<Answer, Failure> {
     let index = catalog::index(folder, url)?;
     let path = folder.join("index.yaml");

@@ -35,11 +35,17 @@ fn read<T>(
     subject: &Subject,
     then: impl FnOnce(Survey, Option<Arc<Tree>>) -> Result<T, Failure>,
 ) -> Result<T, Failure> {
-    let mut lookup = catalog::lookup(subject.catalogs.clone());
-    let package = subject.package.clone();
+    let mut catalogs = subject.catalogs.clone();
+    let mut package = subject.package.clone();
+    let in_a_registry = catalog::name_in_registry(&subject.package);
+    if let Some((catalog, name)) = in_a_registry {
+        catalogs.insert(0, catalog.to_owned());
+        name.clone_into(&mut package);
+    }
+    let mut lookup = catalog::lookup(catalogs);
     let location = if is_url(&package) {
         Ok(catalog::download(&package)?)
-    } else if is_path(&package) || subject.catalogs.is_empty() {
+    } else if in_a_registry.is_none() && (is_path(&package) || subject.catalogs.is_empty()) {
         Location::open(Path::new(&package))
     } else {
         let versions = Policy {
@@ -59,10 +65,14 @@ fn read<T>(
             .ok_or_else(|| Failure::refused("no catalog is named"))?)
     };
     let mut survey = Survey::new(subject, &mut lookup);
-    let tree = location
-        .map_err(|problem| survey.findings.errors.insert(problem))
-        .ok()
-        .and_then(|location| survey.read(&location));
+    let tree = match location {
+        Ok(location) if location.is_chart() => survey.read_chart(&catalog::complete(&location)?, &location),
+        Ok(location) => survey.read(&location),
+        Err(problem) => {
+            survey.findings.errors.insert(problem);
+            None
+        }
+    };
     then(survey, tree)
 }
 

@@ -62,14 +62,11 @@ pub fn notice(notice: &Notice) {
     }
 }
 
-/// These libraries panic on some bad input. Their callers catch that, and report the input instead.
+/// sled panics on some damaged files. Its caller catches that, and reports the damage instead.
 pub fn keep_caught_panics_quiet() {
     let usual = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
-        if !panic
-            .location()
-            .is_some_and(|at| ["/gotmpl-", "/sled-"].iter().any(|name| at.file().contains(name)))
-        {
+        if !panic.location().is_some_and(|at| at.file().contains("/sled-")) {
             usual(panic);
         }
     }));

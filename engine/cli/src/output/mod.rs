@@ -25,7 +25,7 @@ use crate::failure::{Exit, Failure, PROGRAM};
 use crate::wire::{Answer, Ending, Report, Runner};
 
 pub struct Printer {
-    format: Format,
+    pub format: Format,
     logs_json: bool,
     simulated: bool,
     /// The options with which a suggested command reaches the same instance.
@@ -146,7 +146,7 @@ impl Printer {
             }
         };
         let reports = match &answer {
-            Answer::Request(report) => std::slice::from_ref(report),
+            Answer::Request(report) => std::slice::from_ref(&**report),
             Answer::Resumed(reports) | Answer::Checked(reports, _) => reports,
             _ => &[],
         };

@@ -6,7 +6,7 @@ use phaseline::status::{Decision, InstanceStatus, Revision, RunSummary};
 use phaseline::{Cause, State, Status};
 use serde_json::{Value, json};
 
-use super::text::{clean, duration, table};
+use super::text::{clean, clean_lines, duration, table};
 use super::tree::{Painter, time};
 use super::{health, preview, timeline, upgrades};
 use crate::args::Format;
@@ -17,11 +17,14 @@ pub fn render(answer: &Answer, format: Format, label: &str) -> String {
     match (format, answer) {
         (_, Answer::Nothing) => String::new(),
         (_, Answer::Verbatim(text)) => text.clone(),
+        (Format::Json, Answer::Local { data, .. }) => super::text::json(&format!("{data:#}\n")),
         (Format::Json, _) => super::text::json(&format!("{:#}\n", data(answer))),
         (_, Answer::Manifests(objects)) => {
             objects.iter().map(|object| format!("---\n{}", super::text::yaml(object))).collect()
         }
-        (Format::Yaml, _) | (_, Answer::Params(_) | Answer::Outputs(_)) => super::text::yaml(&data(answer)),
+        (Format::Yaml, _) | (_, Answer::Params(_) | Answer::Values(_) | Answer::Outputs(_)) => {
+            super::text::yaml(&data(answer))
+        }
         (_, Answer::Status(tree)) => Painter::STDOUT.status(tree),
         (_, Answer::Instances(instances)) => table(
             [
@@ -94,6 +97,7 @@ fn data(answer: &Answer) -> Value {
         Answer::History(runs) => json!(runs),
         Answer::Revisions(revisions) => json!(revisions),
         Answer::Params(values) => json!(values),
+        Answer::Values(values) => values.clone(),
         Answer::Outputs(values) => json!(values),
         Answer::Objects(objects) => json!(objects),
         Answer::Collected(packages) => json!({"removed": packages}),
@@ -185,6 +189,10 @@ fn summary(report: &Report, label: &str) -> String {
         .into_iter()
         .chain(kept)
         .map(|line| clean(&line) + "\n")
+        .chain(
+            (!report.notes.trim().is_empty())
+                .then(|| format!("\n{}", clean_lines(report.notes.trim_matches('\n')))),
+        )
         .collect()
 }
 

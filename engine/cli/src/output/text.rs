@@ -10,7 +10,10 @@ fn is_active(c: char) -> bool {
 
 /// serde_json escapes the active characters of ASCII only. The others lie within strings.
 pub fn json(written: &str) -> String {
-    let mut text = String::new();
+    if written.is_ascii() && !written.contains('\x7f') {
+        return written.to_owned();
+    }
+    let mut text = String::with_capacity(written.len());
     for c in written.chars() {
         if is_active(c) && c != '\n' { text += &format!("\\u{:04x}", u32::from(c)) } else { text.push(c) }
     }
@@ -28,6 +31,11 @@ pub fn clean(text: &str) -> String {
     text.chars()
         .flat_map(|c| c.escape_default().filter(move |_| is_active(c)).chain((!is_active(c)).then_some(c)))
         .collect()
+}
+
+/// The same for a text of several lines. Its tabs stay.
+pub fn clean_lines(text: &str) -> String {
+    text.lines().map(|line| Vec::from_iter(line.split('\t').map(clean)).join("\t") + "\n").collect()
 }
 
 /// One word of a shell command.

@@ -10,14 +10,14 @@ use serde_json::json;
 use crate::user::User;
 
 /// Serves a folder until it is dropped.
-struct Server {
-    url: String,
+pub struct Server {
+    pub url: String,
     asked: Arc<Mutex<Vec<String>>>,
     _runtime: tokio::runtime::Runtime,
 }
 
 impl Server {
-    fn of(folder: PathBuf) -> Self {
+    pub fn of(folder: PathBuf) -> Self {
         let runtime = tokio::runtime::Runtime::new().unwrap();
         let asked = Arc::<Mutex<Vec<_>>>::default();
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();

@@ -17,13 +17,17 @@ fn quick() -> User {
 #[test]
 fn the_readmes_first_command() {
     let user = User::new();
-    let ran = user.exits(0, "install examples/ledger --simulate");
-    assert_eq!(ran.out, "ledger-instance: deploy COMPLETE (simulated)\n");
+    let install = "install examples/noticeboard --instance web --simulate";
+    let ran = user.exits(0, install);
+    assert_eq!(
+        ran.out,
+        "web: deploy COMPLETE (simulated)\n\nThe page is served at http://web.default.svc.\n"
+    );
     assert!(
         ran.err.starts_with("Simulated cluster")
-            && ran.err.contains(" ledger-instance deploy/storage/schema COMPLETE\n")
+            && ran.err.contains(" web deploy/pre-install/hook[Job web-migrate] COMPLETE\n")
     );
-    assert!(user.ok("install examples/ledger --simulate").contains("nothing to change"));
+    assert!(user.ok(install).contains("nothing to change"));
     let folder = user.path(".local/state/phaseline/simulated");
     assert_eq!(folder.metadata().unwrap().permissions().mode() & 0o777, 0o700);
 }

@@ -3,6 +3,7 @@
 mod authoring;
 mod bad_input;
 mod catalogs;
+mod charts;
 mod commands;
 mod controller;
 mod corpus;

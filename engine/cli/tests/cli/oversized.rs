@@ -99,7 +99,7 @@ pub fn write(folder: &Path) -> Vec<(&'static str, &'static str)> {
         ("./blocks", "a.yaml:1"),
         ("./brackets", "a.yaml:1"),
         ("./actions", "512 KiB"),
-        ("./recursion", "200 deep"),
+        ("./recursion", "1000 deep"),
         ("./steps", "steps"),
         ("./output", "renders to more"),
         ("./doubling", "too large"),

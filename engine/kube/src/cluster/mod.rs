@@ -167,6 +167,14 @@ impl Cluster for KubeCluster {
         self.lists.list(scope, label, |selector| self.select(scope, selector)).await
     }
 
+    async fn list_in_full(&self, scope: &Scope) -> Result<Vec<Value>, ClusterError> {
+        self.select(scope, String::new()).await
+    }
+
+    async fn served_kinds(&self) -> Result<Vec<(String, Served)>, ClusterError> {
+        Ok(self.breaker.call(self.discovery.served_kinds(&self.client)).await?)
+    }
+
     async fn namespaced_kinds(&self) -> Result<Vec<(String, String)>, ClusterError> {
         Ok(self.breaker.call(self.discovery.namespaced_kinds(&self.client)).await?)
     }

@@ -9,7 +9,7 @@ use crate::lease::Seat;
 /// The tables whose records may be detached. Any table can join without a new format, since a record
 /// that is written again simply gets new parts. That costs two more requests, so it suits records that
 /// seldom change.
-const DETACHABLE: &[Table] = &[Table::Revision, Table::Loop, Table::Footprint, Table::Output];
+const DETACHABLE: &[Table] = &[Table::Revision, Table::Loop, Table::Footprint, Table::Output, Table::Inputs];
 /// A larger record of those tables is detached.
 const LARGEST_INLINE: usize = 16 << 10;
 /// Once an owner's inline records of those tables have this many bytes, small ones are detached too.

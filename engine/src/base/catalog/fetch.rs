@@ -7,9 +7,10 @@ use std::path::PathBuf;
 use phaseline_plans::package::{Location, archive, is_url};
 use url::Url;
 
+use super::{reference, registry};
 use crate::base::error::{Refusal, RefusalKind};
 
-const MAX_BYTES: u64 = 32 << 20;
+pub(super) const MAX_BYTES: u64 = 32 << 20;
 
 /// A path becomes a `file:` URL, so that relative URLs work alike in every index.
 pub fn locate(address: &str) -> Result<Url, Refusal> {
@@ -27,8 +28,16 @@ pub fn locate(address: &str) -> Result<Url, Refusal> {
 pub fn shown(url: &Url) -> String {
     match url.to_file_path() {
         Ok(path) if url.scheme() == "file" => path.display().to_string(),
+        _ if url.scheme() == "oci" => {
+            format!("oci://{}", &url[url::Position::BeforeHost..url::Position::AfterPath])
+        }
         _ => format!("{}{}", url.origin().ascii_serialization(), url.path()),
     }
+}
+
+pub(super) fn unavailable(address: &str, why: &str) -> Refusal {
+    let address = locate(address).map_or("the address".to_owned(), |url| shown(&url));
+    Refusal::new(RefusalKind::Unavailable, format!("{address} cannot be read: {why}"))
 }
 
 pub struct Fetcher {
@@ -51,8 +60,12 @@ impl Fetcher {
 
     /// The content, and where it came from after any redirects.
     pub fn read(&self, url: &Url) -> Result<(Vec<u8>, Url), Refusal> {
-        let unavailable =
-            |why| Refusal::new(RefusalKind::Unavailable, format!("{} cannot be read: {why}", shown(url)));
+        let unavailable = |why: String| {
+            Refusal::new(RefusalKind::Unavailable, format!("{} cannot be read: {why}", shown(url)))
+        };
+        if reference::is_registry(url.as_str()) {
+            return Ok((registry::pull(url.as_str()).map_err(unavailable)?, url.clone()));
+        }
         let server = url.origin().ascii_serialization();
         if let Some(why) = crate::base::sync::lock(&self.silent).get(&server) {
             return Err(unavailable(why.clone()));
@@ -100,7 +113,16 @@ impl Fetcher {
                 .build()
                 .into()
         });
-        let response = agent.get(url.as_str()).call().map_err(|error| match error {
+        // The agent leaves this header out when it follows a redirect.
+        let mut request = agent.get(url.as_str());
+        if let Some(login) = super::logins::for_repository(url).filter(|_| url.username().is_empty()) {
+            let pair = base64::Engine::encode(
+                &base64::prelude::BASE64_STANDARD,
+                format!("{}:{}", login.user, login.password),
+            );
+            request = request.header("Authorization", format!("Basic {pair}"));
+        }
+        let response = request.call().map_err(|error| match error {
             ureq::Error::Timeout(_) => {
                 io::Error::new(io::ErrorKind::TimedOut, "the server did not answer in time")
             }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use phaseline_plans::package::OPERATOR_FILE;
+use phaseline_plans::package::{CHART_FILE, OPERATOR_FILE};
 use phaseline_plans::problem::Problem;
 use walkdir::WalkDir;
 
@@ -23,7 +23,10 @@ pub fn packages(folder: &Path) -> Result<Vec<Result<PathBuf, Problem>>, Refusal>
     let mut found = Vec::new();
     while let Some(entry) = walk.next() {
         match entry {
-            Ok(entry) if entry.file_type().is_dir() && entry.path().join(OPERATOR_FILE).exists() => {
+            Ok(entry)
+                if entry.file_type().is_dir()
+                    && [OPERATOR_FILE, CHART_FILE].iter().any(|it| entry.path().join(it).exists()) =>
+            {
                 walk.skip_current_dir();
                 found.push(Ok(entry.into_path()));
             }

@@ -1,10 +1,11 @@
-//! KUDO's `index.yaml`. Ours add `declares` to each entry, which KUDO ignores: the package's
+//! KUDO's and Helm's `index.yaml`. Ours add `declares` to each entry, which KUDO ignores: the package's
 //! channels, edges and relations, so that choosing a version needs no tarball but the chosen one.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use phaseline_plans::chart;
 use phaseline_plans::compile::{AnyKind, compile, listing};
 use phaseline_plans::package::{Location, archive, is_url, text_of};
 use phaseline_plans::problem::Problem;
@@ -54,7 +55,12 @@ pub(super) fn read(fetcher: &Fetcher, address: &str) -> Result<Vec<Result<Offer,
 
 fn offer(entry: &Node, base: &Url) -> Result<Offer, String> {
     let declares = entry.get("declares");
-    let listing = Arc::new(listing(entry, declares).map_err(|problem| problem.message)?);
+    // KUDO's entries have an `operatorVersion`, or at first a `version` and no `apiVersion`.
+    let is_chart = entry.get("operatorVersion").is_none() && entry.get("apiVersion").is_some();
+    let listing = Arc::new(match is_chart {
+        true => chart::listing(entry).map_err(|error| error.message)?,
+        false => listing(entry, declares).map_err(|problem| problem.message)?,
+    });
     let Some(Content::List(urls)) = entry.get("urls").map(|urls| &urls.content) else {
         return Err(format!("{listing} has no list of `urls`"));
     };
@@ -71,7 +77,7 @@ fn offer(entry: &Node, base: &Url) -> Result<Offer, String> {
     Ok(Offer {
         listing,
         description: description(entry),
-        origin: Origin::Indexed { urls: urls.collect(), sha256, declared: declares.is_some() },
+        origin: Origin::Indexed { urls: urls.collect(), sha256, declared: is_chart || declares.is_some() },
     })
 }
 
@@ -147,7 +153,16 @@ fn entry(path: &Path, root: &Url, served_at: Option<&str>) -> Result<(Offer, Val
         "urls": [served_at.map_or(relative.clone(), |url| format!("{}/{relative}", url.trim_end_matches('/')))],
         "digest": archive::sha256(&bytes),
     }));
-    entry["declares"] = declared(&offer.listing.declares);
+    if let (true, Some(fields)) = (offer.listing.declares.is_chart, entry.as_object_mut()) {
+        let version = fields.remove("operatorVersion").unwrap_or_default();
+        fields.insert("version".into(), version);
+        fields.insert(
+            "apiVersion".into(),
+            manifest.get("apiVersion").and_then(Node::text).unwrap_or("v1").into(),
+        );
+    } else {
+        entry["declares"] = declared(&offer.listing.declares);
+    }
     Ok((offer, entry))
 }
 

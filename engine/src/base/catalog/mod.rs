@@ -1,15 +1,22 @@
 //! Catalogs: finding packages by name, and publishing them.
 //!
-//! A catalog is a folder of packages and tarballs, or the path or URL of a KUDO `index.yaml`. URLs
-//! need the `http` feature, and a default rustls `CryptoProvider`, which the program installs.
+//! A catalog is a folder of packages and tarballs, the path or URL of KUDO's or Helm's `index.yaml`,
+//! or a path in a registry, such as `oci://HOST/charts`. URLs need the `http` feature, and a default rustls `CryptoProvider`, which the program installs.
 //! The functions here block while they read.
 
 mod candidates;
+mod dependencies;
 mod fetch;
 mod folder;
 mod index;
+#[cfg(feature = "http")]
+mod logins;
 mod offers;
 mod pack;
+mod reference;
+#[cfg_attr(not(feature = "http"), path = "no_registry.rs")]
+mod registry;
+mod tags;
 
 use std::sync::{Arc, Mutex};
 
@@ -22,7 +29,8 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::candidates::{Candidates, ResolveOptions};
 pub use self::index::{Index, index};
 pub(crate) use self::offers::{Catalogs, Offer, Origin};
-pub use self::pack::{Tarball, pack};
+pub use self::pack::{Pushed, Tarball, pack, push};
+pub(crate) use self::reference::as_name_in_catalog;
 use crate::base::error::Refusal;
 use crate::base::sync::lock;
 
@@ -113,6 +121,18 @@ pub fn lookup(catalogs: Vec<String>) -> impl FnMut(&Child) -> Result<Option<Loca
 #[doc(hidden)]
 pub fn download(url: &str) -> Result<Location, Refusal> {
     Catalogs::new(MemoryCatalog::new(), None).download(url)
+}
+
+/// For an address in a registry that names no tag and no digest: its catalog, and the name in that.
+#[doc(hidden)]
+pub fn name_in_registry(address: &str) -> Option<(&str, &str)> {
+    as_name_in_catalog(address)
+}
+
+/// The package at a location, with the dependencies that a chart lacks.
+#[doc(hidden)]
+pub fn complete(location: &Location) -> Result<Package, Refusal> {
+    Catalogs::new(MemoryCatalog::new(), None).package(location)
 }
 
 /// Every version whose name or description holds `text`, in any case.

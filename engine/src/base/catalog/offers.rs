@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use phaseline_plans::chart;
 use phaseline_plans::compile::listing;
-use phaseline_plans::package::{Location, OPERATOR_FILE, Package, is_url};
+use phaseline_plans::package::{Location, Package, is_url};
 use phaseline_plans::problem::{Problem, suggest};
 use phaseline_plans::spec::Tree;
 use phaseline_plans::version::Listing;
@@ -13,7 +14,7 @@ use phaseline_plans::yaml::{self, Node};
 use url::Url;
 
 use super::fetch::Fetcher;
-use super::{MemoryCatalog, folder, index};
+use super::{MemoryCatalog, folder, index, reference, tags};
 use crate::base::error::{Refusal, RefusalKind};
 use crate::base::sync::lock;
 
@@ -53,12 +54,15 @@ impl Offer {
         Ok(Self::read(&location, Origin::Open(location.clone()))?.0)
     }
 
-    /// Reads no more than the package's `operator.yaml`.
+    /// Reads no more than the package's `operator.yaml` or `Chart.yaml`.
     pub(super) fn read(location: &Location, origin: Origin) -> Result<(Self, Node), Problem> {
-        let file = location.file(OPERATOR_FILE);
+        let file = location.file(location.manifest_file());
         let root = yaml::parse(&location.manifest()?).map_err(|error| error.in_file(&file))?;
-        let listing = listing(&root, Some(&root))
-            .map_err(|problem| Problem::new(file, problem.line, problem.message))?;
+        let listing = match location.is_chart() {
+            true => chart::listing(&root).map_err(|error| error.in_file(&file))?,
+            false => listing(&root, Some(&root))
+                .map_err(|problem| Problem::new(file, problem.line, problem.message))?,
+        };
         Ok((Self { listing: Arc::new(listing), description: description(&root), origin }, root))
     }
 }
@@ -105,8 +109,13 @@ impl Catalogs {
     }
 
     /// A catalog that cannot be read is an error, since the best version may be in it.
-    fn each(&mut self, catalogs: &[String]) -> Result<Vec<&ByName>, Refusal> {
-        let keys = || catalogs.iter().cloned().map(Some).chain([None]);
+    /// A registry cannot list its names, so it is asked only for the `wanted` one.
+    fn each(&mut self, catalogs: &[String], wanted: Option<&str>) -> Result<Vec<&ByName>, Refusal> {
+        let address = |catalog: &String| match reference::is_registry(catalog) {
+            true => wanted.map(|name| reference::within(catalog, name)),
+            false => Some(catalog.clone()),
+        };
+        let keys = || catalogs.iter().filter_map(address).map(Some).chain([None]);
         for key in keys() {
             if !self.read.contains_key(&key) {
                 let by_name = self.load(key.as_deref());
@@ -126,6 +135,7 @@ impl Catalogs {
                     })
                     .collect()
             }
+            Some(address) if reference::is_registry(address) => tags::offers(&self.fetcher, address)?,
             Some(address) => index::read(&self.fetcher, address)?,
             None => lock(&self.memory.0).clone(),
         };
@@ -140,13 +150,13 @@ impl Catalogs {
     }
 
     pub fn names(&mut self, catalogs: &[String]) -> Result<BTreeSet<String>, Refusal> {
-        Ok(self.each(catalogs)?.into_iter().flat_map(|by_name| by_name.keys().cloned()).collect())
+        Ok(self.each(catalogs, None)?.into_iter().flat_map(|by_name| by_name.keys().cloned()).collect())
     }
 
     /// In ascending order. Of equal versions, the earliest catalog's stands.
     pub(super) fn listed(&mut self, catalogs: &[String], name: &str) -> Result<Vec<Offer>, Refusal> {
         let mut offers: Vec<_> = self
-            .each(catalogs)?
+            .each(catalogs, Some(name))?
             .into_iter()
             .filter_map(|by_name| by_name.get(name))
             .flatten()
@@ -213,7 +223,8 @@ impl Catalogs {
             Origin::Open(location) => Ok(location.clone()),
             Origin::Pinned(tree) => Ok(Location::Memory(tree.operator.package.clone())),
             Origin::Indexed { urls, sha256, .. } => {
-                if sha256.is_none() {
+                // A registry has a digest of its own for everything.
+                if sha256.is_none() && !urls.iter().all(|url| reference::is_registry(url.as_str())) {
                     self.warn(format!(
                         "the index has no digest for {}, so its tarball is not verified",
                         offer.listing

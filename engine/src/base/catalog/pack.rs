@@ -1,4 +1,4 @@
-//! Makes a package's tarball.
+//! Makes a package's tarball, and pushes it to a registry.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -8,14 +8,14 @@ use phaseline_plans::operator::Operator;
 use phaseline_plans::package::{Location, OPERATOR_FILE, archive};
 use phaseline_plans::problem::Problem;
 
-use super::compiled;
+use super::{Offer, Origin, compiled, reference, registry};
 use crate::base::error::{Refusal, RefusalKind};
 
 /// The result of [`pack`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Tarball {
-    /// KUDO's name for it: `NAME-APP_OPERATOR.tgz`, or `NAME-OPERATOR.tgz`.
+    /// KUDO's name for it: `NAME-APP_OPERATOR.tgz`, or `NAME-OPERATOR.tgz`. A chart has the latter.
     pub file_name: String,
     /// The same for the same package, whenever and wherever it is made.
     pub bytes: Vec<u8>,
@@ -34,11 +34,60 @@ pub fn pack(folder: &Path) -> Result<Tarball, Refusal> {
     let root = folder.canonicalize().map_err(|error| unreadable(folder, &error))?;
     let mut files = BTreeMap::new();
     let listing = gather(&root, &root, &mut files)?.listing;
-    let app = listing.app_version.as_ref().map_or(String::new(), |app| format!("{app}_"));
+    if listing.declares.is_chart {
+        files = files.into_iter().map(|(path, bytes)| (format!("{}/{path}", listing.name), bytes)).collect();
+    }
+    let app = listing
+        .app_version
+        .as_ref()
+        .filter(|_| !listing.declares.is_chart)
+        .map_or(String::new(), |app| format!("{app}_"));
     let file_name = format!("{}-{app}{}.tgz", listing.name, listing.version)
         .replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.+".contains(c), "-");
     let bytes = archive::tarball(&files).map_err(|error| unreadable(folder, &error))?;
     Ok(Tarball { file_name, digest: archive::sha256(&bytes), bytes })
+}
+
+/// The result of [`push`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Pushed {
+    /// Where the package now is, with its version as the tag.
+    pub address: String,
+    /// Such as `sha256:…`. The address with `@` and this always gives the same package.
+    pub digest: String,
+}
+
+/// Pushes a folder or a tarball to a catalog in a registry, such as `oci://HOST/charts`. Helm can pull a chart from there.
+pub fn push(package: &Path, catalog: &str) -> Result<Pushed, Refusal> {
+    let is_a_catalog = reference::as_name_in_catalog(&reference::within(catalog, "name")).is_some();
+    let has_a_tag = catalog
+        .trim_start_matches("oci://")
+        .split_once('/')
+        .is_some_and(|(_, path)| path.contains([':', '@']));
+    if !is_a_catalog || has_a_tag {
+        let message = "push to oci://HOST/PATH; the package's name and version are added to that";
+        return Err(Refusal::new(RefusalKind::Other, message));
+    }
+    let tarball = match Location::open(package).map_err(Refusal::unreadable)? {
+        Location::Folder(_) => pack(package)?.bytes,
+        _ => std::fs::read(package).map_err(|error| unreadable(package, &error))?,
+    };
+    let location =
+        Location::unpack(&package.display().to_string(), &tarball[..]).map_err(Refusal::unreadable)?;
+    let listing = compiled(&location.load().map_err(Refusal::unreadable)?, &location, &AnyKind)?.listing;
+    let (_, manifest) =
+        Offer::read(&location, Origin::Open(location.clone())).map_err(Refusal::unreadable)?;
+    let mut description = manifest.into_json();
+    // Either may be an unquoted number in the file.
+    description["version"] = listing.version.as_str().into();
+    description["appVersion"] = listing.app_version.as_ref().map_or("", |version| version.as_str()).into();
+    let address =
+        reference::with_version(&reference::within(catalog, &listing.name), listing.version.as_str());
+    let digest = registry::push(&address, &tarball, &description.to_string(), listing.declares.is_chart);
+    let refused =
+        |why| Refusal::new(RefusalKind::Unavailable, format!("the package cannot be pushed: {why}"));
+    Ok(Pushed { address, digest: digest.map_err(refused)? })
 }
 
 fn unreadable(path: &Path, error: &std::io::Error) -> Refusal {
@@ -48,10 +97,12 @@ fn unreadable(path: &Path, error: &std::io::Error) -> Refusal {
 fn gather(root: &Path, folder: &Path, files: &mut BTreeMap<String, Vec<u8>>) -> Result<Operator, Refusal> {
     let inside = |path: &Path| path.strip_prefix(root).ok().map(|path| path.to_string_lossy().into_owned());
     let location = Location::Folder(folder.to_owned());
-    let operator = compiled(&location.load().map_err(Refusal::unreadable)?, &location, &AnyKind)?;
-    files.extend(
-        operator.package.files().filter_map(|(path, text)| Some((inside(&folder.join(path))?, text.into()))),
-    );
+    let operator = compiled(&super::complete(&location)?, &location, &AnyKind)?;
+    let package = &operator.package;
+    // A subchart that was packed is a folder in the package, and Helm would take that name for a tarball.
+    let file =
+        |path| Some((inside(&folder.join(path))?.replace(".tgz/", "/"), package.bytes(path)?.into_owned()));
+    files.extend(package.paths().filter_map(file));
     for (task, child) in operator.children().filter(|(_, child)| child.is_path()) {
         let path = folder.join(&child.package);
         let path = path.canonicalize().map_err(|error| unreadable(&path, &error))?;

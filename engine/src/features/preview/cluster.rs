@@ -183,6 +183,14 @@ impl Cluster for DryCluster {
         Ok(listed)
     }
 
+    async fn list_in_full(&self, scope: &Scope) -> Result<Vec<Value>, ClusterError> {
+        self.real.list_in_full(scope).await
+    }
+
+    async fn served_kinds(&self) -> Result<Vec<(String, Served)>, ClusterError> {
+        self.real.served_kinds().await
+    }
+
     async fn namespaced_kinds(&self) -> Result<Vec<(String, String)>, ClusterError> {
         self.real.namespaced_kinds().await
     }

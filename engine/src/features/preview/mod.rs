@@ -200,11 +200,11 @@ fn reason(plan: &str, cause: Option<Cause>, before: Option<&Instance>, after: Op
     let to = &after.operator().listing;
     let settings = before.settings();
     let fallback = after.operator().update_plan();
-    let changed: Vec<_> = after.changed_since(&settings).collect();
+    let changed = after.triggers_since(&settings);
     let triggers = changed
         .iter()
-        .filter(|it| cause == Some(Cause::Install) || it.trigger.as_deref().unwrap_or(fallback) == plan);
-    let names: Vec<_> = triggers.map(|parameter| &*parameter.name).collect();
+        .filter(|(_, trigger)| cause == Some(Cause::Install) || trigger.unwrap_or(fallback) == plan);
+    let names: Vec<_> = triggers.map(|(name, _)| &**name).collect();
     let values = (!names.is_empty())
         .then(|| format!("{} change{}", names.join(", "), if names.len() == 1 { "s" } else { "" }));
     let owes = plan == after.operator().upgrade_plan();

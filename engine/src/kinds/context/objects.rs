@@ -67,7 +67,7 @@ impl TaskContext {
         let options = ApplyOptions {
             takeover: self.assignment.takeover(),
             repetition: self.repetition(),
-            outlive: false,
+            ..ApplyOptions::default()
         };
         let objects = self.objects()?;
         let brief_jobs = manifests.iter().filter(|manifest| ttl::removes_itself(manifest));
@@ -138,6 +138,10 @@ impl TaskContext {
     pub(in crate::kinds) fn repetition(&self) -> Repetition {
         let assignment = &self.assignment;
         let record = &assignment.record;
+        // As with Helm, a Job among a chart's objects runs again only if it changes.
+        if assignment.spec().operator().chart.is_some() {
+            return Repetition::Once;
+        }
         let sets_up = assignment.spec().operator().deploy_uses(assignment.task())
             && !record.is_named_plan()
             && !record.is_undo()

@@ -8,10 +8,9 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
-use gotmpl::Value;
 use p256::elliptic_curve::Generate;
 use rand_chacha::ChaCha20Rng;
-use rand_chacha::rand_core::SeedableRng;
+use rand_chacha::rand_core::{Rng, SeedableRng};
 use rsa::pkcs1::{DecodeRsaPrivateKey, EncodeRsaPrivateKey};
 use rsa::pkcs8::{DecodePrivateKey, EncodePrivateKey, LineEnding};
 use x509_cert::builder::profile::BuilderProfile;
@@ -31,43 +30,48 @@ use x509_cert::spki::{SubjectPublicKeyInfo, SubjectPublicKeyInfoRef};
 use x509_cert::time::Validity;
 use x509_cert::{Certificate, TbsCertificate};
 
-use super::text::strings;
-use super::{
-    Function, Outcome, RandomFunction, context, exactly, int_of, list_of, map_of, meter, record, str_of,
-    string,
-};
+use super::Arity::Exactly;
+use super::{Call, Outcome, Plain, Random, string};
+use crate::template::context;
+use crate::template::session::Session;
+use crate::template::value::{CERTIFICATE, MapKind, Value};
 
-pub(super) const ALL: &[(&str, Function)] = &[("buildCustomCert", |a| {
-    let [certificate, key] = strings(a)?
-        .map(|text| String::from_utf8(BASE64_STANDARD.decode(text).unwrap_or_default()).unwrap_or_default());
-    let pair = record([("Cert", &certificate), ("Key", &key)])?;
+pub(super) const SHARED: &[Plain] = &[("buildCustomCert", Exactly(2), |c| {
+    let decoded = |index| Ok::<_, String>(BASE64_STANDARD.decode(c.bytes(index)?).unwrap_or_default());
+    let pair = pair(decoded(0)?, decoded(1)?);
     authority(&pair).map(|_| pair)
 })];
 
-pub(super) const RANDOM: &[(&str, RandomFunction)] = &[
-    ("genPrivateKey", |seed, a| string(private_key(seed, strings::<1>(a)?[0])?)),
-    ("genCA", |seed, a| exactly(a).and_then(|[name, days]| issue(seed, name, None, days, None))),
-    ("genSelfSignedCert", |seed, a| {
-        exactly(a).and_then(|[name, addresses, hosts, days]| {
-            issue(seed, name, Some(names(addresses, hosts)?), days, None)
-        })
-    }),
-    ("genSignedCert", |seed, a| {
-        let [name, addresses, hosts, days, signer] = exactly(a)?;
-        issue(seed, name, Some(names(addresses, hosts)?), days, Some(authority(signer)?))
-    }),
+pub(super) const RANDOM: &[Random] = &[
+    ("genPrivateKey", Exactly(1), |seed, c| string(private_key(seed, c, &c.str(0)?)?)),
+    ("genCA", Exactly(2), |seed, c| issue(seed, c, Kind::Authority, None)),
+    ("genSelfSignedCert", Exactly(4), |seed, c| issue(seed, c, Kind::SelfSigned, None)),
+    ("genSignedCert", Exactly(5), |seed, c| issue(seed, c, Kind::Signed, None)),
 ];
+
+pub(super) const RANDOM_FOR_CHARTS: &[Random] = &[
+    ("genCAWithKey", Exactly(3), |seed, c| issue(seed, c, Kind::Authority, Some(&c.str(2)?))),
+    ("genSelfSignedCertWithKey", Exactly(5), |seed, c| issue(seed, c, Kind::SelfSigned, Some(&c.str(4)?))),
+    ("genSignedCertWithKey", Exactly(6), |seed, c| issue(seed, c, Kind::Signed, Some(&c.str(5)?))),
+];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Authority,
+    SelfSigned,
+    Signed,
+}
 
 type Made<T> = Result<T, Box<dyn Error>>;
 const FOR_CERTIFICATES: &str = "rsa 2048";
 
 /// A template is rendered several times for each request, and a key takes up to seconds to make.
-fn private_key(seed: [u8; 32], kind: &str) -> Result<String, String> {
+fn private_key(seed: [u8; 32], call: &Call, kind: &str) -> Result<String, String> {
     const KEPT: usize = 256;
     static MADE: Mutex<BTreeMap<([u8; 32], String), String>> = Mutex::new(BTreeMap::new());
     let made = || MADE.lock().unwrap_or_else(PoisonError::into_inner);
     let order = (seed, kind.to_owned());
-    meter::one_of(20, "make a key")?;
+    call.meter().one_of(if call.is_for_a_chart() { 60 } else { 20 }, "make a key")?;
     if let Some(key) = made().get(&order) {
         return Ok(key.clone());
     }
@@ -90,27 +94,51 @@ fn generate(source: &mut ChaCha20Rng, kind: &str) -> Made<String> {
             dsa::SigningKey::try_generate_from_rng_with_components(source, group)?
                 .to_pkcs8_pem(LineEnding::LF)?
         }
-        _ => return Err("the type must be rsa, ecdsa or dsa".into()),
+        "ed25519" => return Ok(ed25519_key(source)),
+        _ => return Err("the type must be rsa, ecdsa, ed25519 or dsa".into()),
     };
     Ok(pem.to_string())
 }
 
-fn authority(pair: &Value) -> Result<(Certificate, rsa::PrivateKey), String> {
-    let field = |key: &str| map_of(pair).ok()?.get(key)?.as_str();
-    let key = field("Key").and_then(|pem| {
-        rsa::PrivateKey::from_pkcs1_pem(pem).ok().or_else(|| rsa::PrivateKey::from_pkcs8_pem(pem).ok())
-    });
-    field("Cert")
-        .and_then(|pem| Certificate::from_pem(pem).ok())
-        .zip(key)
-        .ok_or_else(|| "expected a certificate and its RSA key, as PEM".into())
+/// Such a key is 32 random bytes, after a header of PKCS #8 that is always the same.
+fn ed25519_key(source: &mut ChaCha20Rng) -> String {
+    const HEADER: &[u8] = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
+    let mut secret = [0; 32];
+    source.fill_bytes(&mut secret);
+    let body = BASE64_STANDARD.encode([HEADER, &secret].concat());
+    format!("-----BEGIN PRIVATE KEY-----\n{body}\n-----END PRIVATE KEY-----\n")
 }
 
-fn names(addresses: &Value, hosts: &Value) -> Result<Vec<GeneralName>, String> {
-    let [addresses, hosts] =
-        [addresses, hosts].map(|names| if *names == Value::Nil { Ok(&[][..]) } else { list_of(names) });
-    let hosts = hosts?.iter().map(|host| Some(GeneralName::DnsName(Ia5String::new(host.as_str()?).ok()?)));
-    let addresses = addresses?.iter().map(|address| Some(address.as_str()?.parse::<IpAddr>().ok()?.into()));
+fn pair(certificate: impl AsRef<[u8]>, key: impl AsRef<[u8]>) -> Value {
+    Value::record(
+        MapKind::Struct(&CERTIFICATE),
+        [("Cert", Value::text(certificate)), ("Key", Value::text(key))],
+    )
+}
+
+fn rsa_key(pem: &str) -> Option<rsa::PrivateKey> {
+    rsa::PrivateKey::from_pkcs1_pem(pem).ok().or_else(|| rsa::PrivateKey::from_pkcs8_pem(pem).ok())
+}
+
+fn authority(pair: &Value) -> Result<(Certificate, rsa::PrivateKey), String> {
+    let read = || {
+        let Value::Map(pair) = pair else { return None };
+        let (Value::Text(certificate), Value::Text(key)) = (pair.get("Cert")?, pair.get("Key")?) else {
+            return None;
+        };
+        Some((Certificate::from_pem(certificate).ok()?, rsa_key(str::from_utf8(&key).ok()?)?))
+    };
+    read().ok_or_else(|| "expected a certificate and its RSA key, as PEM".into())
+}
+
+/// The second and third arguments, which list IP addresses and host names.
+fn names(call: &Call) -> Result<Vec<GeneralName>, String> {
+    fn text(value: &Value) -> Option<&str> {
+        if let Value::Text(text) = value { str::from_utf8(text).ok() } else { None }
+    }
+    let listed = |index| if call.value(index).is_nil() { Ok(&[][..]) } else { call.list(index) };
+    let hosts = listed(2)?.iter().map(|host| Some(GeneralName::DnsName(Ia5String::new(text(host)?).ok()?)));
+    let addresses = listed(1)?.iter().map(|address| Some(text(address)?.parse::<IpAddr>().ok()?.into()));
     hosts
         .chain(addresses)
         .collect::<Option<_>>()
@@ -119,14 +147,14 @@ fn names(addresses: &Value, hosts: &Value) -> Result<Vec<GeneralName>, String> {
 
 /// Counted from the install, in halves of the lifetime: a certificate stays the same until it is half
 /// spent, and the next run then renews it, for the same key.
-fn validity(days: i64) -> Made<Validity> {
+fn validity(days: i64, session: &Session) -> Made<Validity> {
     let life = u64::try_from(days)
         .ok()
         .filter(|days| (1..=365_000).contains(days))
         .ok_or("the days must be from 1 to 365000")?
         * 86_400;
-    let born = context::born().0 / 1000;
-    let now = context::now().0 / 1000;
+    let born = session.seed.born.0 / 1000;
+    let now = session.now.0 / 1000;
     let start = born + now.saturating_sub(born) / (life / 2) * (life / 2);
     let [from, until] =
         [start, start + life].map(|seconds| (UNIX_EPOCH + Duration::from_secs(seconds)).try_into());
@@ -185,19 +213,19 @@ impl BuilderProfile for Profile {
     }
 }
 
-fn issue(
-    seed: [u8; 32],
-    name: &Value,
-    names: Option<Vec<GeneralName>>,
-    days: &Value,
-    signer: Option<(Certificate, rsa::PrivateKey)>,
-) -> Outcome {
-    let name = str_of(name)?;
-    let days = int_of(days)?;
-    let key = private_key(seed, FOR_CERTIFICATES)?;
+fn issue(seed: [u8; 32], call: &Call, kind: Kind, given_key: Option<&str>) -> Outcome {
+    let name = call.str(0)?;
+    let names = if kind == Kind::Authority { None } else { Some(names(call)?) };
+    let days = call.int(if kind == Kind::Authority { 1 } else { 3 })?;
+    let signer = if kind == Kind::Signed { Some(authority(call.value(4))?) } else { None };
+    let key = match given_key {
+        Some(key) => call.meter().one_of(200, "sign a certificate").map(|()| key.to_owned())?,
+        None => private_key(seed, call, FOR_CERTIFICATES)?,
+    };
     let sign = || -> Made<String> {
-        let (own, (issuer, signer), validity) =
-            (rsa::PrivateKey::from_pkcs1_pem(&key)?, signer.unzip(), validity(days)?);
+        let own = rsa_key(&key).ok_or("expected an RSA key, as PEM")?;
+        let (issuer, signer) = signer.unzip();
+        let validity = validity(days, call.session)?;
         let serial = SerialNumber::new(
             &context::mac(&seed, format!("{name} {names:?} {}", validity.not_before).as_bytes())[..16],
         )?;
@@ -208,5 +236,5 @@ fn issue(
         let builder = CertificateBuilder::new(Profile { subject, issuer, names }, serial, validity, public)?;
         Ok(builder.build::<_, rsa::pkcs1v15::Signature>(&signer)?.to_pem(LineEnding::LF)?)
     };
-    record([("Cert", &sign().map_err(|error| error.to_string())?), ("Key", &key)])
+    Ok(pair(sign().map_err(|error| error.to_string())?, &key))
 }

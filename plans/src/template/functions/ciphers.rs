@@ -1,54 +1,72 @@
-//! AES, and passwords by the Master Password algorithm.
+//! AES, bcrypt, and passwords by the Master Password algorithm.
 
 use aes::Aes256;
 use aes::cipher::block_padding::Pkcs7;
 use aes::cipher::{BlockModeDecrypt, BlockModeEncrypt, KeyIvInit};
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
-use gotmpl::Value;
 
-use super::text::strings;
-use super::{Function, Outcome, RandomFunction, context, int_of, meter, string};
+use super::Arity::Exactly;
+use super::{Call, Outcome, Plain, Random, string};
+use crate::template::context;
 
-pub(super) const ALL: &[(&str, Function)] = &[("decryptAES", decrypt), ("derivePassword", derive)];
-pub(super) const RANDOM: &[(&str, RandomFunction)] = &[("encryptAES", encrypt)];
+pub(super) const SHARED: &[Plain] =
+    &[("decryptAES", Exactly(2), decrypt), ("derivePassword", Exactly(5), derive)];
+pub(super) const RANDOM: &[Random] = &[("encryptAES", Exactly(2), encrypt)];
+pub(super) const RANDOM_FOR_CHARTS: &[Random] = &[
+    ("bcrypt", Exactly(1), |seed, c| string(hashed(seed, c, &c.bytes(0)?)?)),
+    ("htpasswd", Exactly(2), |seed, c| match c.str(0)? {
+        user if user.contains(':') => string(format!("invalid username: {user}")),
+        user => string(format!("{user}:{}", hashed(seed, c, &c.bytes(1)?)?)),
+    }),
+];
+
+fn hashed(seed: [u8; 32], call: &Call, password: &[u8]) -> Result<String, String> {
+    const COST: u32 = 10;
+    if password.len() > 72 {
+        return Ok("failed to encrypt string with bcrypt: bcrypt: password length exceeds 72 bytes".into());
+    }
+    call.meter().one_of(30, "hash a password")?;
+    let hash = bcrypt::hash_with_salt(password, COST, salt(&seed, password))
+        .map_err(|_| "the password cannot be hashed")?;
+    Ok(hash.format_for_version(bcrypt::Version::TwoA))
+}
+
+/// The seed is the same in every run, and two texts must not share a salt or a vector.
+fn salt(seed: &[u8; 32], text: &[u8]) -> [u8; 16] {
+    let mixed = context::mac(seed, text);
+    std::array::from_fn(|place| mixed[place])
+}
 
 /// sprig pads or cuts the password itself.
-fn key(password: &str) -> [u8; 32] {
-    std::array::from_fn(|place| password.as_bytes().get(place).copied().unwrap_or(0))
+fn key(password: &[u8]) -> [u8; 32] {
+    std::array::from_fn(|place| password.get(place).copied().unwrap_or(0))
 }
 
-fn encrypt(seed: [u8; 32], args: &[Value]) -> Outcome {
-    let [password, text] = strings(args)?;
-    // The seed is the same in every run, and two texts must not share a vector.
-    let mixed = context::mac(&seed, text.as_bytes());
-    let vector: [u8; 16] = std::array::from_fn(|place| mixed[place]);
-    let sealed = cbc::Encryptor::<Aes256>::new(&key(password).into(), &vector.into())
-        .encrypt_padded_vec::<Pkcs7>(text.as_bytes());
-    string(if text.is_empty() {
-        String::new()
-    } else {
-        BASE64_STANDARD.encode([&vector[..], &sealed].concat())
-    })
+fn encrypt(seed: [u8; 32], call: &Call) -> Outcome {
+    let [password, text] = [call.bytes(0)?, call.bytes(1)?];
+    if text.is_empty() {
+        return string("");
+    }
+    let vector = salt(&seed, &text);
+    let sealed = cbc::Encryptor::<Aes256>::new(&key(&password).into(), &vector.into())
+        .encrypt_padded_vec::<Pkcs7>(&text);
+    string(BASE64_STANDARD.encode([&vector[..], &sealed].concat()))
 }
 
-fn decrypt(args: &[Value]) -> Outcome {
-    let [password, text] = strings(args)?;
+fn decrypt(call: &Call) -> Outcome {
+    let [password, text] = [call.bytes(0)?, call.bytes(1)?];
+    if text.is_empty() {
+        return string("");
+    }
     let open = || {
-        let bytes = BASE64_STANDARD.decode(text).ok()?;
+        let bytes = BASE64_STANDARD.decode(&text).ok()?;
         let (vector, sealed) = bytes.split_first_chunk::<16>()?;
-        String::from_utf8(
-            cbc::Decryptor::<Aes256>::new(&key(password).into(), vector.into())
-                .decrypt_padded_vec::<Pkcs7>(sealed)
-                .ok()?,
-        )
-        .ok()
+        cbc::Decryptor::<Aes256>::new(&key(&password).into(), vector.into())
+            .decrypt_padded_vec::<Pkcs7>(sealed)
+            .ok()
     };
-    string(
-        open()
-            .or(text.is_empty().then(String::new))
-            .ok_or("the text cannot be decrypted with this password")?,
-    )
+    string(open().ok_or("the text cannot be decrypted with this password")?)
 }
 
 /// The algorithm's patterns for each type of password, in its order.
@@ -90,19 +108,20 @@ fn characters(class: char) -> String {
     }
 }
 
-fn derive(args: &[Value]) -> Outcome {
-    let (counter, rest) = args.split_first().ok_or("takes 5 arguments")?;
-    let (counter, [kind, password, user, site]) =
-        (u32::try_from(int_of(counter)?).map_err(|_| "the counter is out of range")?, strings(rest)?);
-    let patterns = patterns(kind).ok_or("the type must be maximum, long, medium, short, basic or pin")?;
-    meter::one_of(10, "derive a password")?;
+fn derive(call: &Call) -> Outcome {
+    let counter = u32::try_from(call.int(0)?).map_err(|_| "the counter is out of range")?;
+    let [kind, password, user, site] = [call.str(1)?, call.str(2)?, call.str(3)?, call.str(4)?];
+    let patterns = patterns(&kind).ok_or("the type must be maximum, long, medium, short, basic or pin")?;
+    call.meter().one_of(10, "derive a password")?;
     let scoped = |text: &str| {
         [b"com.lyndir.masterpassword", &(text.len() as u32).to_be_bytes()[..], text.as_bytes()].concat()
     };
     let mut key = [0; 64];
     let cost = scrypt::Params::new(15, 8, 2).map_err(|error| error.to_string())?;
-    scrypt::scrypt(password.as_bytes(), &scoped(user), &cost, &mut key).map_err(|error| error.to_string())?;
-    let choices = context::mac(&key, &[scoped(site), counter.to_be_bytes().into()].concat()).map(usize::from);
+    scrypt::scrypt(password.as_bytes(), &scoped(&user), &cost, &mut key)
+        .map_err(|error| error.to_string())?;
+    let choices =
+        context::mac(&key, &[scoped(&site), counter.to_be_bytes().into()].concat()).map(usize::from);
     let classes = patterns[choices[0] % patterns.len()].chars().map(characters);
     string(
         classes

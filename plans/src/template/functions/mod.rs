@@ -1,148 +1,197 @@
-//! The functions that KUDO adds to Go's, with the behaviour of sprig 2.22.
+//! The functions of each dialect: Go's own, sprig's, and those that KUDO or Helm adds.
+//!
+//! Each file has a family. Its table `SHARED` is for every dialect, and `FOR_CHARTS` has what sprig 3 and Helm add.
 
+mod builtins;
+mod call;
+mod cases;
 mod certificates;
+mod choices;
 mod ciphers;
-mod collections;
 mod dates;
-mod encoding;
+mod digests;
+mod documents;
+mod lists;
 mod maps;
 mod numbers;
-mod parsing;
+mod paths;
+mod patterns;
 mod random;
 mod text;
+mod urls;
+mod versions;
 mod words;
 
-use std::sync::{Arc, LazyLock};
+use std::collections::HashMap;
+use std::sync::LazyLock;
 
-pub use encoding::from_json;
-use gotmpl::{FuncMap, TemplateError, Value, ValueFunc};
+pub(super) use self::call::{Arity, Call, Untyped};
+pub(super) use self::dates::{format as format_time, time_value};
+pub(super) use self::versions::version_value;
+use super::dialect::Dialect;
+use super::value::{ListKind, Value};
 
-use super::{aliases, context, helpers, meter};
+/// A function's error never quotes its arguments, which may be secret. `fail` and `required` are the exceptions.
+pub(super) type Outcome = Result<Value, String>;
+type Plain = (&'static str, Arity, fn(&Call) -> Outcome);
+/// It gets a seed that belongs to the place of the call.
+type Random = (&'static str, Arity, fn([u8; 32], &Call) -> Outcome);
 
-/// A function's error never quotes its arguments, which may be parameter values.
-type Outcome = Result<Value, String>;
-type Function = fn(&[Value]) -> Outcome;
-/// Takes a seed that is its call site's own.
-type RandomFunction = fn([u8; 32], &[Value]) -> Outcome;
-
-const RANDOM: [&[(&str, RandomFunction)]; 3] = [certificates::RANDOM, ciphers::RANDOM, random::RANDOM];
-
-/// Such a function gets the name of its call site as a first argument.
-pub(super) fn is_random(function: &str) -> bool {
-    RANDOM.into_iter().flatten().any(|(name, _)| *name == function)
+/// What a name in a template stands for. The machine carries out the first four itself.
+#[derive(Clone, Copy)]
+pub(super) enum Callee {
+    And,
+    Or,
+    Include,
+    Tpl,
+    Plain(&'static Plain),
+    Random(&'static Random),
 }
 
-pub(super) fn all() -> &'static FuncMap {
-    static ALL: LazyLock<FuncMap> = LazyLock::new(|| {
-        let hooks: [(&str, Function); _] = [
-            (meter::LATEST, |args| exactly(args).and_then(|[value]| aliases::latest(value))),
-            (meter::AT_ACTION, |args| meter::step(args.first(), false)),
-            (meter::AT_TEXT, |args| meter::step(args.first(), true)),
-            (meter::WEIGH, |args| {
-                exactly(args).and_then(|[value]| meter::weigh(value).map(|()| value.clone()))
-            }),
-        ];
-        let hooks = hooks.map(|(name, hook)| {
-            let hook: ValueFunc = Arc::new(move |args| hook(args).map_err(TemplateError::Exec));
-            (name.to_owned(), hook)
-        });
-        let families = [
-            certificates::ALL,
-            ciphers::ALL,
-            collections::ALL,
-            dates::ALL,
-            encoding::ALL,
-            maps::ALL,
-            numbers::ALL,
-            parsing::ALL,
-            text::ALL,
-            words::ALL,
-        ];
-        let random = RANDOM.into_iter().flatten().map(|&(name, function)| {
-            let seeded = move |args: &[Value]| {
-                let (site, args) = args.split_first().ok_or("has no call site")?;
-                function(context::draw(str_of(site)?), args)
-            };
-            (name.to_owned(), metered(name, seeded))
-        });
-        families
-            .into_iter()
-            .flatten()
-            .map(|&(name, f)| (name.to_owned(), metered(name, f)))
-            .chain([(helpers::INCLUDE.to_owned(), included())])
-            .chain(random)
-            .chain(hooks)
-            .collect()
+const SHARED: [&[Plain]; 16] = [
+    builtins::SHARED,
+    cases::SHARED,
+    certificates::SHARED,
+    choices::SHARED,
+    ciphers::SHARED,
+    dates::SHARED,
+    digests::SHARED,
+    documents::SHARED,
+    lists::SHARED,
+    maps::SHARED,
+    numbers::SHARED,
+    patterns::SHARED,
+    text::SHARED,
+    urls::SHARED,
+    versions::SHARED,
+    words::SHARED,
+];
+const SHARED_RANDOM: [&[Random]; 3] = [certificates::RANDOM, ciphers::RANDOM, random::RANDOM];
+
+const FOR_CHARTS: [&[Plain]; 9] = [
+    choices::FOR_CHARTS,
+    dates::FOR_CHARTS,
+    digests::FOR_CHARTS,
+    documents::FOR_CHARTS,
+    lists::FOR_CHARTS,
+    maps::FOR_CHARTS,
+    numbers::FOR_CHARTS,
+    paths::FOR_CHARTS,
+    patterns::FOR_CHARTS,
+];
+const RANDOM_FOR_CHARTS: [&[Random]; 3] =
+    [certificates::RANDOM_FOR_CHARTS, ciphers::RANDOM_FOR_CHARTS, random::RANDOM_FOR_CHARTS];
+
+/// Further names of a function.
+const SHARED_ALIASES: [(&str, &str); 6] = [
+    ("biggest", "max"),
+    ("date_in_zone", "dateInZone"),
+    ("date_modify", "dateModify"),
+    ("push", "append"),
+    ("trimall", "trimAll"),
+    ("tuple", "list"),
+];
+
+/// Where these plain functions panic, their `must` forms return an error. A template fails either way.
+const ALIASES_FOR_CHARTS: [(&str, &str); 27] = [
+    ("mustAppend", "append"),
+    ("mustChunk", "chunk"),
+    ("mustCompact", "compact"),
+    ("mustDeepCopy", "deepCopy"),
+    ("mustFirst", "first"),
+    ("mustHas", "has"),
+    ("mustInitial", "initial"),
+    ("mustLast", "last"),
+    ("mustMerge", "merge"),
+    ("mustMergeOverwrite", "mergeOverwrite"),
+    ("mustPrepend", "prepend"),
+    ("mustPush", "append"),
+    ("mustRegexFind", "regexFind"),
+    ("mustRegexFindAll", "regexFindAll"),
+    ("mustRegexReplaceAll", "regexReplaceAll"),
+    ("mustRegexReplaceAllLiteral", "regexReplaceAllLiteral"),
+    ("mustRegexSplit", "regexSplit"),
+    ("mustRest", "rest"),
+    ("mustReverse", "reverse"),
+    ("mustSlice", "slice"),
+    ("mustUniq", "uniq"),
+    ("mustWithout", "without"),
+    ("osBase", "base"),
+    ("osClean", "clean"),
+    ("osDir", "dir"),
+    ("osExt", "ext"),
+    ("osIsAbs", "isAbs"),
+];
+
+type Table = HashMap<&'static str, Callee>;
+
+fn table(dialect: Dialect) -> &'static Table {
+    static KUDO: LazyLock<Table> = LazyLock::new(|| {
+        let mut table = Table::from([("and", Callee::And), ("or", Callee::Or)]);
+        add(&mut table, &SHARED, &SHARED_RANDOM, &SHARED_ALIASES);
+        table
     });
-    &ALL
-}
-
-/// Only the result is weighed. The argument is usually all the data, and passing it on copies nothing.
-fn included() -> ValueFunc {
-    Arc::new(|args| {
-        let text = helpers::include(args).and_then(|text| meter::weigh(&text).map(|()| text));
-        text.map_err(|why| TemplateError::Exec(format!("{}: {why}", helpers::INCLUDE)))
-    })
-}
-
-fn metered(name: &'static str, function: impl Fn(&[Value]) -> Outcome + Send + Sync + 'static) -> ValueFunc {
-    Arc::new(move |args| {
-        let call = || -> Outcome {
-            args.iter().try_for_each(meter::weigh)?;
-            let result = function(args)?;
-            meter::weigh(&result).map(|()| result)
-        };
-        call().map_err(|why| TemplateError::Exec(format!("{name}: {why}")))
-    })
-}
-
-fn exactly<const N: usize>(args: &[Value]) -> Result<&[Value; N], String> {
-    args.try_into().map_err(|_| format!("takes {N} arguments, not {}", args.len()))
-}
-
-fn mismatch(expected: &str, value: &Value) -> String {
-    format!("expected {expected}, got {}", value.type_name())
-}
-
-fn str_of(value: &Value) -> Result<&str, String> {
-    value.as_str().ok_or_else(|| mismatch("a string", value))
-}
-
-/// An argument that Go declares as `int`, to which nothing else is converted.
-fn int_of(value: &Value) -> Result<i64, String> {
-    match value {
-        Value::Int(number) => Ok(*number),
-        other => Err(mismatch("an integer", other)),
+    static PHASELINE: LazyLock<Table> = LazyLock::new(|| {
+        let mut table = KUDO.clone();
+        table.insert("include", Callee::Include);
+        table
+    });
+    static HELM: LazyLock<Table> = LazyLock::new(|| {
+        let mut table = PHASELINE.clone();
+        table.insert("tpl", Callee::Tpl);
+        add(&mut table, &FOR_CHARTS, &RANDOM_FOR_CHARTS, &ALIASES_FOR_CHARTS);
+        table
+    });
+    match dialect {
+        Dialect::Kudo => &KUDO,
+        Dialect::Phaseline => &PHASELINE,
+        Dialect::Helm => &HELM,
     }
 }
 
-fn list_of(value: &Value) -> Result<&[Value], String> {
-    match value {
-        Value::List(items) => Ok(items),
-        other => Err(mismatch("a list", other)),
+fn add(
+    table: &mut Table,
+    plain: &[&'static [Plain]],
+    random: &[&'static [Random]],
+    aliases: &[(&'static str, &str)],
+) {
+    table.extend(plain.iter().copied().flatten().map(|function| (function.0, Callee::Plain(function))));
+    table.extend(random.iter().copied().flatten().map(|function| (function.0, Callee::Random(function))));
+    for (alias, name) in aliases {
+        if let Some(&callee) = table.get(name) {
+            table.insert(alias, callee);
+        }
     }
 }
 
-fn map_of(value: &Value) -> Result<&Arc<aliases::Map>, String> {
-    match value {
-        Value::Map(map) => Ok(map),
-        other => Err(mismatch("a map", other)),
-    }
+pub(super) fn find(dialect: Dialect, name: &str) -> Option<Callee> {
+    table(dialect).get(name).copied()
 }
 
-fn map<K: Into<Arc<str>>>(entries: impl IntoIterator<Item = (K, Value)>) -> Outcome {
-    Ok(Value::Map(Arc::new(entries.into_iter().map(|(key, value)| (key.into(), value)).collect())))
+/// In alphabetical order.
+pub(super) fn names(dialect: Dialect) -> Vec<&'static str> {
+    let mut names: Vec<_> = table(dialect).keys().copied().collect();
+    names.sort_unstable();
+    names
 }
 
-/// A map whose values are all strings.
-fn record<const N: usize>(fields: [(&str, &str); N]) -> Outcome {
-    map(fields.map(|(key, text)| (key, Value::String(text.into()))))
+pub(super) fn changes_maps(name: &str) -> bool {
+    matches!(name, "set" | "unset" | "merge" | "mergeOverwrite")
 }
 
-fn string(text: impl Into<Arc<str>>) -> Outcome {
-    Ok(Value::String(text.into()))
+pub(super) fn string(text: impl AsRef<[u8]>) -> Outcome {
+    Ok(Value::text(text))
+}
+
+pub(super) fn boolean(flag: bool) -> Outcome {
+    Ok(Value::Bool(flag))
 }
 
 fn list(items: impl IntoIterator<Item = Value>) -> Outcome {
-    Ok(Value::List(items.into_iter().collect()))
+    Ok(Value::list(ListKind::Any, items))
+}
+
+/// A list of strings. The limit on a value's size is checked as it grows.
+pub(super) fn strings<T: AsRef<[u8]>>(call: &Call, texts: impl IntoIterator<Item = T>) -> Outcome {
+    Ok(Value::list(ListKind::Strings, call.texts(texts)?))
 }

@@ -1,145 +1,165 @@
-//! Functions on strings.
+//! Functions on strings. As in Go, they count in bytes.
 
-use gotmpl::Value;
+use std::borrow::Cow;
 
-use super::{Function, Outcome, exactly, int_of, list, meter, str_of, string};
+use bstr::ByteSlice;
 
-pub(super) const ALL: &[(&str, Function)] = &[
-    ("toString", |a| string(printed(&exactly::<1>(a)?[0]))),
-    ("trim", |a| strings(a).and_then(|[text]| string(text.trim()))),
-    ("trimAll", trim_all),
-    ("trimall", trim_all),
-    ("hello", |_| string("Hello!")),
-    ("toStrings", |a| {
-        exactly(a)
-            .and_then(|[items]| list(printed_items(items).into_iter().map(|item| Value::String(item.into()))))
+use super::Arity::{AtLeast, Exactly};
+use super::{Call, Outcome, Plain, boolean, string, strings};
+use crate::template::format::quote;
+use crate::template::meter::room_for;
+use crate::template::value::{MapKind, Value};
+
+pub(super) const SHARED: &[Plain] = &[
+    ("hello", Exactly(0), |_| string("Hello!")),
+    ("toString", Exactly(1), |c| match c.value(0) {
+        text @ Value::Text(_) => Ok(text.clone()),
+        other => string(c.printed(other)?),
     }),
-    ("substr", |a| {
-        let [start, end, text] = exactly(a)?;
-        let bytes = str_of(text)?.as_bytes();
-        let start = usize::try_from(int_of(start)?).unwrap_or(0);
-        let end = usize::try_from(int_of(end)?).unwrap_or(usize::MAX);
-        string(String::from_utf8_lossy(
-            bytes.get(start..end.min(bytes.len())).ok_or("the bounds lie outside the string")?,
-        ))
+    ("toStrings", Exactly(1), |c| strings(c, printed_items(c, 0)?)),
+    ("trim", Exactly(1), |c| part_of(c, 0, |text| Some(text.trim_with(char::is_whitespace)))),
+    ("trimAll", Exactly(2), |c| {
+        let set: std::collections::BTreeSet<char> = c.str(0)?.chars().collect();
+        part_of(c, 1, |text| Some(text.trim_with(|it| set.contains(&it))))
     }),
-    ("splitn", |a| {
-        let [separator, count, text] = exactly(a)?;
-        let separator = str_of(separator)?;
-        let count = usize::try_from(int_of(count)?).unwrap_or(usize::MAX);
-        let mut parts: Vec<_> = split(separator, str_of(text)?)?.collect();
-        if parts.len() > count {
-            let rest: Vec<_> = parts.drain(count.saturating_sub(1)..).map(|part| printed(&part)).collect();
-            parts.extend((count > 0).then(|| Value::String(rest.join(separator).into())));
-        }
-        numbered(parts.into_iter())
+    ("trimPrefix", Exactly(2), |c| {
+        let prefix = c.bytes(0)?;
+        part_of(c, 1, |text| text.strip_prefix(&*prefix))
     }),
-    ("trimPrefix", |a| strings(a).and_then(|[part, text]| string(text.strip_prefix(part).unwrap_or(text)))),
-    ("trimSuffix", |a| strings(a).and_then(|[part, text]| string(text.strip_suffix(part).unwrap_or(text)))),
-    ("upper", |a| strings(a).and_then(|[text]| string(text.to_uppercase()))),
-    ("lower", |a| strings(a).and_then(|[text]| string(text.to_lowercase()))),
-    ("nospace", |a| strings(a).and_then(|[text]| string(text.replace(char::is_whitespace, "")))),
-    ("contains", |a| strings(a).map(|[part, text]| Value::Bool(text.contains(part)))),
-    ("hasPrefix", |a| strings(a).map(|[part, text]| Value::Bool(text.starts_with(part)))),
-    ("hasSuffix", |a| strings(a).map(|[part, text]| Value::Bool(text.ends_with(part)))),
-    ("cat", |a| words(a, |text| text)),
-    ("quote", |a| words(a, |text| quoted(&text))),
-    ("squote", |a| words(a, |text| format!("'{text}'"))),
-    ("indent", |a| indent(a, "")),
-    ("nindent", |a| indent(a, "\n")),
-    ("repeat", |a| {
-        let (count, text) = counted(a)?;
-        meter::room_for(count, text.len())?;
+    ("trimSuffix", Exactly(2), |c| {
+        let suffix = c.bytes(0)?;
+        part_of(c, 1, |text| text.strip_suffix(&*suffix))
+    }),
+    ("substr", Exactly(3), |c| {
+        let text = c.bytes(2)?;
+        let start = c.count(0)?;
+        let end = c.count(1)?.unwrap_or(usize::MAX);
+        // With a negative start, sprig takes the end as it is.
+        let end = if start.is_some() || c.is_lenient() { end.min(text.len()) } else { end };
+        let start = start.unwrap_or(0);
+        c.cut(text.get(start..end).ok_or("the bounds lie outside the string")?)
+    }),
+    ("trunc", Exactly(2), truncate),
+    ("nospace", Exactly(1), |c| string(c.str(0)?.replace(char::is_whitespace, ""))),
+    ("contains", Exactly(2), |c| boolean(c.bytes(1)?.contains_str(c.bytes(0)?))),
+    ("hasPrefix", Exactly(2), |c| boolean(c.bytes(1)?.starts_with(&c.bytes(0)?))),
+    ("hasSuffix", Exactly(2), |c| boolean(c.bytes(1)?.ends_with(&c.bytes(0)?))),
+    ("cat", AtLeast(0), |c| words(c, <[u8]>::to_vec)),
+    ("quote", AtLeast(0), |c| words(c, quote)),
+    ("squote", AtLeast(0), |c| words(c, |text| [b"'", text, b"'"].concat())),
+    ("indent", Exactly(2), |c| indent(c, b"")),
+    ("nindent", Exactly(2), |c| indent(c, b"\n")),
+    ("repeat", Exactly(2), |c| {
+        let count = c.count(0)?.ok_or(NEGATIVE)?;
+        let text = c.bytes(1)?;
+        room_for(count, text.len())?;
         string(text.repeat(count))
     }),
-    ("trunc", |a| {
-        let [count, text] = exactly(a)?;
-        let count = int_of(count)?;
-        let bytes = str_of(text)?.as_bytes();
-        let kept = bytes.len().min(usize::try_from(count.unsigned_abs()).unwrap_or(usize::MAX));
-        string(String::from_utf8_lossy(if count < 0 { &bytes[bytes.len() - kept..] } else { &bytes[..kept] }))
+    ("replace", Exactly(3), replace),
+    ("splitList", Exactly(2), |c| strings(c, split(&c.bytes(0)?, &c.bytes(1)?, usize::MAX))),
+    ("split", Exactly(2), |c| numbered(c, split(&c.bytes(0)?, &c.bytes(1)?, usize::MAX))),
+    ("splitn", Exactly(3), |c| {
+        numbered(c, split(&c.bytes(0)?, &c.bytes(2)?, c.count(1)?.unwrap_or(usize::MAX)))
     }),
-    ("replace", |a| {
-        let [old, new, text] = strings(a)?;
-        meter::room_for(text.matches(old).count(), new.len())?;
-        string(text.replace(old, new))
+    ("join", Exactly(2), |c| {
+        let separator = c.bytes(0)?;
+        let items = printed_items(c, 1)?;
+        room_for(items.len(), separator.len())?;
+        string(bstr::join(separator, items))
     }),
-    ("splitList", |a| strings(a).and_then(|[separator, text]| list(split(separator, text)?))),
-    ("split", |a| strings(a).and_then(|[separator, text]| numbered(split(separator, text)?))),
-    ("join", |a| {
-        let [separator, items] = exactly(a)?;
-        let separator = str_of(separator)?;
-        let items = printed_items(items);
-        meter::room_for(items.len(), separator.len())?;
-        string(items.join(separator))
-    }),
-    ("sortAlpha", |a| {
-        let mut items = printed_items(&exactly::<1>(a)?[0]);
+    ("sortAlpha", Exactly(1), |c| {
+        let mut items = if c.value(0).is_nil() { vec![c.printed(c.value(0))?] } else { printed_items(c, 0)? };
         items.sort();
-        list(items.into_iter().map(|item| Value::String(item.into())))
+        strings(c, items)
     }),
 ];
 
-fn trim_all(args: &[Value]) -> Outcome {
-    let [set, text] = strings(args)?;
-    let set: std::collections::BTreeSet<_> = set.chars().collect();
-    string(text.trim_matches(|c| set.contains(&c)))
-}
+const NEGATIVE: &str = "the count is negative";
 
-fn numbered(parts: impl Iterator<Item = Value>) -> Outcome {
-    super::map(parts.enumerate().map(|(index, part)| (format!("_{index}"), part)))
-}
-
-pub(super) fn strings<const N: usize>(args: &[Value]) -> Result<[&str; N], String> {
-    let mut texts = [""; N];
-    for (text, arg) in texts.iter_mut().zip(exactly::<N>(args)?) {
-        *text = str_of(arg)?;
+/// The part of a string that `choose` finds, or else all of it. An unchanged string is not copied.
+fn part_of(call: &Call, index: usize, choose: impl Fn(&[u8]) -> Option<&[u8]>) -> Outcome {
+    let text = call.bytes(index)?;
+    match (choose(&text).unwrap_or(&text), call.value(index)) {
+        (part, whole @ Value::Text(_)) if part.len() == text.len() => Ok(whole.clone()),
+        (part, _) => string(part),
     }
-    Ok(texts)
 }
 
-/// A value as Go's `%v` prints it.
-pub(super) fn printed(value: &Value) -> String {
-    value.to_string()
+/// A negative count keeps the end.
+fn truncate(call: &Call) -> Outcome {
+    let count = call.int(0)?;
+    let text = call.bytes(1)?;
+    let kept = text.len().min(usize::try_from(count.unsigned_abs()).unwrap_or(usize::MAX));
+    call.cut(if count < 0 { &text[text.len() - kept..] } else { &text[..kept] })
 }
 
-fn printed_items(value: &Value) -> Vec<String> {
-    let items = if let Value::List(items) = value { items } else { std::slice::from_ref(value) };
-    items.iter().filter(|item| !matches!(item, Value::Nil)).map(printed).collect()
+/// The items of a list as strings, without its nils. Any other value counts as a list of one.
+fn printed_items<'a>(call: &Call<'a>, index: usize) -> Result<Vec<Cow<'a, [u8]>>, String> {
+    let value = call.value(index);
+    let items = if matches!(value, Value::List(_)) { call.list(index)? } else { std::slice::from_ref(value) };
+    let mut printed = Vec::new();
+    let mut size = 0;
+    for item in items.iter().filter(|item| !item.is_nil()) {
+        let text = call.printed(item)?;
+        size += text.len();
+        room_for(size, 1)?;
+        printed.push(text);
+    }
+    Ok(printed)
 }
 
-fn words(args: &[Value], decorate: fn(String) -> String) -> Outcome {
-    let present = args.iter().filter(|arg| !matches!(arg, Value::Nil));
-    string(present.map(printed).map(decorate).collect::<Vec<_>>().join(" "))
+fn words(call: &Call, decorate: fn(&[u8]) -> Vec<u8>) -> Outcome {
+    let mut words = Vec::new();
+    for (index, value) in call.arguments.iter().filter(|value| !value.is_nil()).enumerate() {
+        if index > 0 {
+            words.push(b' ');
+        }
+        words.extend(decorate(&call.printed(value)?));
+        room_for(words.len(), 1)?;
+    }
+    string(words)
 }
 
-/// A string as Go's `%q` prints it.
-fn quoted(text: &str) -> String {
-    let escape = |c: char| match c {
-        '"' | '\\' => format!("\\{c}"),
-        '\x07'..='\r' => format!("\\{}", char::from(b"abtnvfr"[c as usize - 7])),
-        _ if c.is_ascii_control() => format!("\\x{:02x}", c as u32),
-        _ if c.is_control() || (c.is_whitespace() && c != ' ') => format!("\\u{:04x}", c as u32),
-        _ => c.to_string(),
-    };
-    format!("\"{}\"", text.chars().map(escape).collect::<String>())
+fn indent(call: &Call, lead: &[u8]) -> Outcome {
+    let width = call.count(0)?.ok_or(NEGATIVE)?;
+    let text = call.bytes(1)?;
+    let lines = 1 + memchr::memchr_iter(b'\n', &text).count();
+    room_for(lines, width)?;
+    let mut indented = Vec::with_capacity(lead.len() + text.len() + lines * width);
+    indented.extend_from_slice(lead);
+    let mut start = 0;
+    for end in memchr::memchr_iter(b'\n', &text).map(|newline| newline + 1).chain([text.len()]) {
+        indented.resize(indented.len() + width, b' ');
+        indented.extend_from_slice(&text[start..end]);
+        start = end;
+    }
+    string(indented)
 }
 
-fn counted(args: &[Value]) -> Result<(usize, &str), String> {
-    let [count, text] = exactly(args)?;
-    Ok((usize::try_from(int_of(count)?).map_err(|_| "the count is negative")?, str_of(text)?))
+fn replace(call: &Call) -> Outcome {
+    let old = call.bytes(0)?;
+    let new = call.bytes(1)?;
+    let text = call.bytes(2)?;
+    if old.is_empty() {
+        room_for(text.len() + 1, new.len())?;
+        return string(call.str(2)?.replace("", &call.str(1)?));
+    }
+    room_for(text.find_iter(&old).count(), new.len())?;
+    string(text.replace(&old, &new))
 }
 
-fn indent(args: &[Value], lead: &str) -> Outcome {
-    let (width, text) = counted(args)?;
-    meter::room_for(text.split('\n').count(), width)?;
-    let pad = " ".repeat(width);
-    string(format!("{lead}{pad}{}", text.replace('\n', &format!("\n{pad}"))))
+/// At most `limit` parts, of which the last has the rest. With no separator, the parts are the characters.
+fn split<'a>(separator: &'a [u8], text: &'a [u8], limit: usize) -> Box<dyn Iterator<Item = &'a [u8]> + 'a> {
+    if !separator.is_empty() {
+        return Box::new(text.splitn_str(limit, separator));
+    }
+    let characters = text.char_indices().take(limit).enumerate();
+    Box::new(characters.map(
+        move |(index, (start, end, _))| if index + 1 == limit { &text[start..] } else { &text[start..end] },
+    ))
 }
 
-fn split<'a>(separator: &'a str, text: &'a str) -> Result<impl Iterator<Item = Value> + 'a, String> {
-    // With no separator Go gives the characters, where Rust adds an empty part at each end.
-    let parts = text.split(separator).filter(move |part| !(separator.is_empty() && part.is_empty()));
-    meter::room_for(parts.clone().count(), size_of::<Value>())?;
-    Ok(parts.map(|part| Value::String(part.into())))
+fn numbered<'a>(call: &Call, parts: impl Iterator<Item = &'a [u8]>) -> Outcome {
+    let parts = call.texts(parts)?.into_iter().enumerate();
+    Ok(Value::map(MapKind::Strings, parts.map(|(index, part)| (format!("_{index}").as_bytes().into(), part))))
 }

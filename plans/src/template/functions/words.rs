@@ -1,99 +1,70 @@
-//! Functions on the words of a text: their case, and how they are shortened and wrapped.
+//! Functions that shorten and wrap a text.
 
-use gotmpl::Value;
-use heck::{ToKebabCase, ToSnakeCase, ToUpperCamelCase};
+use super::Arity::Exactly;
+use super::{Call, Outcome, Plain, string};
+use crate::template::meter::room_for;
 
-use super::text::strings;
-use super::{Function, Outcome, exactly, int_of, meter, str_of, string};
-
-pub(super) const ALL: &[(&str, Function)] = &[
-    ("title", |a| {
-        let is_gap = |c: char| c.is_whitespace() || (c.is_ascii() && !c.is_ascii_alphanumeric() && c != '_');
-        word_starts(a, is_gap, |c| c.to_uppercase().collect())
+pub(super) const SHARED: &[Plain] = &[
+    ("initials", Exactly(1), |c| {
+        if c.is_lenient() {
+            return string(String::from_iter(
+                c.str(0)?.split_whitespace().filter_map(|word| word.chars().next()),
+            ));
+        }
+        // sprig takes each byte for a character.
+        let text = String::from_iter(c.bytes(0)?.iter().map(|byte| char::from(*byte)));
+        string(String::from_iter(text.split_whitespace().filter_map(|word| word.chars().next())))
     }),
-    ("untitle", |a| word_starts(a, char::is_whitespace, |c| c.to_lowercase().collect())),
-    ("initials", |a| {
-        strings(a).and_then(|[text]| {
-            string(String::from_iter(text.split_whitespace().filter_map(|word| word.chars().next())))
-        })
+    ("plural", Exactly(3), |c| {
+        let [one, many] = [c.bytes(0)?, c.bytes(1)?];
+        string(if c.int(2)? == 1 { one } else { many })
     }),
-    ("swapcase", |a| {
-        let swap = |c: char| {
-            if c.is_uppercase() { c.to_lowercase().to_string() } else { c.to_uppercase().to_string() }
-        };
-        strings(a).and_then(|[text]| string(text.chars().map(swap).collect::<String>()))
-    }),
-    ("snakecase", |a| recase(a, str::to_snake_case)),
-    ("kebabcase", |a| recase(a, str::to_kebab_case)),
-    ("camelcase", |a| recase(a, str::to_upper_camel_case)),
-    ("plural", |a| {
-        exactly(a)
-            .and_then(|[one, many, count]| string(str_of(if int_of(count)? == 1 { one } else { many })?))
-    }),
-    ("abbrev", |a| exactly(a).and_then(|[width, text]| abbreviate(str_of(text)?, 0, size(width)?))),
-    ("abbrevboth", |a| {
-        exactly(a).and_then(|[from, width, text]| abbreviate(str_of(text)?, size(from)?, size(width)?))
-    }),
-    ("wrap", |a| exactly(a).and_then(|[width, text]| wrap(str_of(text)?, size(width)?, "\n", false))),
-    ("wrapWith", |a| {
-        exactly(a).and_then(|[width, end, text]| wrap(str_of(text)?, size(width)?, str_of(end)?, true))
-    }),
+    ("abbrev", Exactly(2), |c| c.cut(&abbreviate(&c.bytes(1)?, 0, size(c, 0)?))),
+    ("abbrevboth", Exactly(3), |c| c.cut(&abbreviate(&c.bytes(2)?, size(c, 0)?, size(c, 1)?))),
+    ("wrap", Exactly(2), |c| wrap(c, &c.bytes(1)?, b"\n", false)),
+    ("wrapWith", Exactly(3), |c| wrap(c, &c.bytes(2)?, &c.bytes(1)?, true)),
 ];
 
-fn size(value: &Value) -> Result<usize, String> {
-    Ok(usize::try_from(int_of(value)?).unwrap_or(0))
-}
-
-fn word_starts(args: &[Value], is_gap: fn(char) -> bool, change: fn(char) -> String) -> Outcome {
-    let words = strings::<1>(args)?[0].split_inclusive(is_gap).map(str::chars);
-    string(
-        words.map(|mut word| word.next().map(change).unwrap_or_default() + word.as_str()).collect::<String>(),
-    )
-}
-
-/// Punctuation that joins no words, such as a dot, stays where it is.
-fn recase(args: &[Value], case: fn(&str) -> String) -> Outcome {
-    let stays = |c: char| !c.is_alphanumeric() && !c.is_whitespace() && c != '-' && c != '_';
-    let part = |part: &str| case(part) + &part[part.trim_end_matches(stays).len()..];
-    string(strings::<1>(args)?[0].split_inclusive(stays).map(part).collect::<String>())
+fn size(call: &Call, index: usize) -> Result<usize, String> {
+    Ok(call.count(index)?.unwrap_or(0))
 }
 
 /// At most `width` bytes that take in the place `from`, with dots for what is left out.
-fn abbreviate(text: &str, from: usize, width: usize) -> Outcome {
-    let cut = |start: usize, end: usize| String::from_utf8_lossy(&text.as_bytes()[start..end]);
+fn abbreviate(text: &[u8], from: usize, width: usize) -> Vec<u8> {
+    const DOTS: &[u8] = b"...";
     if width < if from > 0 { 7 } else { 4 } || text.len() <= width {
-        return string(text);
+        return text.to_vec();
     }
-    let kept = width - 3;
-    let end = text.len();
-    string(match from.min(end - kept) {
-        0..=4 => format!("{}...", cut(0, kept)),
-        from if from + kept < end => format!("...{}...", cut(from, from + kept - 3)),
-        from => format!("...{}", cut(from, end)),
-    })
+    let kept = width - DOTS.len();
+    match from.min(text.len() - kept) {
+        0..=4 => [&text[..kept], DOTS].concat(),
+        from if from + kept < text.len() => [DOTS, &text[from..from + kept - DOTS.len()], DOTS].concat(),
+        from => [DOTS, &text[from..]].concat(),
+    }
 }
 
-fn wrap(text: &str, width: usize, line_end: &str, breaks_words: bool) -> Outcome {
-    let width = width.max(1);
-    let mut rest = text.as_bytes();
+fn wrap(call: &Call, text: &[u8], line_end: &[u8], breaks_words: bool) -> Outcome {
+    let width = size(call, 0)?.max(1);
+    let is_space = |byte: &u8| *byte == b' ';
+    let mut rest = text;
     let mut lines = Vec::new();
     while rest.len() > width {
-        let is_space = |byte: &u8| *byte == b' ';
-        let (length, gap) = match (
-            if rest[0] == b' ' { Some(0) } else { rest[..=width].iter().rposition(is_space) },
-            breaks_words,
-        ) {
-            (Some(space), _) => (space, 1),
-            (None, true) => (width, 0),
-            (None, false) => match rest.iter().position(is_space) {
+        if is_space(&rest[0]) {
+            rest = &rest[1..];
+            continue;
+        }
+        let (length, gap) = match rest[..=width].iter().rposition(is_space) {
+            Some(space) => (space, 1),
+            None if breaks_words => (width, 0),
+            None => match rest.iter().position(is_space) {
                 Some(space) => (space, 1),
                 None => break,
             },
         };
-        lines.extend((length > 0).then(|| &rest[..length]));
-        meter::room_for(lines.len(), size_of::<Value>() + line_end.len())?;
+        lines.push(&rest[..length]);
+        room_for(lines.len(), size_of::<&[u8]>() + line_end.len())?;
         rest = &rest[length + gap..];
     }
     lines.push(rest);
-    string(String::from_utf8_lossy(&lines.join(if line_end.is_empty() { "\n" } else { line_end }.as_bytes())))
+    call.cut(&lines.join(if line_end.is_empty() { b"\n" } else { line_end }))
 }

@@ -4,13 +4,11 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use futures::{FutureExt, StreamExt};
 use phaseline::request::{Cancel, Decide, Install, Retry, Rollback, Trigger, Uninstall, Update};
 use phaseline::simulation::SimulatedCluster;
 use phaseline::status::{Awaiting, InstanceStatus};
 use phaseline::{
-    Cluster, Engine, Error, InstanceId, MemoryCatalog, MemoryStore, ObjectRef, OnFailure, Request, State,
-    Status,
+    Cluster, Engine, InstanceId, MemoryCatalog, MemoryStore, ObjectRef, OnFailure, Request, State, Status,
 };
 use serde_json::json;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -18,17 +16,16 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::model::{Model, Turn};
 use super::outline::{self, ITEMS, Outline, TOOLBOX};
 use super::workload::Workload;
+use crate::client::{Client, PATIENCE};
 use crate::world::{Account, Odds, Process, World};
 
 const NAMESPACE: &str = "test";
-const PATIENCE: Duration = Duration::from_secs(48 * 3600);
 
 struct Driver {
     world: Arc<World>,
     workload: Workload,
-    engine: Engine,
+    client: Client<Workload>,
     id: InstanceId,
-    keys: u64,
 }
 
 pub async fn play(seed: u64, keeps_log: bool) -> Account {
@@ -41,7 +38,10 @@ pub async fn play(seed: u64, keeps_log: bool) -> Account {
     let workload =
         Workload { process: Process { world: world.clone(), number: 0, store: MemoryStore::new() }, model };
     let id = InstanceId::new(NAMESPACE, "a");
-    let mut driver = Driver { world: world.clone(), engine: start(&workload).await, workload, id, keys: 0 };
+    let catalog = MemoryCatalog::new();
+    catalog.add(outline::part());
+    let client = Client::start(workload.clone(), catalog).await;
+    let mut driver = Driver { world: world.clone(), client, workload, id };
     tokio::select! {
         biased;
         () = world.violated.notified() => {}
@@ -51,25 +51,6 @@ pub async fn play(seed: u64, keeps_log: bool) -> Account {
     world.count("seeds");
     world.count("seeds with a runbook");
     world.close()
-}
-
-async fn start(workload: &Workload) -> Engine {
-    let world = workload.process.world.clone();
-    let catalog = MemoryCatalog::new();
-    catalog.add(outline::part());
-    let workers = [1, 2, 64][world.below(3) as usize];
-    let clock = world.clone();
-    let builder = Engine::builder(workload.clone()).cluster(workload.clone()).catalog(catalog);
-    let builder = builder.max_tasks(workers, workers).virtual_clock(move || clock.now()).resume(false);
-    let engine = builder.start().await.unwrap();
-    let mut notices = Box::pin(engine.notices().into_stream());
-    tokio::spawn(async move {
-        while let Some(notice) = notices.next().await {
-            world.log(format_args!("  run {} of {notice}", notice.run));
-        }
-    });
-    engine.resume().await.unwrap();
-    engine
 }
 
 /// The turn of a label such as `s10`, `s10[2]` or `s10[db-0]`.
@@ -95,7 +76,7 @@ impl Driver {
         for _ in 0..8 + world.below(24) {
             self.ask_at_random().await;
             let until = Instant::now() + world.duration(17);
-            self.despite_crashes(async |_| sleep_until(until).await).await;
+            self.client.despite_crashes(async |_| sleep_until(until).await).await;
             self.check().await;
         }
 
@@ -114,7 +95,7 @@ impl Driver {
         self.workload.check(|model| model.check_finally_has_run());
         self.submit("uninstall", Uninstall::new(id)).await;
         self.settle().await;
-        if !self.engine.instances(None).await.unwrap().is_empty() {
+        if !self.client.engine.instances(None).await.unwrap().is_empty() {
             world.violate("an instance is left".into());
         }
     }
@@ -141,9 +122,11 @@ impl Driver {
             (0..8, None) if status.state == State::InProgress => {}
             (0..8 | 16, _) if status.state == State::Failed => _ = self.submit("retry", Retry::new(id)).await,
             _ => {
-                let update =
-                    Update::new(id).set("V", self.keys.to_string()).set("FLAG", world.one_in(2).to_string());
-                self.submit(&format!("update to V={}", self.keys), update.force(world.one_in(8))).await;
+                let update = Update::new(id)
+                    .set("V", self.client.requests.to_string())
+                    .set("FLAG", world.one_in(2).to_string());
+                self.submit(&format!("update to V={}", self.client.requests), update.force(world.one_in(8)))
+                    .await;
             }
         }
     }
@@ -171,41 +154,28 @@ impl Driver {
 
     /// Tells whether the request was acknowledged.
     async fn submit(&mut self, what: &str, request: impl Into<Request>) -> bool {
-        self.keys += 1;
-        self.world.log(format_args!("== {what}"));
         if what == "retry" {
             self.workload.model.lock().unwrap().resumptions += 1;
         }
-        let request = request.into().key(self.keys.to_string());
-        match self.despite_crashes(async |engine| engine.submit(request.clone()).await).await {
-            Ok(_) => {
-                self.world.count("acknowledged requests");
-                return true;
-            }
-            Err(error @ (Error::Refused(_) | Error::Cluster(_))) => {
-                self.world.log(format_args!("refused: {error}"))
-            }
-            Err(error) => self.world.violate(format!("a request was neither taken nor refused: {error}")),
-        }
-        false
+        self.client.submit(what, request).await
     }
 
     async fn status(&mut self) -> InstanceStatus {
         let id = self.id.clone();
-        self.despite_crashes(async |engine| engine.status(&id).await.unwrap()).await
+        self.client.despite_crashes(async |engine| engine.status(&id).await.unwrap()).await
     }
 
     /// Holds what the engine says is done against what the model has seen.
     async fn check(&mut self) {
         let id = self.id.clone();
-        let history = self.despite_crashes(async |engine| engine.history(&id).await.unwrap()).await;
+        let history = self.client.despite_crashes(async |engine| engine.history(&id).await.unwrap()).await;
         for run in history.iter().filter(|run| run.plan == "update" && run.status == Status::Complete) {
             self.workload.check(|model| model.check_complete(run.id));
         }
-        let values = self.despite_crashes(async |engine| engine.params(&id).await.unwrap()).await;
+        let values = self.client.despite_crashes(async |engine| engine.params(&id).await.unwrap()).await;
         let status = self.status().await;
         let is_steady =
-            values == self.despite_crashes(async |engine| engine.params(&id).await.unwrap()).await;
+            values == self.client.despite_crashes(async |engine| engine.params(&id).await.unwrap()).await;
         if status.state != State::Converged || !is_steady {
             return;
         }
@@ -225,7 +195,8 @@ impl Driver {
             } else {
                 "other rollbacks seen converged"
             });
-            let target = self.despite_crashes(async |engine| engine.params_at(&id, rollback.to).await).await;
+            let target =
+                self.client.despite_crashes(async |engine| engine.params_at(&id, rollback.to).await).await;
             // The target is kept no longer if ten revisions have come since.
             if let Ok(target) = target
                 && target != values
@@ -240,12 +211,12 @@ impl Driver {
     async fn settle(&mut self) {
         let mut pause = Duration::from_secs(1);
         loop {
-            self.despite_crashes(async |_| sleep(pause).await).await;
+            self.client.despite_crashes(async |_| sleep(pause).await).await;
             pause += pause / 8;
             let id = self.id.clone();
             let look =
                 async |engine: &Engine| (engine.unfinished().await.unwrap(), engine.status(&id).await.ok());
-            let (unfinished, status) = self.despite_crashes(look).await;
+            let (unfinished, status) = self.client.despite_crashes(look).await;
             if unfinished.is_empty() {
                 return;
             }
@@ -253,22 +224,6 @@ impl Driver {
                 self.approve(gate).await;
                 pause = Duration::from_secs(1);
             }
-        }
-    }
-
-    async fn despite_crashes<T>(&mut self, work: impl AsyncFn(&Engine) -> T) -> T {
-        loop {
-            tokio::select! {
-                biased;
-                () = self.world.crashed.notified() => {}
-                done = work(&self.engine) => return done,
-            }
-            self.engine.shutdown().await;
-            sleep(self.world.duration(17)).await;
-            self.world.log("== restart");
-            self.world.crashed.notified().now_or_never();
-            self.workload.process.number = self.world.state().process;
-            self.engine = start(&self.workload).await;
         }
     }
 }

@@ -13,6 +13,7 @@ use serde_json::Value;
 
 use super::model::{Call, Model};
 use super::outline::TOOLBOX;
+use crate::client::Surroundings;
 use crate::model::Verdict;
 use crate::world::Process;
 
@@ -40,6 +41,12 @@ impl Workload {
     pub fn check(&self, see: impl FnOnce(&mut Model) -> Verdict) {
         let verdict = see(&mut self.model.lock().unwrap());
         self.process.world.check(|_| verdict);
+    }
+}
+
+impl Surroundings for Workload {
+    fn process(&mut self) -> &mut Process {
+        &mut self.process
     }
 }
 

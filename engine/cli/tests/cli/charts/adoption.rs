@@ -1,0 +1,121 @@
+//! Taking over releases that Helm itself has made, and handing them back.
+
+use serde_json::{Value, json};
+
+use crate::subject::{Subject, job, says};
+
+const ADOPT: &str = "install examples/noticeboard --instance it --adopt --timeout 2m";
+
+fn released_by_helm() -> Subject {
+    let it = Subject::on_the_bed();
+    it.helm("install it examples/noticeboard --set notice=first --set replicas=2 --wait");
+    it
+}
+
+/// What would change if a pod restarted, a hook ran or the password were made anew.
+fn marks(it: &Subject) -> Value {
+    json!({
+        "pods": it.kubectl("get pods -l app.kubernetes.io/name=noticeboard -o jsonpath={..uid}"),
+        "template": it.field("deployment/it", "/spec/template"),
+        "hook": it.field("job/it-migrate", "/metadata/uid"),
+        "password": it.field("secret/it-admin", "/data/password"),
+    })
+}
+
+#[test]
+#[ignore = "needs the test bed and Helm"]
+fn a_release_keeps_its_values_pods_and_password_and_can_go_back_to_helm() {
+    let it = released_by_helm();
+    let before = marks(&it);
+    says(
+        &it.exits(2, "install examples/noticeboard --instance it").err,
+        &["Helm has a release it", "--adopt"],
+    );
+    says(&it.exits(2, &format!("{ADOPT} --set replicas=3")).err, &["has other values"]);
+
+    it.ok(ADOPT);
+    it.ok(ADOPT);
+    assert_eq!(marks(&it), before);
+    assert_eq!(it.json("get values it"), json!({"notice": "first", "replicas": 2}));
+    assert_eq!(it.drift(), [""; 0]);
+    assert_eq!(it.helm("list -q"), "");
+
+    it.ok("update it --set replicas=1 --timeout 2m");
+    let after = marks(&it);
+    assert_eq!((&after["password"], &after["template"]), (&before["password"], &before["template"]));
+    assert_ne!(after["hook"], before["hook"]);
+
+    it.ok("uninstall it --keep-objects");
+    it.helm("upgrade --install it examples/noticeboard --set notice=back --force-conflicts --wait");
+    assert_eq!(it.field("configmap/it-page", "/data/index.html"), "back");
+    it.helm("uninstall it --wait");
+    assert!(!it.has("deployment/it"));
+}
+
+#[test]
+#[ignore = "needs the test bed and Helm"]
+fn a_release_that_is_stuck_in_pending_upgrade_is_taken_over_as_it_runs() {
+    let it = released_by_helm();
+    let helm =
+        it.start_helm("upgrade it examples/noticeboard --set notice=second --set toolsImage=never-ready");
+    let image = "get jobs -o jsonpath={..containers[0].image}";
+    crate::user::eventually(|| it.kubectl(image), "never-ready");
+    helm.killed();
+    says(&it.start_helm("upgrade it examples/noticeboard").exits(1).err, &["another operation"]);
+    let before = marks(&it);
+
+    says(&it.exits(0, ADOPT).err, &["pending-upgrade"]);
+    assert_eq!(marks(&it), before);
+    assert_eq!(it.json("get values it"), json!({"notice": "first", "replicas": 2}));
+    it.ok("update it --set notice=third --timeout 2m");
+    assert_eq!(it.field("configmap/it-page", "/data/index.html"), "third");
+    assert_eq!(marks(&it)["password"], before["password"]);
+    it.ok("uninstall it --timeout 2m");
+    assert!(!it.has("deployment/it"));
+}
+
+#[test]
+#[ignore = "needs the test bed and Helm"]
+fn a_release_of_another_chart_is_refused_and_stays_helms() {
+    let it = released_by_helm();
+    it.write_chart("other", "noticeboard", "2.0.0");
+    says(&it.exits(2, "install ./other --instance it --adopt").err, &["has the chart noticeboard 1.0.0"]);
+    assert_eq!(it.helm("list -q"), "it\n");
+}
+
+#[test]
+#[ignore = "needs the test bed and Helm"]
+fn an_install_that_has_failed_at_a_hook_is_not_done_by_being_adopted() {
+    let it = Subject::on_the_bed();
+    it.start_helm("install it examples/noticeboard --set toolsImage=fail").exits(1);
+    it.exits(1, ADOPT);
+    assert!(!it.has("deployment/it"));
+    says(&it.ok("update it --set toolsImage=tools --timeout 2m"), &["deploy COMPLETE"]);
+
+    let it = Subject::on_the_bed();
+    it.write_chart("app", "app", "1.0.0");
+    let job = job("", "containers: [{name: c, image: fail}]");
+    it.write(
+        "app/templates/hook.yaml",
+        job.replace("{name: work}", "{name: work, annotations: {helm.sh/hook: post-install} }"),
+    );
+    it.exits(1, "install ./app --instance it");
+    it.ok("uninstall it --keep-objects");
+    it.exits(1, "install ./app --instance it --adopt");
+}
+
+#[test]
+#[ignore = "needs the test bed and Helm"]
+fn an_object_belongs_to_whoever_has_taken_it_over_last() {
+    let it = Subject::on_the_bed();
+    it.write_chart("app", "app", "1.0.0");
+    it.ok("install ./app --instance it");
+    it.helm("install other app --take-ownership");
+    says(&it.exits(1, "plan trigger it --name upgrade").err, &["Helm", "other"]);
+    it.ok("uninstall it");
+    assert!(it.has("configmap/app-1.0.0"));
+
+    it.ok("install ./app --instance it --take-ownership");
+    it.ok("uninstall it");
+    assert!(!it.has("configmap/app-1.0.0"));
+}

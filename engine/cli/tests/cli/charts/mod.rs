@@ -1,0 +1,38 @@
+//! Helm charts, and Helm itself beside them.
+
+mod adoption;
+mod published;
+mod registry;
+mod sources;
+mod values;
+mod waiting;
+
+use std::process::Command;
+
+use crate::user::{Running, User};
+
+impl User {
+    /// Starts Helm with the user's home and options, and with the authorities in `ca.pem` if there is such a file.
+    fn start_helm(&self, line: &str) -> Running {
+        let mut helm = Command::new("helm");
+        helm.env("PATH", std::env::var_os("PATH").unwrap()).env("SSL_CERT_FILE", self.path("ca.pem"));
+        self.spawn(helm.args(line.split(' ')).args(&self.options))
+    }
+
+    #[track_caller]
+    fn helm(&self, line: &str) -> String {
+        self.start_helm(line).exits(0).out
+    }
+
+    /// Writes a chart with one ConfigMap, which says what the chart is.
+    fn write_chart(&self, folder: &str, name: &str, version: &str) {
+        self.write(
+            &format!("{folder}/Chart.yaml"),
+            format!("apiVersion: v2\nname: {name}\nversion: {version}\n"),
+        );
+        self.write(
+            &format!("{folder}/templates/map.yaml"),
+            "{apiVersion: v1, kind: ConfigMap, metadata: {name: '{{ .Chart.Name }}-{{ .Chart.Version }}'} }",
+        );
+    }
+}

@@ -1,0 +1,50 @@
+//! Queries about the instance of a chart.
+
+use phaseline_plans::chart::{settings, values};
+use phaseline_plans::chart_wants::ChartInputs;
+use phaseline_plans::names::InstanceId;
+use serde_json::Value;
+
+use super::engine::Engine;
+use crate::base::error::{Error, Refusal, RefusalKind};
+use crate::base::sync::heavy;
+
+impl Engine {
+    /// The values that a chart's instance has been given, in a revision or with `None` in the latest.
+    /// With `defaults`, the chart's own are filled in.
+    pub async fn values(
+        &self,
+        id: &InstanceId,
+        revision: Option<u64>,
+        defaults: bool,
+    ) -> Result<Value, Error> {
+        let instance = self.scheduler.existing(id).await?;
+        let spec =
+            self.scheduler.revision(&instance, revision.unwrap_or(instance.head.revision.number)).await?;
+        let no_chart = || {
+            Refusal::new(RefusalKind::Other, format!("{} is no chart, and has parameters instead", id.name))
+        };
+        let chart = spec.operator().chart.as_ref().ok_or_else(no_chart)?;
+        let mut given = settings::decode(&spec.values);
+        if defaults {
+            given = heavy(|| chart.complete_values(&given)).map_err(Refusal::unreadable)?;
+        }
+        Ok(values::for_reading(&given.into()))
+    }
+
+    /// What a chart's `NOTES.txt` says for the latest revision. It may hold a password. It is empty if
+    /// there is no such file, or if no run has rendered that revision yet.
+    pub async fn notes(&self, id: &InstanceId) -> Result<String, Error> {
+        let instance = self.scheduler.existing(id).await?;
+        let spec = instance.head.spec();
+        let chart = spec.operator().chart.as_ref().filter(|chart| chart.has_notes());
+        let release =
+            instance.latest_release().filter(|(revision, _)| *revision == instance.head.revision.number);
+        let (Some(chart), Some((_, release))) = (chart, release) else { return Ok(String::new()) };
+        let rendering = heavy(|| ChartInputs { chart, id, spec, release: Some(release) }.rendering());
+        Ok(rendering
+            .map_err(|problems| Refusal::invalid("the chart does not render", problems))?
+            .notes
+            .clone())
+    }
+}

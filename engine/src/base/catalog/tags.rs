@@ -1,0 +1,35 @@
+//! What a registry offers under one name.
+
+use std::sync::Arc;
+
+use phaseline_plans::problem::Problem;
+use phaseline_plans::version::{Declarations, Listing, Version};
+
+use super::fetch::{Fetcher, locate, unavailable};
+use super::offers::{Offer, Origin};
+use super::{reference, registry};
+use crate::base::error::Refusal;
+
+/// A tag says all that is needed to choose among charts. Any other package may declare edges, so each is pulled.
+pub(super) fn offers(fetcher: &Fetcher, address: &str) -> Result<Vec<Result<Offer, Problem>>, Refusal> {
+    let tags = registry::tags(address).map_err(|why| unavailable(address, &why))?;
+    let mut versions: Vec<_> = tags.iter().map(|tag| Version::new(&reference::version_of(tag))).collect();
+    versions.retain(|version| version.semver().is_some());
+    let Some(newest) = versions.iter().max_by_key(|version| version.semver()) else { return Ok(Vec::new()) };
+    let are_charts = registry::is_chart(&reference::with_version(address, newest.as_str()));
+    let are_charts = are_charts.map_err(|why| unavailable(address, &why))?;
+    let mut offers = Vec::new();
+    for version in versions {
+        let urls = vec![locate(&reference::with_version(address, version.as_str()))?];
+        offers.push(if are_charts {
+            let name = address.rsplit('/').next().unwrap_or_default().to_owned();
+            let listing = Listing { name, version, app_version: None, declares: Declarations::of_a_chart() };
+            let origin = Origin::Indexed { urls, sha256: None, declared: true };
+            Ok(Offer { listing: Arc::new(listing), description: String::new(), origin })
+        } else {
+            let location = fetcher.tarball(&urls, None)?;
+            Offer::read(&location, Origin::Open(location.clone())).map(|(offer, _)| offer)
+        });
+    }
+    Ok(offers)
+}

@@ -1,0 +1,60 @@
+//! The step `render`. It asks the cluster what the chart needs to know, and stores the answers with the run.
+
+use std::sync::Arc;
+
+use phaseline_plans::chart::{Release, Subject, settings};
+use phaseline_plans::chart_wants::ChartInputs;
+use phaseline_plans::instance::Note;
+use phaseline_plans::operator::{CLEANUP, ChartTask, DEPLOY, TEST};
+
+use super::{first_of, inputs, manifests};
+use crate::base::sync::heavy;
+use crate::kinds::{TaskContext, TaskError};
+use crate::objects::survey::{self, Unrendered};
+
+pub(super) async fn run(context: &TaskContext) -> Result<(), TaskError> {
+    let assignment = &context.assignment;
+    let revision = assignment.record.revision.number;
+    let plan = assignment.place().plan;
+    let release = match assignment.instance.latest_release() {
+        // As in Helm, these plans have the hooks that came with the objects.
+        Some((of, release)) if of == revision && [CLEANUP, TEST].contains(&plan) => release.clone(),
+        _ => {
+            let is_install =
+                plan == DEPLOY || (plan == CLEANUP && assignment.instance.head.converged_revision.is_none());
+            Arc::new(
+                survey(
+                    context,
+                    assignment.instance.new_release(revision, is_install, assignment.inputs().now),
+                )
+                .await?,
+            )
+        }
+    };
+    let inputs = ChartInputs { release: Some(&release), ..inputs(context)? };
+    heavy(|| inputs.check()).map_err(first_of)?;
+    for warning in &inputs.rendering().map_err(first_of)?.warnings {
+        context.warn(warning);
+    }
+    context.supervisor.commit(Note::Release(release)).await
+}
+
+/// Completes a release with what the cluster says.
+pub(super) async fn survey(context: &TaskContext, mut release: Release) -> Result<Release, TaskError> {
+    let cluster = &**context.cluster()?;
+    let ChartInputs { chart, id, spec, .. } = inputs(context)?;
+    survey::describe(cluster, &mut release).await?;
+    if context.is_dry_run() {
+        for definition in manifests(context, ChartTask::Definitions)? {
+            release.learn(&definition);
+        }
+    }
+    let subject = Subject { id, values: &settings::decode(&spec.values), seed: &spec.seed };
+    match survey::render(cluster, chart, subject, release, context.assignment.instance.earlier_lookups())
+        .await
+    {
+        Ok(release) => Ok(release),
+        Err(Unrendered::Cluster(error)) => Err(error.into()),
+        Err(Unrendered::Chart(problems)) => Err(first_of(problems)),
+    }
+}

@@ -1,0 +1,27 @@
+//! What the runs of a chart's instance have rendered with.
+
+use std::sync::Arc;
+
+use super::Instance;
+use crate::chart::Release;
+use crate::template::Lookup;
+use crate::time::Time;
+
+impl Instance {
+    /// That of the latest run which has rendered the chart, and the number of that run's revision.
+    pub fn latest_release(&self) -> Option<(u64, &Arc<Release>)> {
+        self.inputs.values().rev().find_map(|inputs| Some((inputs.revision, inputs.release.as_ref()?)))
+    }
+
+    /// The questions of that run, which the next is likely to ask again.
+    pub fn earlier_lookups(&self) -> Vec<Lookup> {
+        self.latest_release().into_iter().flat_map(|(_, release)| release.answers.keys().cloned()).collect()
+    }
+
+    /// A release that knows nothing of the cluster yet. Its number goes on from Helm's, if Helm began it.
+    pub fn new_release(&self, revision: u64, is_install: bool, time: Time) -> Release {
+        let before_ours =
+            self.head.spec().seed.inherited.helm_revision.map_or(0, |first| first.saturating_sub(1));
+        Release { revision: revision.saturating_add(before_ours), is_install, time, ..Release::default() }
+    }
+}

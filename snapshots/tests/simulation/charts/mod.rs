@@ -1,0 +1,7 @@
+//! Seeds that play a random chart with hooks. Its model sees only the objects that the engine writes and deletes.
+
+mod driver;
+mod model;
+mod observer;
+
+pub use self::driver::play;
