@@ -5,7 +5,8 @@ use phaseline_plans::names::ObjectRef;
 use serde_json::Value;
 
 use super::{
-    Hold, Objects, despite_conflicts, edits, helm, kinds, labels, locate, marks, references, restart, ttl,
+    Hold, Objects, despite_conflicts, edits, helm_marks, kinds, labels, locate, marks, references, restart,
+    ttl,
 };
 use crate::base::cluster::ClusterError;
 use crate::base::json::{annotate, annotation, is_terminating};
@@ -53,8 +54,8 @@ impl Objects<'_> {
         let hold = self.owner.hold(&live);
         let is_evident = match evidence {
             Evidence::Label => self.owner.is_in_the_label_of(&live),
-            Evidence::HelmsMarks => helm::is_of_release(&live, &self.owner.id),
-            Evidence::WrittenByHelm => helm::has_written_unmarked(&live),
+            Evidence::HelmsMarks => helm_marks::is_of_release(&live, &self.owner.id),
+            Evidence::WrittenByHelm => helm_marks::has_written_unmarked(&live),
         };
         let is_namesake = is_evident && (object.namespace.is_none() || self.owner.others(&live).is_empty());
         let is_going = is_terminating(&live) && !ttl::is_held(&live);

@@ -1,10 +1,10 @@
-//! What Helm leaves in a cluster: its marks on objects, and the Secrets in which it records a release.
+//! The Secrets in which Helm records a release.
 //!
 //! While an instance has a release, Helm's records of it bear another owner. Helm then does not see them, so
 //! it cannot upgrade or uninstall the same objects. Nothing of them is lost, and handing back restores them.
 
 use phaseline_plans::chart::record::{Record, SECRET_TYPE};
-use phaseline_plans::names::{InstanceId, ObjectRef, items};
+use phaseline_plans::names::{InstanceId, ObjectRef};
 use serde_json::Value;
 
 use super::{edits, labels, locate, marks};
@@ -12,44 +12,10 @@ use crate::base::cluster::{Cluster, ClusterError, Scope};
 use crate::base::json::{annotate, annotation, label, set, uid};
 use crate::base::sync::heavy;
 
-const RELEASE_NAME: &str = "meta.helm.sh/release-name";
-const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
-pub(super) const FIELD_MANAGER: &str = "helm";
 /// On a record that was handed back after the instance had changed. It no longer says what runs.
 const OUTDATED: &str = "phaseline.dev/outdated";
 const HELM: &str = "helm";
 const PHASELINE: &str = "phaseline";
-
-/// Whether Helm has marked the object for the release of this name.
-pub fn is_of_release(live: &Value, id: &InstanceId) -> bool {
-    annotation(live, RELEASE_NAME) == Some(&id.name)
-        && annotation(live, RELEASE_NAMESPACE) == Some(&id.namespace)
-}
-
-pub(super) fn is_of_another_release(live: &Value, id: &InstanceId) -> bool {
-    annotation(live, RELEASE_NAME).is_some() && !is_of_release(live, id)
-}
-
-/// Takes Helm's marks off, and gives the object as it then is.
-pub(super) async fn unmark(cluster: &dyn Cluster, live: &Value) -> Result<Value, ClusterError> {
-    let mut patch = marks::empty_patch(live);
-    annotate(&mut patch, RELEASE_NAME, Value::Null);
-    annotate(&mut patch, RELEASE_NAMESPACE, Value::Null);
-    cluster.patch(&ObjectRef::of(live), &patch).await
-}
-
-/// Whether Helm has written the object, and has not marked it for any release.
-pub(super) fn has_written_unmarked(live: &Value) -> bool {
-    let mut managers = items(live, "/metadata/managedFields").iter();
-    managers.any(|entry| entry["manager"] == FIELD_MANAGER) && annotation(live, RELEASE_NAME).is_none()
-}
-
-/// Has a patch put on the marks by which Helm takes an object for its own.
-pub(super) fn mark(patch: &mut Value, id: &InstanceId) {
-    annotate(patch, RELEASE_NAME, &*id.name);
-    annotate(patch, RELEASE_NAMESPACE, &*id.namespace);
-    set(patch, "/metadata/labels", "app.kubernetes.io/managed-by", "Helm");
-}
 
 fn revision(secret: &Value) -> u64 {
     label(secret, "version").and_then(|number| number.parse().ok()).unwrap_or(0)

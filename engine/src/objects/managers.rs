@@ -7,7 +7,7 @@
 use phaseline_plans::names::{ObjectKey, ObjectRef, items, text};
 use serde_json::{Map, Value, json};
 
-use super::{Objects, helm, kinds, labels, marks, references};
+use super::{Objects, helm_marks, kinds, labels, marks, references};
 use crate::base::cluster::{ClusterError, PATCHING_SUFFIX};
 use crate::base::json::set;
 
@@ -27,11 +27,11 @@ impl Objects<'_> {
     ) -> Result<(), ClusterError> {
         let follows_helm = self.owner.is_a_chart() && self.owner.may_change(live);
         let is_author = |entry: &Value| {
-            (follows_helm && entry["manager"] == helm::FIELD_MANAGER)
+            (follows_helm && entry["manager"] == helm_marks::FIELD_MANAGER)
                 || is_earlier_author(entry, manifest, takes_over)
         };
         let Some((entries, mut earlier)) = succession(live, manager, is_author) else { return Ok(()) };
-        earlier.retain(|name| !(follows_helm && name == helm::FIELD_MANAGER));
+        earlier.retain(|name| !(follows_helm && name == helm_marks::FIELD_MANAGER));
         let object = ObjectRef::of(live);
         let mut patch = marks::empty_patch(live);
         set(&mut patch, "/metadata", "managedFields", entries);
@@ -52,11 +52,11 @@ pub(super) fn handed_to_helm(live: &Value, manager: &str) -> Option<Vec<Value>> 
     let has_applied = |entry: &Value, name: &str| entry["manager"] == name && entry["operation"] == "Apply";
     let mut ours = entries.extract_if(.., |entry| has_applied(entry, manager)).last()?;
     let mut fields = ours["fieldsV1"].as_object().cloned().unwrap_or_default();
-    for helms in entries.extract_if(.., |entry| has_applied(entry, helm::FIELD_MANAGER)) {
+    for helms in entries.extract_if(.., |entry| has_applied(entry, helm_marks::FIELD_MANAGER)) {
         unite(&mut fields, helms["fieldsV1"].as_object().cloned().unwrap_or_default());
     }
     set(&mut ours, "", "fieldsV1", fields);
-    set(&mut ours, "", "manager", helm::FIELD_MANAGER);
+    set(&mut ours, "", "manager", helm_marks::FIELD_MANAGER);
     entries.push(ours);
     Some(entries)
 }

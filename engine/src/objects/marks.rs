@@ -16,7 +16,7 @@ use phaseline_plans::spec::Spec;
 use serde_json::{Value, json};
 
 use super::health::{Health, health, rules};
-use super::kinds;
+use super::{helm_marks, kinds};
 use crate::base::json::{annotate, annotation, label, version};
 
 const HASH_DOMAIN: &str = ".owner.phaseline.dev/";
@@ -119,7 +119,7 @@ impl Owner {
     /// Helm leaves our marks on an object that it takes over. A chart's instance takes Helm's off, so if Helm's are there, they are the later.
     fn has_lost_to_helm(&self, live: &Value) -> bool {
         self.is_a_chart()
-            && super::helm::is_of_another_release(live, &self.id)
+            && helm_marks::is_of_another_release(live, &self.id)
             && annotation(live, PREEXISTING).is_none()
     }
 
@@ -194,7 +194,7 @@ impl Owner {
                 _ => String::new(),
             };
             format!("belongs to instance {} in namespace {}{store}", owner.name, owner.namespace)
-        } else if let Some(release) = annotation(live, "meta.helm.sh/release-name") {
+        } else if let Some(release) = annotation(live, helm_marks::RELEASE_NAME) {
             format!("belongs to the Helm release {release}")
         } else if let Some(instance) = label(live, super::labels::INSTANCE) {
             format!("is labelled for the KUDO instance {instance}, and has no owner's mark")

@@ -17,6 +17,7 @@ mod gone;
 mod growth;
 pub mod health;
 pub mod helm;
+mod helm_marks;
 mod immutable;
 mod inquiry;
 pub mod kinds;

@@ -8,7 +8,7 @@ use super::apply::Prepared;
 use super::health::custom::has_status;
 use super::{
     ApplyOptions, Awaited, Hold, Objects, Owner, Repetition, Takeover, despite_conflicts, edits, growth,
-    helm, immutable, kinds, labels, marks, operated, overwritten, restart, sizes, ttl,
+    helm_marks, immutable, kinds, labels, marks, operated, overwritten, restart, sizes, ttl,
 };
 use crate::base::cluster::{ClusterError, Scope};
 use crate::base::json::{annotate, annotation, contains, is_terminating, set, take, uid};
@@ -94,8 +94,14 @@ impl Put<'_> {
         }
         let takes_from_helm = self.options.takeover == Takeover::Any
             && objects.owner.is_a_chart()
-            && helm::is_of_another_release(&live, &objects.owner.id);
-        let live = if takes_from_helm { helm::unmark(objects.cluster, &live).await? } else { live };
+            && helm_marks::is_of_another_release(&live, &objects.owner.id);
+        let live = if takes_from_helm {
+            let mut patch = marks::empty_patch(&live);
+            helm_marks::unmark(&mut patch);
+            objects.cluster.patch(self.object, &patch).await?
+        } else {
+            live
+        };
         let is_shared = !objects.owner.may_change(&live) || !objects.owner.others(&live).is_empty();
         if !self.runs_once() || (self.object.namespace.is_none() && is_shared) {
             return self.change(&live).await;

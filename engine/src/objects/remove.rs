@@ -10,7 +10,9 @@ use phaseline_plans::operator::ChartTask;
 use serde_json::Value;
 
 use super::kinds::{self, Wave};
-use super::{CALLS_AT_ONCE, Hold, Objects, claims, despite_conflicts, helm, locate, managers, marks, ttl};
+use super::{
+    CALLS_AT_ONCE, Hold, Objects, claims, despite_conflicts, helm_marks, locate, managers, marks, ttl,
+};
 use crate::base::cluster::ClusterError;
 use crate::base::json::{annotation, is_terminating, set, uid, version};
 
@@ -195,7 +197,7 @@ impl Objects<'_> {
         let is_ours_alone = owner.others(live).is_empty() && annotation(live, marks::PREEXISTING).is_none();
         if owner.is_a_chart() && is_ours_alone && owner.inventory.get(&object.key()).is_some_and(is_rendered)
         {
-            helm::mark(patch, &owner.id);
+            helm_marks::mark(patch, &owner.id);
             if let Some(entries) =
                 managers::handed_to_helm(live, &owner.field_manager(object.namespace.is_some()))
             {

@@ -10,7 +10,7 @@ use url::Url;
 use super::{reference, registry};
 use crate::base::error::{Refusal, RefusalKind};
 
-pub(super) const MAX_BYTES: u64 = 32 << 20;
+const MAX_BYTES: u64 = 32 << 20;
 
 /// A path becomes a `file:` URL, so that relative URLs work alike in every index.
 pub fn locate(address: &str) -> Result<Url, Refusal> {
@@ -64,7 +64,7 @@ impl Fetcher {
             Refusal::new(RefusalKind::Unavailable, format!("{} cannot be read: {why}", shown(url)))
         };
         if reference::is_registry(url.as_str()) {
-            return Ok((registry::pull(url.as_str()).map_err(unavailable)?, url.clone()));
+            return Ok((registry::pull(url.as_str(), MAX_BYTES).map_err(unavailable)?, url.clone()));
         }
         let server = url.origin().ascii_serialization();
         if let Some(why) = crate::base::sync::lock(&self.silent).get(&server) {

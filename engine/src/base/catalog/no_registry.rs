@@ -12,7 +12,7 @@ pub fn is_chart(_address: &str) -> Result<bool, String> {
     missing()
 }
 
-pub fn pull(_address: &str) -> Result<Vec<u8>, String> {
+pub fn pull(_address: &str, _max_bytes: u64) -> Result<Vec<u8>, String> {
     missing()
 }
 

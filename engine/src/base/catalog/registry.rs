@@ -13,7 +13,6 @@ use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference, RegistryOperation};
 use phaseline_plans::package::archive;
 
-use super::fetch::MAX_BYTES;
 use super::logins;
 
 const CHART_CONFIG: &str = "application/vnd.cncf.helm.config.v1+json";
@@ -76,14 +75,14 @@ pub fn is_chart(address: &str) -> Result<bool, String> {
 }
 
 /// The tarball, checked against its digest.
-pub fn pull(address: &str) -> Result<Vec<u8>, String> {
+pub fn pull(address: &str, max_bytes: u64) -> Result<Vec<u8>, String> {
     call(address, RegistryOperation::Pull, async |it| {
         let manifest = it.manifest().await?;
         let is_package = |kind: &str| [CHART_LAYER, OLD_CHART_LAYER, PACKAGE_LAYER].contains(&kind);
         let layer = manifest.layers.iter().find(|layer| is_package(&layer.media_type));
         let layer = layer.ok_or_else(|| Fault::Other("it is neither a chart nor a package".into()))?;
-        let too_large = || Fault::Other(format!("it is larger than {} MiB", MAX_BYTES >> 20));
-        if u64::try_from(layer.size).is_ok_and(|size| size > MAX_BYTES) {
+        let too_large = || Fault::Other(format!("it is larger than {} MiB", max_bytes >> 20));
+        if u64::try_from(layer.size).is_ok_and(|size| size > max_bytes) {
             return Err(too_large());
         }
         // The digest alone is passed on. A layer may list other URLs, and nothing must be sent to those.
@@ -91,7 +90,7 @@ pub fn pull(address: &str) -> Result<Vec<u8>, String> {
         let mut bytes = Vec::new();
         while let Some(piece) = pieces.next().await {
             bytes.extend_from_slice(&piece.map_err(|error| Fault::Other(error.to_string()))?);
-            if bytes.len() as u64 > MAX_BYTES {
+            if bytes.len() as u64 > max_bytes {
                 return Err(too_large());
             }
         }
