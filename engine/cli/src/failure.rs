@@ -110,7 +110,7 @@ impl From<Error> for Failure {
             RefusalKind::NoInstance => Some(format!("{PROGRAM} get instances -A` lists them")),
             RefusalKind::NoPackage => Some("a package is a folder, a .tgz, a URL, or a name in a --catalog".into()),
             RefusalKind::InvalidValues => {
-                Some("set values with -p KEY=VALUE or -P FILE; the package's params.yaml lists them".into())
+                Some("set values with -p KEY=VALUE or -P FILE; the package's params.yaml lists them. A chart takes --set and -f".into())
             }
             RefusalKind::AlreadyInstalled => {
                 Some("change it with update or upgrade, or give this one another name with --instance".into())

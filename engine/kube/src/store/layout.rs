@@ -12,6 +12,8 @@ use crate::lease::Seat;
 const DETACHABLE: &[Table] = &[Table::Revision, Table::Loop, Table::Footprint, Table::Output, Table::Inputs];
 /// A larger record of those tables is detached.
 const LARGEST_INLINE: usize = 16 << 10;
+/// A package has a Secret to itself, so it is detached only if it might not fit that.
+const LARGEST_INLINE_PACKAGE: usize = 900 << 10;
 /// Once an owner's inline records of those tables have this many bytes, small ones are detached too.
 const INLINE_BUDGET: usize = 192 << 10;
 
@@ -54,7 +56,8 @@ impl Layout {
             if content.detached.contains_key(&key) {
                 continue;
             }
-            if !DETACHABLE.contains(&key.0) {
+            let is_a_large_package = key.0 == Table::Package && value.len() > LARGEST_INLINE_PACKAGE;
+            if !DETACHABLE.contains(&key.0) && !is_a_large_package {
                 content.inline.insert(key, value);
             } else if value.len() <= LARGEST_INLINE.min(budget) {
                 budget -= value.len();

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use futures::StreamExt;
 use futures::stream::BoxStream;
+use phaseline_plans::chart::record::SECRET_TYPE;
 use phaseline_plans::names::{ObjectKey, ObjectRef, items, text};
 use serde_json::Value;
 
@@ -107,7 +108,8 @@ impl DryCluster {
             };
             let either = now.as_ref().or(real.as_ref())?;
             let object = ObjectRef::of(either);
-            let instance = label(either, "kudo.dev/instance").unwrap_or("").to_owned();
+            let release = label(either, "name").filter(|_| either["type"] == SECRET_TYPE);
+            let instance = label(either, "kudo.dev/instance").or(release).unwrap_or("").to_owned();
             let [before, after] = shown::pair([real, now]);
             (before != after || action == Action::Replace).then_some(Difference {
                 instance,

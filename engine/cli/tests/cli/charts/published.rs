@@ -22,6 +22,7 @@ fn user_of(chart: &str) -> User {
     if chart == "istiod" {
         user.options[3] = "istio-system".into();
     }
+    user.kubectl(&format!("create namespace {}", user.namespace()));
     let folder = project().join("../shared/corpus/charts").join(chart);
     std::os::unix::fs::symlink(
         folder.canonicalize().expect("the corpus must be in ../shared"),
@@ -44,8 +45,7 @@ fn each_installs_upgrades_and_uninstalls() {
     for chart in charts {
         let user = user_of(&chart);
         let start = std::time::Instant::now();
-        let install =
-            format!("install ./chart --instance it --create-namespace --timeout 2m {}", options(&chart));
+        let install = format!("install ./chart --instance it --timeout 2m {}", options(&chart));
         let lines = [
             install.trim(),
             "plan trigger it --name upgrade --timeout 2m",
@@ -64,7 +64,6 @@ fn each_installs_upgrades_and_uninstalls() {
 #[ignore = "needs the test bed and the corpus"]
 fn the_largest_fits_the_cluster_store_with_more_revisions_than_are_kept() {
     let mut user = user_of("kube-prometheus-stack");
-    user.kubectl(&format!("create namespace {}", user.namespace()));
     let store = format!("--store-namespace={}", user.namespace());
     user.options.extend(["--store=cluster".into(), store]);
     user.ok("install ./chart --instance it --timeout 2m");
