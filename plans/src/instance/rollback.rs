@@ -116,6 +116,10 @@ impl Instance {
     /// The objects that a run of a rollback's plan has left as a later revision than its target wrote them.
     pub(super) fn objects_beyond_rollback(&self, record: &RunRecord) -> Option<String> {
         let to = record.rollback.filter(|_| matches!(record.work, Work::Plan(_)))?.to;
+        // A chart's rollback applies every object. It leaves CRDs and the hooks of other events by design.
+        if record.revision.spec.operator().chart.is_some() {
+            return None;
+        }
         let is_beyond = |entry: &&Recorded| {
             let has_run_its_course = matches!(&*entry.object.kind, "Job" | "Pod");
             !entry.leftover

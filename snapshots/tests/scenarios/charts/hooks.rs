@@ -88,3 +88,15 @@ async fn a_hook_with_a_generated_name_is_started_once_and_a_cancel_stops_it() {
     note_state(&s).await;
     snapshot("chart_generated_name", &s.brief());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_rollback_does_not_warn_of_what_the_hooks_of_an_upgrade_have_left() {
+    let mut s = Scenario::simulated().await;
+    s.run("install", install(&s, chart("1.0.0", &[SETTINGS, &account_hook("account", "pre-upgrade", "")])))
+        .await;
+    s.run("update", update(&s, "v", "2")).await;
+    s.run("rollback", Rollback::new(s.id("it")).into()).await;
+    let status = s.engine().status(&s.id("it")).await.unwrap();
+    assert_eq!(status.state, phaseline::State::Converged);
+    assert_eq!(status.run.unwrap().warnings, [""; 0]);
+}
