@@ -74,12 +74,7 @@ impl Engine {
         let mut all = Vec::new();
         for instance in &family {
             let owner = self.scheduler.toolbox.owner(instance);
-            let operator = instance.head.spec().operator();
-            let entries = instance
-                .inventory
-                .in_order()
-                .into_iter()
-                .filter(|entry| !entry.leftover && !operator.is_hook(&entry.task));
+            let entries = instance.inventory.in_order().into_iter().filter(|entry| instance.maintains(entry));
             let looks: Vec<_> = entries.map(|entry| look_at(&**cluster, &owner, &entry.object)).collect();
             let found: Vec<_> = stream::iter(looks).buffered(CALLS_AT_ONCE).try_collect().await?;
             all.extend(found.into_iter().flatten());

@@ -46,13 +46,16 @@ impl Objects<'_> {
     }
 }
 
+fn is_applied_by(entry: &Value, manager: &str) -> bool {
+    entry["manager"] == manager && entry["operation"] == "Apply"
+}
+
 /// The `managedFields` in which Helm has applied all that `manager` has, so that it can change those fields unforced.
 pub(super) fn handed_to_helm(live: &Value, manager: &str) -> Option<Vec<Value>> {
     let mut entries = items(live, "/metadata/managedFields").to_vec();
-    let has_applied = |entry: &Value, name: &str| entry["manager"] == name && entry["operation"] == "Apply";
-    let mut ours = entries.extract_if(.., |entry| has_applied(entry, manager)).last()?;
+    let mut ours = entries.extract_if(.., |entry| is_applied_by(entry, manager)).last()?;
     let mut fields = ours["fieldsV1"].as_object().cloned().unwrap_or_default();
-    for helms in entries.extract_if(.., |entry| has_applied(entry, helm_marks::FIELD_MANAGER)) {
+    for helms in entries.extract_if(.., |entry| is_applied_by(entry, helm_marks::FIELD_MANAGER)) {
         unite(&mut fields, helms["fieldsV1"].as_object().cloned().unwrap_or_default());
     }
     set(&mut ours, "", "fieldsV1", fields);
@@ -98,7 +101,7 @@ fn succession(
     let own_patches = format!("{manager}{PATCHING_SUFFIX}");
     // Removing a label or a class from one of these could lose data or lift a policy.
     let is_delicate = kinds::holds_data(&ObjectKey::of(live));
-    let is_ours = |entry: &Value| entry["manager"] == manager && entry["operation"] == "Apply";
+    let is_ours = |entry: &Value| is_applied_by(entry, manager);
     let moves = |entry: &Value| {
         let is_earlier = || !is_delicate && !is_ours(entry) && is_author(entry);
         entry["subresource"].is_null() && (entry["manager"] == *own_patches || is_earlier())

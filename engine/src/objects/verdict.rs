@@ -116,16 +116,20 @@ fn caveat(awaited: &Awaited, live: &Value) -> Option<String> {
     })
 }
 
-/// Many kinds can have a status and have no controller that writes one, so this wait must end.
-fn without_a_status(elapsed: Duration) -> Verdict {
+/// Gives a controller time to take the object up, and then ends the wait, since there may be no such controller.
+fn excused_after_a_while(elapsed: Duration, why: String, excuse: String) -> Verdict {
     if elapsed < TIME_FOR_A_FIRST_STATUS {
-        Verdict::Waiting { why: "it has no status yet".into(), until: Some(TIME_FOR_A_FIRST_STATUS) }
+        Verdict::Waiting { why, until: Some(TIME_FOR_A_FIRST_STATUS) }
     } else {
-        let seconds = TIME_FOR_A_FIRST_STATUS.as_secs();
-        Verdict::Excused(format!(
-            "no controller gave it a status within {seconds} s, so its health is unknown"
-        ))
+        Verdict::Excused(excuse)
     }
+}
+
+/// Many kinds can have a status and have no controller that writes one.
+fn without_a_status(elapsed: Duration) -> Verdict {
+    let seconds = TIME_FOR_A_FIRST_STATUS.as_secs();
+    let excuse = format!("no controller gave it a status within {seconds} s, so its health is unknown");
+    excused_after_a_while(elapsed, "it has no status yet".into(), excuse)
 }
 
 /// A controller that makes load balancers puts a finalizer on the Service first, or gives it an address at once.
@@ -136,10 +140,8 @@ fn is_an_unclaimed_service(live: &Value) -> bool {
 
 /// Many charts ask for a load balancer by default, and Helm installs them on clusters that have none.
 fn without_a_load_balancer(awaited: &Awaited, why: String, elapsed: Duration) -> Verdict {
-    if awaited.has_new_spec && elapsed < TIME_FOR_A_FIRST_STATUS {
-        return Verdict::Waiting { why, until: Some(TIME_FOR_A_FIRST_STATUS) };
-    }
-    Verdict::Excused(format!("{why}, and no controller has begun to make one"))
+    let excuse = format!("{why}, and no controller has begun to make one");
+    if awaited.has_new_spec { excused_after_a_while(elapsed, why, excuse) } else { Verdict::Excused(excuse) }
 }
 
 /// A Service whose pods are missing or unready has an empty EndpointSlice, and the APIService then gives another reason.
@@ -150,10 +152,8 @@ fn is_an_api_without_endpoints(live: &Value) -> bool {
 
 /// No wait would help on a cluster that publishes no endpoints, and Helm does not look at an APIService at all.
 fn without_endpoints(why: String, elapsed: Duration) -> Verdict {
-    if elapsed < TIME_FOR_A_FIRST_STATUS {
-        return Verdict::Waiting { why, until: Some(TIME_FOR_A_FIRST_STATUS) };
-    }
-    Verdict::Excused("no controller publishes endpoints for its Service, so it is not available".into())
+    let excuse = "no controller publishes endpoints for its Service, so it is not available";
+    excused_after_a_while(elapsed, why, excuse.into())
 }
 
 fn is_kept_for_later(awaited: &Awaited, live: &Value) -> bool {

@@ -18,6 +18,11 @@ use crate::wants::{Inputs, Wants, wants};
 const MUCH_LATER: Duration = Duration::from_secs(400 * 86_400 + 3661);
 
 impl Instance {
+    /// Whether the object is meant to be in the cluster as it was applied. A leftover is not, and nor is a chart's hook.
+    pub fn maintains(&self, entry: &Recorded) -> bool {
+        !entry.leftover && !self.head.spec().operator().is_hook(&entry.task)
+    }
+
     /// The objects that no task of any plan wants under `spec`. When in doubt an object is wanted,
     /// as those of a task that does not render are.
     pub fn leftovers(&self, spec: &Spec) -> BTreeSet<ObjectKey> {

@@ -1,5 +1,7 @@
 //! The three dialects. They share a syntax, and differ in their functions, their limits and a few rules.
 
+use super::value::Value;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Dialect {
     /// sprig 2.22 and `toYaml`. A missing key is an error.
@@ -15,6 +17,11 @@ impl Dialect {
     /// that were written for it rely on that, so a package's template converts a number where Go would fail.
     pub fn is_lenient(self) -> bool {
         self != Self::Helm
+    }
+
+    /// The number, if this dialect takes the value for an integer.
+    pub fn as_integer(self, value: &Value) -> Option<i128> {
+        if self.is_lenient() { value.as_whole_number() } else { value.as_integer() }
     }
 
     /// The most that all templates together may have within `{{ }}`. Parsed, it takes about 30 times the room.

@@ -9,10 +9,8 @@ use crate::chart_wants::ChartInputs;
 use crate::collisions;
 use crate::foresight::{Foresight, Prospect, foresee};
 use crate::names::{InstanceId, text};
-use crate::operator::ChartTask;
-use crate::operator::{Child, DEPLOY, Task, TaskSpec};
-use crate::package::CHART_FILE;
-use crate::package::{OPERATOR_FILE, PARAMS_FILE};
+use crate::operator::{ChartTask, Child, DEPLOY, Task, TaskSpec};
+use crate::package::{CHART_FILE, OPERATOR_FILE, PARAMS_FILE};
 use crate::params::{Parameter, Type, ValueError, Values};
 use crate::problem::Problem;
 use crate::render::Renderer;
@@ -158,7 +156,12 @@ fn check_values(
                     tree.operator.package.file(file).unwrap_or("").lines().position(is_it).unwrap_or(0) + 1,
                 )
             }),
-            _ => None,
+            ValueError::Missing { .. }
+            | ValueError::Immutable(_)
+            | ValueError::NewImmutable(_)
+            | ValueError::BadKey { .. }
+            | ValueError::NotAChart
+            | ValueError::NoOverrides => None,
         };
         let (file, line) = place.unwrap_or((OPERATOR_FILE, task.line));
         found.error(file, line, format!("in the child {}, {error}", own.operator.listing.name), None);

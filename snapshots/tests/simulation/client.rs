@@ -4,16 +4,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{FutureExt, StreamExt};
-use phaseline::store::Store;
 use phaseline::{Cluster, Engine, Error, MemoryCatalog, Request};
 use tokio::time::sleep;
 
+use crate::disk::UnreadDisk;
 use crate::world::{Process, World};
 
 pub const PATIENCE: Duration = Duration::from_secs(48 * 3600);
 
-/// The disk and the cluster of one life of the engine.
-pub trait Surroundings: Store + Cluster + Clone {
+/// The cluster of one life of the engine.
+pub trait Surroundings: Cluster + Clone {
     fn process(&mut self) -> &mut Process;
 }
 
@@ -30,7 +30,8 @@ async fn start(mut surroundings: impl Surroundings, catalog: MemoryCatalog) -> E
     let world = surroundings.process().world.clone();
     let workers = [1, 2, 64][world.below(3) as usize];
     let clock = world.clone();
-    let builder = Engine::builder(surroundings.clone()).cluster(surroundings).catalog(catalog);
+    let disk = UnreadDisk { process: surroundings.process().clone() };
+    let builder = Engine::builder(disk).cluster(surroundings).catalog(catalog);
     let builder = builder.max_tasks(workers, workers).virtual_clock(move || clock.now()).resume(false);
     let engine = builder.start().await.unwrap();
     let mut notices = Box::pin(engine.notices().into_stream());

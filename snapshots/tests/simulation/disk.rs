@@ -37,3 +37,23 @@ impl Store for Process {
         self.store.owners(table, from, limit).await
     }
 }
+
+/// The same store, for seeds whose model reads no commit.
+pub struct UnreadDisk {
+    pub process: Process,
+}
+
+#[async_trait]
+impl Store for UnreadDisk {
+    async fn commit(&self, commit: Commit) -> Result<(), StoreError> {
+        self.process.commit_and_then(commit, |_| ()).await
+    }
+
+    async fn read(&self, owner: &str, tables: &[Table]) -> Result<Vec<Record>, StoreError> {
+        self.process.read(owner, tables).await
+    }
+
+    async fn owners(&self, table: Table, from: &str, limit: usize) -> Result<Vec<String>, StoreError> {
+        self.process.owners(table, from, limit).await
+    }
+}

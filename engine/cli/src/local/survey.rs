@@ -37,7 +37,7 @@ fn read<T>(
 ) -> Result<T, Failure> {
     let mut catalogs = subject.catalogs.clone();
     let mut package = subject.package.clone();
-    let in_a_registry = catalog::name_in_registry(&subject.package);
+    let in_a_registry = catalog::as_name_in_catalog(&subject.package);
     if let Some((catalog, name)) = in_a_registry {
         catalogs.insert(0, catalog.to_owned());
         name.clone_into(&mut package);

@@ -30,7 +30,8 @@ pub(crate) use self::candidates::{Candidates, ResolveOptions};
 pub use self::index::{Index, index};
 pub(crate) use self::offers::{Catalogs, Offer, Origin};
 pub use self::pack::{Pushed, Tarball, pack, push};
-pub(crate) use self::reference::as_name_in_catalog;
+#[doc(hidden)]
+pub use self::reference::as_name_in_catalog;
 use crate::base::error::Refusal;
 use crate::base::sync::lock;
 
@@ -121,12 +122,6 @@ pub fn lookup(catalogs: Vec<String>) -> impl FnMut(&Child) -> Result<Option<Loca
 #[doc(hidden)]
 pub fn download(url: &str) -> Result<Location, Refusal> {
     Catalogs::new(MemoryCatalog::new(), None).download(url)
-}
-
-/// For an address in a registry that names no tag and no digest: its catalog, and the name in that.
-#[doc(hidden)]
-pub fn name_in_registry(address: &str) -> Option<(&str, &str)> {
-    as_name_in_catalog(address)
 }
 
 /// The package at a location, with the dependencies that a chart lacks.

@@ -7,7 +7,7 @@ pub(crate) fn is_registry(address: &str) -> bool {
 }
 
 /// For an address that names no tag and no digest: the catalog that it is in, and the package's name.
-pub(crate) fn as_name_in_catalog(address: &str) -> Option<(&str, &str)> {
+pub fn as_name_in_catalog(address: &str) -> Option<(&str, &str)> {
     let (path, name) = address.strip_prefix(SCHEME)?.trim_end_matches('/').rsplit_once('/')?;
     (!name.contains([':', '@'])).then_some((&address[..SCHEME.len() + path.len()], name))
 }

@@ -51,11 +51,8 @@ impl Renderings {
 }
 
 fn recorded(instance: &Instance, specs: &BTreeMap<u64, Arc<Spec>>) -> Manifests {
-    let operator = instance.head.spec().operator();
     let mut by_run = BTreeMap::<u64, Vec<_>>::new();
-    for entry in
-        instance.inventory.entries().filter(|entry| !entry.leftover && !operator.is_hook(&entry.task))
-    {
+    for entry in instance.inventory.entries().filter(|entry| instance.maintains(entry)) {
         if let Some(writer) = &entry.writer {
             by_run.entry(writer.run).or_default().push(entry);
         }

@@ -65,12 +65,7 @@ pub(crate) async fn of_family(scheduler: &Scheduler, id: &InstanceId) -> Result<
             owner: scheduler.toolbox.owner(instance),
             renderings: Renderings::of(scheduler, instance).await?,
         };
-        let operator = instance.head.spec().operator();
-        let entries = instance
-            .inventory
-            .in_order()
-            .into_iter()
-            .filter(|entry| !entry.leftover && !operator.is_hook(&entry.task));
+        let entries = instance.inventory.in_order().into_iter().filter(|entry| instance.maintains(entry));
         let compared: Vec<_> = entries.map(|entry| comparison.object(entry)).collect();
         let found: Vec<_> = stream::iter(compared).buffered(CALLS_AT_ONCE).try_collect().await?;
         drifts.extend(found.into_iter().flatten());

@@ -255,8 +255,7 @@ impl<'a> Machine<'a> {
         pipeline: &Pipeline,
     ) -> Outcome<Box<dyn Iterator<Item = (Value, Value)> + 'v>> {
         let indexes = (0..).map(Value::Int);
-        let count =
-            if self.session.dialect.is_lenient() { subject.as_whole_number() } else { subject.as_integer() };
+        let count = self.session.dialect.as_integer(subject);
         Ok(match (subject, count) {
             (Value::Nil, _) => Box::new(std::iter::empty()),
             (Value::List(list), _) => Box::new(indexes.zip(list.items.iter().cloned())),

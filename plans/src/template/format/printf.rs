@@ -207,17 +207,14 @@ impl<'a> Printer<'a> {
             Value::Version(_) | Value::Time(_) if "sqxXv".contains(letter) => {
                 self.string(own_string(value).unwrap_or_default().as_bytes(), verb)
             }
-            _ => {
-                let converts = self.session.dialect.is_lenient();
-                match if converts { value.as_whole_number() } else { value.as_integer() } {
-                    Some(number) if "dvbOoxXcqU".contains(letter) => self.integer(number, verb),
-                    _ => {
-                        self.write(format!("%!{letter}("))?;
-                        self.with_type(value, &Verb { letter: 'v', ..verb.clone() }, depth)?;
-                        self.write(")")
-                    }
+            _ => match self.session.dialect.as_integer(value) {
+                Some(number) if "dvbOoxXcqU".contains(letter) => self.integer(number, verb),
+                _ => {
+                    self.write(format!("%!{letter}("))?;
+                    self.with_type(value, &Verb { letter: 'v', ..verb.clone() }, depth)?;
+                    self.write(")")
                 }
-            }
+            },
         }
     }
 

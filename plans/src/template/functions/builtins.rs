@@ -88,8 +88,7 @@ fn index(call: &Call) -> Outcome {
     }
     for (place, key) in call.arguments.iter().enumerate().skip(1) {
         let position = || {
-            let number = if call.is_lenient() { key.as_whole_number() } else { key.as_integer() };
-            let number = number.ok_or_else(|| mismatch("an integer", key))?;
+            let number = call.session.dialect.as_integer(key).ok_or_else(|| mismatch("an integer", key))?;
             Ok::<_, String>(usize::try_from(number).unwrap_or(usize::MAX))
         };
         let found = match &item {

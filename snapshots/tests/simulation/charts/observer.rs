@@ -1,4 +1,4 @@
-//! The disk and the cluster of a process that runs a chart. Its writes are shown to the model, and some Jobs fail.
+//! The cluster of a process that runs a chart. Its writes are shown to the model, and some Jobs fail.
 
 use std::sync::{Arc, Mutex};
 
@@ -7,7 +7,6 @@ use futures::stream::BoxStream;
 use phaseline::ObjectRef;
 use phaseline::cluster::{Applied, Cluster, ClusterError, Scope, Served, WatchEvent};
 use phaseline::simulation::Script;
-use phaseline::store::{Commit, Record, Store, StoreError, Table};
 use serde_json::Value;
 
 use super::model::Model;
@@ -42,21 +41,6 @@ impl Observer {
 impl Surroundings for Observer {
     fn process(&mut self) -> &mut Process {
         &mut self.process
-    }
-}
-
-#[async_trait]
-impl Store for Observer {
-    async fn commit(&self, commit: Commit) -> Result<(), StoreError> {
-        self.process.commit_and_then(commit, |_| ()).await
-    }
-
-    async fn read(&self, owner: &str, tables: &[Table]) -> Result<Vec<Record>, StoreError> {
-        self.process.read(owner, tables).await
-    }
-
-    async fn owners(&self, table: Table, from: &str, limit: usize) -> Result<Vec<String>, StoreError> {
-        self.process.owners(table, from, limit).await
     }
 }
 

@@ -1,4 +1,4 @@
-//! The disk and the cluster of a process that runs a runbook. Commands and evictions are shown to the model.
+//! The cluster of a process that runs a runbook. Commands and evictions are shown to the model.
 
 use std::sync::{Arc, Mutex};
 
@@ -8,7 +8,6 @@ use phaseline::ObjectRef;
 use phaseline::cluster::{
     Applied, Cluster, ClusterError, ClusterErrorKind, Command, Eviction, Executed, Scope, Served, WatchEvent,
 };
-use phaseline::store::{Commit, Record, Store, StoreError, Table};
 use serde_json::Value;
 
 use super::model::{Call, Model};
@@ -47,21 +46,6 @@ impl Workload {
 impl Surroundings for Workload {
     fn process(&mut self) -> &mut Process {
         &mut self.process
-    }
-}
-
-#[async_trait]
-impl Store for Workload {
-    async fn commit(&self, commit: Commit) -> Result<(), StoreError> {
-        self.process.commit_and_then(commit, |_| ()).await
-    }
-
-    async fn read(&self, owner: &str, tables: &[Table]) -> Result<Vec<Record>, StoreError> {
-        self.process.read(owner, tables).await
-    }
-
-    async fn owners(&self, table: Table, from: &str, limit: usize) -> Result<Vec<String>, StoreError> {
-        self.process.owners(table, from, limit).await
     }
 }
 
