@@ -9,6 +9,7 @@ use serde_json::json;
 use super::write;
 use crate::failure::{Exit, Failure};
 use crate::output::diff;
+use crate::output::problems::replace_folder;
 use crate::output::text::{clean, count};
 use crate::prepare::read_text;
 use crate::wire::Answer;
@@ -42,10 +43,32 @@ fn transcript(story: &Story, package: &Path) -> Result<String, Failure> {
         .start_paused(true)
         .build()
         .map_err(Failure::refused)?;
-    let folders = package.ancestors().filter(|folder| folder.parent().is_some()).enumerate();
-    Ok(folders.fold(runtime.block_on(story.tell()), |text, (up, folder)| {
-        text.replace(&format!("{}/", folder.display()), &"../".repeat(up))
-    }))
+    let told = runtime.block_on(story.tell());
+    let mut transcript = String::new();
+    for line in told.split_inclusive('\n') {
+        // A step's line may quote a path in a container, such as /scripts/open, whatever folders this machine has.
+        if is_about_a_run(line) {
+            transcript += line;
+        } else {
+            transcript += &with_paths_from(package, line);
+        }
+    }
+    Ok(transcript)
+}
+
+/// Such a line begins with its time. So does a refusal, which names files as the lines after it do.
+fn is_about_a_run(line: &str) -> bool {
+    let time = line.split_whitespace().next().unwrap_or_default();
+    time.parse::<f64>().is_ok() && !line.contains("  => refused") && !line.contains("  = ")
+}
+
+fn with_paths_from(package: &Path, line: &str) -> String {
+    let folders = package.ancestors().filter(|folder| folder.parent().is_some());
+    let mut line = line.to_owned();
+    for (levels_up, folder) in folders.enumerate() {
+        line = replace_folder(&line, folder, &"../".repeat(levels_up));
+    }
+    line
 }
 
 pub fn test(
