@@ -45,6 +45,8 @@ pub mod simulation;
 
 /// What it takes to keep the engine's state somewhere else than in sled or in memory.
 pub mod store {
+    #[doc(hidden)]
+    pub use phaseline_store::Sharing;
     pub use phaseline_store::{Commit, Record, Store, StoreError, Table, Write};
 }
 
@@ -54,6 +56,8 @@ pub use phaseline_plans::instance::{Cause, State};
 pub use phaseline_plans::names::{InstanceId, ObjectRef};
 pub use phaseline_plans::package::Package;
 pub use phaseline_plans::problem::Problem;
+#[doc(hidden)]
+pub use phaseline_plans::problem::suggest;
 pub use phaseline_plans::run::Status;
 pub use phaseline_plans::version::{OnFailure, StepSize};
 pub use phaseline_store::{MemoryStore, SledStore};
@@ -84,9 +88,9 @@ pub mod request {
     pub use crate::base::verbs::*;
 }
 
-#[doc(hidden)]
-pub use self::features::offline;
 pub use self::features::offline::Rendered;
+#[doc(hidden)]
+pub use self::features::{fleet, offline};
 pub use self::features::{preview, upgrades};
 pub use self::kinds::{Cancellation, ObjectWatch, ReceivedSignal, Rollout, TaskContext, TaskError, TaskKind};
 #[doc(hidden)]

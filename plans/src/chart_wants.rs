@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::chart::{Chart, Event, Hook, Manifest, Release, Rendering, Subject, settings};
+use crate::chart::{Chart, Event, Hook, Manifest, Release, Rendering, Subject};
 use crate::names::{InstanceId, check_object, honour_namespace, text};
 use crate::operator::ChartTask;
 use crate::package::digest;
@@ -28,22 +28,23 @@ type Wanted<T> = Result<T, Vec<Problem>>;
 
 impl ChartInputs<'_> {
     /// Lends the instance and its values to `work`.
-    pub fn with_subject<T>(&self, work: impl FnOnce(Subject) -> T) -> T {
-        work(Subject { id: self.id, values: &settings::decode(&self.spec.values), seed: &self.spec.seed })
+    fn with_subject<T>(&self, work: impl FnOnce(Subject) -> Wanted<T>) -> Wanted<T> {
+        work(Subject { id: self.id, values: &self.spec.chart_values()?, seed: &self.spec.seed })
     }
 
     /// It is empty without a release.
     pub fn rendering(&self) -> Wanted<Arc<Rendering>> {
         let Some(release) = self.release else { return Ok(Arc::default()) };
-        self.with_subject(|subject| self.chart.rendering(subject, release))
+        self.with_subject(|subject| self.chart.rendering(subject, release, &self.spec.secret_texts))
     }
 
     /// The manifests of a task. `turn` is the index of a hook among those of its event.
     pub fn manifests(&self, task: ChartTask, turn: Option<usize>) -> Wanted<Vec<Value>> {
         match task {
             ChartTask::Definitions => {
-                let definitions = self.with_subject(|it| self.chart.definitions(it.values));
-                self.admit_all(definitions.map_err(|problem| vec![problem])?)
+                let definitions = self
+                    .with_subject(|it| self.chart.definitions(it.values).map_err(|problem| vec![problem]));
+                self.admit_all(definitions?)
             }
             ChartTask::Objects => self.admit_all(self.rendering()?.objects.clone()),
             ChartTask::Hook(event) => {

@@ -318,6 +318,17 @@ impl Operator {
         all
     }
 
+    /// Whether an expression or a switch reads the parameter. Those are evaluated where no Secret can be read.
+    pub fn decides_by(&self, name: &str) -> bool {
+        let switch = |task: &Task| match &task.spec {
+            TaskSpec::Toggle(toggle) => Some(toggle.parameter),
+            TaskSpec::Child(child) => child.enabling_parameter,
+            _ => None,
+        };
+        self.tasks.iter().filter_map(switch).any(|parameter| self[parameter].name == name)
+            || self.expressions().iter().any(|it| it.all_params || it.params.contains(name))
+    }
+
     /// The template of this name under `templates/`.
     pub fn template(&self, name: &str) -> Option<TemplateIx> {
         let is_it = |file: &TemplateFile| file.path.strip_prefix(crate::package::TEMPLATES) == Some(name);

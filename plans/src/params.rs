@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::problem::LineError;
+use crate::sealed::{SecretTexts, has_a_seal};
 use crate::yaml::{self, Content};
 
 /// Parameter names and their values. A list or map is held as YAML text.
@@ -66,6 +67,8 @@ impl Parameter {
     /// and never quotes the value.
     pub fn accept(&self, text: &str) -> Result<String, String> {
         let expected = match self.kind {
+            // The text behind a seal is checked when it is rendered.
+            _ if has_a_seal(text) => return Ok(text.to_owned()),
             Type::Array | Type::Map => return self.structure(text).map(|value| yaml::to_string(&value)),
             _ if text.is_empty() && !self.required => return Ok(String::new()),
             Type::Integer if text.parse::<i64>().is_err() => "an integer".into(),
@@ -96,12 +99,19 @@ impl Parameter {
     }
 
     /// What a template sees: a string, unless this is a list or a map.
-    pub(crate) fn for_template(&self, set: &Values) -> Value {
-        let text = self.effective(set);
-        match self.kind {
+    pub(crate) fn for_template(&self, set: &Values, secret_texts: &SecretTexts) -> Result<Value, String> {
+        let mut text = self.effective(set);
+        let unsealed;
+        if has_a_seal(text) {
+            unsealed = self.accept(&secret_texts.unseal(text)?).map_err(|expected| {
+                format!("parameter {} comes from a Secret, and must be {expected}", self.name)
+            })?;
+            text = &unsealed;
+        }
+        Ok(match self.kind {
             Type::Array | Type::Map => self.structure(text).unwrap_or_default(),
             Type::String | Type::Integer | Type::Number | Type::Boolean => text.into(),
-        }
+        })
     }
 
     /// What an expression sees: a value of the declared type. One that is not set is null, unless it is a string.
@@ -136,6 +146,8 @@ pub enum ValueError {
     NotAChart,
     #[error("a chart's plan takes no values of its own; update the instance first")]
     NoOverrides,
+    #[error("parameter {0} cannot come from a Secret, because an expression or a switch reads it")]
+    DecidesThePlan(String),
 }
 
 fn aside(text: &Option<String>) -> String {

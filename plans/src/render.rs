@@ -10,6 +10,7 @@ use crate::package::{Dialect, OPERATOR_FILE};
 use crate::params::{Parameter, Values, read_values};
 use crate::plan::Place;
 use crate::problem::{LineError, Problem, suggest};
+use crate::sealed::has_a_seal;
 use crate::spec::Spec;
 use crate::template::{self, Inline, RenderContext, Rendered, Template};
 use crate::time::Time;
@@ -22,7 +23,7 @@ pub struct Renderer<'a> {
     place: Place<'a>,
     variables: Option<&'a Variables>,
     /// The data for a template that may read any parameter.
-    all_data: OnceCell<template::Value>,
+    all_data: OnceCell<Result<template::Value, LineError>>,
     now: Time,
     /// The memory of all the documents so far, which have one limit.
     spent: std::cell::Cell<usize>,
@@ -39,10 +40,14 @@ impl<'a> Renderer<'a> {
         Self { variables: Some(variables), ..self }
     }
 
-    fn data(&self, is_wanted: impl Fn(&Parameter) -> bool) -> template::Value {
+    fn data(&self, is_wanted: impl Fn(&Parameter) -> bool) -> Result<template::Value, LineError> {
         let operator = self.spec.operator();
         let params = operator.parameters.iter().filter(|parameter| is_wanted(parameter));
-        let mut params: Value = params.map(|p| (p.name.clone(), p.for_template(&self.spec.values))).collect();
+        let param = |parameter: &Parameter| {
+            let value = parameter.for_template(&self.spec.values, &self.spec.secret_texts);
+            Ok((parameter.name.clone(), value.map_err(|why| LineError::new(1, why))?))
+        };
+        let mut params: Value = params.map(param).collect::<Result<_, LineError>>()?;
         if operator.package.dialect() == Dialect::Kudo {
             // KUDO reads a list or a map through JSON, in which every number is a float.
             yaml::make_numbers_floats(&mut params);
@@ -63,14 +68,15 @@ impl<'a> Renderer<'a> {
             let none = Variables::default();
             let variables = self.variables.unwrap_or(&none);
             data["RunID"] = variables.run.into();
-            data["Previous"] = variables.previous.as_deref().map_or(Value::Null, previous_for_templates);
+            data["Previous"] =
+                variables.previous.as_deref().map_or(Value::Null, |it| previous_for_templates(it, self.spec));
             data["Outputs"] = variables.outputs_as_json();
             if let Some(item) = &variables.item {
                 data["Item"] = Value::clone(&item.value);
                 data["Index"] = item.index.into();
             }
         }
-        template::from_json(&data)
+        Ok(template::from_json(&data))
     }
 
     /// `file` names the template's random call sites.
@@ -80,12 +86,15 @@ impl<'a> Renderer<'a> {
         let is_in_a_loop = self.variables.is_some_and(|variables| variables.item.is_some());
         if is_in_a_loop && !mentions.all_params && !mentions.whole_data {
             // The loop's list is often a parameter, and reading it again for every item would be quadratic.
-            return template.render(&self.data(|it| mentions.params.contains_key(&it.name)), context);
+            return template.render(&self.data(|it| mentions.params.contains_key(&it.name))?, context);
         }
         if mentions.changes_maps {
-            return template.render(&self.data(|_| true), context);
+            return template.render(&self.data(|_| true)?, context);
         }
-        template.render(self.all_data.get_or_init(|| self.data(|_| true)), context)
+        template.render(
+            self.all_data.get_or_init(|| self.data(|_| true)).as_ref().map_err(Clone::clone)?,
+            context,
+        )
     }
 
     /// Renders the strings of a value in `operator.yaml`.
@@ -192,9 +201,22 @@ impl<'a> Renderer<'a> {
     pub fn values(&self, template: Option<TemplateIx>, child: &Operator) -> Result<Values, Problem> {
         let Some(template) = template else { return Ok(Values::new()) };
         let rendered = self.text(template)?;
+        // The child stores its values, so it too gets seals in place of what came from a Secret.
+        let sealer = self.spec.sealer();
         let read = match child.chart {
-            Some(_) => chart::values::read(&rendered.text).map(chart::settings::as_request),
-            None => read_values(&rendered.text),
+            Some(_) => chart::values::read(&rendered.text).map(|mut values| {
+                values.values_mut().for_each(|value| sealer.seal_json(value));
+                chart::settings::as_request(values)
+            }),
+            None => read_values(&rendered.text).map(|mut values| {
+                for (name, value) in &mut values {
+                    let sealed = sealer.seal(value);
+                    if sealed != *value && !child.decides_by(name) {
+                        *value = sealed;
+                    }
+                }
+                values
+            }),
         };
         read.map_err(|error| {
             self.problem(template, LineError::new(rendered.source_line(error.line), error.message))
@@ -228,12 +250,20 @@ impl<'a> Renderer<'a> {
     }
 }
 
-/// As in `.Params`, a parameter is a string unless it is a list or a map.
-fn previous_for_templates(previous: &Previous) -> Value {
-    let param = |(name, text): (&String, &String)| match previous.typed.get(name) {
-        Some(structure @ (Value::Array(_) | Value::Object(_))) => (name.clone(), structure.clone()),
-        _ => (name.clone(), text.as_str().into()),
+/// As in `.Params`, a parameter is a string unless it is a list or a map. One that came from a Secret is
+/// missing unless `spec` has the same, since its earlier text is stored nowhere.
+fn previous_for_templates(previous: &Previous, spec: &Spec) -> Value {
+    let param = |(name, text): (&String, &String)| {
+        let value = match previous.typed.get(name) {
+            _ if has_a_seal(text) && spec.values.get(name) != Some(text) => return None,
+            _ if has_a_seal(text) => {
+                spec.operator().parameter(name)?.for_template(&spec.values, &spec.secret_texts).ok()?
+            }
+            Some(structure @ (Value::Array(_) | Value::Object(_))) => structure.clone(),
+            _ => text.as_str().into(),
+        };
+        Some((name.clone(), value))
     };
-    let params: Map<_, _> = previous.texts.iter().map(param).collect();
+    let params: Map<_, _> = previous.texts.iter().filter_map(param).collect();
     json!({"OperatorVersion": previous.operator_version, "AppVersion": previous.app_version, "Params": params})
 }

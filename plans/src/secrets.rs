@@ -1,12 +1,14 @@
-//! Keeps the values of secret outputs out of text that is stored or shown.
+//! Keeps secret outputs, and the values that come from Secrets, out of text that is stored or shown.
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
+use crate::sealed::SecretTexts;
 use crate::variables::Outputs;
 
 pub const HIDDEN: &str = "(hidden)";
+const HIDDEN_OTHER: &str = "(hidden, and different)";
 
 /// The forms in which some secrets could turn up, longest first.
 #[derive(Clone, Default)]
@@ -20,6 +22,19 @@ impl Secrets {
                 collect(value, &mut forms);
             }
         }
+        Self::of_forms(forms)
+    }
+
+    /// Adds the values that have been read from Secrets.
+    pub fn and<'a>(self, read: impl IntoIterator<Item = &'a SecretTexts>) -> Self {
+        let mut forms = self.0;
+        for text in read.into_iter().flat_map(SecretTexts::all) {
+            collect(&text.into(), &mut forms);
+        }
+        Self::of_forms(forms)
+    }
+
+    fn of_forms(mut forms: Vec<String>) -> Self {
         forms.retain(|form| !form.is_empty());
         forms.sort_by(|a, b| b.len().cmp(&a.len()).then_with(|| a.cmp(b)));
         forms.dedup();
@@ -33,6 +48,43 @@ impl Secrets {
             }
         }
         text
+    }
+
+    /// Hides them in both sides of a diff. Where one side has a secret, the other may have the one that it
+    /// replaces, which is no longer known. So that is hidden whole.
+    pub fn hide_in_pair(&self, before: &mut Option<Value>, after: &mut Option<Value>) {
+        if let (Some(before), Some(after)) = (&mut *before, &mut *after) {
+            self.hide_counterparts(before, after);
+        }
+        for side in [before, after].into_iter().flatten() {
+            self.hide_in_json(side);
+        }
+    }
+
+    fn hide_counterparts(&self, one: &mut Value, other: &mut Value) {
+        match (one, other) {
+            (Value::String(one), Value::String(other)) if one != other => {
+                let has_a_secret = |text: &str| self.0.iter().any(|form| text.contains(form));
+                match (has_a_secret(one), has_a_secret(other)) {
+                    (true, false) => *other = HIDDEN_OTHER.into(),
+                    (false, true) => *one = HIDDEN_OTHER.into(),
+                    _ => {}
+                }
+            }
+            (Value::Array(one), Value::Array(other)) => {
+                for (one, other) in one.iter_mut().zip(other) {
+                    self.hide_counterparts(one, other);
+                }
+            }
+            (Value::Object(one), Value::Object(other)) => {
+                for (key, one) in one {
+                    if let Some(other) = other.get_mut(key) {
+                        self.hide_counterparts(one, other);
+                    }
+                }
+            }
+            _ => {}
+        }
     }
 
     /// Hides them in every key, string and number of a value.

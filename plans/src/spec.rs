@@ -4,10 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::chart::settings;
+use crate::chart::values::Table;
 use crate::names::InstanceId;
 use crate::operator::{Child, Operator, ParameterIx, Task, TaskSpec};
 use crate::params::{Mutability, Parameter, ValueError, Values, parse_bool};
 use crate::pipe;
+use crate::problem::Problem;
+use crate::sealed::{Seal, Sealer, SecretTexts, has_a_seal};
 use crate::template::Seed;
 
 pub const MAX_DEPTH: usize = 16;
@@ -93,6 +96,8 @@ pub struct Spec {
     /// On the way through an upgrade of several hops: the values of parameters that an earlier
     /// version had and this one lacks. A later hop that has them again takes them up.
     pub carried: Settings,
+    /// What has been read of the values that come from Secrets. It is never stored.
+    pub secret_texts: SecretTexts,
 }
 
 /// What an instance's random values and Pipe outputs depend on. It must last as long as the data does.
@@ -126,10 +131,18 @@ impl Spec {
         let operator = &*tree.operator;
         let earlier = before.map(Self::settings).unwrap_or_default();
         let mut given = if edit.exhaustive { Values::new() } else { earlier.set };
+        let secret_texts = before.map(|before| before.secret_texts.clone()).unwrap_or_default();
         if operator.chart.is_some() {
             let values = settings::edited(&given, &edit.set, &edit.unset).map_err(|error| vec![error])?;
             let seed = before.map(|before| before.seed.clone()).unwrap_or_default();
-            return Ok(Self { tree, values, pipes: BTreeMap::new(), seed, carried: Settings::default() });
+            return Ok(Self {
+                tree,
+                values,
+                pipes: BTreeMap::new(),
+                seed,
+                carried: Settings::default(),
+                secret_texts,
+            });
         }
         given.retain(|name, _| operator.parameter(name).is_some() && !edit.unset.contains(name));
         given.extend(edit.set.clone());
@@ -139,6 +152,8 @@ impl Spec {
         let unknown =
             edit.unset.iter().filter(|name| operator.parameter(name).is_none() && was(name).is_none());
         errors.extend(unknown.map(|name| operator.unknown_parameter(name)));
+        let sealed = values.iter().filter(|(name, value)| has_a_seal(value) && operator.decides_by(name));
+        errors.extend(sealed.map(|(name, _)| ValueError::DecidesThePlan(name.clone())));
 
         for parameter in &operator.parameters {
             let name = &parameter.name;
@@ -168,7 +183,8 @@ impl Spec {
             return Err(errors);
         }
         let pipes = pipe::outputs(id, operator).into_iter().map(|(key, output)| (key, output.name)).collect();
-        let spec = Self { tree, values, pipes, seed: Seed::default(), carried: Settings::default() };
+        let spec =
+            Self { tree, values, pipes, seed: Seed::default(), carried: Settings::default(), secret_texts };
         Ok(match before {
             Some(before) if before.tree == spec.tree => Self { values: spec.values, ..before.clone() },
             Some(before) if pipe::has_own_names(&before.pipes) => {
@@ -193,6 +209,25 @@ impl Spec {
         let mut spec = self.clone();
         spec.values.extend(values.clone());
         spec
+    }
+
+    /// The seals of the values that come from Secrets.
+    pub fn seals(&self) -> BTreeSet<Seal> {
+        Seal::all_in(self.values.values())
+    }
+
+    /// Takes the texts of those values out of what has been made from them.
+    pub fn sealer(&self) -> Sealer {
+        let has_read_any = !self.secret_texts.all().is_empty();
+        self.secret_texts.sealer(&if has_read_any { self.seals() } else { BTreeSet::new() })
+    }
+
+    /// The values that a chart renders with.
+    pub fn chart_values(&self) -> Result<Table, Vec<Problem>> {
+        let mut values = settings::decode(&self.values);
+        let unsealed = values.values_mut().try_for_each(|value| self.secret_texts.unseal_json(value));
+        unsealed.map_err(|why| vec![Problem::new("values", None, why)])?;
+        Ok(values)
     }
 
     pub fn generated(&self) -> Generated {

@@ -219,6 +219,20 @@ fn values_faults_and_scenarios() {
 }
 
 #[test]
+fn fleets() {
+    let read_file = |path: &str| Ok((path.to_owned(), "a: 1".to_owned()));
+    fuzz(&[text("examples/fleet/fleet.yaml")], |_, input| {
+        let setting = phaseline::fleet::Setting {
+            file: "",
+            environment: Some("prod"),
+            default_namespace: "n",
+            read_file: &read_file,
+        };
+        phaseline::fleet::read(input, &setting).is_ok()
+    });
+}
+
+#[test]
 fn indexes() {
     let (site, (paths, texts)) = (tempfile::tempdir().unwrap(), example("ledger"));
     let tarball =

@@ -1,6 +1,6 @@
 //! The export file: a heading, and then a line of JSON for each owner, with its records as they are stored.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -65,7 +65,10 @@ impl Export {
         let mut all = BTreeMap::new();
         for table in [Table::Package, Table::Instance, Table::Simulated] {
             for owner in store.owners(table, "", usize::MAX).await? {
-                let records = store.read(&owner, Table::ALL).await?;
+                let mut records = store.read(&owner, Table::ALL).await?;
+                if table == Table::Package {
+                    records.retain(|record| record.table != crate::repository::USERS);
+                }
                 if let Some(record) = records.iter().find(|it| {
                     !it.value.is_empty() && serde_json::from_slice::<&RawValue>(&it.value).is_err()
                 }) {
@@ -146,10 +149,11 @@ impl Export {
     /// Writes all or, if an owner is there already with other records, none; and then names that one.
     async fn write(&self, store: &dyn Store) -> Result<Option<String>, StoreError> {
         const AT_ONCE: usize = 64;
-        let mut missing = BTreeSet::new();
+        let mut missing = BTreeMap::new();
         for (owner, records) in &self.0 {
+            let version = store.sharing().map(|sharing| sharing.version(owner));
             match store.read(owner, Table::ALL).await? {
-                there if there.is_empty() => _ = missing.insert(owner.clone()),
+                there if there.is_empty() => _ = missing.insert(owner.clone(), version),
                 there if there == *records || has(records, Table::Package) => {}
                 _ => return Ok(Some(owner.clone())),
             }
@@ -157,12 +161,15 @@ impl Export {
         // No instance is ever stored without its packages.
         for packages in [true, false] {
             let owners: Vec<_> = missing
-                .iter()
+                .keys()
                 .filter(|owner| has(&self.0[*owner], Table::Package) == packages)
                 .cloned()
                 .collect();
-            let commits =
-                stream::iter(owners).map(|owner| store.commit(Commit::of(&owner, self.0[&owner].clone())));
+            let commits = stream::iter(owners).map(|owner| {
+                let mut commit = Commit::of(&owner, self.0[&owner].clone());
+                commit.expects = missing[&owner];
+                store.commit(commit)
+            });
             commits.buffer_unordered(AT_ONCE).try_collect::<()>().await?;
         }
         Ok(None)

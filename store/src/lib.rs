@@ -14,6 +14,6 @@ mod store;
 
 pub use memory::MemoryStore;
 pub use package_cache::PackageCache;
-pub use repository::Repository;
+pub use repository::{Repository, Unused};
 pub use sled_store::SledStore;
-pub use store::{Commit, Record, Store, StoreError, Table, Write};
+pub use store::{Commit, Record, Sharing, Store, StoreError, Table, Write};

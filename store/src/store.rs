@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures::stream::BoxStream;
 
 /// Keeps records, each named by a table, an owner and an item.
 ///
@@ -28,6 +29,46 @@ pub trait Store: Send + Sync + 'static {
     fn location(&self) -> Option<String> {
         None
     }
+
+    /// It is `None` unless other processes write to the store at the same time.
+    #[doc(hidden)]
+    fn sharing(&self) -> Option<&dyn Sharing> {
+        None
+    }
+}
+
+/// One process's view of a store that others write to as well.
+///
+/// Reads may lag behind the commits of others. They then show an earlier state of the whole store, together
+/// with this process's own commits. A commit that [expects](Commit::expects) a version lands only if no
+/// other process has changed the owner since, whether or not this one has heard of that. If one has, the commit
+/// fails with [`StoreError::Overtaken`] once reads show the change.
+#[doc(hidden)]
+#[async_trait]
+pub trait Sharing: Send + Sync {
+    /// This process's name. No other process ever has it.
+    fn process(&self) -> &str;
+
+    /// The process that stays up for the store, if there was one when this process joined.
+    fn leader(&self) -> Option<&str>;
+
+    /// It changes whenever reads begin to show a commit of another process to this owner.
+    fn version(&self, owner: &str) -> u64;
+
+    /// The owners whose version changes from now on.
+    fn changes(&self) -> BoxStream<'static, String>;
+
+    /// Returns once reads show every commit that had landed when it was called.
+    async fn catch_up(&self) -> Result<(), StoreError>;
+
+    /// Returns once that process can no longer write, to the store or to the cluster.
+    async fn wait_until_gone(&self, process: &str);
+
+    /// Whether that is known to be so already.
+    async fn is_gone(&self, process: &str) -> bool;
+
+    /// Removes what killed processes have left beside the records.
+    async fn sweep(&self) {}
 }
 
 /// Lets an engine and a simulated cluster share one store.
@@ -47,6 +88,10 @@ impl<S: Store + ?Sized> Store for Arc<S> {
 
     fn location(&self) -> Option<String> {
         S::location(self)
+    }
+
+    fn sharing(&self) -> Option<&dyn Sharing> {
+        S::sharing(self)
     }
 }
 
@@ -153,6 +198,9 @@ pub struct Commit {
     pub owner: String,
     /// A later write to the same record wins.
     pub writes: Vec<Write>,
+    /// The [version](Sharing::version) of the owner from which the writes were derived.
+    #[doc(hidden)]
+    pub expects: Option<u64>,
 }
 
 /// Sets or removes one record.
@@ -170,7 +218,7 @@ pub struct Write {
 impl Commit {
     /// A commit with no writes yet.
     pub fn new(owner: impl Into<String>) -> Self {
-        Self { owner: owner.into(), writes: Vec::new() }
+        Self { owner: owner.into(), writes: Vec::new(), expects: None }
     }
 
     /// A commit that writes all of these records.
@@ -180,7 +228,7 @@ impl Commit {
             item,
             value: Some(value),
         });
-        Self { owner: owner.into(), writes: writes.collect() }
+        Self { owner: owner.into(), writes: writes.collect(), expects: None }
     }
 
     /// Adds a write. `None` removes the record.
@@ -224,4 +272,8 @@ pub enum StoreError {
     /// A later release wrote the state.
     #[error("the state has format {0}, which this release does not know; use a newer Phaseline")]
     NewerFormat(u32),
+    /// Another process has changed the owner meanwhile. Nothing was written.
+    #[doc(hidden)]
+    #[error("another process has changed the state meanwhile")]
+    Overtaken,
 }

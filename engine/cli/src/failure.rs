@@ -129,6 +129,7 @@ impl From<Error> for Failure {
             RefusalKind::NotWaiting => Some(format!("{PROGRAM} plan status --instance NAME` shows what waits; a child's step is approved in the child")),
             RefusalKind::Irreversible => Some("mend the cause and use plan retry; or, if the earlier revision can work with what that step has done, add --force".into()),
             RefusalKind::RolledBack => Some("change what has failed, or add --force to try the same again".into()),
+            RefusalKind::PrunesAll => Some("check the file; if that is meant, add --prune-all".into()),
             RefusalKind::KeyReused => Some("a file may have changed while the command ran; give the command again".into()),
             _ => None,
         };

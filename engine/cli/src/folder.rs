@@ -35,7 +35,7 @@ impl Folder {
         Ok(Self(base.state_dir().unwrap_or_else(|| base.data_dir()).join("phaseline").join(name)))
     }
 
-    /// A cluster store needs a socket and settings of its own, and no `db/`.
+    /// A cluster store needs settings of its own, and no `db/`.
     pub fn for_cluster_store(&self, place: &str) -> Self {
         Self(self.0.join("stores").join(place))
     }

@@ -8,7 +8,7 @@ use phaseline::simulation::{Script, SimulatedCluster};
 use phaseline::store::{StoreError, Table};
 use phaseline::{Engine, Error, SledStore, Store};
 use phaseline_kube::controller::Controller;
-use phaseline_kube::{ClusterStore, KubeCluster, Lease};
+use phaseline_kube::{KubeCluster, Lease, SharedStore};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::mpsc;
@@ -26,7 +26,8 @@ use crate::wire::{self, Answer, Call, Frame, Runner, Versioned};
 pub enum Tenure {
     /// It has the folder's lock.
     Lock,
-    Lease(Lease),
+    /// It writes to the cluster store, beside any other process, for as long as the lease holds.
+    Lease(Lease, Arc<SharedStore>),
     /// It only reads this one, which needs no holding.
     Reader(Arc<dyn Store>),
 }
@@ -43,7 +44,7 @@ pub struct Holder {
     /// What this process is to the others.
     role: Runner,
     newly_bound: bool,
-    /// No other process can be running plans. A reader of the cluster store cannot tell.
+    /// No other process can be running plans. On the cluster store, others may be.
     is_alone: bool,
     /// Set before the engine stops. What fails from then on is for the next holder to do.
     pub leaving: Arc<AtomicBool>,
@@ -64,20 +65,13 @@ impl Holder {
         let holds = !matches!(tenure, Tenure::Reader(_));
         let (store, lease): (Arc<dyn Store>, _) = match tenure {
             Tenure::Lock => (Arc::new(SledStore::open(folder.db()).map_err(in_folder)?), None),
-            Tenure::Lease(lease) => {
-                (Arc::new(ClusterStore::open(lease.clone()).await.map_err(Failure::refused)?), Some(lease))
-            }
+            Tenure::Lease(lease, store) => (store, Some(lease)),
             Tenure::Reader(store) => (store, None),
         };
         let cluster = cluster.map(|cluster| lease.iter().cloned().fold(cluster, KubeCluster::fenced));
-        let controller = call.command.share().zip(cluster.clone()).map(|(share, cluster)| {
-            let mut controller = Controller::new(cluster);
-            if let crate::args::Command::Control { check_interval, .. } = call.command {
-                controller = controller.check_interval(check_interval);
-            }
-            let controller = share.namespaces.iter().fold(controller, Controller::namespace);
-            share.selector.iter().fold(controller, Controller::selector)
-        });
+        let controller = cluster.clone().and_then(|cluster| controller(&call.command, cluster));
+        let controller =
+            controller.map(|controller| lease.iter().cloned().fold(controller, Controller::leading_by));
         let newly_bound = match &call.cluster {
             Some(cluster) if holds && call.command.writes() => folder.bind(cluster)?,
             _ => false,
@@ -92,6 +86,7 @@ impl Holder {
         let mut builder = Engine::builder(store.clone())
             .store_location(&place.location)
             .cache(folder.cache())
+            .stays_up(call.command.serves())
             .resume(false);
         if let Some(simulation) = &simulation {
             builder = builder.cluster(simulation.clone());
@@ -115,13 +110,13 @@ impl Holder {
             store,
             place,
             controller,
+            is_alone: holds && lease.is_none(),
             lease,
             folder: folder.clone(),
             settings,
             simulation,
             role,
             newly_bound,
-            is_alone: holds,
             leaving: Arc::default(),
         })
     }
@@ -240,7 +235,7 @@ impl Holder {
         let (from, mut to) = stream.into_split();
         let mut from = BufReader::new(from).lines();
         let (frames, mut outbox) = mpsc::unbounded_channel();
-        let call = wire::receive(&mut from).await?.map(|Versioned::V4(call)| call);
+        let call = wire::receive(&mut from).await?.map(|Versioned::V5(call)| call);
         let execute = async move {
             let needs_engine = call.as_ref().is_ok_and(|call| call.command.acts() || call.command.writes());
             let answer = async { self.execute(call?, self.role, frames.clone()).await }.await;
@@ -269,7 +264,18 @@ impl Holder {
     }
 }
 
+/// It is `None` for any command but `controller run`.
+pub fn controller(command: &Command, cluster: KubeCluster) -> Option<Controller> {
+    let Command::Control { share, tenancy, check_interval, .. } = command else { return None };
+    let controller = Controller::new(cluster).check_interval(*check_interval);
+    let controller = share.namespaces.iter().fold(controller, Controller::namespace);
+    let controller = share.selector.iter().fold(controller, Controller::selector);
+    let controller =
+        tenancy.tenant_service_account.iter().fold(controller, Controller::tenant_service_account);
+    Some(tenancy.source_hosts.iter().fold(controller, Controller::allow_source_host))
+}
+
 fn lost_lease() -> Failure {
     Failure::new(Exit::Failed, "this process has lost the lease")
-        .help("nothing is lost: whoever holds it next goes on")
+        .help("nothing is lost: another process goes on with its work, or the same command does when it is given again")
 }

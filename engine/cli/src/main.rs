@@ -7,6 +7,7 @@ mod adjustment;
 mod args;
 mod execute;
 mod failure;
+mod fleet_file;
 mod folder;
 mod holder;
 mod host;
@@ -58,12 +59,12 @@ fn main() -> ExitCode {
             stateful(translated.command, global, &mut printer)
         }),
         Top::Controller(Controller::Crds) => Ok(Answer::Manifests(phaseline_kube::controller::definitions())),
-        Top::Controller(Controller::Manifests { image, replicas, share }) => {
-            Ok(Answer::Manifests(local::manifests::all(&global, &image, replicas, &share)))
+        Top::Controller(Controller::Manifests(options)) => {
+            Ok(Answer::Manifests(local::manifests::all(&global, &options, &printer)))
         }
-        Top::Controller(Controller::Run { mut share, check_interval, listen }) => {
+        Top::Controller(Controller::Run { mut share, tenancy, check_interval, listen }) => {
             share.namespaces.extend(global.namespace.clone());
-            stateful(Command::Control { share, check_interval, listen }, global, &mut printer)
+            stateful(Command::Control { share, tenancy, check_interval, listen }, global, &mut printer)
         }
     };
     ExitCode::from(adjustment::finish(printer, outcome, adjustment))

@@ -1,43 +1,40 @@
-//! The cluster store, as this process sees it: its place, and the election of who may write to it.
+//! The cluster store, as this process sees it: its place, and how the process comes to write to it.
 
 use std::time::Duration;
 
+use phaseline::cluster::{ClusterError, ClusterErrorKind};
 use phaseline::{Cluster, ObjectRef};
-use phaseline_kube::{ClusterStore, Election, KubeCluster, Lease};
+use phaseline_kube::{ClusterStore, Election, KubeCluster, Lease, NotJoined, SharedStore};
 use serde_json::json;
-use tokio::time::Instant;
+use tokio::time::sleep;
 
 use crate::args::{Share, Storage};
 use crate::failure::Failure;
+use crate::http::Pulse;
+use crate::output::Printer;
+
+/// How often a command tries to make its Lease during an outage.
+const TRIES: u32 = 10;
 
 pub struct Seat {
     client: kube::Client,
     namespace: String,
     name: String,
-    election: Election,
     duration: Duration,
-    waiting_since: Instant,
     pub lease: Option<Lease>,
 }
 
 impl Seat {
-    pub const ASK_EVERY: Duration = Election::ASK_EVERY;
-
     pub fn new(client: kube::Client, storage: &Storage, share: Option<&Share>) -> Result<Self, Failure> {
         let shard = storage.shard.clone().or(share.and_then(Share::shard)).unwrap_or("default".into());
-        let namespace = storage.store_namespace.clone();
         let name = format!("phaseline-{shard}");
         phaseline_plans::names::check_label(&name)
             .map_err(|why| Failure::refused(format!("--shard: {why}")))?;
-        let election = Election::new(client.clone(), &namespace, &name, storage.lease_duration);
-
         Ok(Self {
             client,
-            namespace,
+            namespace: storage.store_namespace.clone(),
             name,
-            election,
             duration: storage.lease_duration,
-            waiting_since: Instant::now(),
             lease: None,
         })
     }
@@ -47,24 +44,11 @@ impl Seat {
         format!("{}/{}", self.namespace, self.name)
     }
 
-    /// Whether the leader may yet turn out to be dead.
-    pub fn is_patient(&self) -> bool {
-        self.waiting_since.elapsed() < self.duration + Duration::from_secs(5)
-    }
-
-    pub fn renew_patience(&mut self) {
-        self.waiting_since = Instant::now();
-    }
-
-    pub fn leader(&self) -> Option<&str> {
-        self.election.leader()
-    }
-
     pub async fn snapshot(&self) -> Result<ClusterStore, Failure> {
         ClusterStore::snapshot(&self.client, &self.namespace, &self.name).await.map_err(Failure::refused)
     }
 
-    /// Whoever may not see namespaces is told by the election if this one is missing.
+    /// Whoever may not see namespaces is told by the Lease if this one is missing.
     pub async fn make_namespace(&self) {
         let cluster = KubeCluster::new(self.client.clone());
         if let Ok(None) = cluster.get(&ObjectRef::new("v1", "Namespace", None, &self.namespace)).await {
@@ -74,12 +58,69 @@ impl Seat {
         }
     }
 
-    /// Tells whether this process now leads. During an outage it does not.
-    pub async fn try_win(&mut self) -> Result<bool, Failure> {
-        self.lease = self.election.win_within(Duration::ZERO).await.map_err(|error| {
-            Failure::refused(format!("the Lease {} cannot be had: {error}", self.place()))
-                .help("--store-namespace names a namespace in which you may write Leases and Secrets")
-        })?;
-        Ok(self.lease.is_some())
+    /// For a command. It waits for no other command, and for no controller.
+    pub async fn join(&mut self) -> Result<(Lease, SharedStore), Failure> {
+        let mut tries = 1;
+        let lease = loop {
+            match Lease::of_a_command(self.client.clone(), &self.namespace, &self.name, self.duration).await {
+                Err(error) if is_passing(&error) && tries < TRIES => tries += 1,
+                lease => break lease.map_err(|error| self.no_lease(&error))?,
+            }
+            sleep(Election::ASK_EVERY).await;
+        };
+        self.open(lease).await
     }
+
+    /// For a process that stays up. It stands by while another does. `share` is a controller's.
+    pub async fn lead(
+        &mut self,
+        share: Option<String>,
+        pulse: &Pulse,
+        printer: &Printer,
+    ) -> Result<(Lease, SharedStore), Failure> {
+        let mut election =
+            Election::new(self.client.clone(), &self.namespace, &self.name, self.duration).sharing(share);
+        let mut told = None;
+        let lease = loop {
+            match election.try_win().await {
+                Ok(Some(lease)) => break lease,
+                Ok(None) => {
+                    pulse.beat();
+                    let leader = election.leader().unwrap_or("Another process").to_owned();
+                    if told.replace(leader.clone()).as_ref() != Some(&leader) {
+                        printer.tell(&format!(
+                            "{leader} holds the cluster store {}; standing by to take over.",
+                            self.place()
+                        ));
+                    }
+                }
+                Err(error) if is_passing(&error) => {}
+                Err(error) => return Err(self.no_lease(&error)),
+            }
+            sleep(Election::ASK_EVERY).await;
+        };
+        self.open(lease).await
+    }
+
+    async fn open(&mut self, lease: Lease) -> Result<(Lease, SharedStore), Failure> {
+        self.lease = Some(lease.clone());
+        // A leader that was killed is noticed only once its Lease has lapsed.
+        match SharedStore::join(lease.clone(), &self.name, self.duration + Duration::from_secs(5)).await {
+            Ok(store) => Ok((lease, store)),
+            Err(NotJoined::Store(error)) => Err(Failure::refused(error)),
+            Err(NotJoined::Exclusive(process)) => {
+                Err(Failure::refused(format!("{process} holds the cluster store {}, and does not share it", self.place()))
+                    .help("that is release 0.1, or a program that embeds the engine; upgrade it, stop it, or edit the Instance"))
+            }
+        }
+    }
+
+    fn no_lease(&self, error: &ClusterError) -> Failure {
+        Failure::refused(format!("the Lease {} cannot be had: {error}", self.place()))
+            .help("--store-namespace names a namespace in which you may write Leases and Secrets")
+    }
+}
+
+fn is_passing(error: &ClusterError) -> bool {
+    matches!(error.kind, ClusterErrorKind::Outage | ClusterErrorKind::Conflict)
 }

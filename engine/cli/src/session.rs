@@ -1,5 +1,5 @@
-//! Gets a command executed: by the process that holds the state or, if there is none or it
-//! goes away, by becoming that process.
+//! Gets a command executed. On a state folder that is done by the process that holds it or, if there is none or it
+//! goes away, by becoming that process. On the cluster store every process executes its own.
 
 use std::fs::File;
 use std::sync::Arc;
@@ -17,11 +17,12 @@ use tokio::time::{Instant, sleep};
 
 use crate::args::{Command, Global, StoreKind};
 use crate::failure::{DAMAGED, Exit, Failure};
+use crate::fleet_file::FleetFile;
 use crate::folder::Folder;
-use crate::holder::{Holder, Tenure};
+use crate::holder::{self, Holder, Tenure};
 use crate::host;
-use crate::http;
-use crate::output::{Printer, what_goes_on};
+use crate::http::{self, Pulse};
+use crate::output::Printer;
 use crate::place::Place;
 use crate::prepare::{prepare, read_text};
 use crate::seat::Seat;
@@ -37,6 +38,7 @@ pub struct Session {
     cluster: Option<KubeCluster>,
     /// For the cluster store.
     seat: Option<Seat>,
+    pulse: Pulse,
     /// Set once this process holds the state.
     engine: watch::Sender<Option<Engine>>,
     /// That of its [`Holder`].
@@ -48,8 +50,13 @@ pub struct Session {
 
 impl Session {
     /// Checks all that can be checked without the store.
-    pub async fn open(global: Global, mut command: Command) -> Result<Self, Failure> {
+    pub async fn open(mut global: Global, mut command: Command) -> Result<Self, Failure> {
         prepare(&mut command)?;
+        let fleet_file =
+            if let Command::Apply(apply) = &command { Some(FleetFile::open(apply)?) } else { None };
+        if let Some(file) = &fleet_file {
+            file.choose_context(&mut global)?;
+        }
         let faults = match &global.faults {
             Some(_) if !global.simulate => {
                 return Err(Failure::refused("--faults is for the simulated cluster").help("add --simulate"));
@@ -79,8 +86,22 @@ impl Session {
                     target::config(&global).ok()
                 }
             }
-            _ => Some(target::config(&global)?),
+            _ => match target::config(&global) {
+                Ok(config) => Some(config),
+                // A fault in the file is the more telling, and needs no cluster to be found.
+                Err(failure) => {
+                    return Err(fleet_file.and_then(|file| file.read("default").err()).unwrap_or(failure));
+                }
+            },
         };
+        let impersonates = config.as_ref().is_some_and(|config| config.auth_info.impersonate.is_some());
+        if impersonates
+            && matches!(&command, Command::Control { tenancy, .. } if tenancy.tenant_service_account.is_some())
+        {
+            return Err(Failure::refused(
+                "a controller with tenants cannot use a kubeconfig that impersonates somebody",
+            ));
+        }
         let folder = match named {
             Some(folder) => folder,
             None => {
@@ -89,6 +110,10 @@ impl Session {
         };
         let namespace =
             global.namespace.clone().or(config.as_ref().map(|config| config.default_namespace.clone()));
+        let namespace = namespace.unwrap_or("default".into());
+        if let (Command::Apply(apply), Some(file)) = (&mut command, fleet_file) {
+            apply.fleet = Some(file.read(&namespace)?);
+        }
         let (connection, identity) = match config {
             Some(config) if connects => {
                 target::connect(config).await.map(|(cluster, identity)| (Some(cluster), Some(identity)))?
@@ -107,7 +132,7 @@ impl Session {
             folder.check(identity)?;
         }
         let call = Call {
-            namespace: namespace.unwrap_or("default".into()),
+            namespace,
             namespace_given: global.namespace.is_some(),
             cluster: if command.acts() { identity } else { None },
             settings: global.settings.clone(),
@@ -122,6 +147,7 @@ impl Session {
             global,
             folder,
             cluster,
+            pulse: if in_cluster { Pulse::of_the_cluster_store() } else { Pulse::default() },
             seat,
             engine: watch::Sender::new(None),
             leaving: Arc::default(),
@@ -144,11 +170,10 @@ impl Session {
         };
         let mut interrupt = signal(SignalKind::interrupt()).map_err(Failure::refused)?;
         let mut terminate = signal(SignalKind::terminate()).map_err(Failure::refused)?;
-        if let Some(address) = self.call.command.listen().and_then(|listen| listen.address) {
-            printer.tell(&format!(
-                "Listening on http://{}",
-                http::start(address, self.engine.subscribe()).await?
-            ));
+        if let Some(listen) = self.call.command.listen() {
+            for line in http::start(listen, self.engine.subscribe(), self.pulse.clone()).await? {
+                printer.tell(&line);
+            }
         }
         let ending = tokio::select! {
             biased;
@@ -158,10 +183,12 @@ impl Session {
             _ = terminate.recv() => Err(Failure::new(Exit::Interrupted, "terminated; nothing is lost")),
         };
         let runner = runner.borrow().unwrap_or(Runner::Nobody);
+        let help = match self.call.command {
+            Command::Apply(_) => "applying again goes on from here".to_owned(),
+            _ => printer.what_goes_on(runner),
+        };
         self.leave(if serves && ending.is_err() { GRACE } else { Duration::ZERO }).await;
-        ending.unwrap_or_else(|failure| {
-            if serves { Ok(Answer::Nothing) } else { Err(failure.help(what_goes_on(runner))) }
-        })
+        ending.unwrap_or_else(|failure| if serves { Ok(Answer::Nothing) } else { Err(failure.help(help)) })
     }
 
     /// Lets the tasks that are working finish, and hands over at once.
@@ -184,7 +211,7 @@ impl Session {
 
     async fn deliver(&mut self, printer: &mut Printer, lock: &mut Option<File>) -> Result<Answer, Failure> {
         match &self.seat {
-            Some(seat) if self.call.command.writes() => seat.make_namespace().await,
+            Some(_) if self.call.command.writes() => return self.share_the_cluster_store(printer).await,
             Some(seat) => {
                 return self.hold(Tenure::Reader(Arc::new(seat.snapshot().await?)), printer).await;
             }
@@ -201,38 +228,20 @@ impl Session {
             None => return self.hold(Tenure::Reader(Arc::new(MemoryStore::new())), printer).await,
         }
         self.folder.create()?;
-        // One that stays up for the cluster must lead, and cannot do its work through another.
-        let must_lead =
-            self.call.command.serves() && (self.seat.is_some() || self.call.command.share().is_some());
-        let visits = !must_lead;
-        let mut told = None;
+        // A controller cannot do its work through another process.
+        let visits = self.call.command.share().is_none();
         let patience = Duration::from_secs(if visits { 5 } else { 0 });
-        let mut complain_at = self.seat.is_none().then(|| Instant::now() + patience);
+        let mut complain_at = Some(Instant::now() + patience);
         loop {
-            let holds = match &mut self.seat {
-                Some(seat) => seat.try_win().await?,
-                None => {
-                    *lock = self.folder.try_lock()?;
-                    lock.is_some()
-                }
-            };
-            if holds {
-                let lease = self.seat.as_ref().and_then(|seat| seat.lease.clone());
-                return self.hold(lease.map_or(Tenure::Lock, Tenure::Lease), printer).await;
+            *lock = self.folder.try_lock()?;
+            if lock.is_some() {
+                return self.hold(Tenure::Lock, printer).await;
             }
             let stream = if visits { self.folder.connect().await } else { None };
-            if stream.is_none() {
-                self.wait_for_leader(&mut told, printer).await?;
-            }
             match stream {
                 Some(stream) => match self.visit(stream, printer).await {
                     Some(answer) => return answer,
-                    None => {
-                        complain_at = None;
-                        if let Some(seat) = &mut self.seat {
-                            seat.renew_patience();
-                        }
-                    }
+                    None => complain_at = None,
                 },
                 None if complain_at.take_if(|at| *at < Instant::now()).is_some() => {
                     printer.warn(&format!("waiting for the process that holds {}", self.folder.0.display()));
@@ -244,19 +253,18 @@ impl Session {
         }
     }
 
-    /// Says once who leads. A command that does not stay up cannot outwait a leader that lives.
-    async fn wait_for_leader(&self, told: &mut Option<String>, printer: &Printer) -> Result<(), Failure> {
-        let Some(seat) = &self.seat else { return Ok(()) };
-        let news = format!("{} holds {}", seat.leader().unwrap_or("Another process"), self.place());
-        if !self.call.command.serves() && !seat.is_patient() {
-            return Err(Failure::refused(news)
-                .help("give the command on that machine or, if that is a controller, edit the Instance"));
-        }
-        if told.replace(news.clone()).as_ref() != Some(&news) {
-            printer.tell(&format!("{news}; standing by to take over."));
-        }
-        sleep(Seat::ASK_EVERY).await;
-        Ok(())
+    async fn share_the_cluster_store(&mut self, printer: &mut Printer) -> Result<Answer, Failure> {
+        let command = &self.call.command;
+        let seat = self.seat.as_mut().ok_or_else(|| Failure::refused("there is no cluster store"))?;
+        seat.make_namespace().await;
+        self.folder.create()?;
+        let (lease, store) = if command.serves() {
+            let controller = self.cluster.clone().and_then(|cluster| holder::controller(command, cluster));
+            seat.lead(controller.map(|controller| controller.describe_share()), &self.pulse, printer).await?
+        } else {
+            seat.join().await?
+        };
+        self.hold(Tenure::Lease(lease, Arc::new(store)), printer).await
     }
 
     async fn hold(&mut self, tenure: Tenure, printer: &mut Printer) -> Result<Answer, Failure> {
@@ -279,7 +287,7 @@ impl Session {
     /// `None` if the holder goes before it has answered.
     async fn visit(&mut self, stream: UnixStream, printer: &mut Printer) -> Option<Result<Answer, Failure>> {
         let (from, mut to) = stream.into_split();
-        wire::send(&mut to, &Versioned::V4(self.call.clone())).await.ok()?;
+        wire::send(&mut to, &Versioned::V5(self.call.clone())).await.ok()?;
         let mut from = BufReader::new(from).lines();
         loop {
             match wire::receive(&mut from).await? {

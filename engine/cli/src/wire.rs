@@ -3,10 +3,11 @@
 
 use std::collections::BTreeMap;
 
+use phaseline::fleet::Forecast;
 use phaseline::preview::{Drift, Preview};
 use phaseline::status::{InstanceStatus, Revision, RunSummary, StatusTree, Timeline};
 use phaseline::upgrades::{Explanation, Proposal};
-use phaseline::{ContainerLog, InstanceId, Notice, ObjectHealth, ObjectRef, Status};
+use phaseline::{ContainerLog, InstanceId, Notice, ObjectHealth, ObjectRef, State, Status};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{self, AsyncBufRead, AsyncWrite, AsyncWriteExt, Lines};
@@ -19,7 +20,7 @@ use crate::target::Identity;
 /// know: without `--keep-objects`, an uninstall deletes. Rename the variant when an option is added.
 #[derive(Serialize, Deserialize)]
 pub enum Versioned {
-    V4(Call),
+    V5(Call),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -110,6 +111,8 @@ pub enum Answer {
     /// The same in every output format.
     Verbatim(String),
     Preview(Preview),
+    Fleet(FleetReport),
+    FleetForecast(FleetForecast),
     Drift {
         drifts: Vec<Drift>,
         /// Any of them makes the command fail.
@@ -151,6 +154,55 @@ pub enum Ending {
         plan: Option<(String, Status)>,
         failure: Failure,
     },
+}
+
+/// What came of an `apply`.
+#[derive(Serialize, Deserialize)]
+pub struct FleetReport {
+    pub name: String,
+    pub instances: Vec<Applied>,
+    pub has_timed_out: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Applied {
+    pub id: InstanceId,
+    pub verdict: Verdict,
+    pub plans: Vec<String>,
+    pub kept: Vec<ObjectRef>,
+    pub message: Option<String>,
+    /// Both are absent if there is no such instance.
+    pub state: Option<State>,
+    pub revision: Option<u64>,
+}
+
+/// Its names are part of the JSON of `apply`.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Verdict {
+    Unchanged,
+    Converged,
+    Uninstalled,
+    Failed,
+    Held,
+    Unfinished,
+    NotStarted,
+}
+
+impl Verdict {
+    pub fn is_done(self) -> bool {
+        matches!(self, Self::Unchanged | Self::Converged | Self::Uninstalled)
+    }
+}
+
+/// What an `apply` would do, with the options that say how to report it.
+#[derive(Serialize, Deserialize)]
+pub struct FleetForecast {
+    pub name: String,
+    pub instances: Vec<Forecast>,
+    pub exit_code: bool,
+    pub markdown: bool,
 }
 
 /// A run, and those that its children made meanwhile, each with the place of the step that waited.

@@ -40,3 +40,5 @@ pub use self::client::build_client;
 pub use self::cluster::KubeCluster;
 pub use self::lease::{Election, Lease};
 pub use self::store::ClusterStore;
+#[doc(hidden)]
+pub use self::store::{NotJoined, SharedStore};

@@ -42,6 +42,11 @@ pub async fn get(client: &kube::Client, path: &str) -> Result<Option<Value>, Fau
     }
 }
 
+/// Those of one built-in kind are numbers that rise with every write, and Kubernetes promises so since 1.35.
+pub fn resource_version(object: &Value) -> u64 {
+    object["metadata"]["resourceVersion"].as_str().and_then(|text| text.parse().ok()).unwrap_or(0)
+}
+
 /// Takes the objects out of a list.
 pub fn take_items(list: &mut Value) -> Vec<Value> {
     list.get_mut("items").and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default()
@@ -55,6 +60,16 @@ pub async fn list(
     selector: &str,
     accept: &str,
 ) -> Result<Vec<Value>, Fault> {
+    Ok(list_with_version(client, path, selector, accept).await?.0)
+}
+
+/// As [`list`], with the resource version of that state.
+pub async fn list_with_version(
+    client: &kube::Client,
+    path: &str,
+    selector: &str,
+    accept: &str,
+) -> Result<(Vec<Value>, u64), Fault> {
     let first_page = format!("{path}?labelSelector={}&limit={PAGE}", encode(selector));
     let mut url = first_page.clone();
     let mut items = Vec::new();
@@ -64,7 +79,7 @@ pub async fn list(
         items.extend(take_items(&mut page));
         match page["metadata"]["continue"].as_str() {
             Some(token) if !token.is_empty() => url = format!("{first_page}&continue={}", encode(token)),
-            _ => return Ok(items),
+            _ => return Ok((items, resource_version(&page))),
         }
     }
 }

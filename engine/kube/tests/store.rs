@@ -13,7 +13,7 @@ use kube::config::{Config, Kubeconfig};
 use phaseline::cluster::Scope;
 use phaseline::store::{Commit, Record, Store, StoreError, Table};
 use phaseline::{Cluster, Engine, InstanceId, ObjectRef, Package, Request};
-use phaseline_kube::{ClusterStore, Election, KubeCluster, Lease};
+use phaseline_kube::{ClusterStore, Election, KubeCluster, Lease, NotJoined, SharedStore};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -46,6 +46,13 @@ impl Place {
     async fn lead(&self) -> (Lease, ClusterStore) {
         let lease = self.election(600).try_win().await.unwrap().unwrap();
         (lease.clone(), ClusterStore::open(lease).await.unwrap())
+    }
+
+    async fn join(&self) -> Result<(Lease, SharedStore), NotJoined> {
+        let lease = Lease::of_a_command(self.client.clone(), "default", &self.name, Duration::from_secs(600))
+            .await
+            .unwrap();
+        Ok((lease.clone(), SharedStore::join(lease, &self.name, Duration::from_millis(300)).await?))
     }
 
     /// Frees the Lease without its holder's knowledge.
@@ -100,6 +107,60 @@ async fn it_keeps_the_contract_and_hands_everything_to_the_next_leader() {
 }
 
 /// Its own clock still tells it that it leads, so only the server can stop it.
+#[tokio::test]
+#[ignore = "needs the test bed"]
+async fn a_label_on_the_state_deposes_nobody_and_stays() {
+    let place = Place::new().await;
+    let (lease, store) = place.lead().await;
+    store.commit(commit("n/a", &[(Table::Run, "", Some("1"))])).await.unwrap();
+    let secret = ObjectRef::of(&place.secrets().await[0]);
+    place.cluster().patch(&secret, &json!({"metadata": {"labels": {"backup": "yes"}}})).await.unwrap();
+    store.commit(commit("n/a", &[(Table::Run, "", Some("2"))])).await.unwrap();
+    assert!(lease.is_held());
+    assert_eq!(place.secrets().await[0]["metadata"]["labels"]["backup"], "yes");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the test bed"]
+async fn processes_that_share_it_keep_the_contract_and_lose_no_commit() {
+    let place = Place::new().await;
+    contract(&place.join().await.unwrap().1).await;
+    // Each adds one to a count, and a large record with it, so that parts come and go too.
+    let count_up = async |(_, store): (Lease, SharedStore)| {
+        let mut landed = 0;
+        while landed < 10 {
+            let version = store.sharing().unwrap().version("n/count");
+            let records = store.read("n/count", &[Table::Run]).await.unwrap();
+            let count = records.first().map_or(0, |record| record.value[0]);
+            let mut commit = Commit::new("n/count");
+            commit.expects = Some(version);
+            commit.write(Table::Run, "", Some(vec![count + 1]));
+            commit.write(Table::Revision, "", Some(noise(20_000).into_bytes()));
+            match store.commit(commit).await {
+                Ok(()) => landed += 1,
+                Err(error) => assert_eq!(error, StoreError::Overtaken),
+            }
+        }
+    };
+    let stores = futures::future::try_join_all([place.join(), place.join(), place.join()]).await.unwrap();
+    futures::future::join_all(stores.into_iter().map(count_up)).await;
+    assert_eq!(place.snapshot().await.read("n/count", &[Table::Run]).await.unwrap()[0].value, [30]);
+    let is_of_the_count = |part: &&Value| part["metadata"]["annotations"]["phaseline.dev/owner"] == "n/count";
+    assert_eq!(place.parts().await.iter().filter(is_of_the_count).count(), 1);
+}
+
+#[tokio::test]
+#[ignore = "needs the test bed"]
+async fn a_leader_that_does_not_share_waits_for_commands_and_then_keeps_them_out() {
+    let place = Place::new().await;
+    let (command, _store) = place.join().await.unwrap();
+    let mut leading = std::pin::pin!(place.lead());
+    assert!(tokio::time::timeout(Duration::from_secs(1), &mut leading).await.is_err());
+    command.release().await;
+    let _leader = leading.await;
+    assert!(matches!(place.join().await, Err(NotJoined::Exclusive(_))));
+}
+
 #[tokio::test]
 #[ignore = "needs the test bed"]
 async fn a_deposed_leader_can_neither_change_nor_create_nor_delete() {

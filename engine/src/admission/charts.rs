@@ -9,6 +9,7 @@ use phaseline_plans::instance::{Action, Adoption, Instance, Obligation, Request,
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::operator::{DEPLOY, ROLLBACK, UPGRADE};
 use phaseline_plans::problem::Problem;
+use phaseline_plans::sealed::Seal;
 use phaseline_plans::spec::Generated;
 use phaseline_plans::template::{Inherited, Seed};
 use serde_json::Value;
@@ -23,11 +24,12 @@ use crate::scheduler::Scheduler;
 /// The release that a chart's plan would render with now, or its faults. It is `None` for other work.
 ///
 /// A child's parent may have yet to bring what the chart looks for in the cluster. So of a child, only the
-/// values and the syntax are checked.
+/// values and the syntax are checked. The same goes for a check that `is_provisional`.
 pub(super) async fn rehearse(
     scheduler: &Scheduler,
     instance: &Instance,
     obligation: &Obligation,
+    is_provisional: bool,
 ) -> Result<Result<Option<Release>, Vec<Problem>>, Error> {
     let revision = instance.revision_for(obligation);
     let spec = &revision.spec;
@@ -38,9 +40,14 @@ pub(super) async fn rehearse(
         return Ok(Ok(None));
     }
     let id = &instance.head.id;
-    let subject = Subject { id, values: &settings::decode(&spec.values), seed: &spec.seed };
-    let cluster = scheduler.settings.cluster.as_deref().filter(|_| instance.head.parent().is_none());
-    let Some(cluster) = cluster else { return Ok(heavy(|| chart.check(subject)).map(|()| None)) };
+    let values = match spec.chart_values() {
+        Ok(values) => values,
+        Err(problems) => return Ok(Err(problems)),
+    };
+    let subject = Subject { id, values: &values, seed: &spec.seed };
+    let cluster =
+        scheduler.cluster_of(instance).filter(|_| instance.head.parent().is_none() && !is_provisional);
+    let Some(cluster) = cluster.as_deref() else { return Ok(heavy(|| chart.check(subject)).map(|()| None)) };
 
     let mut release = instance.new_release(revision.number, plan == DEPLOY, scheduler.now());
     survey::describe(cluster, &mut release).await?;
@@ -107,7 +114,16 @@ pub(super) async fn meet_helm(
     let record = history.nearest(cluster, id).await?;
     let given =
         settings::given(&edit.set).map_err(|error| refusal(RefusalKind::InvalidValues, error.to_string()))?;
-    check_is_the_same(chart, &record, given, request.permissions.regenerate)?;
+    let mut in_plain = given.clone();
+    let unsealed = in_plain.values_mut().try_for_each(|value| request.secret_texts.unseal_json(value));
+    unsealed.map_err(|why| refusal(RefusalKind::NoSecret, why))?;
+    // A declaration is all the values that there are, so it must not lack one that the release has.
+    if edit.exhaustive && !changes_nothing(&in_plain, record.values.clone()) {
+        let message =
+            "the Helm release has values that are not declared; declare the same, and change them afterwards";
+        return Err(refusal(RefusalKind::Other, message.into()));
+    }
+    check_is_the_same(chart, &record, in_plain, request.permissions.regenerate)?;
 
     // An instance may have had the release before, and have handed it back.
     let earlier = predecessor::find(cluster, id, true, &[]).await?.generated.map(|generated| generated.seed);
@@ -126,7 +142,13 @@ pub(super) async fn meet_helm(
     };
     let inherited = heavy(|| inherit::find(chart, subject, &release, &record)).map_err(unfit)?;
     let inherited = Arc::new(Inherited { helm_revision: Some(record.revision), ..inherited });
-    edit.set = settings::as_request(record.values);
+    if !edit.exhaustive {
+        let mut kept = record.values;
+        if !Seal::all_in(edit.set.values()).is_empty() {
+            values::overlay(&mut kept, given);
+        }
+        edit.set = settings::as_request(kept);
+    }
     request.inherited = Some(Generated { seed: Seed { inherited, ..seed }, pipes: Default::default() });
     request.adoption = Adoption::InsteadOfDeploy;
     Ok(())

@@ -2,6 +2,7 @@
 
 use phaseline_plans::instance::{Instance, Life, Purpose, Work};
 use phaseline_plans::package::Location;
+use phaseline_plans::params::Values;
 use phaseline_plans::spec::{Edit, Spec};
 use phaseline_plans::version::PolicyEdit;
 
@@ -29,19 +30,26 @@ fn has_package(Instance { head, .. }: &Instance, source: &Source, policy: &Polic
     is_same && head.policy.edited(policy).admits(&operator.listing)
 }
 
-pub fn is_met(instance: &Instance, source: &Source, policy: &PolicyEdit, options: &RequestOptions) -> bool {
+pub fn is_met(
+    instance: &Instance,
+    source: &Source,
+    values: Values,
+    policy: &PolicyEdit,
+    options: &RequestOptions,
+) -> bool {
     let head = &instance.head;
     let spec = head.destination();
-    let edit = Edit { set: options.values.clone(), unset: Vec::new(), exhaustive: true };
+    let edit = Edit { set: values, unset: Vec::new(), exhaustive: true };
     let has_leftovers = || {
         instance.inventory.notable().any(|entry| entry.leftover)
             || !head.dropped_children(head.spec()).is_empty()
     };
     // A prune that has failed, or has kept something, is not asked for again, any more than a plan is.
     let has_pruned = || {
-        let asked = Purpose::Prune { revision: head.revision.number };
+        let purges = options.permissions.purge;
+        let asked = Purpose::Prune { revision: head.revision.number, purges };
         head.receipts.iter().any(|receipt| receipt.purpose == asked)
-            || head.required().any(|it| it.work == Work::Prune)
+            || head.required().any(|it| it.work == Work::Prune && it.permissions.purge == purges)
     };
     head.life == Life::Installed
         && head.parent().is_none()

@@ -56,7 +56,9 @@ pub(super) fn fingerprint(verb: &Verb, options: &RequestOptions, package: Option
         [&options.version, &options.app_version, &options.channel, &options.starting_version, &auto_upgrade];
     let content =
         json!([verb.as_ref(), subject, options.values, options.unset, options.catalogs, constraints, flags]);
-    Some(digest([content.to_string()])[..16].to_owned())
+    let has_more = !options.declared.is_empty() || !options.values_from.is_empty();
+    let more = has_more.then(|| json!([options.declared, options.values_from]).to_string());
+    Some(digest([content.to_string()].into_iter().chain(more))[..16].to_owned())
 }
 
 /// The number of the receipt that the request's key was given before, if it was.

@@ -12,19 +12,24 @@ mod relations;
 mod resolve;
 mod rollback;
 mod translate;
+mod values;
 mod volumes;
 
 use std::sync::Arc;
 
 use phaseline_plans::instance::{self, Instance};
 use phaseline_plans::names::InstanceId;
-use phaseline_plans::spec::Tree;
+use phaseline_plans::params::DOCUMENT;
+use phaseline_plans::sealed::looks_sealed;
+use phaseline_plans::spec::{Edit, Tree};
 use phaseline_plans::version::PolicyEdit;
 
 use self::choose::{Choice, Given};
 pub(crate) use self::record::{Move, NotRecorded, cluster_version, record, rehearse};
 pub(crate) use self::resolve::{Brief, Resolver};
+use self::values::FromSecrets;
 use crate::base::catalog::as_name_in_catalog;
+use crate::base::cluster::Cluster;
 use crate::base::error::{Error, Refusal, RefusalKind, refused};
 use crate::base::request::{Request, RequestOptions, Source, Verb};
 use crate::base::sync::heavy;
@@ -41,6 +46,7 @@ struct Admission<'a> {
     options: RequestOptions,
     policy: PolicyEdit,
     given: Option<Given>,
+    from_secrets: FromSecrets,
 }
 
 /// What was noticed on the way is left in the resolver's warnings.
@@ -50,6 +56,7 @@ pub(crate) async fn submit(
     request: Request,
 ) -> Result<Receipt, Error> {
     let mut admission = Admission::new(scheduler, resolver, request)?;
+    admission.read_secrets().await?;
     // The ordinary reconcile, in which nothing has changed, need not even compile.
     if let Verb::Ensure(source) = &admission.verb
         && let Some(receipt) = admission.if_met(resolver, source).await?
@@ -103,8 +110,58 @@ impl<'a> Admission<'a> {
             let message = format!("a signal or a comment may have {} KiB at most", MAX_SIGNAL_BYTES >> 10);
             return Err(Refusal::new(RefusalKind::Other, message));
         }
+        // `get params` shows such a text, and it must not become the password by way of `-P`.
+        if let Some((name, _)) = options.values.iter().find(|(_, value)| looks_sealed(value)) {
+            let name = if name == DOCUMENT { "a value".into() } else { format!("the value of {name}") };
+            let message = format!("{name} is what is shown in place of a Secret's text; leave it out");
+            return Err(Refusal::new(RefusalKind::InvalidValues, message));
+        }
+        if let Verb::Install(Source::Path(_))
+        | Verb::Ensure(Source::Path(_))
+        | Verb::Upgrade(Some(Source::Path(_))) = verb
+        {
+            scheduler.settings.reach.check_files()?;
+        }
         resolver.catalogs.offer(&options.offered);
-        Ok(Self { scheduler, id, verb, policy: translate::policy_edit(&options)?, options, given: None })
+        resolver.catalogs.fetched = options.fetched.clone();
+        resolver.is_provisional = options.is_provisional;
+        resolver.keeps_to_small_limits = options.keeps_to_small_limits;
+        let policy = translate::policy_edit(&options)?;
+        Ok(Self { scheduler, id, verb, policy, options, given: None, from_secrets: FromSecrets::default() })
+    }
+
+    /// The cluster, with the rights that the instance has once the request is recorded.
+    fn cluster(&self, before: Option<&Instance>) -> Option<Arc<dyn Cluster>> {
+        let policy = before.map(|instance| instance.head.policy.clone()).unwrap_or_default();
+        self.scheduler.cluster_for(&self.id.namespace, &policy.edited(&self.policy))
+    }
+
+    async fn read_secrets(&mut self) -> Result<(), Error> {
+        if !self.options.values_from.is_empty() {
+            let before = self.scheduler.snapshot(&self.id).await?;
+            let cluster = self.cluster(before.as_ref());
+            self.from_secrets = FromSecrets::read(
+                self.scheduler,
+                cluster.as_deref(),
+                &self.id,
+                before.as_ref(),
+                &self.options,
+            )
+            .await?;
+        }
+        Ok(())
+    }
+
+    /// Two who declare the same instance would undo each other's changes for ever.
+    fn check_manager(&self, before: Option<&Instance>) -> Result<(), Refusal> {
+        let present = before.and_then(|instance| instance.head.policy.manager.as_ref());
+        match present.zip(self.policy.manager.as_ref()) {
+            Some((present, asking)) if !present.is(asking) && !self.options.permissions.take_ownership => {
+                let message = format!("instance {} is managed by the {present}", self.id.name);
+                Err(Refusal::new(RefusalKind::ManagedElsewhere, message))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn read_package(&mut self, resolver: &mut Resolver) -> Result<(), Refusal> {
@@ -123,7 +180,7 @@ impl<'a> Admission<'a> {
     async fn start_at_helms_version(&mut self) -> Result<(), Error> {
         let is_open = self.options.permissions.adopt && self.options.starting_version.is_none();
         if let (Some(Given { name, offer: None, .. }), Some(cluster), true) =
-            (&self.given, &self.scheduler.settings.cluster, is_open)
+            (&self.given, &self.cluster(None), is_open)
         {
             self.options.starting_version = charts::version_in_helm(&**cluster, &self.id, name).await?;
         }
@@ -134,7 +191,9 @@ impl<'a> Admission<'a> {
     async fn if_met(&self, resolver: &Resolver<'_>, source: &Source) -> Result<Option<Receipt>, Error> {
         loop {
             let Some(instance) = self.scheduler.snapshot(&self.id).await? else { return Ok(None) };
-            if !heavy(|| ensure::is_met(&instance, source, &self.policy, &self.options)) {
+            let values =
+                self.from_secrets.with_the_rest(&self.options, instance.head.destination().operator());
+            if !heavy(|| ensure::is_met(&instance, source, values, &self.policy, &self.options)) {
                 return Ok(None);
             }
             let deferred = self.options.deferred;
@@ -170,6 +229,7 @@ impl<'a> Admission<'a> {
             {
                 return Receipt::earlier(self.scheduler, instance, number, self.options.deferred).await;
             }
+            self.check_manager(before.as_ref())?;
             let verb = match &self.verb {
                 Verb::Ensure(source) => heavy(|| ensure::verb(before.as_ref(), source, &self.policy)),
                 verb => verb.clone(),
@@ -189,9 +249,21 @@ impl<'a> Admission<'a> {
                 Verb::Rollback(to) => {
                     rollback::action(self.scheduler, self.root(before.as_ref())?, to, &self.options).await?
                 }
-                verb => translate::action(verb, tree.clone(), self.policy.clone(), declares, &self.options),
+                verb => {
+                    let installed = before.as_ref().map(|instance| &instance.head.destination().tree);
+                    let package = tree.as_ref().or(installed).map(|tree| &tree.operator);
+                    let values =
+                        package.map(|operator| self.from_secrets.with_the_rest(&self.options, operator));
+                    let edit = Edit {
+                        set: values.unwrap_or_default(),
+                        unset: self.options.unset.clone(),
+                        exhaustive: declares,
+                    };
+                    translate::action(verb, tree.clone(), edit, self.policy.clone(), &self.options)
+                }
             };
-            let request = translate::request(action, declares, &self.options, fingerprint.clone());
+            let mut request = translate::request(action, declares, &self.options, fingerprint.clone());
+            request.secret_texts = self.from_secrets.texts.clone();
             let moves = vec![Move { id: self.id.clone(), before, request }];
             match record(self.scheduler, resolver, moves, self.options.deferred).await {
                 Ok(mut receipts) => return receipts.pop().ok_or(Error::Stopped),

@@ -12,6 +12,7 @@ use super::rehearse::Rehearsal;
 use super::{Resolver, charts, newcomers, relations, volumes};
 use crate::base::cluster::Cluster;
 use crate::base::error::{Error, Refusal, RefusalKind, refused};
+use crate::base::sync::within_small_limits;
 use crate::objects::{predecessor, twins};
 use crate::scheduler::{Answer, Expectation, Receipt, Scheduler, Submission};
 
@@ -30,6 +31,17 @@ impl Move {
             Action::Rollback { target, .. } => Some((&target.spec.tree, true)),
             _ => None,
         }
+    }
+
+    /// The cluster, with the rights that the instance has once the request is recorded.
+    fn cluster(&self, scheduler: &Scheduler) -> Option<Arc<dyn Cluster>> {
+        let mut policy = self.before.as_ref().map(|before| before.head.policy.clone()).unwrap_or_default();
+        if let Action::Install { policy: edit, .. } | Action::Change { policy: edit, .. } =
+            &self.request.action
+        {
+            policy = policy.edited(edit);
+        }
+        scheduler.cluster_for(&self.id.namespace, &policy)
     }
 
     fn expectation(&self) -> Expectation {
@@ -181,25 +193,32 @@ pub(crate) async fn record(
             return Err(NotRecorded::Overtaken);
         }
     }
-    match (&mut moves[..], &scheduler.settings.cluster) {
+    let first_cluster = moves.first().and_then(|first| first.cluster(scheduler));
+    match (&mut moves[..], &first_cluster) {
         ([Move { id, before: None, request }], Some(cluster)) => {
             Box::pin(charts::meet_helm(scheduler, &**cluster, id, request)).await?;
         }
         ([Move { before: Some(instance), request, .. }], _) => charts::repeat_takeover(instance, request),
         _ => {}
     }
-    let Rehearsal { newcomers, volumes, .. } =
-        check(scheduler, resolver, &moves, kubernetes.as_ref(), None).await?;
+    let checking = check(scheduler, resolver, &moves, kubernetes.as_ref(), None);
+    let checked = match resolver.keeps_to_small_limits {
+        true => within_small_limits(checking)
+            .await
+            .ok_or_else(|| Refusal::new(RefusalKind::Costly, "checking it takes much time or memory"))?,
+        false => checking.await,
+    };
+    let Rehearsal { newcomers, volumes, .. } = checked?;
     volumes::check(scheduler, volumes).await?;
-    if let Some(cluster) = &scheduler.settings.cluster {
-        if let [Move { id, before: None, request }] = &mut moves[..]
-            && matches!(request.action, Action::Install { .. })
-        {
-            newcomers::check(&**cluster, newcomers, id, request).await?;
-        }
-        for each in &mut moves {
-            each.inherit_generated_values(&**cluster).await?;
-            each.name_outputs(scheduler, &**cluster).await?;
+    if let ([Move { id, before: None, request }], Some(cluster)) = (&mut moves[..], &first_cluster)
+        && matches!(request.action, Action::Install { .. })
+    {
+        newcomers::check(&**cluster, newcomers, id, request).await?;
+    }
+    for each in &mut moves {
+        if let Some(cluster) = each.cluster(scheduler) {
+            each.inherit_generated_values(&*cluster).await?;
+            each.name_outputs(scheduler, &*cluster).await?;
         }
     }
     for tree in &trees {

@@ -17,17 +17,18 @@ use phaseline_plans::names::{InstanceId, ObjectKey, ObjectRef};
 use phaseline_plans::operator::{ChartTask, TaskSpec};
 use phaseline_plans::plan::Place;
 use phaseline_plans::problem::Problem;
+use phaseline_plans::secrets::Secrets;
 use phaseline_plans::spec::Tree;
 use phaseline_plans::wants::{ChildCall, Inputs, Wants, wants};
 
-use super::charts;
 use super::newcomers::Newcomer;
 use super::resolve::Resolver;
 use super::volumes::Volumes;
+use super::{charts, values};
 use crate::base::error::{Error, Refusal, RefusalKind, refused};
 use crate::base::sync::heavy;
 use crate::objects::predecessor::doubt_as_witness;
-use crate::objects::sizes;
+use crate::objects::{secret_values, sizes};
 use crate::scheduler::Scheduler;
 use serde_json::Value;
 
@@ -116,7 +117,12 @@ impl<'a> Rehearsal<'a> {
             if let Work::Plan(plan) = &obligation.work {
                 self.plans.push((head.id.clone(), plan.clone()));
             }
-            match charts::rehearse(self.scheduler, instance, obligation).await? {
+            match self.read_secret_values(instance, obligation).await {
+                Err(Error::Refused(_)) if self.resolver.is_provisional => continue,
+                outcome => outcome?,
+            }
+            match charts::rehearse(self.scheduler, instance, obligation, self.resolver.is_provisional).await?
+            {
                 Ok(release) => heavy(|| self.render(instance, obligation, release.as_ref(), &mut rendered)),
                 Err(problems) => {
                     let spec = instance.revision_for(obligation).spec;
@@ -138,7 +144,12 @@ impl<'a> Rehearsal<'a> {
             unrehearsed.extend(children.into_iter().map(|grandchild| (grandchild.head.id.clone(), target)));
         }
         if let Some((path, _)) = problems.first().cloned() {
-            let problems = BTreeSet::from_iter(problems.into_iter().map(|(_, problem)| problem));
+            let secrets = Secrets::default().and([&head.spec().secret_texts]);
+            let hidden = |(_, mut problem): (_, Problem)| {
+                problem.message = secrets.hide_in(problem.message);
+                problem
+            };
+            let problems = BTreeSet::from_iter(problems.into_iter().map(hidden));
             let refusal = Refusal::invalid(
                 "the package does not render with these values",
                 problems.into_iter().collect(),
@@ -171,6 +182,20 @@ impl<'a> Rehearsal<'a> {
             }
         }
         Ok(())
+    }
+
+    /// It refuses what the run would fail on.
+    async fn read_secret_values(&self, instance: &Instance, obligation: &Obligation) -> Result<(), Error> {
+        let spec = instance.revision_for(obligation).spec;
+        let renders = matches!(obligation.work, Work::Plan(_) | Work::Undo(_) | Work::MoveChildren);
+        let Some(cluster) = self.scheduler.cluster_of(instance).filter(|_| renders) else { return Ok(()) };
+        let changed = secret_values::unseal(&*cluster, &instance.head.id.namespace, &spec).await;
+        match changed.map_err(values::unreadable)? {
+            Some(seal) if !obligation.by_name && !matches!(obligation.work, Work::Undo(_)) => {
+                Err(Refusal::new(RefusalKind::NoSecret, secret_values::describe_change(&seal)).into())
+            }
+            _ => Ok(()),
+        }
     }
 
     fn render(
@@ -309,7 +334,14 @@ impl<'a> Rehearsal<'a> {
 fn as_parent(head: &Head, obligation: &Obligation, action: Action) -> Request {
     let lineage = head.lineage.iter().chain([&head.id.name]).cloned().collect();
     Request {
-        origin: Origin::Parent { lineage, run: 0, round: 0, revision: head.revision.number },
+        origin: Origin::Parent {
+            lineage,
+            run: 0,
+            round: 0,
+            revision: head.revision.number,
+            controller: head.policy.controller().cloned(),
+        },
+        secret_texts: head.spec().secret_texts.clone(),
         permissions: Permissions { regenerate: obligation.permissions.regenerate, ..Permissions::default() },
         ..Request::by_user(action)
     }

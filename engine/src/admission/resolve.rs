@@ -10,7 +10,7 @@ use phaseline_plans::problem::Problem;
 use phaseline_plans::spec::{MAX_DEPTH, MAX_PACKAGES, Tree};
 use phaseline_plans::version::StepSize;
 
-use crate::base::catalog::{Candidates, Catalogs, Offer, Origin, ResolveOptions, compiled};
+use crate::base::catalog::{Candidates, Catalogs, Fetcher, Offer, Origin, ResolveOptions, compiled};
 use crate::base::error::{Refusal, RefusalKind};
 use crate::scheduler::Settings;
 
@@ -30,12 +30,26 @@ pub(crate) struct Resolver<'a> {
     read: BTreeMap<String, (Arc<Operator>, Location)>,
     ancestors: Vec<Arc<Operator>>,
     visited: usize,
+    /// These two are the request's options of the same names.
+    pub(super) is_provisional: bool,
+    pub(super) keeps_to_small_limits: bool,
 }
 
 impl<'a> Resolver<'a> {
     pub fn new(settings: &'a Settings) -> Self {
-        let catalogs = Catalogs::new(settings.catalog.clone(), settings.download_folder.clone());
-        Self { settings, catalogs, read: BTreeMap::new(), ancestors: Vec::new(), visited: 0 }
+        let catalogs = Catalogs::new(
+            settings.catalog.clone(),
+            Fetcher::new(settings.download_folder.clone(), settings.reach.clone()),
+        );
+        Self {
+            settings,
+            catalogs,
+            read: BTreeMap::new(),
+            ancestors: Vec::new(),
+            visited: 0,
+            is_provisional: false,
+            keeps_to_small_limits: false,
+        }
     }
 
     /// Names a problem's file as the user would: by where it was read, if this request read it.

@@ -12,7 +12,11 @@ pub(super) async fn action(
     wanted: Option<u64>,
     options: &RequestOptions,
 ) -> Result<Action, Error> {
-    let target = target(scheduler, instance, wanted).await?;
+    let mut target = target(scheduler, instance, wanted).await?;
+    let cluster = scheduler.cluster_of(instance);
+    target.spec =
+        super::values::with_present_secrets(cluster.as_deref(), &instance.head.id.namespace, target.spec)
+            .await?;
     if !options.force && target_under_way(instance) != Some(target.number) {
         check_descendants(scheduler, instance, target.number).await?;
     }

@@ -20,6 +20,7 @@ pub(super) fn policy_edit(options: &RequestOptions) -> Result<PolicyEdit, Refusa
         channel: part_edit(&options.channel, |text| Ok(text.to_owned()))?,
         auto_upgrade: options.auto_upgrade,
         on_failure: options.on_failure,
+        manager: options.manager.clone(),
     })
 }
 
@@ -35,15 +36,13 @@ fn part_edit<T>(
     }
 }
 
-/// A request that `declares` gives all the values that there are, as `ensure` does.
 pub(super) fn action(
     verb: Verb,
     tree: Option<Arc<Tree>>,
+    edit: Edit,
     policy: PolicyEdit,
-    declares: bool,
     options: &RequestOptions,
 ) -> Action {
-    let edit = Edit { set: options.values.clone(), unset: options.unset.clone(), exhaustive: declares };
     let catalogs = options.catalogs.clone();
     let RequestOptions { create_namespace, allow_downgrade, prune, .. } = *options;
     let change = |tree, edit, catalogs, policy| Action::Change {
@@ -60,7 +59,7 @@ pub(super) fn action(
         (Verb::Install(_) | Verb::Ensure(_) | Verb::Upgrade(_) | Verb::Approve(_), tree) => {
             change(tree, edit, catalogs, policy)
         }
-        (Verb::Update, _) if declares => change(None, edit, catalogs, policy),
+        (Verb::Update, _) if edit.exhaustive => change(None, edit, catalogs, policy),
         (Verb::Update, _) => change(
             None,
             edit,
@@ -79,6 +78,7 @@ pub(super) fn action(
     }
 }
 
+/// A request that `declares` gives all the values that there are, as `ensure` does.
 pub(super) fn request(
     action: Action,
     declares: bool,

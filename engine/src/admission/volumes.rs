@@ -16,8 +16,8 @@ pub(super) struct Volumes {
 
 /// The run checks again, so what the cluster does not answer now is no reason to refuse.
 pub(super) async fn check(scheduler: &Scheduler, all: Vec<Volumes>) -> Result<(), Refusal> {
-    let Some(cluster) = &scheduler.settings.cluster else { return Ok(()) };
     for Volumes { instance, manifest } in all {
+        let Some(cluster) = &scheduler.cluster_of(&instance) else { continue };
         let key = ObjectKey::of(&manifest);
         if let Some(obstacle) =
             compare::obstacle_to_sizes(&**cluster, &scheduler.toolbox.owner(&instance), manifest).await

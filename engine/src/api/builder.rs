@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::api::engine::Engine;
-use crate::base::catalog::MemoryCatalog;
+use crate::base::catalog::{MemoryCatalog, Reach};
 use crate::base::clock::Clock;
 use crate::base::cluster::Cluster;
 use crate::base::error::Error;
@@ -107,6 +107,27 @@ impl Builder {
     /// Whether starting also takes up all unfinished work, as it does unless this is unset.
     pub fn resume(mut self, resume: bool) -> Self {
         self.resume = resume;
+        self
+    }
+
+    /// Lets packages and catalogs come only from these servers, each `HOST` or `HOST:PORT`, and from no file.
+    #[doc(hidden)]
+    pub fn source_hosts(mut self, hosts: Vec<String>) -> Self {
+        self.settings.reach = Reach::Hosts(hosts);
+        self
+    }
+
+    /// Has each instance that names no service account act as the one of this name in its namespace.
+    #[doc(hidden)]
+    pub fn tenant_service_account(mut self, name: impl Into<String>) -> Self {
+        self.settings.tenant_account = Some(name.into());
+        self
+    }
+
+    /// In a store that other processes share, has the engine take up the work that they record and do not run.
+    #[doc(hidden)]
+    pub fn stays_up(mut self, stays_up: bool) -> Self {
+        self.settings.stays_up = stays_up;
         self
     }
 

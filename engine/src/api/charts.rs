@@ -3,11 +3,14 @@
 use phaseline_plans::chart::{settings, values};
 use phaseline_plans::chart_wants::ChartInputs;
 use phaseline_plans::names::InstanceId;
+use phaseline_plans::sealed;
+use phaseline_plans::secrets::Secrets;
 use serde_json::Value;
 
 use super::engine::Engine;
 use crate::base::error::{Error, Refusal, RefusalKind};
 use crate::base::sync::heavy;
+use crate::objects::secret_values;
 
 impl Engine {
     /// The values that a chart's instance has been given, in a revision or with `None` in the latest.
@@ -25,7 +28,7 @@ impl Engine {
             Refusal::new(RefusalKind::Other, format!("{} is no chart, and has parameters instead", id.name))
         };
         let chart = spec.operator().chart.as_ref().ok_or_else(no_chart)?;
-        let mut given = settings::decode(&spec.values);
+        let mut given = settings::decode(&sealed::all_shown(spec.values.clone()));
         if defaults {
             given = heavy(|| chart.complete_values(&given)).map_err(Refusal::unreadable)?;
         }
@@ -41,10 +44,13 @@ impl Engine {
         let release =
             instance.latest_release().filter(|(revision, _)| *revision == instance.head.revision.number);
         let (Some(chart), Some((_, release))) = (chart, release) else { return Ok(String::new()) };
+        if let Some(cluster) = self.scheduler.cluster_of(&instance) {
+            secret_values::unseal(&*cluster, &id.namespace, spec).await?;
+        }
         let rendering = heavy(|| ChartInputs { chart, id, spec, release: Some(release) }.rendering());
-        Ok(rendering
-            .map_err(|problems| Refusal::invalid("the chart does not render", problems))?
-            .notes
-            .clone())
+        let rendering =
+            rendering.map_err(|problems| Refusal::invalid("the chart does not render", problems))?;
+        // Notes end up in the log of a CI job.
+        Ok(Secrets::default().and([&spec.secret_texts]).hide_in(rendering.notes.clone()))
     }
 }

@@ -47,6 +47,8 @@ pub(super) fn status(instance: &Instance) -> InstanceStatus {
             auto_upgrade: head.policy.auto_upgrade,
             on_failure: head.policy.on_failure,
         },
+        managed_by: head.policy.manager.as_ref().map(ToString::to_string),
+        runner: head.runner.clone(),
         leftover_objects: leftovers.map(|entry| entry.object.clone()).collect(),
         leftover_children: head.dropped_children(head.spec()),
         run: instance.recent_runs.last().map(|record| run_status(&head.id, record)),

@@ -49,11 +49,16 @@ impl Engine {
 
     /// Sets going every instance that has unfinished work, and names them.
     pub async fn resume(&self) -> Result<Vec<InstanceId>, Error> {
-        let unfinished = self.unfinished().await?;
-        for id in &unfinished {
+        let mut resumed = Vec::new();
+        for id in self.unfinished().await? {
+            if !self.scheduler.keeps_to_tenants() || self.scheduler.is_ours_to_resume(&id).await? {
+                resumed.push(id);
+            }
+        }
+        for id in &resumed {
             drop(self.scheduler.drive(id));
         }
-        Ok(unfinished)
+        Ok(resumed)
     }
 
     /// The instances that have a run to finish or to start.
@@ -97,14 +102,17 @@ impl Engine {
     /// Removes the stored packages that no instance, kept revision or resumable run needs, and describes them.
     pub async fn gc(&self) -> Result<Vec<String>, Error> {
         let _exclusive = self.scheduler.locks.packages.write().await;
+        let unused = self.scheduler.repository.packages_without_users().await?;
         let mut needed = BTreeSet::new();
         for id in self.scheduler.repository.instances(Table::Instance, None).await? {
-            needed.extend(self.scheduler.snapshot(&id).await?.iter().flat_map(|instance| instance.digests()));
+            needed.extend(
+                self.scheduler.repository.load(&id).await?.iter().flat_map(|instance| instance.digests()),
+            );
             for revision in self.scheduler.repository.earlier_revisions(&id).await? {
                 needed.extend(revision.digests().into_iter().map(str::to_owned));
             }
         }
-        let discarded = self.scheduler.repository.discard_packages(&needed).await?;
+        let discarded = self.scheduler.repository.discard_packages(unused, &needed).await?;
         let mut described: Vec<_> = discarded.iter().map(|operator| operator.describe()).collect();
         described.sort();
         Ok(described)

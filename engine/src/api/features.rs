@@ -11,6 +11,7 @@ use crate::base::error::Error;
 use crate::base::request::Request;
 use crate::base::sync::heavy;
 use crate::features::drift::{self, Drift};
+use crate::features::fleet::{self, Application, Fleet, Forecast};
 use crate::features::offline::{self, Rendered};
 use crate::features::preview::{self, Preview};
 use crate::features::upgrades::{self, Check, Explanation, Proposal};
@@ -51,6 +52,18 @@ impl Engine {
     /// What [`submit`](Self::submit) would lead to. It changes nothing, and is refused as that would be.
     pub async fn preview(&self, request: Request) -> Result<Preview, Error> {
         preview::of(&self.scheduler, request).await
+    }
+
+    /// Checks a whole fleet, and changes nothing. [`Application::run`] then applies it.
+    #[doc(hidden)]
+    pub async fn check_fleet(&self, fleet: Fleet, options: fleet::Options) -> Result<Application, Error> {
+        Application::check(&self.scheduler, fleet, options).await
+    }
+
+    /// What applying a fleet would do.
+    #[doc(hidden)]
+    pub async fn preview_fleet(&self, fleet: Fleet, options: fleet::Options) -> Result<Vec<Forecast>, Error> {
+        fleet::preview(&self.scheduler, fleet, options).await
     }
 
     /// The objects of an instance and its descendants that somebody else has edited or deleted, and

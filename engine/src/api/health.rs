@@ -1,19 +1,20 @@
 //! How an instance's objects are doing now, whatever its plans once found.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use phaseline_plans::names::{InstanceId, ObjectRef};
 use phaseline_plans::secrets::Secrets;
 use serde::{Deserialize, Serialize};
 
 use crate::api::engine::Engine;
-use crate::base::cluster::{Cluster, ClusterError};
+use crate::base::cluster::{Cluster, ClusterError, Scope};
 use crate::base::error::Error;
 use crate::base::logs::ContainerLog;
 use crate::objects::health::Health as Found;
-use crate::objects::kinds::{is_job, is_serving};
-use crate::objects::{CALLS_AT_ONCE, Owner, compare, explain};
+use crate::objects::kinds::{is_custom, is_job, is_serving};
+use crate::objects::{CALLS_AT_ONCE, Owner, compare, explain, secret_values};
 
 /// An object that is missing or not healthy, from [`Engine::unhealthy`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -70,9 +71,11 @@ impl Engine {
     /// It fails in an outage. An object that may not be read is [`Unknown`](Health::Unknown).
     pub async fn health(&self, id: &InstanceId) -> Result<Vec<ObjectHealth>, Error> {
         let family = self.scheduler.family(id).await?;
-        let Some(cluster) = &self.scheduler.settings.cluster else { return Ok(Vec::new()) };
         let mut all = Vec::new();
         for instance in &family {
+            let Some(cluster) = &self.scheduler.cluster_of(instance) else { continue };
+            // Only in order to hide them, so a Secret that cannot be read is no obstacle.
+            _ = secret_values::unseal(&**cluster, &id.namespace, instance.head.spec()).await;
             let owner = self.scheduler.toolbox.owner(instance);
             let entries = instance.inventory.in_order().into_iter().filter(|entry| instance.maintains(entry));
             let looks: Vec<_> = entries.map(|entry| look_at(&**cluster, &owner, &entry.object)).collect();
@@ -81,7 +84,8 @@ impl Engine {
         }
         let secrets = Secrets::of(
             family.iter().flat_map(|it| it.secret_outputs().chain(it.secret_outputs_in_objects())),
-        );
+        )
+        .and(family.iter().map(|it| &it.head.spec().secret_texts));
         for object in &mut all {
             object.reason = object.reason.take().map(|reason| secrets.hide_in(reason));
             object.log = object.log.take().map(|log| log.hiding(|text| secrets.hide_in(text)));
@@ -89,26 +93,53 @@ impl Engine {
         Ok(all)
     }
 
-    /// Asks the cluster about the workloads, Pods and Services of an instance and its descendants,
-    /// and gives those that are missing or not healthy, each with the reason.
+    /// Asks the cluster about the workloads, Pods, Services and custom resources of an instance and its
+    /// descendants, and gives those that are missing or not healthy, each with the reason.
     pub async fn unhealthy(&self, id: &InstanceId) -> Result<Vec<Unhealthy>, Error> {
-        let mut objects = Vec::new();
+        let mut looks = Vec::new();
         for instance in self.scheduler.family(id).await? {
-            let entries = instance.inventory.in_order().into_iter();
-            let serving = entries.filter(|entry| !entry.leftover && is_serving(&entry.object.key()));
+            let Some(cluster) = self.scheduler.cluster_of(&instance) else { continue };
             let owner = Arc::new(self.scheduler.toolbox.owner(&instance));
-            objects.extend(serving.map(|entry| (entry.object.clone(), owner.clone())));
+            for entry in instance.inventory.in_order() {
+                let key = entry.object.key();
+                if instance.maintains(entry) && (is_serving(&key) || is_custom(&key)) {
+                    looks.push(unless_healthy(cluster.clone(), owner.clone(), entry.object.clone()).boxed());
+                }
+            }
         }
-        let Some(cluster) = &self.scheduler.settings.cluster else { return Ok(Vec::new()) };
-        let verdicts = stream::iter(objects).map(|(object, owner)| async move {
-            Ok(match cluster.get(&object).await?.map(|live| owner.health(&live)) {
-                None => Some(Unhealthy { object, reason: "it is missing".into() }),
-                Some(Found::Waiting(reason) | Found::Failed(reason)) => Some(Unhealthy { object, reason }),
-                Some(Found::Healthy) => None,
-            })
-        });
-        verdicts.buffered(16).try_filter_map(|verdict| std::future::ready(Ok(verdict))).try_collect().await
+        let verdicts: Vec<_> = stream::iter(looks).buffered(CALLS_AT_ONCE).try_collect().await?;
+        Ok(verdicts.into_iter().flatten().collect())
     }
+
+    /// The kinds and namespaces of the custom resources that [`unhealthy`](Self::unhealthy) asks about.
+    #[doc(hidden)]
+    pub async fn custom_scopes(&self, id: &InstanceId) -> Result<BTreeSet<Scope>, Error> {
+        let mut scopes = BTreeSet::new();
+        for instance in self.scheduler.family(id).await? {
+            let entries = instance.inventory.entries().filter(|entry| instance.maintains(entry));
+            scopes.extend(
+                entries.filter(|entry| is_custom(&entry.object.key())).map(|entry| Scope::of(&entry.object)),
+            );
+        }
+        Ok(scopes)
+    }
+}
+
+async fn unless_healthy(
+    cluster: Arc<dyn Cluster>,
+    owner: Arc<Owner>,
+    object: ObjectRef,
+) -> Result<Option<Unhealthy>, ClusterError> {
+    let reason = match compare::read(&*cluster, &owner, &object).await {
+        Err(error) if error.is_transient() => return Err(error),
+        Err(error) => format!("it cannot be read: {error}"),
+        Ok(None) => "it is missing".into(),
+        Ok(Some(live)) => match owner.health(&live) {
+            Found::Healthy => return Ok(None),
+            Found::Waiting(reason) | Found::Failed(reason) => reason,
+        },
+    };
+    Ok(Some(Unhealthy { object, reason }))
 }
 
 async fn look_at(

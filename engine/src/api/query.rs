@@ -53,7 +53,7 @@ impl Engine {
 
     /// The value in force for each of an instance's parameters. A list or a map is YAML text.
     pub async fn params(&self, id: &InstanceId) -> Result<BTreeMap<String, String>, Error> {
-        Ok(self.scheduler.existing(id).await?.head.spec().effective())
+        Ok(phaseline_plans::sealed::all_shown(self.scheduler.existing(id).await?.head.spec().effective()))
     }
 
     /// The outputs that an instance's package declares. One that reads a task which has not completed yet is left out.

@@ -22,7 +22,9 @@ impl Engine {
     /// The values that were in force in one of those [`revisions`](Self::revisions).
     pub async fn params_at(&self, id: &InstanceId, revision: u64) -> Result<BTreeMap<String, String>, Error> {
         let instance = self.scheduler.existing(id).await?;
-        Ok(self.scheduler.revision(&instance, revision).await?.effective())
+        Ok(phaseline_plans::sealed::all_shown(
+            self.scheduler.revision(&instance, revision).await?.effective(),
+        ))
     }
 }
 

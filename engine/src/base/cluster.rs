@@ -151,6 +151,12 @@ pub trait Cluster: Send + Sync + 'static {
         limit: usize,
     ) -> Result<Vec<u8>, ClusterError>;
 
+    /// The same cluster, with every call made as a service account. It is `None` if that cannot be done.
+    #[doc(hidden)]
+    fn as_service_account(&self, _namespace: &str, _name: &str) -> Option<std::sync::Arc<dyn Cluster>> {
+        None
+    }
+
     /// The Events about objects of this kind and name, in the form of API version `v1`. Their messages may
     /// be stored, so they must quote no object's data. Without Events, the engine says less of why it waits.
     async fn events(&self, _object: &ObjectRef) -> Result<Vec<Value>, ClusterError> {

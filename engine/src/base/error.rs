@@ -112,6 +112,16 @@ pub enum RefusalKind {
     Irreversible,
     /// The instance was rolled back from just this. Another spec, or `force`, is not refused.
     RolledBack,
+    /// A value is to come from a Secret that cannot be read, or that has changed since its revision was made.
+    NoSecret,
+    /// Another fleet, or the controller, declares what the instance is to be.
+    ManagedElsewhere,
+    /// A prune would uninstall every instance of a fleet.
+    #[doc(hidden)]
+    PrunesAll,
+    /// The request was to be checked within small limits, and needs more.
+    #[doc(hidden)]
+    Costly,
 }
 
 impl Refusal {

@@ -4,11 +4,15 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use phaseline_plans::chart;
+use phaseline_plans::declared::DeclaredValues;
 use phaseline_plans::instance::{Addressee, Permissions, Signal};
 use phaseline_plans::names::{InstanceId, ObjectRef};
 use phaseline_plans::package::Package;
 use phaseline_plans::params::DOCUMENT;
-use phaseline_plans::version::{OnFailure, PartEdit, StepSize};
+use phaseline_plans::sealed::SecretKey;
+use phaseline_plans::version::{Manager, OnFailure, PartEdit, StepSize};
+
+use super::catalog::Fetched;
 
 /// Where a package comes from.
 #[derive(Clone, Debug)]
@@ -111,6 +115,14 @@ pub(crate) struct RequestOptions {
     pub create_namespace: bool,
     pub redeploy: bool,
     pub deferred: bool,
+    /// Values for a package of either kind. `values` win over them, and `values_from` over both.
+    pub declared: DeclaredValues,
+    pub values_from: BTreeMap<String, SecretKey>,
+    pub manager: Option<Manager>,
+    pub fetched: Fetched,
+    /// The cluster may yet get what the request needs, so only what does not depend on it is checked.
+    pub is_provisional: bool,
+    pub keeps_to_small_limits: bool,
 }
 
 impl Request {
@@ -220,6 +232,41 @@ impl Request {
         let mut all = earlier.unwrap_or_default();
         chart::values::overlay(&mut all, values);
         self.options.values.extend(chart::settings::as_request(all));
+        self
+    }
+
+    /// Takes a value from a key of a Secret in the instance's namespace. The store gets the Secret's name and a
+    /// keyed hash, and never the text. If the text has changed when the request is repeated, that is a change of the value.
+    ///
+    /// It is for an install, an update, an upgrade and [`ensure`](Self::ensure). For a chart, `name` is a path.
+    pub fn set_from_secret(
+        mut self,
+        name: impl Into<String>,
+        secret: impl Into<String>,
+        key: impl Into<String>,
+    ) -> Self {
+        self.options.values_from.insert(name.into(), SecretKey { secret: secret.into(), key: key.into() });
+        self
+    }
+
+    /// Gives a package its parameters, or a chart its values, whichever it turns out to be.
+    #[doc(hidden)]
+    pub fn declare_values(mut self, values: serde_json::Map<String, serde_json::Value>) -> Self {
+        self.options.declared.add_json(values);
+        self
+    }
+
+    /// Marks the instance as the controller's. With an account, all its calls to the cluster are made as that.
+    #[doc(hidden)]
+    pub fn for_the_controller(mut self, service_account: Option<String>) -> Self {
+        self.options.manager = Some(Manager::Controller { service_account });
+        self
+    }
+
+    /// Has the request refused as [`Costly`](crate::RefusalKind::Costly) if checking it takes much time or memory.
+    #[doc(hidden)]
+    pub fn within_small_limits(mut self, small: bool) -> Self {
+        self.options.keeps_to_small_limits = small;
         self
     }
 

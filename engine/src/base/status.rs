@@ -75,6 +75,12 @@ pub struct InstanceStatus {
     /// What it has left, if its last change was a rollback.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rolled_back: Option<RolledBack>,
+    /// Who declares what it is to be: `fleet NAME` or `controller`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub managed_by: Option<String>,
+    /// On the cluster store, the process that runs its plans, or did when it was killed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub runner: Option<String>,
 }
 
 /// A step that waits for an approval or another signal.

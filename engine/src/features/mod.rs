@@ -1,6 +1,7 @@
 //! What the engine offers beyond running plans. The `api` layer gives each feature its methods.
 
 pub(crate) mod drift;
+pub mod fleet;
 pub mod offline;
 pub mod preview;
 mod submit;

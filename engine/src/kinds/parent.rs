@@ -112,7 +112,9 @@ pub(super) async fn ask(
             run: ticket.run,
             round: ticket.round,
             revision: context.assignment.record.revision.number,
+            controller: head.policy.controller().cloned(),
         },
+        secret_texts: context.assignment.spec().secret_texts.clone(),
         key: purpose.map(|purpose| format!("{}/{purpose}", context.idempotency_key())),
         by: Some(format!("parent {}", head.id.name)),
         ..request

@@ -1,17 +1,20 @@
 //! The engine's own objects, which are put in place before a run's first task does anything else: the
-//! instance's namespace, and the Secret of its generated values.
+//! instance's namespace, and the Secret of its generated values. The values that come from Secrets are read then too.
 
 use phaseline_plans::instance::{Cause, Note, Work};
 use phaseline_plans::names::ObjectRef;
 use tokio::sync::MutexGuard;
 
 use super::{Assignment, TaskContext, TaskError, seed};
-use crate::base::sync::heavy;
-use crate::objects::{ApplyOptions, Hold};
+use crate::base::sync::{heavy, lock};
+use crate::objects::{ApplyOptions, Hold, secret_values};
 
 pub(crate) async fn set_up(context: &TaskContext) -> Result<(), TaskError> {
     let assignment = &context.assignment;
     let record = &assignment.record;
+    if !matches!(record.work, Work::Follow(_) | Work::Remedy | Work::Uninstall) {
+        read_secret_values(context).await?;
+    }
     let renders = !matches!(
         record.work,
         Work::Prune | Work::Follow(_) | Work::Remedy | Work::Undo(_) | Work::Uninstall
@@ -32,6 +35,33 @@ pub(crate) async fn set_up(context: &TaskContext) -> Result<(), TaskError> {
     Box::pin(set_up_once(context, generates, turn)).await?;
     context.supervisor.acquire_worker().await;
     Ok(())
+}
+
+/// A plan that applies a revision must apply that revision's values. Any other, such as a backup, works with
+/// what the Secret holds now.
+async fn read_secret_values(context: &TaskContext) -> Result<(), TaskError> {
+    let Assignment { record, instance, .. } = &context.assignment;
+    let spec = context.assignment.spec();
+    // A value may be a long list, and looking through it for every item of its loop would be quadratic.
+    let run = record.run.id();
+    if *lock(&context.shared.run_without_seals) == Some(run) {
+        return Ok(());
+    }
+    if spec.seals().is_empty() {
+        *lock(&context.shared.run_without_seals) = Some(run);
+        return Ok(());
+    }
+    let cluster = &**context.cluster()?;
+    let changed = Box::pin(secret_values::unseal(cluster, &instance.head.id.namespace, spec)).await?;
+    context.latest().learn(&spec.secret_texts);
+    match changed {
+        Some(seal) if record.by_name || record.is_undo() => {
+            context.warn(format!("{} has changed, and this plan uses its new text", seal.source));
+            Ok(())
+        }
+        Some(seal) => Err(TaskError::fatal(secret_values::describe_change(&seal))),
+        None => Ok(()),
+    }
 }
 
 async fn set_up_once(

@@ -38,6 +38,22 @@ pub(crate) struct Toolbox {
 }
 
 impl Toolbox {
+    /// The same tools, for the calls of another account.
+    pub fn on_another_cluster(&self, cluster: Option<Arc<dyn Cluster>>, watches: Option<Watches>) -> Self {
+        Self {
+            cluster,
+            watches,
+            spawner: self.spawner.clone(),
+            kinds: self.kinds.clone(),
+            owner_of: self.owner_of.clone(),
+            store_location: self.store_location.clone(),
+            pipe_image: self.pipe_image.clone(),
+            clock: self.clock.clone(),
+            crashes: self.crashes.clone(),
+            previews: self.previews,
+        }
+    }
+
     pub fn owner(&self, instance: &Instance) -> Owner {
         Owner {
             id: instance.head.id.clone(),
@@ -57,6 +73,8 @@ pub(crate) struct Shared {
     pub(super) coordination: Coordination,
     /// The run and round for which the engine's own objects are in place.
     pub(super) set_up_for: tokio::sync::Mutex<Option<(u64, u32)>>,
+    /// The latest run of which it is known that it takes no value from a Secret.
+    pub(super) run_without_seals: Mutex<Option<u64>>,
     /// The child tasks, by run and slot, that have already looked for pods to restart.
     pub(super) checked_for_restarts: Mutex<BTreeSet<(u64, SlotIx)>>,
 }

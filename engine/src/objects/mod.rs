@@ -36,6 +36,7 @@ mod reasons;
 mod references;
 mod remove;
 mod restart;
+pub mod secret_values;
 pub mod shown;
 pub mod sizes;
 mod stuck;

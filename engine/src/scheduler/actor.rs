@@ -1,13 +1,15 @@
 //! The loop that owns one instance: take a batch of messages, apply them, commit, and only then
 //! answer, tell and act. Loading after a crash is its ordinary first turn.
+//!
+//! If another process has committed first, the actor loads what that has written, and applies the batch again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::join_all;
-use phaseline_plans::instance::{Delta, Instance, Life, admit};
+use phaseline_plans::instance::{Delta, Instance, Life, News, admit};
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::plan::SlotIx;
 use phaseline_plans::run::{Effect, Event, Report};
@@ -18,8 +20,9 @@ use tracing::Instrument;
 
 use super::actors::Address;
 use super::attempt::Attempt;
+use super::claim::Claim;
 use super::host::{ActorLine, FamilyLine};
-use super::message::{Accepted, Message};
+use super::message::{Accepted, Applied, Message};
 use super::view::View;
 use super::workers::Lane;
 use super::{Answer, Scheduler, Submission};
@@ -33,9 +36,6 @@ use crate::kinds::{Assignment, Shared, TaskContext, TaskError};
 /// Keeps one instance's flood of messages from delaying its own commits without end.
 const MAX_BATCH: usize = 4096;
 
-/// An answer that waits for the commit.
-type Reply = Box<dyn FnOnce(Result<(), &Error>) + Send>;
-
 pub(super) fn spawn(scheduler: &Arc<Scheduler>, id: &InstanceId) -> Address {
     let (mailbox, inbox) = mpsc::unbounded_channel();
     let published = Signal::new(Ok(None));
@@ -48,7 +48,11 @@ pub(super) fn spawn(scheduler: &Arc<Scheduler>, id: &InstanceId) -> Address {
         shared: Arc::default(),
         inbox,
         published,
+        backlog: VecDeque::new(),
         instance: None,
+        version: None,
+        claim: Claim::new(scheduler.settings.store.clone()),
+        followed: None,
         driving: false,
         catching_up: true,
         acting_for: 0,
@@ -69,7 +73,14 @@ struct Actor {
     shared: Arc<Shared>,
     inbox: mpsc::UnboundedReceiver<Message>,
     published: Signal<Result<Option<Instance>, Error>>,
+    /// Messages that come before those in the inbox: a batch whose commit was overtaken.
+    backlog: VecDeque<Message>,
     instance: Option<Instance>,
+    /// What the store's version of the instance was when it was loaded.
+    version: Option<u64>,
+    claim: Claim,
+    /// The other process of which listeners were last told that it runs the instance.
+    followed: Option<String>,
     /// Until somebody asks for that, the actor records requests and stops tasks, but starts none.
     driving: bool,
     /// The effects are to be derived from the state, rather than taken from the last events.
@@ -81,6 +92,11 @@ struct Actor {
     alarms_set: u64,
 }
 
+/// A run that is being stopped is seen to its end, whether or not anybody has asked for that.
+fn wants_it_run(instance: &Instance, driving: bool) -> bool {
+    (driving && instance.has_work()) || instance.current().is_some_and(|record| record.run.is_winding_down())
+}
+
 impl Actor {
     async fn live(mut self) {
         let outcome = AssertUnwindSafe(self.serve()).catch_unwind().await;
@@ -90,11 +106,11 @@ impl Actor {
         self.published.set(Err(error.clone()));
         self.scheduler.actors.lock().remove(&self.id);
 
-        while let Ok(message) = self.inbox.try_recv() {
+        while let Some(message) = self.waiting_message() {
             match message {
                 Message::Admit(_, reply) => _ = reply.send(Err(error.clone())),
                 Message::Drive(reply) | Message::Observe(reply) => _ = reply.send(self.address.view.clone()),
-                Message::Event(_) | Message::Note(..) => {}
+                Message::Look | Message::Event(_) | Message::Note(..) => {}
             }
         }
     }
@@ -102,16 +118,9 @@ impl Actor {
     async fn serve(&mut self) -> Result<(), Error> {
         self.load().await?;
         loop {
-            let alarm = self.alarms.first_key_value().map(|(&(at, _), _)| at);
-            let first = tokio::select! {
-                biased;
-                () = sleep_until(alarm.unwrap_or_else(Instant::now)), if alarm.is_some() => {
-                    self.alarms.pop_first().map(|(_, event)| Message::Event(event))
-                }
-                message = self.inbox.recv() => message,
-            };
+            let first = self.next_message().await;
             self.turn(first).await?;
-            if self.is_idle() {
+            if self.is_idle() && self.backlog.is_empty() {
                 let mut actors = self.scheduler.actors.lock();
                 if self.inbox.is_empty() {
                     actors.remove(&self.id);
@@ -121,51 +130,95 @@ impl Actor {
         }
     }
 
+    async fn next_message(&mut self) -> Option<Message> {
+        if let Some(message) = self.backlog.pop_front() {
+            return Some(message);
+        }
+        let alarm = self.alarms.first_key_value().map(|(&(at, _), _)| at);
+        tokio::select! {
+            biased;
+            () = sleep_until(alarm.unwrap_or_else(Instant::now)), if alarm.is_some() => {
+                self.alarms.pop_first().map(|(_, event)| Message::Event(event))
+            }
+            message = self.inbox.recv() => message,
+            () = self.claim.outlast_runner(self.instance.as_ref()) => Some(Message::Look),
+        }
+    }
+
+    fn waiting_message(&mut self) -> Option<Message> {
+        self.backlog.pop_front().or_else(|| self.inbox.try_recv().ok())
+    }
+
     async fn load(&mut self) -> Result<(), Error> {
-        self.instance = self
-            .scheduler
-            .repository
-            .load_to_change(&self.id)
-            .await
-            .map_err(|error| self.report_store_error(error))?;
+        let loaded = self.scheduler.repository.load_to_change(&self.id).await;
+        (self.instance, self.version) = loaded.map_err(|error| self.report_store_error(error))?;
         Ok(())
     }
 
-    /// One instance's size is no failure of the store.
+    /// Takes in what other processes have committed. Attempts that the new state still calls for go on undisturbed.
+    async fn take_in_changes(&mut self) -> Result<(), Error> {
+        let earlier = self.address.view.latest().or_else(|| self.instance.take());
+        self.load().await?;
+        self.catching_up = true;
+        let Some(instance) = &self.instance else {
+            self.published.set(Ok(None));
+            self.scheduler.broadcasts.changes.tell(&self.id);
+            return Ok(());
+        };
+        let earlier = earlier.filter(|earlier| earlier.head.uid == instance.head.uid);
+        match &earlier {
+            Some(earlier) => instance.learn(&earlier.head.spec().secret_texts),
+            None => self.attempts.clear(),
+        }
+        let notices = instance.notices_since(earlier.as_ref());
+        self.publish(&mut Delta { head: true, notices, ..Delta::default() });
+        Ok(())
+    }
+
+    /// Neither one instance's size nor another process's commit is a failure of the store.
     fn report_store_error(&self, error: StoreError) -> Error {
-        if !matches!(error, StoreError::TooLarge(_)) {
+        if !matches!(error, StoreError::TooLarge(_) | StoreError::Overtaken) {
             self.scheduler.broadcasts.store_failure.send_replace(Some(error.clone()));
         }
         error.into()
     }
 
     fn is_idle(&self) -> bool {
-        let stopping =
-            |instance: &Instance| instance.current().is_some_and(|record| record.run.is_winding_down());
-        !self
-            .instance
-            .as_ref()
-            .is_some_and(|instance| (self.driving && instance.has_work()) || stopping(instance))
+        !self.instance.as_ref().is_some_and(|instance| wants_it_run(instance, self.driving))
     }
 
     async fn turn(&mut self, first: Option<Message>) -> Result<(), Error> {
+        if let Some(first) = first {
+            self.backlog.push_front(first);
+        }
+        if self.scheduler.repository.version(&self.id.to_string()) != self.version {
+            self.take_in_changes().await?;
+        }
         let mut delta = Delta::default();
-        let mut replies = Vec::new();
-        let mut next = first;
+        let mut batch = Vec::new();
         let mut had_request = false;
         let mut drives_anyway = self.driving;
-        for taken in 1.. {
-            let Some(message) = next else { break };
+        // Whatever follows an uninstall is about another instance, and needs its own commit.
+        while batch.len() < MAX_BATCH
+            && !self.is_gone()
+            && let Some(message) = self.waiting_message()
+        {
             had_request |= matches!(message, Message::Admit(..));
             drives_anyway |= matches!(message, Message::Drive(_));
-            replies.extend(self.apply(message, &mut delta));
+            let applied = self.apply(&message, &mut delta);
             self.advance(&mut delta);
-            // Whatever follows an uninstall is about another instance, and needs its own commit.
-            next = if taken < MAX_BATCH && !self.is_gone() { self.inbox.try_recv().ok() } else { None };
+            batch.push((message, applied));
         }
 
         let committed = self.commit(&mut delta).await;
         let outcome = match &committed {
+            Err(Error::Store(StoreError::Overtaken)) => {
+                self.driving = drives_anyway;
+                for (message, _) in batch.into_iter().rev() {
+                    self.backlog.push_front(message);
+                }
+                return self.take_in_changes().await;
+            }
             Err(Error::Store(StoreError::TooLarge(why))) => {
                 delta = Delta::default();
                 self.driving = drives_anyway;
@@ -173,8 +226,12 @@ impl Actor {
             }
             other => other.clone(),
         };
-        for reply in replies {
-            reply(committed.as_ref().copied());
+        for (message, applied) in batch {
+            message.reply(applied, committed.as_ref().copied(), &self.address.view);
+        }
+        if let Err(Error::Store(StoreError::Overtaken)) = outcome {
+            self.backlog.push_back(Message::Look);
+            return Ok(());
         }
         outcome?;
         self.act(delta.effects);
@@ -185,14 +242,13 @@ impl Actor {
     }
 
     fn advance(&mut self, delta: &mut Delta) {
-        if let Some(instance) = &mut self.instance {
-            instance.advance(
-                self.driving,
-                self.scheduler.settings.history_limit,
-                self.scheduler.now(),
-                delta,
-            );
-        }
+        let Some(instance) = &mut self.instance else { return };
+        let was_ours = self.claim.is_ours(instance);
+        self.claim.settle(instance, wants_it_run(instance, self.driving), delta);
+        let starts_runs = self.driving && self.claim.is_ours(instance);
+        instance.advance(starts_runs, self.scheduler.settings.history_limit, self.scheduler.now(), delta);
+        self.claim.settle(instance, wants_it_run(instance, self.driving), delta);
+        self.catching_up |= !was_ours;
     }
 
     async fn commit(&mut self, delta: &mut Delta) -> Result<(), Error> {
@@ -200,10 +256,30 @@ impl Actor {
         if delta.recheck_leftovers {
             heavy(|| instance.mark_leftovers(delta));
         }
-        let saved = self.scheduler.repository.save(instance, delta).await;
+        let saved = self.scheduler.repository.save(instance, delta, self.version).await;
         saved.map_err(|error| self.report_store_error(error))?;
+        self.tell_of_another_runner(delta);
         self.publish(delta);
         Ok(())
+    }
+
+    /// Without this, a command would wait for a process that was killed and say nothing.
+    fn tell_of_another_runner(&mut self, delta: &mut Delta) {
+        let Some(instance) = self.instance.as_ref().filter(|_| !self.is_idle()) else { return };
+        let runner = self.claim.other_runner(instance).filter(|_| !self.scheduler.settings.stays_up);
+        if let Some((runner, record)) = runner.zip(instance.recent_runs.last())
+            && self.followed.replace(runner.to_owned()).as_deref() != Some(runner)
+        {
+            let text = format!(
+                "process {runner} runs this instance; this one follows it, and takes over if it ends"
+            );
+            let path = vec![record.run.plan.name.clone()];
+            delta.notices.push(phaseline_plans::instance::Notice {
+                run: record.run.id(),
+                path,
+                news: News::Warning(text),
+            });
+        }
     }
 
     /// Goes back to what is stored, after a turn that was too large for the store. A request is
@@ -222,7 +298,7 @@ impl Actor {
             });
             let ticket = running.ok_or_else(|| StoreError::TooLarge(cause.clone()))?;
             self.apply(
-                Message::Event(Event::Task(ticket, Report::Failed(TaskError::fatal(cause).failure))),
+                &Message::Event(Event::Task(ticket, Report::Failed(TaskError::fatal(cause).failure))),
                 delta,
             );
         }
@@ -235,7 +311,8 @@ impl Actor {
     /// other messages in their order.
     fn forget_reports(&mut self) {
         let _senders = self.scheduler.actors.lock();
-        let waiting: Vec<_> = std::iter::from_fn(|| self.inbox.try_recv().ok()).collect();
+        let waiting: Vec<_> =
+            self.backlog.drain(..).chain(std::iter::from_fn(|| self.inbox.try_recv().ok())).collect();
         let others = waiting.into_iter().filter(|it| !matches!(it, Message::Event(_) | Message::Note(..)));
         for message in others {
             _ = self.address.mailbox.send(message);
@@ -246,42 +323,34 @@ impl Actor {
         self.instance.as_ref().is_some_and(|instance| instance.head.life == Life::Gone)
     }
 
-    fn apply(&mut self, message: Message, delta: &mut Delta) -> Option<Reply> {
-        match message {
-            Message::Admit(submission, reply) => {
-                let answer = self.admit(*submission, delta);
-                Some(Box::new(|committed| _ = reply.send(committed.map(|()| answer).map_err(Error::clone))))
+    fn apply(&mut self, message: &Message, delta: &mut Delta) -> Applied {
+        match (message, &mut self.instance) {
+            (Message::Admit(submission, _), _) => return Applied::Answered(self.admit(submission, delta)),
+            (Message::Drive(_), _) => self.drive(),
+            (Message::Observe(_) | Message::Look, _) => {}
+            (Message::Event(_) | Message::Note(..), None) => return Applied::Dropped,
+            (Message::Event(_) | Message::Note(..), Some(instance)) if !self.claim.is_ours(instance) => {
+                return Applied::Dropped;
             }
-            Message::Drive(reply) => {
-                self.drive();
-                let view = self.address.view.clone();
-                Some(Box::new(|_| _ = reply.send(view)))
+            (Message::Event(event), Some(instance)) => {
+                instance.feed(event.clone(), self.scheduler.now(), delta)
             }
-            Message::Observe(reply) => {
-                let view = self.address.view.clone();
-                Some(Box::new(|_| _ = reply.send(view)))
-            }
-            Message::Event(event) => {
-                self.instance.as_mut()?.feed(event, self.scheduler.now(), delta);
-                None
-            }
-            Message::Note(ticket, note, reply) => {
-                if !self.instance.as_mut()?.note(ticket, note, self.scheduler.now(), delta) {
-                    return None;
+            (Message::Note(ticket, note, _), Some(instance)) => {
+                if !instance.note(*ticket, note.clone(), self.scheduler.now(), delta) {
+                    return Applied::Dropped;
                 }
-                let reply = reply?;
-                Some(Box::new(|committed| _ = committed.map(|()| reply.send(()))))
             }
         }
+        Applied::Done
     }
 
-    fn admit(&mut self, Submission { request, expects, drive }: Submission, delta: &mut Delta) -> Answer {
+    fn admit(&mut self, Submission { request, expects, drive }: &Submission, delta: &mut Delta) -> Answer {
         if !expects.holds_for(self.instance.as_ref()) {
             return Answer::Stale;
         }
         let entropy = self.scheduler.settings.clock.entropy(&self.id);
         let now = self.scheduler.now();
-        let admitted = match heavy(|| admit(self.instance.as_ref(), &self.id, &entropy, &request, now, delta))
+        let admitted = match heavy(|| admit(self.instance.as_ref(), &self.id, &entropy, request, now, delta))
         {
             Ok(admitted) => admitted,
             Err(refusal) => return Answer::Refused(refusal),
@@ -291,7 +360,7 @@ impl Actor {
             admitted.receipt,
             self.address.view.clone(),
         );
-        if drive && accepted.number.is_some() {
+        if *drive && accepted.number.is_some() {
             self.drive();
         }
         Answer::Accepted(accepted)
@@ -324,9 +393,8 @@ impl Actor {
     }
 
     fn act(&mut self, mut effects: Vec<Effect>) {
-        let Some((instance, record)) =
-            self.instance.as_ref().and_then(|instance| Some((instance, instance.current()?)))
-        else {
+        let ours = self.instance.as_ref().filter(|instance| self.claim.is_ours(instance));
+        let Some((instance, record)) = ours.and_then(|instance| Some((instance, instance.current()?))) else {
             self.attempts.clear();
             self.alarms.clear();
             return;
@@ -345,10 +413,11 @@ impl Actor {
         }
         // A cancel is not over until `finally` has run.
         let may_start_tasks = self.driving || record.run.is_winding_down();
+        let toolbox = self.scheduler.toolbox_for(&self.id.namespace, &instance.head.policy);
         let context = |ticket, writes| {
             TaskContext::new(
                 Assignment::new(instance, record, ticket),
-                self.scheduler.toolbox.clone(),
+                toolbox.clone(),
                 self.shared.clone(),
                 ActorLine::new(self.address.clone(), self.lane.clone(), ticket),
                 FamilyLine(self.scheduler.clone()),

@@ -14,9 +14,32 @@ pub(super) enum Message {
     Drive(oneshot::Sender<View>),
     /// The reply comes once all earlier messages are on disk.
     Observe(oneshot::Sender<View>),
+    /// Another process has changed the instance, or has gone.
+    Look,
     Event(Event),
     /// The reply comes once the note is on disk, and only if the attempt still counts.
     Note(Ticket, Note, Option<oneshot::Sender<()>>),
+}
+
+/// What applying a message has come to. Its sender is told once that is on disk.
+pub(super) enum Applied {
+    Answered(Answer),
+    Done,
+    /// It was a note of an attempt that no longer counts.
+    Dropped,
+}
+
+impl Message {
+    pub fn reply(self, applied: Applied, committed: Result<(), &Error>, view: &View) {
+        match (self, applied) {
+            (Self::Admit(_, reply), Applied::Answered(answer)) => {
+                _ = reply.send(committed.map(|()| answer).map_err(Error::clone));
+            }
+            (Self::Drive(reply) | Self::Observe(reply), _) => _ = reply.send(view.clone()),
+            (Self::Note(_, _, Some(reply)), Applied::Done) if committed.is_ok() => _ = reply.send(()),
+            _ => {}
+        }
+    }
 }
 
 pub(crate) struct Submission {

@@ -7,15 +7,20 @@
 //! | `actor` | The loop that owns one instance |
 //! | `attempt`, `workers`, `host` | Running a task, and giving it what it needs |
 //! | `reading`, `receipt`, `broadcasts` | Reading instances, waiting for a request, and telling of changes |
+//! | `claim`, `others` | Sharing a store with other processes |
+//! | `accounts` | Whose rights an instance's calls have |
 //! | `locks` | What requests hold while they are admitted |
 
+mod accounts;
 mod actor;
 mod actors;
 mod attempt;
 mod broadcasts;
+mod claim;
 mod host;
 mod locks;
 mod message;
+mod others;
 mod reading;
 mod receipt;
 mod settings;
@@ -29,6 +34,7 @@ use phaseline_plans::time::Time;
 use phaseline_store::Repository;
 use tokio_util::sync::DropGuard;
 
+use self::accounts::Accounts;
 use self::actors::Actors;
 use self::broadcasts::Broadcasts;
 use self::locks::Locks;
@@ -49,6 +55,7 @@ pub(crate) struct Scheduler {
     pub locks: Locks,
     workers: Workers,
     actors: Actors,
+    accounts: Accounts,
 }
 
 /// Keeps a scheduler running. It stops when the last clone is dropped.
@@ -70,9 +77,14 @@ impl Scheduler {
             locks: Locks::default(),
             workers: Workers::new(settings.max_tasks, settings.max_tasks_per_instance),
             actors: Actors::default(),
+            accounts: Accounts::default(),
             settings,
         };
-        Handle { scheduler: Arc::new(scheduler), _alive: alive }
+        let scheduler = Arc::new(scheduler);
+        if let Some(sharing) = scheduler.settings.store.sharing() {
+            scheduler.spawner.spawn(scheduler.clone().hear_of_others(sharing.changes()));
+        }
+        Handle { scheduler, _alive: alive }
     }
 
     pub fn now(&self) -> Time {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use phaseline_store::{PackageCache, Store};
 
-use crate::base::catalog::MemoryCatalog;
+use crate::base::catalog::{MemoryCatalog, Reach};
 use crate::base::clock::Clock;
 use crate::base::cluster::Cluster;
 use crate::base::sync::Spawner;
@@ -28,6 +28,9 @@ pub(crate) struct Settings {
     pub max_tasks_per_instance: usize,
     pub history_limit: usize,
     pub pipe_image: String,
+    pub reach: Reach,
+    pub tenant_account: Option<String>,
+    pub stays_up: bool,
     /// The engine is a copy that waits for nothing, retries nothing and only previews its tasks.
     pub previews: bool,
 }
@@ -48,6 +51,9 @@ impl Settings {
             max_tasks_per_instance: 64,
             history_limit: 100,
             pipe_image: phaseline_plans::pipe::DEFAULT_IMAGE.into(),
+            reach: Reach::Everywhere,
+            tenant_account: None,
+            stays_up: false,
             previews: false,
         }
     }

@@ -14,6 +14,7 @@ use super::{Chart, NOTES_FILE, Release, inherit, schema};
 use crate::names::{InstanceId, unpack_lists};
 use crate::package::{self, CHART_FILE};
 use crate::problem::Problem;
+use crate::sealed::SecretTexts;
 use crate::template::value::{self, Integers, Value};
 use crate::template::{Draw, Fault, Lookup, Rendered, Seed, TemplateSet};
 use crate::version::{Range, Version};
@@ -59,13 +60,22 @@ impl Rendering {
 
 impl Chart {
     /// Renders the chart, unless the release still has the result of the same inputs.
-    pub fn rendering(&self, subject: Subject, release: &Release) -> Result<Arc<Rendering>, Vec<Problem>> {
+    pub fn rendering(
+        &self,
+        subject: Subject,
+        release: &Release,
+        secret_texts: &SecretTexts,
+    ) -> Result<Arc<Rendering>, Vec<Problem>> {
         let key = self.digest_of(subject);
         let mut cached = release.cache.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, rendering)) = cached.as_ref().filter(|(known, _)| *known == key) {
             return Ok(rendering.clone());
         }
-        let rendering = Arc::new(self.attempt(subject, release).outcome?);
+        // A `lookup` may have found a value that came from a Secret, and that is stored sealed.
+        let mut unsealed = release.clone();
+        let outcome = unsealed.answers.values_mut().try_for_each(|answer| secret_texts.unseal_json(answer));
+        outcome.map_err(|why| vec![Problem::new("values", None, why)])?;
+        let rendering = Arc::new(self.attempt(subject, &unsealed).outcome?);
         *cached = Some((key, rendering.clone()));
         Ok(rendering)
     }

@@ -43,6 +43,7 @@ pub fn admit(
         Some(instance) => instance.clone(),
         None => create(id, &entropy.uid, &new_seed, request, now)?,
     };
+    instance.learn(&request.secret_texts);
     if let Action::RecordCheck(found) = &request.action {
         instance.head_mut(delta).upgrade_check.clone_from(found);
         return Ok(Admitted { instance, receipt: None });
@@ -63,6 +64,11 @@ pub fn admit(
     match before {
         Some(_) => decide(&mut agenda, request, new_seed)?,
         None => agenda.install(request.adoption),
+    }
+    if let Origin::Parent { controller, .. } = &request.origin
+        && agenda.instance.head.policy.manager != *controller
+    {
+        agenda.head().policy.manager.clone_from(controller);
     }
     let stops = agenda.stops;
     let did_nothing = Arc::ptr_eq(&unchanged, &instance.head) && stops.is_none();
@@ -229,6 +235,7 @@ fn create(
         rolled_back: None,
         last_undo_run: 0,
         parent_revisions: Vec::new(),
+        runner: None,
     };
     Ok(Instance {
         head: Arc::new(head),
@@ -368,7 +375,7 @@ fn file_receipt(
         request.action,
         Action::Change { prune: true, .. } | Action::Rollback { prune: true, .. }
     ) {
-        Purpose::Prune { revision: head.revision.number }
+        Purpose::Prune { revision: head.revision.number, purges: request.permissions.purge }
     } else {
         Purpose::Other
     };

@@ -14,6 +14,7 @@
 //! | `record`, `memo`, `signal` | What a run holds: its inputs, its tasks' notes and outputs, and their signals |
 //! | `receipt`, `goal` | How a request has ended, and whether that is what it asked for |
 //! | `revision` | Revisions and run inputs, and how long they are kept |
+//! | `since` | The transitions between two states, for a process that follows another |
 //! | `inventory`, `leftovers`, `note` | What the instance has put in the cluster |
 //!
 //! Everything here only changes the state, and describes the change in a [`Delta`].
@@ -41,6 +42,7 @@ mod revision;
 mod rollback;
 mod runs;
 mod signal;
+mod since;
 mod state;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -67,6 +69,7 @@ pub use self::rollback::{Rollback, RolledBack};
 pub use self::signal::{APPROVAL, Addressee, Decision, Signal, WAITING_FOR_APPROVAL};
 pub use self::state::State;
 use crate::names::{InstanceId, ObjectKey, ObjectRef};
+use crate::sealed::SecretTexts;
 use crate::spec::Spec;
 use crate::variables::OutputsByTask;
 use crate::version::Policy;
@@ -133,6 +136,8 @@ pub struct Head {
     pub last_undo_run: u64,
     /// For a child: each revision of its parent that has changed it, with the first of its own for that one.
     pub parent_revisions: Vec<(u64, u64)>,
+    /// In a store that several processes share: the only one that may run the instance's tasks.
+    pub runner: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -198,6 +203,19 @@ impl Instance {
         let specs = specs.chain([self.head.spec()]).chain(self.head.hops());
         let operators = specs.flat_map(|spec| spec.tree.operators());
         operators.map(|operator| operator.package.digest().to_owned()).collect()
+    }
+
+    pub fn set_runner(&mut self, runner: Option<&str>, delta: &mut Delta) {
+        if self.head.runner.as_deref() != runner {
+            self.head_mut(delta).runner = runner.map(str::to_owned);
+        }
+    }
+
+    /// Lets the desired revision, and those on the way, be rendered with texts that have been read from Secrets.
+    pub fn learn(&self, texts: &SecretTexts) {
+        for spec in [self.head.spec()].into_iter().chain(self.head.hops()) {
+            spec.secret_texts.add_all(texts);
+        }
     }
 
     fn head_mut(&mut self, delta: &mut Delta) -> &mut Head {

@@ -41,7 +41,7 @@ pub enum Purpose {
     /// A check for upgrades made it.
     AutomaticUpgrade,
     /// It asked for a prune of this revision.
-    Prune { revision: u64 },
+    Prune { revision: u64, purges: bool },
     /// It is met once the instance is gone.
     Uninstall,
 }

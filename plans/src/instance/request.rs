@@ -5,9 +5,10 @@ use std::sync::Arc;
 use super::{Addressee, Leader, Permissions, RevisionSpec, Rollback, Shortfall, Signal};
 use crate::names::InstanceId;
 use crate::params::{ValueError, Values};
+use crate::sealed::SecretTexts;
 use crate::spec::{Edit, Generated, Tree};
 use crate::template::Seed;
-use crate::version::PolicyEdit;
+use crate::version::{Manager, PolicyEdit};
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -29,6 +30,8 @@ pub struct Request {
     pub needs_own_output_names: bool,
     /// The seed to regenerate with. A parent names it, so that asking again replaces nothing twice.
     pub new_seed: Option<Seed>,
+    /// The texts behind the seals among its values.
+    pub secret_texts: SecretTexts,
 }
 
 #[derive(Clone, Debug)]
@@ -43,6 +46,8 @@ pub enum Origin {
         round: u32,
         /// The parent's own.
         revision: u64,
+        /// The parent's manager, if that is the controller.
+        controller: Option<Manager>,
     },
 }
 
@@ -124,6 +129,7 @@ impl Request {
             inherited: None,
             needs_own_output_names: false,
             new_seed: None,
+            secret_texts: SecretTexts::default(),
         }
     }
 }

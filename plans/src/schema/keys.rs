@@ -34,6 +34,19 @@ pub fn odd_keys(file: &str, root: &Node, is_custom: &dyn Fn(&str) -> bool) -> Od
     walk.found
 }
 
+/// A key at the top that begins with `x-` is a place for anchors.
+pub fn odd_keys_of_a_fleet(file: &str, root: &Node) -> Vec<Problem> {
+    let mut schema = super::fleet();
+    if let Content::Map(entries) = &root.content {
+        for entry in entries.iter().filter(|entry| entry.key.starts_with("x-")) {
+            schema["properties"][&entry.key] = true.into();
+        }
+    }
+    let mut walk = Walk { file, is_custom: &|_| false, found: OddKeys::default() };
+    walk.visit(root, &schema);
+    walk.found.faulty
+}
+
 struct Walk<'a> {
     file: &'a str,
     is_custom: &'a dyn Fn(&str) -> bool,

@@ -1,7 +1,8 @@
-//! The shape of `operator.yaml` and `params.yaml`, for editors and for finding unknown keys.
+//! The shape of `operator.yaml`, `params.yaml` and a fleet file, for editors and for finding unknown keys.
 //! The compiler reads the files by itself, since it must go on after a fault.
 #![expect(dead_code, reason = "the fields are there to be described")]
 
+mod fleet;
 mod keys;
 mod runbook;
 
@@ -11,7 +12,7 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
-pub use self::keys::odd_keys;
+pub use self::keys::{odd_keys, odd_keys_of_a_fleet};
 use self::runbook::{CleanUpStep, Expression, ForEach, HealthRule, NamedOutput};
 use crate::operator::{KUDO_KINDS, OutputKind, RUNBOOK_KINDS, Repeat};
 use crate::params::Type;
@@ -26,6 +27,10 @@ pub fn operator() -> Value {
 
 pub fn params() -> Value {
     schema::<Params>()
+}
+
+pub fn fleet() -> Value {
+    schema::<fleet::Fleet>()
 }
 
 fn schema<T: JsonSchema>() -> Value {

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 
 use super::dialect::Dialect;
+use super::sparing::exceeds;
 
 /// The most that one value, or the output of one file, may hold.
 pub(super) const MAX_VALUE_BYTES: usize = 16 << 20;
@@ -27,14 +28,14 @@ impl Meter {
 
     /// Counts one piece of text, one action or one turn of a loop.
     pub fn step(&self) -> Result<(), String> {
-        if add(&self.steps, 1) > self.max_steps {
+        if exceeds(add(&self.steps, 1), self.max_steps) {
             return Err(format!("the template takes more than {} steps", self.max_steps));
         }
         Ok(())
     }
 
     pub fn made(&self, bytes: usize) -> Result<(), String> {
-        if add(&self.made, bytes) > MAX_MADE_BYTES {
+        if exceeds(add(&self.made, bytes), MAX_MADE_BYTES) {
             return Err(format!(
                 "the template's values are too large: over {} MiB in all",
                 MAX_MADE_BYTES >> 20
@@ -44,7 +45,7 @@ impl Meter {
     }
 
     pub fn read(&self, bytes: usize) -> Result<(), String> {
-        if add(&self.read, bytes) > MAX_READ_BYTES {
+        if exceeds(add(&self.read, bytes), MAX_READ_BYTES) {
             let limit = MAX_READ_BYTES >> 20;
             return Err(format!("the template's values are too large: it reads over {limit} MiB in all"));
         }
@@ -73,7 +74,7 @@ fn add(counter: &Cell<usize>, amount: usize) -> usize {
 
 /// Checks that `count` things of `size` bytes fit into one value, before they are made.
 pub(super) fn room_for(count: usize, size: usize) -> Result<(), String> {
-    if count.saturating_mul(size) > MAX_VALUE_BYTES {
+    if exceeds(count.saturating_mul(size), MAX_VALUE_BYTES) {
         return Err(format!("a value is too large: over {} MiB", MAX_VALUE_BYTES >> 20));
     }
     Ok(())

@@ -25,6 +25,7 @@ mod methods;
 mod package;
 mod session;
 mod set;
+mod sparing;
 mod syntax;
 pub mod value;
 
@@ -37,6 +38,7 @@ pub use mentions::Mentions;
 pub(crate) use package::Setting;
 pub use package::{Helpers, Template};
 pub(crate) use set::TemplateSet;
+pub use sparing::sparingly;
 pub use value::{Value, from_json};
 
 /// How the message for a missing key begins.

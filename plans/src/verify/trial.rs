@@ -158,6 +158,7 @@ fn check_values(
             }),
             ValueError::Missing { .. }
             | ValueError::Immutable(_)
+            | ValueError::DecidesThePlan(_)
             | ValueError::NewImmutable(_)
             | ValueError::BadKey { .. }
             | ValueError::NotAChart

@@ -12,7 +12,7 @@ mod step;
 use std::fmt;
 
 pub use self::listing::{Declarations, Listing, Relation};
-pub use self::policy::{Constraint, OnFailure, PartEdit, Policy, PolicyEdit};
+pub use self::policy::{Constraint, Manager, OnFailure, PartEdit, Policy, PolicyEdit};
 pub use self::range::Range;
 pub use self::route::Routes;
 pub use self::solve::{Clash, Party, solve};

@@ -1,4 +1,5 @@
-//! Which versions an instance accepts, how far it moves without asking, and whether it goes back by itself.
+//! Which versions an instance accepts, how far it moves without asking, whether it goes back by itself, and who
+//! declares what it is to be.
 
 use std::fmt;
 
@@ -14,6 +15,45 @@ pub struct Policy {
     /// `None` is `never`.
     pub auto_upgrade: Option<StepSize>,
     pub on_failure: OnFailure,
+    pub manager: Option<Manager>,
+}
+
+/// Who declares what an instance is to be. It is stored as it is.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Manager {
+    Fleet {
+        name: String,
+        /// What the instance needs, as `NAMESPACE/NAME`. A prune goes by it once the file no longer says.
+        needs: Vec<String>,
+        /// The file names no namespace for it, so the same file may also be applied in another.
+        is_in_default_namespace: bool,
+    },
+    /// The children of its instances have it too.
+    Controller {
+        /// The account of the instance's namespace as which all its calls to the cluster are made.
+        service_account: Option<String>,
+    },
+}
+
+impl Manager {
+    /// Whether both are the controller, or both the same fleet.
+    pub fn is(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Fleet { name, .. }, Self::Fleet { name: other, .. }) => name == other,
+            (Self::Controller { .. }, Self::Controller { .. }) => true,
+            _ => false,
+        }
+    }
+}
+
+impl fmt::Display for Manager {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Fleet { name, .. } => write!(f, "fleet {name}"),
+            Self::Controller { .. } => f.write_str("controller"),
+        }
+    }
 }
 
 /// What an instance does when a plan that a change calls for fails.
@@ -38,6 +78,7 @@ pub struct PolicyEdit {
     pub channel: PartEdit<String>,
     pub auto_upgrade: PartEdit<StepSize>,
     pub on_failure: Option<OnFailure>,
+    pub manager: Option<Manager>,
 }
 
 /// What a request does to one part of a policy.
@@ -74,6 +115,19 @@ impl Policy {
             channel: edit.channel.applied_to(&self.channel),
             auto_upgrade: edit.auto_upgrade.applied_to(&self.auto_upgrade),
             on_failure: edit.on_failure.unwrap_or(self.on_failure),
+            manager: edit.manager.clone().or_else(|| self.manager.clone()),
+        }
+    }
+
+    /// The manager, if that is the controller.
+    pub fn controller(&self) -> Option<&Manager> {
+        self.manager.as_ref().filter(|manager| matches!(manager, Manager::Controller { .. }))
+    }
+
+    pub fn service_account(&self) -> Option<&str> {
+        match &self.manager {
+            Some(Manager::Controller { service_account }) => service_account.as_deref(),
+            _ => None,
         }
     }
 

@@ -9,6 +9,7 @@ mod draft;
 mod embedding;
 mod errors;
 mod explanations;
+mod fleets;
 mod harm;
 mod library;
 mod objects;

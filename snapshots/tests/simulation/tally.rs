@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 /// Everything that is counted, by heading.
-const COUNTED: [(&str, &[&str]); 7] = [
+const COUNTED: [(&str, &[&str]); 8] = [
     ("Work", &["seeds", "acknowledged requests", "completed requests", "refusals", "commits", "probes"]),
     (
         "Runbooks",
@@ -23,6 +23,19 @@ const COUNTED: [(&str, &[&str]); 7] = [
         ],
     ),
     ("Charts", &["seeds with a chart", "Jobs of hooks", "charts seen converged"]),
+    (
+        "Teams",
+        &[
+            "seeds with fleets",
+            "fleets seen converged",
+            "entries held",
+            "needs seen converged",
+            "dependants seen gone",
+            "overtaken commits",
+            "requests handed to another process",
+            "instances run by another process than before",
+        ],
+    ),
     (
         "Faults",
         &[

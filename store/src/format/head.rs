@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use phaseline_plans::instance::{Head, Inheritance, Life};
 use phaseline_plans::names::InstanceId;
-use phaseline_plans::version::{OnFailure, Policy, Range, StepSize};
+use phaseline_plans::version::{Manager, OnFailure, Policy, Range, StepSize};
 use serde::{Deserialize, Serialize};
 
 use super::objects::RefRow;
@@ -57,6 +57,8 @@ pub struct HeadRow {
     last_undo_run: u64,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     parent_revisions: Vec<(u64, u64)>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    runner: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -76,6 +78,8 @@ pub(super) struct PolicyRow {
     auto_upgrade: Option<StepSize>,
     #[serde(skip_serializing_if = "is_default")]
     on_failure: OnFailure,
+    #[serde(skip_serializing_if = "is_default")]
+    manager: Option<Manager>,
 }
 
 impl PolicyRow {
@@ -86,6 +90,7 @@ impl PolicyRow {
             channel: policy.channel.clone(),
             auto_upgrade: policy.auto_upgrade,
             on_failure: policy.on_failure,
+            manager: policy.manager.clone(),
         }
     }
 
@@ -96,6 +101,7 @@ impl PolicyRow {
             channel: self.channel,
             auto_upgrade: self.auto_upgrade,
             on_failure: self.on_failure,
+            manager: self.manager,
         }
     }
 }
@@ -128,6 +134,7 @@ impl HeadRow {
             rolled_back: head.rolled_back.as_ref().map(RolledBackRow::of),
             last_undo_run: head.last_undo_run,
             parent_revisions: head.parent_revisions.clone(),
+            runner: head.runner.clone(),
         }
     }
 
@@ -178,6 +185,7 @@ impl HeadRow {
             rolled_back: self.rolled_back.map(RolledBackRow::decode),
             last_undo_run: self.last_undo_run,
             parent_revisions: self.parent_revisions,
+            runner: self.runner,
         })
     }
 }

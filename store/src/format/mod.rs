@@ -155,6 +155,7 @@ impl SpecRow {
             pipes: self.pipes,
             seed,
             carried: self.carried.decode(),
+            secret_texts: Default::default(),
         }))
     }
 }

@@ -54,6 +54,7 @@ enum PurposeRow {
     Other,
     AutomaticUpgrade,
     Prune(u64),
+    Purge(u64),
     Uninstall,
 }
 
@@ -120,7 +121,8 @@ impl ReceiptRow {
         let purpose = match purpose {
             Purpose::Other => PurposeRow::Other,
             Purpose::AutomaticUpgrade => PurposeRow::AutomaticUpgrade,
-            Purpose::Prune { revision } => PurposeRow::Prune(revision),
+            Purpose::Prune { revision, purges: false } => PurposeRow::Prune(revision),
+            Purpose::Prune { revision, purges: true } => PurposeRow::Purge(revision),
             Purpose::Uninstall => PurposeRow::Uninstall,
         };
         let verdict = verdict.map(|verdict| match verdict {
@@ -151,7 +153,8 @@ impl ReceiptRow {
         let purpose = match purpose {
             PurposeRow::Other => Purpose::Other,
             PurposeRow::AutomaticUpgrade => Purpose::AutomaticUpgrade,
-            PurposeRow::Prune(revision) => Purpose::Prune { revision },
+            PurposeRow::Prune(revision) => Purpose::Prune { revision, purges: false },
+            PurposeRow::Purge(revision) => Purpose::Prune { revision, purges: true },
             PurposeRow::Uninstall => Purpose::Uninstall,
         };
         let verdict = verdict.map(|verdict| match verdict {

@@ -20,13 +20,33 @@ impl Repository {
         Ok(self.read(id).await?.map(|(instance, _)| instance))
     }
 
-    /// Loads an instance for the one caller who will save it. An earlier format is replaced first,
-    /// in one commit, so a kill leaves the instance whole in one format or the other.
-    pub async fn load_to_change(&self, id: &InstanceId) -> Result<Option<Instance>, StoreError> {
+    /// Loads an instance for a caller who will save it, with its [version](Self::version). An earlier format is
+    /// replaced first, in one commit, so a kill leaves the instance whole in one format or the other.
+    pub async fn load_to_change(
+        &self,
+        id: &InstanceId,
+    ) -> Result<(Option<Instance>, Option<u64>), StoreError> {
+        let owner = id.to_string();
+        loop {
+            let version = self.version(&owner);
+            let loaded = self.load_and_migrate(id, version).await;
+            // Loading takes several reads, and another process may have committed between them.
+            if self.version(&owner) == version {
+                return Ok((loaded?, version));
+            }
+        }
+    }
+
+    async fn load_and_migrate(
+        &self,
+        id: &InstanceId,
+        version: Option<u64>,
+    ) -> Result<Option<Instance>, StoreError> {
         let Some((instance, migration)) = self.read(id).await? else { return Ok(None) };
         if let Some(mut migration) = migration {
             migration.write(Table::Instance, "", encode(HeadRow::of(&instance.head)));
             migration.write(Table::Active, "", instance.has_work().then(Vec::new));
+            migration.expects = version;
             self.commit(migration).await?;
         }
         Ok(Some(instance))

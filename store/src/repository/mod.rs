@@ -3,6 +3,7 @@
 mod load;
 mod packages;
 mod save;
+mod users;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
@@ -10,6 +11,8 @@ use std::sync::{Arc, Mutex};
 use phaseline_plans::names::InstanceId;
 use tokio::sync::RwLock;
 
+pub use self::packages::Unused;
+pub(crate) use self::users::USERS;
 use crate::package_cache::PackageCache;
 use crate::store::{Commit, Store, StoreError, Table};
 
@@ -43,6 +46,11 @@ impl Repository {
         Self { store, packages, stored: Mutex::default(), gate: RwLock::default() }
     }
 
+    /// See [`Sharing::version`](crate::Sharing::version). It is `None` if no other process writes to the store.
+    pub fn version(&self, owner: &str) -> Option<u64> {
+        Some(self.store.sharing()?.version(owner))
+    }
+
     async fn commit(&self, commit: Commit) -> Result<(), StoreError> {
         let _open = self.gate.read().await;
         self.store.commit(commit).await
@@ -51,6 +59,11 @@ impl Repository {
     /// The store itself, and a guard that keeps this repository from committing to it.
     pub(crate) async fn exclusive(&self) -> (&dyn Store, impl Sized) {
         (&*self.store, self.gate.write().await)
+    }
+
+    pub async fn has_work(&self, id: &InstanceId) -> Result<bool, StoreError> {
+        let owner = id.to_string();
+        Ok(self.store.owners(Table::Active, &owner, 1).await? == [owner])
     }
 
     /// The instances that have a record in `table`: of one namespace, or of all.

@@ -15,8 +15,15 @@ use crate::format::{
 use crate::store::{Commit, StoreError, Table};
 
 impl Repository {
-    pub async fn save(&self, instance: &Instance, delta: &Delta) -> Result<(), StoreError> {
+    /// `version` is the one at which the instance was [loaded](Self::load_to_change).
+    pub async fn save(
+        &self,
+        instance: &Instance,
+        delta: &Delta,
+        version: Option<u64>,
+    ) -> Result<(), StoreError> {
         let mut commit = Commit::new(instance.head.id.to_string());
+        commit.expects = version;
         if instance.head.life == Life::Gone {
             let all = [&LIVE[..], &[Table::Active, Table::Related, Table::History, Table::Revision]].concat();
             for record in self.store.read(&commit.owner, &all).await? {

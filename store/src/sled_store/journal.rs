@@ -71,7 +71,7 @@ impl Journal {
     fn write_entry(&mut self, commits: &[Commit]) -> Result<(), StoreError> {
         // This order keeps the changes of one owner together, and a later write replaces an earlier one.
         let mut latest = BTreeMap::new();
-        for Commit { owner, writes } in commits {
+        for Commit { owner, writes, .. } in commits {
             for write in writes {
                 latest.insert((owner, write.table, &write.item), write.value.as_deref());
             }

@@ -9,31 +9,62 @@ use super::Listen;
 
 #[derive(Subcommand)]
 pub enum Controller {
-    /// Print the definitions of Operator, OperatorVersion and Instance
+    /// Print the definitions of Operator, OperatorVersion, Instance and PlanRun
     Crds,
-    /// Print those, and what runs the controller in the cluster: RBAC and a Deployment
+    /// Print those, and what runs the controller in the cluster: RBAC, a Deployment, its Service and its disruption budget
     ///
     /// -n names the namespace that it runs in [default: phaseline-system].
-    Manifests {
-        /// The controller's image
-        #[arg(long, default_value = concat!("phaseline:", env!("CARGO_PKG_VERSION")))]
-        image: String,
-        /// One leads, and the others stand by
-        #[arg(long, value_name = "COUNT", default_value = "2")]
-        replicas: u16,
-        #[command(flatten)]
-        share: Share,
-    },
+    Manifests(Manifests),
     /// Run the plans of the cluster's Instances
     Run {
         #[command(flatten)]
         share: Share,
+        #[command(flatten)]
+        tenancy: Tenancy,
         /// How often to check for upgrades, beginning at once; 0s never does
         #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = humantime::parse_duration)]
         check_interval: Duration,
         #[command(flatten)]
         listen: Listen,
     },
+}
+
+#[derive(Args)]
+pub struct Manifests {
+    /// The controller's image
+    #[arg(long, default_value = concat!("phaseline:", env!("CARGO_PKG_VERSION")))]
+    pub image: String,
+    /// One leads, and the others stand by
+    #[arg(long, value_name = "COUNT", default_value = "2")]
+    pub replicas: u16,
+    /// The memory that each replica may use
+    #[arg(long, value_name = "QUANTITY", default_value = "1Gi")]
+    pub memory_limit: String,
+    /// Leave out what all controllers have in common, the definitions and the namespace, and the policy that keeps those
+    #[arg(long)]
+    pub no_common: bool,
+    #[command(flatten)]
+    pub share: Share,
+    #[command(flatten)]
+    pub tenancy: Tenancy,
+}
+
+/// What the controller may do for an Instance.
+#[derive(Args, Clone, Serialize, Deserialize)]
+pub struct Tenancy {
+    /// Act for each Instance as the service account of this name in its namespace, and follow no reference out of that
+    #[arg(long, value_name = "NAME", value_parser = super::label)]
+    pub tenant_service_account: Option<String>,
+    /// Let sources come from this server; it may be repeated [default: with tenants none, and otherwise all]
+    #[arg(long = "allow-source-host", value_name = "HOST[:PORT]", value_delimiter = ',', value_parser = host)]
+    pub source_hosts: Vec<String>,
+}
+
+fn host(text: &str) -> Result<String, String> {
+    match text.parse::<http::uri::Authority>() {
+        Ok(_) if !text.contains(['@', '*']) => Ok(text.to_owned()),
+        _ => Err("give a host, such as charts.example.org or registry.example.org:5000".into()),
+    }
 }
 
 /// Which Instances one controller looks after.

@@ -59,6 +59,7 @@ pub enum Notation {
 pub enum SchemaOf {
     Operator,
     Params,
+    Fleet,
 }
 
 #[derive(Subcommand)]
@@ -118,9 +119,9 @@ pub enum Package {
         #[arg(long = "catalog", alias = "repo", value_name = "CATALOG")]
         catalogs: Vec<String>,
     },
-    /// Print the JSON Schema of operator.yaml or params.yaml
+    /// Print the JSON Schema of operator.yaml, params.yaml or a fleet file
     Schema {
-        /// Which of the two
+        /// Which of them
         #[arg(value_enum)]
         file: SchemaOf,
     },

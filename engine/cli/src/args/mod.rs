@@ -1,5 +1,6 @@
 //! The command line. A parsed command is also what travels to the process that holds the state.
 
+mod apply;
 mod controller;
 mod diff;
 mod helm;
@@ -16,6 +17,7 @@ use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use serde::{Deserialize, Serialize};
 
+pub use self::apply::Apply;
 pub use self::controller::*;
 pub use self::diff::{Diff, UpgradeOrInstall};
 pub use self::helm::{Adjustment, Helm};
@@ -102,7 +104,7 @@ pub struct Storage {
     /// Which of several cluster stores in that namespace [default: one for each controller's share]
     #[arg(long, global = true, value_name = "NAME", value_parser = label)]
     pub shard: Option<String>,
-    /// How long after a leader's death another replica takes over the cluster store
+    /// How long after a process's death another takes over its work, on the cluster store
     #[arg(long, global = true, value_name = "DURATION", default_value = "15s", value_parser = lease_duration)]
     pub lease_duration: Duration,
 }

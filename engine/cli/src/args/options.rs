@@ -209,10 +209,16 @@ pub struct Wait {
 pub struct Patience {
     /// Stop waiting after this long, such as 30s or 5m; the plan is not cancelled
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
-    pub(super) timeout: Option<Duration>,
+    timeout: Option<Duration>,
     /// KUDO's flag, in seconds.
     #[arg(long, hide = true)]
-    pub(super) wait_time: Option<u64>,
+    wait_time: Option<u64>,
+}
+
+impl Patience {
+    pub fn limit(&self) -> Option<Duration> {
+        self.timeout.or(self.wait_time.map(Duration::from_secs))
+    }
 }
 
 #[derive(Args, Clone, Serialize, Deserialize)]
@@ -220,6 +226,9 @@ pub struct Listen {
     /// Serve status, health and metrics over HTTP: on a PORT of loopback, or on ADDRESS:PORT
     #[arg(long = "listen", value_name = "[ADDRESS:]PORT", num_args = 0..=1, default_missing_value = "8080", value_parser = address)]
     pub address: Option<SocketAddr>,
+    /// Serve health and metrics alone, on a second address that more may reach
+    #[arg(long = "listen-probes", value_name = "[ADDRESS:]PORT", value_parser = address)]
+    pub probes: Option<SocketAddr>,
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {

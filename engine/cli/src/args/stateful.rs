@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::instance::{OPERAND, allow_beside_option};
 use super::{
-    Change, Decision, DryRun, Listen, Of, Patience, Remedy, Rollback, Share, Sweep, UpgradeOrInstall, Values,
-    Versions, Wait,
+    Apply, Change, Decision, DryRun, Listen, Of, Patience, Remedy, Rollback, Share, Sweep, Tenancy,
+    UpgradeOrInstall, Values, Versions, Wait,
 };
 
 #[derive(Subcommand, Clone, Serialize, Deserialize)]
@@ -72,6 +72,8 @@ pub enum Command {
         #[command(flatten)]
         versions: Versions,
     },
+    /// Make the cluster match a fleet file, which lists instances with their packages and values
+    Apply(Apply),
     /// Go back to an earlier revision: run the undo tasks of what has started since, then deploy it again
     Rollback(Rollback),
     /// `diff --install`.
@@ -128,7 +130,7 @@ pub enum Command {
     },
     /// `controller run`.
     #[command(skip)]
-    Control { share: Share, check_interval: Duration, listen: Listen },
+    Control { share: Share, tenancy: Tenancy, check_interval: Duration, listen: Listen },
     /// Remove stored packages that no instance needs any more
     Gc,
     /// Write the whole state, values included, to a file
@@ -327,8 +329,10 @@ impl Command {
     /// Whether it is at home in a store that holds nothing. For any other command, such a store
     /// most likely means a mistyped `--state`.
     pub fn starts_afresh(&self) -> bool {
-        matches!(self, Self::Install { .. } | Self::PreviewUpgradeOrInstall(_) | Self::Import { .. })
-            || self.serves()
+        matches!(
+            self,
+            Self::Install { .. } | Self::Apply(_) | Self::PreviewUpgradeOrInstall(_) | Self::Import { .. }
+        ) || self.serves()
     }
 
     /// Whether it makes the state folder, if that is missing.
@@ -339,6 +343,7 @@ impl Command {
     pub fn is_dry_run(&self) -> bool {
         match self {
             Self::Install { dry, .. }
+            | Self::Apply(Apply { dry, .. })
             | Self::Uninstall { dry, .. }
             | Self::Rollback(Rollback { dry, .. })
             | Self::Update { change: Change { dry, .. }, .. }
@@ -388,11 +393,12 @@ impl Command {
         }
     }
 
+    /// `apply` keeps its own time, so that it can say how far each instance has got.
     pub fn timeout(&self) -> Option<Duration> {
         let patience = match self {
             Self::Resume { patience } => patience,
             _ => &self.wait()?.patience,
         };
-        patience.timeout.or(patience.wait_time.map(Duration::from_secs))
+        patience.limit()
     }
 }

@@ -1,5 +1,6 @@
 //! Carries out a command on the engine, in whichever process holds it.
 
+mod apply;
 mod approvals;
 mod chart;
 mod outcome;
@@ -51,6 +52,7 @@ impl Execution<'_> {
                 let call = Call { command: either.command(status.is_some()), ..self.call.clone() };
                 Answer::Preview(engine.preview(request::of(&call)?).await?)
             }
+            Command::Apply(apply) => self.apply(apply).await?,
             command if command.is_dry_run() => {
                 Answer::Preview(engine.preview(request::of(self.call)?).await?)
             }

@@ -42,7 +42,7 @@ fn label(text: &str) -> String {
     text.chars().take(63).map(|c| if c.is_alphanumeric() || "-_.".contains(c) { c } else { '_' }).collect()
 }
 
-pub(super) async fn count(Server { mut engine, metrics }: Server) -> Option<()> {
+pub(super) async fn count(Server { mut engine, metrics, .. }: Server) -> Option<()> {
     let mut notices = engine.wait_for(Option::is_some).await.ok()?.as_ref()?.notices();
     let mut started = BTreeMap::new();
     loop {

@@ -2,11 +2,12 @@
 
 mod api;
 mod metrics;
+mod probes;
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::http::uri::Authority;
 use axum::http::{StatusCode, header};
 use axum::middleware::{self, Next};
@@ -19,6 +20,8 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 
 use self::metrics::Metrics;
+pub use self::probes::Pulse;
+use crate::args::Listen;
 use crate::failure::Failure;
 
 #[derive(Clone)]
@@ -26,6 +29,7 @@ struct Server {
     /// The engine, once this process holds the state.
     engine: watch::Receiver<Option<Engine>>,
     metrics: Arc<Metrics>,
+    pulse: Pulse,
 }
 
 struct Fault(StatusCode, String);
@@ -44,32 +48,52 @@ impl Server {
     }
 }
 
-/// Gives the address, whose port the system may have chosen.
+/// Gives a line about each address that it listens on, since the system may have chosen the port.
 pub async fn start(
-    address: SocketAddr,
+    listen: &Listen,
     engine: watch::Receiver<Option<Engine>>,
+    pulse: Pulse,
+) -> Result<Vec<String>, Failure> {
+    let mut lines = Vec::new();
+    if listen.address.is_none() && listen.probes.is_none() {
+        return Ok(lines);
+    }
+    let server = Server { engine, metrics: Arc::default(), pulse };
+    tokio::spawn(metrics::count(server.clone()));
+    let not_found = |hint: &'static str| async move || Fault(StatusCode::NOT_FOUND, hint.into());
+    let probes = Router::new()
+        .route("/healthz", get(probes::is_alive))
+        .route("/readyz", get(probes::is_ready))
+        .route("/metrics", get(metrics::scrape));
+    if let Some(address) = listen.probes {
+        let routes = probes.clone().fallback(not_found("this port has only /healthz, /readyz and /metrics"));
+        lines.push(format!(
+            "Probes and metrics are at http://{}",
+            serve("--listen-probes", address, routes, &server).await?
+        ));
+    }
+    if let Some(address) = listen.address {
+        let routes = probes
+            .nest("/v1", api::routes())
+            .fallback(not_found("try /v1/instances, /v1/transitions or /metrics"));
+        lines.push(format!("Listening on http://{}", serve("--listen", address, routes, &server).await?));
+    }
+    Ok(lines)
+}
+
+async fn serve(
+    option: &str,
+    address: SocketAddr,
+    mut routes: Router<Server>,
+    server: &Server,
 ) -> Result<SocketAddr, Failure> {
-    let unusable = |error| Failure::refused(format!("--listen {address}: {error}"));
+    let unusable = |error| Failure::refused(format!("{option} {address}: {error}"));
     let listener = TcpListener::bind(address).await.map_err(unusable)?;
     let address = listener.local_addr().map_err(unusable)?;
-    let server = Server { engine, metrics: Arc::default() };
-    tokio::spawn(metrics::count(server.clone()));
-    // A replica that stands by is ready: otherwise no rollout of the Deployment would ever end.
-    let role = async |State(server): State<Server>| {
-        if server.engine().is_ok() { "leading\n" } else { "standing by\n" }
-    };
-    let mut routes = Router::new()
-        .route("/healthz", get("ok\n"))
-        .route("/readyz", get(role))
-        .route("/metrics", get(metrics::scrape))
-        .nest("/v1", api::routes())
-        .fallback(async || {
-            Fault(StatusCode::NOT_FOUND, "try /v1/instances, /v1/transitions or /metrics".into())
-        });
     if address.ip().is_loopback() {
         routes = routes.layer(middleware::from_fn(only_local_names));
     }
-    tokio::spawn(axum::serve(listener, routes.with_state(server)).into_future());
+    tokio::spawn(axum::serve(listener, routes.with_state(server.clone())).into_future());
     Ok(address)
 }
 

@@ -36,7 +36,8 @@ pub fn run(command: Local, global: &Global, printer: &Printer) -> Result<Answer,
                 render::Wanted { instance, namespace: global.namespace.clone(), values: values.merged };
             survey::with_tree(&subject, printer, |survey, tree| match resources {
                 true if tree.operators().iter().any(|it| it.chart.is_some()) => {
-                    Err(Failure::refused("KUDO's resources cannot hold a chart"))
+                    Err(Failure::refused("an OperatorVersion cannot hold a chart")
+                        .help("publish it, and name it in an Instance's spec.source"))
                 }
                 true => resources::all(tree, wanted),
                 false if tree.operator.chart.is_some() => {
@@ -81,6 +82,7 @@ fn schema(file: SchemaOf) -> String {
         match file {
             SchemaOf::Operator => schema::operator(),
             SchemaOf::Params => schema::params(),
+            SchemaOf::Fleet => schema::fleet(),
         }
     )
 }

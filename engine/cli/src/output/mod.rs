@@ -1,6 +1,7 @@
 //! All that is printed. Results go to stdout; progress, warnings and errors to stderr.
 
 pub mod diff;
+mod fleet;
 mod health;
 pub mod log;
 mod preview;
@@ -22,25 +23,16 @@ use self::text::{clean, quote};
 use self::tree::Painter;
 use crate::args::{Format, Global, LogFormat, SYSTEM_NAMESPACE, StoreKind};
 use crate::failure::{Exit, Failure, PROGRAM};
-use crate::wire::{Answer, Ending, Report, Runner};
+use crate::wire::{Answer, Ending, FleetReport, Report, Runner, Verdict};
 
 pub struct Printer {
     pub format: Format,
     logs_json: bool,
     simulated: bool,
+    store_is_shared: bool,
     /// The options with which a suggested command reaches the same instance.
     options: String,
     live: Option<ProgressBar>,
-}
-
-pub fn what_goes_on(runner: Runner) -> String {
-    match runner {
-        Runner::Nobody => format!("{PROGRAM} resume` runs what is unfinished"),
-        Runner::Serve { pid } => format!("the serve process {pid} is running it"),
-        Runner::Command { pid } => format!(
-            "process {pid} runs it for as long as its own command lasts, and {PROGRAM} resume` runs it to its end"
-        ),
-    }
 }
 
 impl Printer {
@@ -49,6 +41,7 @@ impl Printer {
             format: global.output,
             logs_json: global.log_format == LogFormat::Json,
             simulated: false,
+            store_is_shared: global.storage.store == StoreKind::Cluster,
             options: String::new(),
             live: None,
         }
@@ -74,6 +67,22 @@ impl Printer {
         if simulated {
             self.options.insert_str(0, " --simulate");
             self.say(style("Simulated cluster: nothing here reaches Kubernetes.").for_stderr().magenta());
+        }
+    }
+
+    /// Who goes on with a request once this command has ended.
+    pub fn what_goes_on(&self, runner: Runner) -> String {
+        match runner {
+            Runner::Nobody if self.store_is_shared => {
+                format!(
+                    "a controller, serve, or the command that runs the instance goes on with it; if there is none, {PROGRAM} resume` does"
+                )
+            }
+            Runner::Nobody => format!("{PROGRAM} resume` runs what is unfinished"),
+            Runner::Serve { pid } => format!("the serve process {pid} is running it"),
+            Runner::Command { pid } => format!(
+                "process {pid} runs it for as long as its own command lasts, and {PROGRAM} resume` runs it to its end"
+            ),
         }
     }
 
@@ -176,6 +185,11 @@ impl Printer {
                 self.warn(warning);
             }
         }
+        if let Answer::FleetForecast(forecast) = answer {
+            for warning in forecast.instances.iter().flat_map(|each| &each.preview.warnings) {
+                self.warn(warning);
+            }
+        }
         let text = results::render(answer, self.format, if self.simulated { " (simulated)" } else { "" });
         if let Err(error) = std::io::stdout().write_all(text.as_bytes())
             && error.kind() != std::io::ErrorKind::BrokenPipe
@@ -188,7 +202,26 @@ impl Printer {
         {
             self.help(&help);
         }
+        if let Answer::Fleet(report) = answer {
+            self.name_what_is_undone(report);
+        }
         Ok(())
+    }
+
+    /// The result may go to a file, and the log of a CI job should still say what has failed.
+    fn name_what_is_undone(&self, report: &FleetReport) {
+        for applied in report.instances.iter().filter(|applied| applied.verdict == Verdict::Failed) {
+            self.fail(&Failure::new(
+                Exit::Failed,
+                format!("{}: {}", applied.id, applied.message.as_deref().unwrap_or("")),
+            ));
+        }
+        if report.has_timed_out {
+            self.fail(&Failure::new(Exit::TimedOut, "the wait timed out; no plan is cancelled"));
+        }
+        if fleet::exit_of_report(report).is_some() {
+            self.help("applying again resumes what has failed or is unfinished, and then starts the rest");
+        }
     }
 
     /// Says what is still to be done for the instance, and gives the request's exit status.
@@ -201,7 +234,7 @@ impl Printer {
                         self.say(failure);
                     }
                 }
-                self.help(&what_goes_on(*runner));
+                self.help(&self.what_goes_on(*runner));
             }
             (_, Some(tree)) => self.advise(tree),
             (_, None) => {}
@@ -221,7 +254,7 @@ impl Printer {
         let retry = format!("{PROGRAM} plan retry --instance {name}`");
         let latest = status.run.as_ref().map(|run| run.status);
         if latest == Some(Status::Pending) {
-            self.help(&what_goes_on(Runner::Nobody));
+            self.help(&self.what_goes_on(Runner::Nobody));
         }
         if status.state == State::Failed {
             self.help(&format!("{name} is FAILED, and {retry} resumes what did not complete"));
@@ -257,6 +290,8 @@ impl Printer {
 fn verdict(answer: &Answer) -> Option<Exit> {
     match answer {
         Answer::Verdict { exit, .. } => *exit,
+        Answer::Fleet(report) => fleet::exit_of_report(report),
+        Answer::FleetForecast(forecast) => fleet::exit_of_forecast(forecast),
         Answer::Preview(preview) if preview.failure.is_some() => Some(Exit::Failed),
         Answer::Health { objects, is_installed } if !health::is_all_well(objects, *is_installed) => {
             Some(Exit::Failed)

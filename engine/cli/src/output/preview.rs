@@ -6,7 +6,7 @@ use phaseline::preview::{Action, Difference, Drift, Preview};
 use super::diff;
 use super::text::clean;
 
-fn heading(text: String) -> String {
+pub fn heading(text: String) -> String {
     format!("{}\n", style(clean(&text)).bold())
 }
 
@@ -16,16 +16,29 @@ fn section(title: &str, items: impl Iterator<Item = String>) -> String {
 }
 
 pub fn preview(preview: &Preview) -> String {
-    let named = |change: &Difference| format!("{}: {} {}", change.instance, change.action, change.object);
+    let idle = if preview.runs.is_empty() { "No plan would run. " } else { "" };
+    details(preview) + &format!("{idle}This was a dry run, and nothing has changed.\n")
+}
+
+/// The diffs, and then the summary.
+pub fn details(preview: &Preview) -> String {
     let shown = preview
         .changes
         .iter()
         .filter(|change| change.action != Action::Delete && change.before != change.after);
     let diffs =
         shown.map(|change| heading(named(change)) + &diff::of_objects(&change.before, &change.after) + "\n");
+    diffs.chain([summary(preview)]).collect()
+}
+
+fn named(change: &Difference) -> String {
+    format!("{}: {} {}", change.instance, change.action, change.object)
+}
+
+pub fn summary(preview: &Preview) -> String {
     let restarts = preview.changes.iter().filter(|change| change.restarts);
     let children = preview.leftover_children.iter().map(|name| format!("child {name}"));
-    let summary = [
+    let sections = [
         section(
             "Plans that would run",
             preview.runs.iter().map(|run| format!("{}: {}, because {}", run.instance, run.plan, run.reason)),
@@ -39,8 +52,7 @@ pub fn preview(preview: &Preview) -> String {
         ),
         section("It would not complete", preview.failure.iter().cloned()),
     ];
-    let idle = if preview.runs.is_empty() { "No plan would run. " } else { "" };
-    diffs.chain(summary).chain([format!("{idle}This was a dry run, and nothing has changed.\n")]).collect()
+    sections.concat()
 }
 
 /// An object that cannot be compared is listed as `unknown`, with the reason.

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::text::{clean, clean_lines, duration, table};
 use super::tree::{Painter, time};
-use super::{health, preview, timeline, upgrades};
+use super::{fleet, health, preview, timeline, upgrades};
 use crate::args::Format;
 use crate::wire::{Answer, Ending, Report};
 
@@ -73,6 +73,8 @@ pub fn render(answer: &Answer, format: Format, label: &str) -> String {
         (_, Answer::Explanation(explanation)) => upgrades::explanation(explanation),
         (_, Answer::Local { text, .. } | Answer::Verdict { text, .. }) => text.clone(),
         (_, Answer::Preview(foreseen)) => preview::preview(foreseen),
+        (_, Answer::Fleet(report)) => fleet::report(report, label),
+        (_, Answer::FleetForecast(forecast)) => fleet::forecast(forecast),
         (_, Answer::Drift { drifts, .. }) => preview::drift(drifts),
         (_, Answer::Health { objects, is_installed }) => health::report(objects, *is_installed),
         (_, Answer::Chart(chart)) => timeline::draw(chart),
@@ -115,6 +117,8 @@ fn data(answer: &Answer) -> Value {
         Answer::Explanation(explanation) => json!(explanation),
         Answer::Local { data, .. } | Answer::Verdict { data, .. } => data.clone(),
         Answer::Preview(preview) => json!(preview),
+        Answer::Fleet(report) => fleet::report_data(report),
+        Answer::FleetForecast(forecast) => fleet::forecast_data(forecast),
         Answer::Drift { drifts, .. } => json!(drifts),
         Answer::Health { objects, is_installed } => {
             json!({"healthy": health::is_all_well(objects, *is_installed), "objects": objects})

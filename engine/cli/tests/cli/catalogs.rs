@@ -29,6 +29,9 @@ impl Server {
                 "/moved/index.yaml" => Redirect::temporary("/index.yaml").into_response(),
                 "/huge/index.yaml" => vec![b'#'; 33 << 20].into_response(),
                 "/silent/index.yaml" => std::future::pending().await,
+                path if path.starts_with("/to/") => {
+                    Redirect::temporary(&format!("http://{}", &path[4..])).into_response()
+                }
                 path => {
                     std::fs::read(folder.join(&path[1..])).map_err(|_| StatusCode::NOT_FOUND).into_response()
                 }
@@ -36,6 +39,10 @@ impl Server {
         };
         runtime.spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
         Self { url, asked, _runtime: runtime }
+    }
+
+    pub fn asked(&self) -> Vec<String> {
+        self.asked.lock().unwrap().clone()
     }
 
     fn tarballs(&self) -> Vec<String> {

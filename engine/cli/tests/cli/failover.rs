@@ -68,7 +68,5 @@ fn commands_on_two_machines_share_the_cluster_store() {
     let _serve = one.start(&format!("serve {store}")).until("Serving");
     one.ok(&format!("update --instance l -p API_REPLICAS=1 {store}"));
     assert_eq!(other.json(&format!("plan status --instance l {store}"))["run"]["plan"], "scale");
-    assert!(
-        other.exits(2, &format!("gc --lease-duration 2s {store}")).err.contains("holds the cluster store")
-    );
+    other.ok(&format!("gc {store}"));
 }

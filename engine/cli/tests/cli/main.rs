@@ -33,5 +33,6 @@ mod runbooks;
 mod state;
 mod states;
 mod subject;
+mod teams;
 mod tunnel;
 mod user;

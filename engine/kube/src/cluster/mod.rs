@@ -53,6 +53,22 @@ impl KubeCluster {
         Self { lease: Some(lease), ..self }
     }
 
+    /// Makes every call as a service account, which the client's own user must be allowed to impersonate.
+    /// With no account, the calls stay the user's own.
+    pub(crate) fn acting_as(&self, namespace: &str, account: Option<&str>) -> Result<Self, ClusterError> {
+        let Some(account) = account else { return Ok(self.clone()) };
+        let user = http::HeaderValue::try_from(format!("system:serviceaccount:{namespace}:{account}"))
+            .map_err(|_| ClusterError::new(ClusterErrorKind::Fatal, "that cannot name a service account"))?;
+        let own = self.client.clone();
+        let service = tower::service_fn(move |mut request: http::Request<kube::client::Body>| {
+            request.headers_mut().insert("Impersonate-User", user.clone());
+            let own = own.clone();
+            async move { own.send(request).await }
+        });
+        // Lists that are made at the same time are joined into one, and that must not happen across accounts.
+        Ok(Self { client: kube::Client::new(service, namespace), lists: Arc::default(), ..self.clone() })
+    }
+
     async fn merge(&self, object: &ObjectRef, patch: &Value, query: &str) -> Result<Value, ClusterError> {
         match self.call(Method::PATCH, object, query, Some((MERGE, patch))).await {
             Err(fault) if fault.is_not_found() => {
@@ -280,6 +296,10 @@ impl Cluster for KubeCluster {
         limit: usize,
     ) -> Result<Vec<u8>, ClusterError> {
         exec::read_file(&self.client, pod, container, path, limit).await
+    }
+
+    fn as_service_account(&self, namespace: &str, name: &str) -> Option<Arc<dyn Cluster>> {
+        Some(Arc::new(self.acting_as(namespace, Some(name)).ok()?))
     }
 
     async fn events(&self, object: &ObjectRef) -> Result<Vec<Value>, ClusterError> {

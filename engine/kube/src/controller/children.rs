@@ -1,5 +1,8 @@
 //! Children, shown as Instances that their parent owns.
 
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+
 use http::Method;
 use phaseline::cluster::{ClusterError, ClusterErrorKind};
 use phaseline::status::InstanceStatus;
@@ -14,8 +17,47 @@ use crate::transport::JSON;
 
 const PARENT: &str = "phaseline.dev/parent";
 
+const MOST_ANCHORS: usize = 4096;
+
+/// By the UID of an Instance, the reference to its Namespace.
+pub type Anchors = Mutex<BTreeMap<String, Option<Value>>>;
+
+/// The owner reference for an instance's objects, and one to its Namespace. The engine adds the second where
+/// objects must outlast a deletion in the foreground.
+pub async fn owners(
+    controller: &Controller,
+    id: &InstanceId,
+    parent: Option<&str>,
+) -> Result<Option<Vec<Value>>, ClusterError> {
+    let Some(owner) = owner(controller, id, parent).await? else { return Ok(None) };
+    let anchors = || controller.anchors.lock().unwrap_or_else(PoisonError::into_inner);
+    let known = anchors().get(text(&owner["uid"])).cloned();
+    let anchor = match known {
+        Some(anchor) => anchor,
+        None => {
+            let anchor = anchor(controller, &id.namespace).await?;
+            let mut anchors = anchors();
+            if anchors.len() >= MOST_ANCHORS {
+                anchors.clear();
+            }
+            anchors.insert(text(&owner["uid"]).to_owned(), anchor.clone());
+            anchor
+        }
+    };
+    Ok(Some([owner].into_iter().chain(anchor).collect()))
+}
+
+/// A controller that may not read the Namespace goes without.
+async fn anchor(controller: &Controller, namespace: &str) -> Result<Option<Value>, ClusterError> {
+    let live = match controller.cluster.get(&ObjectRef::new("v1", "Namespace", None, namespace)).await {
+        Err(error) if error.kind == ClusterErrorKind::MayClear => None,
+        live => live?,
+    };
+    Ok(live.map(|live| json!({"apiVersion": "v1", "kind": "Namespace", "name": namespace, "uid": live["metadata"]["uid"]})))
+}
+
 /// The owner reference for an instance's objects. A child's Instance is made if it is missing.
-pub async fn owner(
+async fn owner(
     controller: &Controller,
     id: &InstanceId,
     parent: Option<&str>,
@@ -94,11 +136,15 @@ pub async fn mirror(
     )
     .await?;
     let namespace = parent.as_ref().unwrap_or(resource).versions_namespace().to_owned();
-    let name = Versions::of(context, &namespace).await?.name_of(
-        &status.operator,
-        &status.operator_version,
-        status.app_version.as_deref(),
-    );
+    // The parent's spec may name a namespace for which it has been refused.
+    let name = match context.controller.tenant_account.is_none() || namespace == resource.id.namespace {
+        true => Versions::of(context, &namespace).await?.name_of(
+            &status.operator,
+            &status.operator_version,
+            status.app_version.as_deref(),
+        ),
+        false => None,
+    };
     let spec = &resource.live["spec"];
     let values = context.engine.params(&resource.id).await?;
     let mut patch = json!({});
@@ -112,11 +158,15 @@ pub async fn mirror(
         // Putting the real value there would show it to whoever can edit the child.
         patch["parameters"][name] = serde_json::Value::Null;
     }
+    let is_mirrored = |key: &str| ["operatorVersion", "parameters", "planExecution"].contains(&key);
+    for (key, _) in entries(spec).filter(|(key, _)| !is_mirrored(key)) {
+        patch[key] = Value::Null;
+    }
     if patch == json!({}) {
         return Ok(false);
     }
     let observed = &resource.live["status"]["observedGeneration"];
-    let was_edited = !observed.is_null() && observed != resource.generation();
+    let was_edited = observed.as_u64().is_some() && observed != resource.generation();
     resource.patch(json!({"spec": patch})).await?;
     Ok(was_edited)
 }
@@ -137,7 +187,7 @@ pub async fn sort_out(context: &Context, resource: &mut Resource<'_>) -> Result<
     if labels["kudo.dev/instance"] == *owner.name
         && labels[PARENT].is_null()
         && labels["heritage"] == "kudo"
-        && resource.live["status"].is_null()
+        && resource.is_unseen()
     {
         return Ok(Stray::Root);
     }

@@ -18,6 +18,10 @@ const LONGEST_MESSAGE: usize = 4000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 pub enum Reason {
     OperatorVersionMissing,
+    SourceUnavailable,
+    SecretMissing,
+    /// The API server has refused a call that checking the spec needs.
+    ClusterRefused,
     Refused,
     NotInstalled,
     PlanInProgress,
@@ -35,7 +39,7 @@ pub struct ConditionReason {
 
 impl ConditionReason {
     pub fn new(reason: Reason, message: impl ToString) -> Self {
-        Self { reason, message: message.to_string().chars().take(LONGEST_MESSAGE).collect() }
+        Self { reason, message: shortened(&message.to_string()) }
     }
 
     /// For a plan that must complete, and has not.
@@ -54,6 +58,10 @@ impl ConditionReason {
     fn stalls(&self) -> bool {
         matches!(self.reason, Reason::Refused | Reason::PlanInFatalError | Reason::PlanCancelled)
     }
+}
+
+pub fn shortened(message: &str) -> String {
+    message.chars().take(LONGEST_MESSAGE).collect()
 }
 
 pub fn find<'a>(status: &'a Value, kind: &str) -> &'a Value {
@@ -82,7 +90,7 @@ pub fn of_state(status: &InstanceStatus) -> Option<ConditionReason> {
     })
 }
 
-/// Why the workloads are not healthy, or `None` if they are.
+/// Why the workloads and custom resources are not healthy, or `None` if they are.
 pub async fn of_health(engine: &Engine, id: &InstanceId) -> Result<Option<ConditionReason>, Error> {
     let unhealthy = engine.unhealthy(id).await?;
     if unhealthy.is_empty() {
@@ -128,6 +136,20 @@ pub fn all(
     if let Some(obstacle) = not_accepted.into_iter().chain(not_ready).find(|obstacle| obstacle.stalls()) {
         conditions.push(condition("Stalled", "True", obstacle.reason.into(), &obstacle.message));
     }
+    conditions
+}
+
+/// `Ready` once it is complete, and `Stalled` once it has ended otherwise.
+pub fn of_a_plan_run(old: &Value, generation: &Value, status: Status, message: &str) -> Vec<Value> {
+    let reason = match status {
+        Status::Complete => None,
+        Status::FatalError => Some(Reason::PlanInFatalError),
+        Status::Cancelled => Some(Reason::PlanCancelled),
+        _ => Some(Reason::PlanInProgress),
+    };
+    let not_ready = reason.map(|reason| ConditionReason::new(reason, message));
+    let mut conditions = all(old, generation, None, not_ready.as_ref());
+    conditions.retain(|condition| condition["type"] != "Accepted");
     conditions
 }
 

@@ -4,18 +4,22 @@
 //! remembers it in `status.trigger`, so that it can take the request back once the spec no longer has it.
 
 use phaseline::cluster::ClusterError;
+use phaseline::status::InstanceStatus;
 use phaseline::{Engine, Error, InstanceId, Request};
 use serde_json::json;
 
-use super::conditions::Reason;
-use super::requests::{Verdict, submit};
+use super::Context;
+use super::requests::{BY, Verdict, inputs_of, submit};
 use super::resource::{Resource, text};
+use super::throttle::Purpose;
 
 pub async fn carry_out(
-    engine: &Engine,
+    context: &Context,
     resource: &mut Resource<'_>,
+    status: &InstanceStatus,
     verdict: &mut Verdict,
 ) -> Result<(), Error> {
+    let engine = &context.engine;
     let plan = resource.requested_plan().to_owned();
     let mut uid = text(&resource.live["spec"]["planExecution"]["uid"]).to_owned();
     let earlier_key = text(&resource.live["status"]["trigger"]);
@@ -34,14 +38,14 @@ pub async fn carry_out(
     }
     let key = key(&uid, &plan);
     resource.set_status_field("trigger", key.as_str().into()).await?;
-    match submit(engine, Request::trigger(resource.id.clone(), plan).key(&key)).await {
+    let request = Request::trigger(resource.id.clone(), plan).key(&key).by(BY);
+    let purpose = (resource.id.clone(), Purpose::PlanExecution);
+    match context.throttle.submit(engine, purpose, inputs_of(resource, Some(status), &[]), request).await {
         // The name is cleared before the status tells of the end, so that whoever waits for that can
         // ask again at once.
         Ok(receipt) if receipt.outcome().is_some() => return Ok(clear(resource).await?),
-        Ok(_) => {}
         // A name that is refused stays, as any refused change does.
-        Err(Error::Refused(refusal)) => verdict.refuse(Reason::Refused, refusal),
-        Err(error) => return Err(error),
+        outcome => _ = verdict.note(outcome)?,
     }
     verdict.trigger = Some(key);
     Ok(())

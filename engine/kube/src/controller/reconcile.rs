@@ -1,5 +1,6 @@
 //! One Instance's reconcile: hand its spec to the engine, and then write what the engine says.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,27 +9,48 @@ use kube::api::DynamicObject;
 use kube::runtime::controller::Action;
 use kube::runtime::events::EventType;
 use phaseline::status::InstanceStatus;
-use phaseline::{Cluster, Error, InstanceId, ObjectRef, Request};
+use phaseline::{Error, InstanceId};
 use serde_json::json;
 
 use super::children::{self, Stray};
-use super::conditions::Reason;
-use super::declare::declare;
+use super::conditions::{self, Reason};
+use super::declare::{declare, obstacle_to_managing};
 use super::report::report;
 use super::requests::{Verdict, recorded};
-use super::resource::Resource;
-use super::{Context, events, execution, takeover};
+use super::resource::{Resource, entries, text};
+use super::uninstall::uninstall;
+use super::wakers::Subject;
+use super::{Context, events, execution, spec, takeover, throttle};
 
 /// For a wait that ends with something which no watch shows.
 const SOON: Duration = Duration::from_secs(2);
 /// What was refused may be mended by something that no watch shows.
 const AFTER_REFUSAL: Duration = Duration::from_secs(15);
+/// The account may lack the right to watch its Secrets and custom resources.
+const WITH_WAKERS: Duration = Duration::from_secs(60);
+/// Each costs a connection. Any more are looked at by the clock alone.
+const MOST_SECRETS: usize = 16;
+/// How often a costly spec looks for its turn. One that has been refused before looks less often.
+const FOR_A_TURN: Duration = Duration::from_millis(300);
 const AT_THE_LATEST: Duration = Duration::from_secs(600);
 
 pub async fn reconcile(cached: Arc<DynamicObject>, context: Arc<Context>) -> Result<Action, Error> {
-    let context = &*context;
-    let engine = &context.engine;
     let id = InstanceId::new(cached.namespace().unwrap_or_default(), cached.name_any());
+    let was_refused = conditions::is_refused(&cached.data)
+        && cached.data["status"]["observedGeneration"] == json!(cached.metadata.generation);
+    let for_a_turn = Action::requeue(if was_refused { FOR_A_TURN * 10 } else { FOR_A_TURN });
+    let is_deleted = cached.metadata.deletion_timestamp.is_some();
+    if !is_deleted && context.throttle.is_queued(&id) {
+        return Ok(for_a_turn);
+    }
+    match reconcile_now(id, &cached, &context).await {
+        Err(error) if throttle::must_wait(&error) => Ok(for_a_turn),
+        outcome => outcome,
+    }
+}
+
+async fn reconcile_now(id: InstanceId, cached: &DynamicObject, context: &Context) -> Result<Action, Error> {
+    let engine = &context.engine;
     // The cache may lack our own last write, and acting on that would repeat Events.
     let Some(mut resource) = Resource::get(&context.controller.cluster, &id).await? else {
         return Ok(Action::await_change());
@@ -38,6 +60,7 @@ pub async fn reconcile(cached: Arc<DynamicObject>, context: Arc<Context>) -> Res
         return Ok(Action::requeue(SOON));
     }
     let mut verdict = Verdict::default();
+    let mut namespace_goes = false;
     match recorded(engine, &id).await? {
         None if resource.is_deleted() => {
             resource.set_finalizer(false).await?;
@@ -59,14 +82,29 @@ pub async fn reconcile(cached: Arc<DynamicObject>, context: Arc<Context>) -> Res
             takeover::forget(engine, &id).await?;
             return Ok(Action::requeue(SOON));
         }
-        Some(_) if resource.is_deleted() => uninstall(context, &resource, &mut verdict).await?,
+        Some(status) if resource.is_deleted() => {
+            match obstacle_to_managing(context, &resource, Some(&status)) {
+                Some(_) => verdict.is_anothers = true,
+                None => namespace_goes = uninstall(context, &resource, &mut verdict).await?,
+            }
+        }
         Some(status) => declare(context, &mut resource, Some(&status), &mut verdict).await?,
     }
-    if recorded(engine, &id).await?.is_some_and(|status| !status.uninstalling) {
+    let status = recorded(engine, &id).await?.filter(|status| !status.uninstalling && !verdict.is_anothers);
+    if let Some(status) = &status {
         takeover::start_inherited_plan(engine, &resource).await?;
-        execution::carry_out(engine, &mut resource, &mut verdict).await?;
+        execution::carry_out(context, &mut resource, status, &mut verdict).await?;
     }
-    let again = if verdict.not_accepted.is_some() { AFTER_REFUSAL } else { AT_THE_LATEST };
+    let has_wakers = set_wakers(context, &resource, status.is_some()).await?;
+    let again = if namespace_goes {
+        SOON
+    } else if verdict.not_accepted.is_some() {
+        AFTER_REFUSAL
+    } else if has_wakers {
+        WITH_WAKERS
+    } else {
+        AT_THE_LATEST
+    };
     report(context, &mut resource, verdict).await?;
     Ok(Action::requeue(again))
 }
@@ -82,6 +120,7 @@ async fn as_child(
         |verb| format!("instance {} is a child of {parent}, and is {verb} through it", status.instance);
     if resource.owner() != Some(parent) {
         verdict.refuse(Reason::Refused, rule("changed"));
+        verdict.is_anothers = context.controller.tenant_account.is_some();
         return Ok(resource.set_finalizer(false).await?);
     }
     if resource.is_deleted() {
@@ -97,18 +136,16 @@ async fn as_child(
     Ok(())
 }
 
-async fn uninstall(context: &Context, resource: &Resource<'_>, verdict: &mut Verdict) -> Result<(), Error> {
-    let namespace = ObjectRef::new("v1", "Namespace", None, &resource.id.namespace);
-    // A controller that may not read namespaces takes this one to be staying.
-    let namespace = context.controller.cluster.get(&namespace).await.ok().flatten();
-    let force = namespace.is_some_and(|namespace| namespace["status"]["phase"] == "Terminating");
-    // Nothing can be created in a namespace that is going, so no cleanup plan could complete.
-    let skip_cleanup = force || resource.asks("skip-cleanup");
-    let purge = resource.asks("purge");
-    // The key keeps a cleanup that has failed from being run in a loop, and any edit tries it again. It
-    // names every option, because the engine refuses a key that comes again with other content.
-    let key = format!("uninstall/{}/{skip_cleanup}/{purge}/{force}", resource.generation());
-    let request =
-        Request::uninstall(resource.id.clone()).skip_cleanup(skip_cleanup).purge(purge).force(force);
-    verdict.submit(&context.engine, request.key(key)).await.map(drop)
+/// Has the Instance reconciled when its Secrets or its custom resources change, and tells whether it has any.
+async fn set_wakers(context: &Context, resource: &Resource<'_>, is_recorded: bool) -> Result<bool, Error> {
+    let mut subjects = BTreeSet::new();
+    for (_, from) in entries(&resource.live["spec"]["valuesFrom"]).take(MOST_SECRETS) {
+        subjects.insert(Subject::Secret(text(&from["secret"]).into()));
+    }
+    if is_recorded {
+        subjects.extend(context.engine.custom_scopes(&resource.id).await?.into_iter().map(Subject::Kind));
+    }
+    let has_any = !subjects.is_empty();
+    context.wakers.set(&resource.id, spec::service_account(&context.controller, resource), subjects);
+    Ok(has_any)
 }

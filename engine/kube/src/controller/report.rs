@@ -1,28 +1,38 @@
 //! Writes an Instance's status.
 
 use phaseline::Error;
-use phaseline::status::InstanceStatus;
+use phaseline::status::{Awaiting, InstanceStatus};
 use serde_json::{Value, json};
 
 use super::conditions::{self, ConditionReason, Reason};
 use super::requests::{Verdict, recorded};
 use super::resource::{Resource, compact};
-use super::{Context, children, events, plan_status, takeover};
+use super::{Context, children, events, plan_status, spec, takeover};
 
 /// What a takeover goes by. These fields stay as they are until the engine knows the instance.
-const HANDED_OVER: [&str; 6] =
-    ["instanceUid", "state", "revision", "convergedRevision", "failedPlans", "inheritedPlans"];
+const HANDED_OVER: [&str; 7] = [
+    "instanceUid",
+    "operatorVersion",
+    "state",
+    "revision",
+    "convergedRevision",
+    "failedPlans",
+    "inheritedPlans",
+];
+
+const MOST_APPROVALS: usize = 20;
 
 pub async fn report(context: &Context, resource: &mut Resource<'_>, verdict: Verdict) -> Result<(), Error> {
     let old = resource.live["status"].clone();
-    let (mut new, not_ready) = match recorded(&context.engine, &resource.id).await? {
-        None if resource.is_deleted() => return Ok(resource.set_finalizer(false).await?),
-        None => (of_unknown(&old), Some(ConditionReason::new(Reason::NotInstalled, ""))),
-        Some(status) => {
-            children::show(context, resource, &status).await?;
-            of_recorded(context, resource, &status).await?
-        }
-    };
+    let (mut new, not_ready) =
+        match recorded(&context.engine, &resource.id).await?.filter(|_| !verdict.is_anothers) {
+            None if resource.is_deleted() => return Ok(resource.set_finalizer(false).await?),
+            None => (of_unknown(&old), Some(ConditionReason::new(Reason::NotInstalled, ""))),
+            Some(status) => {
+                children::show(context, resource, &status).await?;
+                of_recorded(context, resource, &status).await?
+            }
+        };
     if let Some((plan, entry)) = verdict.broken_plan {
         new["plan"] = plan.as_str().into();
         new["status"] = entry["status"].clone();
@@ -33,11 +43,16 @@ pub async fn report(context: &Context, resource: &mut Resource<'_>, verdict: Ver
     new["observedGeneration"] = generation.clone();
     if not_accepted.is_none() {
         new["acceptedGeneration"] = generation.clone();
-        new["acceptedOperatorVersion"] = resource.live["spec"]["operatorVersion"]["name"].clone();
+        new["acceptedOperatorVersion"] = spec::package_name(resource);
     } else {
         new["acceptedGeneration"] = old["acceptedGeneration"].clone();
         new["acceptedOperatorVersion"] = old["acceptedOperatorVersion"].clone();
     }
+    new["acceptedRevision"] = if not_accepted.is_none() {
+        verdict.accepted_revision.into()
+    } else {
+        old["acceptedRevision"].clone()
+    };
     new["conditions"] = conditions::all(&old, generation, not_accepted, not_ready.as_ref()).into();
     new["ignoredParameters"] = unless_empty(verdict.ignored_parameters);
     new["trigger"] = verdict.trigger.into();
@@ -67,6 +82,8 @@ async fn of_recorded(
     let mut fields = json!({
         "instanceUid": status.uid,
         "state": status.state,
+        "operatorVersion": status.operator_version,
+        "approvals": Some(&status.approvals).filter(|approvals| !approvals.is_empty()).map(|all| all.iter().take(MOST_APPROVALS).map(approval).collect::<Vec<_>>()),
         "revision": status.revision,
         "convergedRevision": status.converged_revision,
         "failedPlans": unless_empty(status.failures.iter().map(|failure| failure.plan.clone()).collect()),
@@ -84,6 +101,10 @@ async fn of_recorded(
         reason => reason,
     };
     Ok((fields, not_ready))
+}
+
+fn approval(step: &Awaiting) -> Value {
+    json!({"step": step.step, "run": step.run, "message": conditions::shortened(&step.message)})
 }
 
 fn unless_empty(texts: Vec<String>) -> Value {

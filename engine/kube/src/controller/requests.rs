@@ -1,11 +1,18 @@
 //! How the controller speaks to the engine, and what came of an Instance's spec.
 
+use phaseline::cluster::ClusterErrorKind;
 use phaseline::status::InstanceStatus;
 use phaseline::store::StoreError;
 use phaseline::{Engine, Error, InstanceId, Receipt, Refusal, RefusalKind, Request};
 use serde_json::Value;
 
+use super::Context;
 use super::conditions::{ConditionReason, Reason};
+use super::resource::Resource;
+use super::throttle::{self, Purpose};
+
+/// Who the revisions say has asked.
+pub const BY: &str = "controller";
 
 /// What came of the spec.
 #[derive(Default)]
@@ -18,6 +25,11 @@ pub struct Verdict {
     pub ignored_parameters: Vec<String>,
     /// The key of the request that `spec.planExecution` has under way.
     pub trigger: Option<String>,
+    /// The revision that the spec has come to.
+    pub accepted_revision: Option<u64>,
+    pub has_a_source: bool,
+    /// The store's instance of this name is somebody else's, so the Instance must neither show nor change it.
+    pub is_anothers: bool,
 }
 
 impl Verdict {
@@ -26,20 +38,41 @@ impl Verdict {
         self.not_accepted.get_or_insert_with(|| ConditionReason::new(reason, message));
     }
 
-    /// Submits a request that the spec calls for. If it is refused, this notes and gives the refusal.
-    pub async fn submit(&mut self, engine: &Engine, request: Request) -> Result<Option<Refusal>, Error> {
-        match submit(engine, request).await {
+    /// Submits a request that the spec calls for, and [notes](Self::note) a refusal.
+    pub async fn submit(
+        &mut self,
+        context: &Context,
+        key: (InstanceId, Purpose),
+        inputs: String,
+        request: Request,
+    ) -> Result<Option<Refusal>, Error> {
+        self.note(context.throttle.submit(&context.engine, key, inputs, request.by(BY)).await)
+    }
+
+    /// If a request was refused, this notes and gives the refusal.
+    pub fn note(&mut self, outcome: Result<Receipt, Error>) -> Result<Option<Refusal>, Error> {
+        match outcome {
             Ok(_) => Ok(None),
+            Err(error) if throttle::must_wait(&error) => Err(error),
             Err(Error::Refused(refusal)) => {
-                let is_missing = refusal.kind == RefusalKind::NoPackage;
-                self.refuse(
-                    if is_missing { Reason::OperatorVersionMissing } else { Reason::Refused },
-                    &refusal,
-                );
+                let reason = match refusal.kind {
+                    RefusalKind::NoPackage if !self.has_a_source => Reason::OperatorVersionMissing,
+                    RefusalKind::Unavailable => Reason::SourceUnavailable,
+                    RefusalKind::NoSecret => Reason::SecretMissing,
+                    _ => Reason::Refused,
+                };
+                self.refuse(reason, &refusal);
                 Ok(Some(refusal))
             }
             Err(Error::Store(error @ StoreError::TooLarge(_))) => {
                 self.refuse(Reason::Refused, error);
+                Ok(None)
+            }
+            // Such as a `lookup` that the account may not make.
+            Err(Error::Cluster(error))
+                if matches!(error.kind, ClusterErrorKind::MayClear | ClusterErrorKind::Fatal) =>
+            {
+                self.refuse(Reason::ClusterRefused, error);
                 Ok(None)
             }
             Err(error) => Err(error),
@@ -47,9 +80,24 @@ impl Verdict {
     }
 }
 
-/// Every request of the controller's goes through here.
+/// For a request that renders little, or that is sent only once.
 pub async fn submit(engine: &Engine, request: Request) -> Result<Receipt, Error> {
-    engine.submit(request.by("controller")).await
+    engine.submit(request.by(BY)).await
+}
+
+/// A digest of what the answer to an Instance's request depends on. `offered` are the digests of its packages.
+pub fn inputs_of(resource: &Resource, status: Option<&InstanceStatus>, offered: &[String]) -> String {
+    let standing = status.map(|status| {
+        let run = status.run.as_ref().map(|run| (run.id, run.status));
+        (&status.uid, status.revision, status.state, status.uninstalling, run)
+    });
+    throttle::digest(&(
+        resource.uid(),
+        resource.generation(),
+        &resource.live["metadata"]["annotations"],
+        standing,
+        offered,
+    ))
 }
 
 /// The instance's status, if the engine knows it.

@@ -1,4 +1,4 @@
-//! An Instance resource: reading it without trusting its shape, and writing to it.
+//! An Instance or a PlanRun: reading it without trusting its shape, and writing to it.
 
 use http::Method;
 use kube::api::{ApiResource, GroupVersionKind};
@@ -6,6 +6,7 @@ use phaseline::cluster::ClusterError;
 use phaseline::{Cluster, InstanceId, ObjectRef};
 use serde_json::{Value, json};
 
+use super::definitions::UNSEEN;
 use crate::cluster::KubeCluster;
 use crate::transport::{self, MERGE, encode};
 
@@ -44,9 +45,9 @@ impl<'a> Resource<'a> {
     }
 
     /// Whether the cluster has the Secret of the instance's generated values.
-    pub async fn has_generated_values(&self) -> Result<bool, ClusterError> {
+    pub async fn has_generated_values(&self, account: Option<&str>) -> Result<bool, ClusterError> {
         let secret = phaseline::generated_values_secret(&self.id);
-        Ok(self.cluster.get(&secret).await?.is_some())
+        Ok(self.cluster.acting_as(&self.id.namespace, account)?.get(&secret).await?.is_some())
     }
 
     pub async fn get(cluster: &'a KubeCluster, id: &InstanceId) -> Result<Option<Self>, ClusterError> {
@@ -64,6 +65,15 @@ impl<'a> Resource<'a> {
 
     pub fn is_deleted(&self) -> bool {
         !self.live["metadata"]["deletionTimestamp"].is_null()
+    }
+
+    /// Whether no controller has written its status.
+    pub fn is_unseen(&self) -> bool {
+        entries(&self.live["status"]).all(|(key, value)| key == "observedGeneration" && *value == UNSEEN)
+    }
+
+    pub fn source(&self) -> Option<&str> {
+        self.live["spec"]["source"].as_str().filter(|source| !source.is_empty())
     }
 
     /// Whether the annotation `phaseline.dev/OPTION` is `true`.
@@ -129,8 +139,10 @@ impl<'a> Resource<'a> {
         }
         erase(&self.live["status"], &mut status);
         let path = format!(
-            "/apis/{API_VERSION}/namespaces/{}/instances/{}/status",
+            "/apis/{}/namespaces/{}/{}s/{}/status",
+            text(&self.live["apiVersion"]),
             encode(&self.id.namespace),
+            text(&self.live["kind"]).to_lowercase(),
             encode(&self.id.name)
         );
         let patch = json!({"metadata": {"resourceVersion": self.live["metadata"]["resourceVersion"]}, "status": status});

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::conditions::ConditionReason;
 use super::requests::{recorded, submit};
 use super::resource::{Resource, entries, items, text};
-use super::{Context, plan_status};
+use super::{Context, plan_status, spec};
 
 const DEPLOY: &str = "deploy";
 const UPDATE: &str = "update";
@@ -65,7 +65,7 @@ impl Takeover {
         // The spec may have been edited since the last controller put it in force.
         let accepted = &status["acceptedGeneration"];
         if !accepted.is_null() && accepted != resource.generation() {
-            if status["acceptedOperatorVersion"] != resource.live["spec"]["operatorVersion"]["name"] {
+            if status["acceptedOperatorVersion"] != spec::package_name(resource) {
                 unfinished.push(UPGRADE.into());
             }
             unfinished.push(DEPLOY.into());
@@ -83,6 +83,9 @@ impl Takeover {
         if takeover.redeploys {
             unfinished.retain(|name| name != DEPLOY);
         }
+        // What a source has given is not known, so only `deploy` can show that the cluster has it.
+        takeover.redeploys |=
+            resource.source().is_some() && unfinished.first().is_none_or(|first| first != UPGRADE);
         takeover.inherited_plans = unfinished;
         takeover
     }
@@ -92,6 +95,7 @@ impl Takeover {
     pub async fn prepare(
         &self,
         resource: &mut Resource<'_>,
+        account: Option<&str>,
         mut request: Request,
     ) -> Result<Request, ClusterError> {
         if self.takes_ownership {
@@ -107,7 +111,7 @@ impl Takeover {
             request = request.key(succession_key(uid));
         }
         // The annotation may still be there at a later move, which must keep the passwords.
-        let regenerates = resource.asks("regenerate") && !resource.has_generated_values().await?;
+        let regenerates = resource.asks("regenerate") && !resource.has_generated_values(account).await?;
         Ok(request.adopt(true).redeploy(self.redeploys).regenerate(regenerates))
     }
 

@@ -6,7 +6,7 @@ use phaseline::cluster::{ClusterError, ClusterErrorKind};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
-use super::seat::{Seat, holder, new_identity};
+use super::seat::{Purpose, Seat, holder, new_identity, whole_seconds};
 use super::term::Lease;
 
 /// One replica's part in choosing who may write to a [`ClusterStore`](crate::ClusterStore).
@@ -51,9 +51,17 @@ impl Election {
             namespace: namespace.into(),
             name: name.into(),
             identity: new_identity(),
-            duration: Duration::from_secs(duration.as_secs().clamp(2, 3600)),
+            duration: whole_seconds(duration),
+            purpose: Purpose::LeadAlone,
         };
         Self { seat, seen: None }
+    }
+
+    /// Says that the winner lets commands write beside it, and so will use a `SharedStore`. A controller gives its `share`.
+    #[doc(hidden)]
+    pub fn sharing(mut self, share: Option<String>) -> Self {
+        self.seat.purpose = Purpose::LeadBesideCommands { share };
+        self
     }
 
     /// Who led when the Lease was last read.

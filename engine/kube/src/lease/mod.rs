@@ -4,9 +4,13 @@
 //! The crates for this tell who leads, and not until when, which is what a fence needs.
 
 mod election;
+mod presence;
 mod seat;
 mod term;
 
 pub use self::election::Election;
-pub(crate) use self::seat::Seat;
+pub(crate) use self::presence::process_of;
+#[cfg(feature = "controller")]
+pub(crate) use self::seat::SHARE;
+pub(crate) use self::seat::{Seat, shares_the_store};
 pub use self::term::Lease;

@@ -17,6 +17,33 @@ pub(crate) struct Seat {
     pub name: String,
     pub identity: String,
     pub duration: Duration,
+    pub purpose: Purpose,
+}
+
+/// What holding the Lease gives a process.
+#[derive(Clone)]
+pub(crate) enum Purpose {
+    /// It has the store of the Lease's name to itself.
+    LeadAlone,
+    /// It leads, and commands may write to the store beside it. `share` says which Instances it looks after.
+    LeadBesideCommands { share: Option<String> },
+    /// It only shows that a command on this store is alive.
+    Command { store: String },
+}
+
+/// Its value names the store.
+pub(super) const PROCESS_LABEL: &str = "phaseline.dev/command-on";
+/// Its value is the holder's identity, because a leader that does not share leaves the annotation as it finds it.
+const SHARED_BY: &str = "phaseline.dev/shared-by";
+pub(crate) const SHARE: &str = "phaseline.dev/share";
+
+/// Whether the holder of a store's Lease lets commands write beside it.
+pub(crate) fn shares_the_store(lease: &Value) -> bool {
+    holder(lease).is_some_and(|holder| lease["metadata"]["annotations"][SHARED_BY] == holder)
+}
+
+pub(super) fn whole_seconds(duration: Duration) -> Duration {
+    Duration::from_secs(duration.as_secs().clamp(2, 3600))
 }
 
 /// When a claim lapses. It has two clocks, because the steady one stands still while a machine is suspended.
@@ -47,7 +74,12 @@ pub(super) fn new_identity() -> String {
 }
 
 impl Seat {
-    fn collection(&self) -> String {
+    /// Another Lease of the same namespace.
+    pub fn named(&self, name: &str) -> Self {
+        Self { name: name.into(), ..self.clone() }
+    }
+
+    pub(super) fn collection(&self) -> String {
         format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", encode(&self.namespace))
     }
 
@@ -59,7 +91,7 @@ impl Seat {
         holder(lease) == Some(&self.identity)
     }
 
-    pub(super) async fn read(&self) -> Result<Option<Value>, Fault> {
+    pub async fn read(&self) -> Result<Option<Value>, Fault> {
         transport::get(&self.client, &self.path()).await
     }
 
@@ -75,11 +107,14 @@ impl Seat {
             "acquireTime": now,
             "renewTime": now,
         }});
+        if let Some(old) = &old {
+            lease["metadata"] = old["metadata"].clone();
+        }
+        self.state_purpose(&mut lease["metadata"]);
         let Some(old) = old else {
             transport::send(&self.client, Method::POST, &self.collection(), Some((JSON, &lease))).await?;
             return Ok(expiry);
         };
-        lease["metadata"] = old["metadata"].clone();
         let transitions = old["spec"]["leaseTransitions"].as_i64().unwrap_or(0);
         if self.holds(&old) {
             lease["spec"]["leaseTransitions"] = transitions.into();
@@ -91,8 +126,33 @@ impl Seat {
         Ok(expiry)
     }
 
-    /// Clears the holder, if that is still us.
+    fn state_purpose(&self, metadata: &mut Value) {
+        match &self.purpose {
+            Purpose::LeadAlone => {}
+            Purpose::LeadBesideCommands { share } => {
+                metadata["annotations"][SHARED_BY] = self.identity.as_str().into();
+                metadata["annotations"][SHARE] = share.as_deref().unwrap_or("").into();
+            }
+            Purpose::Command { store } => metadata["labels"][PROCESS_LABEL] = store.as_str().into(),
+        }
+    }
+
+    /// Deletes the Lease of a command that is known to be gone, so that nobody else has to wait for it.
+    pub(super) async fn clear_away(&self, lease: &Value) {
+        if lease["metadata"]["labels"][PROCESS_LABEL].is_string() {
+            _ = self.delete().await;
+        }
+    }
+
+    async fn delete(&self) -> Result<(), Fault> {
+        transport::send(&self.client, Method::DELETE, &self.path(), None).await.map(drop)
+    }
+
+    /// Clears the holder, if that is still us. A command's Lease goes altogether, if the account may delete it.
     pub(super) async fn vacate(&self) -> Result<(), Fault> {
+        if matches!(self.purpose, Purpose::Command { .. }) && self.delete().await.is_ok() {
+            return Ok(());
+        }
         match self.read().await? {
             Some(mut lease) if self.holds(&lease) => {
                 lease["spec"]["holderIdentity"] = Value::Null;

@@ -3,7 +3,9 @@
 
 mod layout;
 mod listing;
+mod mirror;
 mod secret;
+mod shared;
 mod writer;
 
 use std::collections::BTreeMap;
@@ -14,6 +16,7 @@ use phaseline::MemoryStore;
 use phaseline::store::{Commit, Record, Store, StoreError, Table};
 
 use self::listing::Listing;
+pub use self::shared::{NotJoined, SharedStore};
 use self::writer::{Stored, Writer};
 use crate::lease::Lease;
 
@@ -40,12 +43,18 @@ impl ClusterStore {
     /// Takes over the state that goes by the lease's name, in the lease's namespace. From then on no
     /// earlier leader can commit. Secrets that an interrupted commit left behind are deleted.
     ///
+    /// It first waits for any `phaseline` command that is using the same state. Later ones are refused.
+    ///
     /// # Errors
     ///
     /// State that is damaged, or that a later release wrote, is refused with its content untouched.
     pub async fn open(lease: Lease) -> Result<Self, StoreError> {
         let location = location(&lease.seat().namespace, &lease.seat().name);
-        let writer = Writer::new(lease);
+        // An account that may not list Leases cannot see the commands.
+        for command in lease.commands(&lease.seat().name).await.unwrap_or_default() {
+            lease.while_held(lease.outlast(&command)).await.ok_or_else(|| lease.depose())?;
+        }
+        let writer = Writer::alone(lease);
         let mut listing = writer.take_over().await?;
         let store = Self::load(&mut listing, location).await?;
         writer.delete_parts(listing.parts.into_keys().collect()).await;
@@ -65,10 +74,9 @@ impl ClusterStore {
         let mut owners = Owners::new();
         for secret in std::mem::take(&mut listing.owners) {
             let content = secret::decode_owner(&secret)?;
-            let stored =
-                Stored { version: Some(secret::version(&secret)), detached: content.detached.clone() };
+            let stored = Stored::of(&secret, &content.owner, content.detached.clone());
             owners.insert(content.owner.clone(), Arc::new(stored.into()));
-            copy.commit(listing.take_records(content)?).await?;
+            copy.commit(listing::take_records(content, &mut listing.parts)?).await?;
         }
         Ok(Self { copy, writer: None, owners: Mutex::new(owners), location })
     }
@@ -81,12 +89,21 @@ impl ClusterStore {
     fn forget_if_unused(&self, owner: &str) {
         let mut owners = self.lock_owners();
         let is_unused = owners.get(owner).is_some_and(|entry| {
-            Arc::strong_count(entry) == 1 && entry.try_lock().is_ok_and(|stored| stored.version.is_none())
+            Arc::strong_count(entry) == 1 && entry.try_lock().is_ok_and(|stored| !stored.exists())
         });
         if is_unused {
             owners.remove(owner);
         }
     }
+}
+
+/// Commits on a task of its own, so that the copy follows the cluster even if the caller's future is dropped.
+async fn to_the_end(
+    commit: impl Future<Output = Result<(), StoreError>> + Send + 'static,
+) -> Result<(), StoreError> {
+    tokio::spawn(commit)
+        .await
+        .unwrap_or_else(|_| Err(StoreError::Unavailable("the commit was interrupted".into())))
 }
 
 /// The options by which the command reaches this store. It can open only those named `phaseline-SHARD`.
@@ -108,15 +125,14 @@ impl Store for ClusterStore {
         let entry = self.lock_owners().entry(owner.clone()).or_default().clone();
         let mut stored = entry.lock_owned().await;
         let copy = self.copy.clone();
-        // On a task of its own, so that the copy follows the cluster even if this future is dropped.
-        let task = tokio::spawn(async move {
+        let task = to_the_end(async move {
             let records = copy.read(&commit.owner, Table::ALL).await?;
             writer.commit(&commit, records, &mut stored).await?;
             copy.commit(commit).await
         });
         let outcome = task.await;
         self.forget_if_unused(&owner);
-        outcome.unwrap_or_else(|_| Err(StoreError::Unavailable("the commit was interrupted".into())))
+        outcome
     }
 
     async fn read(&self, owner: &str, tables: &[Table]) -> Result<Vec<Record>, StoreError> {

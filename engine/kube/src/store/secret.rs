@@ -23,6 +23,7 @@ use crate::lease::Seat;
 
 pub const STORE_LABEL: &str = "phaseline.dev/store";
 pub const WRITER: &str = "phaseline.dev/writer";
+const OWNER: &str = "phaseline.dev/owner";
 const OWNER_TYPE: &str = "phaseline.dev/state";
 const PART_TYPE: &str = "phaseline.dev/part";
 const FORMAT: u32 = 2;
@@ -91,8 +92,22 @@ pub fn name(secret: &Value) -> &str {
     secret["metadata"]["name"].as_str().unwrap_or("")
 }
 
-pub fn version(secret: &Value) -> Value {
-    secret["metadata"]["resourceVersion"].clone()
+pub fn version(secret: &Value) -> u64 {
+    crate::transport::resource_version(secret)
+}
+
+/// The name of an owner's Secret in a store.
+pub fn name_for(store: &str, owner: &str) -> String {
+    format!("{store}-{}", &hex::encode(Sha256::digest(owner))[..32])
+}
+
+/// It tells whether an owner's Secret has changed in more than its metadata.
+pub fn digest_of_records(secret: &Value) -> [u8; 32] {
+    Sha256::digest(secret["data"]["records"].as_str().unwrap_or("")).into()
+}
+
+pub fn is_of_an_instance(secret: &Value) -> bool {
+    secret["metadata"]["annotations"][OWNER].as_str().is_some_and(|owner| owner.contains('/'))
 }
 
 pub fn is_part(secret: &Value) -> bool {
@@ -119,7 +134,7 @@ pub fn encode_owner(seat: &Seat, content: Content) -> Result<Value, StoreError> 
     if packed.len() > MAX_BYTES || text.len() > MAX_UNPACKED {
         return Err(too_large(&owner, packed.len()));
     }
-    let name = format!("{}-{}", seat.name, &hex::encode(Sha256::digest(&owner))[..32]);
+    let name = name_for(&seat.name, &owner);
     let mut secret = without_content(seat, OWNER_TYPE, &name, &owner);
     secret["data"]["records"] = BASE64_STANDARD.encode(packed).into();
     Ok(secret)
@@ -171,7 +186,7 @@ fn without_content(seat: &Seat, secret_type: &str, name: &str, owner: &str) -> V
         "metadata": {
             "name": name,
             "labels": {STORE_LABEL: seat.name},
-            "annotations": {WRITER: seat.identity, "phaseline.dev/owner": owner},
+            "annotations": {WRITER: seat.identity, OWNER: owner},
         },
         "data": {"format": BASE64_STANDARD.encode(FORMAT.to_string())},
     })

@@ -1,14 +1,19 @@
-//! The leader's writes, and the fencing that keeps a deposed leader's from having any effect.
+//! The writes to a store's Secrets.
 //!
-//! Every write to an owner's Secret is conditional on its resource version, and a new leader rewrites
-//! each of those versions before it does anything else. So nothing that the old one sends can land. A
-//! create can bear no condition, so an owner's Secret is created empty, and filled only after the server
-//! has confirmed the lease: by then any later leader's list has it.
+//! Every write to an owner's Secret is conditional on its resource version. If another process has changed the
+//! records first, a writer that shares the store is *overtaken*, and tries again from the new state. One that has
+//! the store to itself must have been deposed. A change of labels or annotations alone is neither.
+//!
+//! A leader that does not share fences the earlier one out, by rewriting each of those versions before it does
+//! anything else. A create can bear no condition, so such a leader creates an owner's Secret empty, and fills it only
+//! after the server has confirmed the lease: by then any later leader's list has it.
 //!
 //! Parts need no fence of their own. A part counts only while an owner's Secret names it, and a name
 //! that has been dropped is never used again. So a late create leaves an orphan, and a late delete
 //! removes one.
 
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -30,22 +35,95 @@ const BACKOFF: Backoff = Backoff { first: Duration::from_millis(100), longest: D
 /// How many Secrets are taken over, or deleted, at a time.
 const CONCURRENCY: usize = 32;
 
-/// What the leader knows of one owner's Secret.
+/// A process that has been overtaken this often in a row asks the others to let it have a turn.
+const KNOCK_AFTER: u32 = 3;
+/// Its value is that process.
+const KNOCK: &str = "phaseline.dev/waiting";
+const GIVE_WAY_FOR: Duration = Duration::from_millis(250);
+
+/// What this process knows of one owner's Secret.
 #[derive(Default)]
 pub struct Stored {
-    /// The resource version, or `None` while there is no Secret.
-    pub version: Option<Value>,
+    pub owner: String,
+    /// The latest resource version at which it is known how the Secret was, or that there was none.
+    pub seen: u64,
     pub detached: Detached,
+    /// It is null while there is no Secret. A write keeps what others have put there, such as a backup's labels.
+    metadata: Value,
+    records_digest: [u8; 32],
+}
+
+impl Stored {
+    pub fn of(secret: &Value, owner: &str, detached: Detached) -> Self {
+        let kept = ["labels", "annotations", "finalizers", "ownerReferences"];
+        Self {
+            owner: owner.to_owned(),
+            seen: secret::version(secret),
+            detached,
+            metadata: kept
+                .into_iter()
+                .filter_map(|key| Some((key, secret["metadata"].get(key)?.clone())))
+                .collect(),
+            records_digest: secret::digest_of_records(secret),
+        }
+    }
+
+    pub fn gone(seen: u64) -> Self {
+        Self { seen, ..Self::default() }
+    }
+
+    pub fn exists(&self) -> bool {
+        !self.metadata.is_null()
+    }
+
+    pub fn has_the_records_of(&self, secret: &Value) -> bool {
+        self.exists() && self.records_digest == secret::digest_of_records(secret)
+    }
+
+    /// The new Secret as a replacement of the one that is known.
+    fn replacement(&self, new: &Value) -> Value {
+        let mut metadata = self.metadata.clone();
+        metadata["annotations"].as_object_mut().map(|annotations| annotations.remove(KNOCK));
+        for part in ["labels", "annotations"] {
+            for (key, value) in new["metadata"][part].as_object().into_iter().flatten() {
+                metadata[part][key] = value.clone();
+            }
+        }
+        metadata["name"] = new["metadata"]["name"].clone();
+        metadata["resourceVersion"] = self.seen.to_string().into();
+        json!({"type": new["type"], "metadata": metadata, "data": new["data"]})
+    }
+}
+
+/// Each has the owner's Secret as it is afterwards, if there is one.
+enum Attempt {
+    Landed(Option<Value>),
+    Overtaken(Option<Value>),
 }
 
 #[derive(Clone)]
 pub struct Writer {
     lease: Lease,
+    /// It has the store's name, and the name by which Secrets know their writer.
+    seat: Seat,
+    is_alone: bool,
+    /// By owner, how many commits in a row have been overtaken.
+    losses: Arc<Mutex<BTreeMap<String, u32>>>,
 }
 
 impl Writer {
-    pub fn new(lease: Lease) -> Self {
-        Self { lease }
+    pub fn alone(lease: Lease) -> Self {
+        Self { seat: lease.seat().clone(), lease, is_alone: true, losses: Arc::default() }
+    }
+
+    pub fn sharing(lease: Lease, store: &str) -> Self {
+        let seat = Seat { identity: lease.process(), ..lease.seat().named(store) };
+        Self { seat, lease, is_alone: false, losses: Arc::default() }
+    }
+
+    /// The Lease that has the store's name.
+    pub async fn leaders_lease(&self) -> Result<Option<Value>, Fault> {
+        self.persist(|| self.seat.read()).await
     }
 
     /// Fences earlier leaders out, and gives the Secrets with all that they still managed to write.
@@ -87,22 +165,58 @@ impl Writer {
         let detached = layout.content.detached.clone();
         let is_empty = layout.content.is_empty();
         let secret = secret::encode_owner(self.seat(), layout.content)?;
-        let version = match &stored.version {
-            Some(version) => version.clone(),
-            None if is_empty => return Ok(()),
-            None => stored.version.insert(self.reserve(&commit.owner).await?).clone(),
-        };
+        if !stored.exists() && is_empty {
+            return Ok(());
+        }
+        if !stored.exists() && self.is_alone {
+            *stored = Stored::of(&self.reserve(&commit.owner).await?, &commit.owner, Detached::new());
+        }
         self.create_parts(&layout.new_parts).await?;
-        // If this fails it may yet have landed, so the new parts stay until the next leader knows.
-        stored.version = if is_empty {
-            self.delete_owner(secret::name(&secret), version).await?;
-            None
-        } else {
-            Some(self.replace_owner(secret, version).await?)
+        // If this fails it may yet have landed, so the new parts stay until somebody knows.
+        let attempt = match stored.exists() {
+            true => self.change_owner(&secret, is_empty, stored).await?,
+            false => self.create_owner(&secret).await?,
         };
-        stored.detached = detached;
+        match attempt {
+            Attempt::Landed(Some(written)) => *stored = Stored::of(&written, &commit.owner, detached),
+            Attempt::Landed(None) => *stored = Stored::gone(stored.seen),
+            Attempt::Overtaken(_) if self.is_alone => return Err(self.lease.depose().into()),
+            Attempt::Overtaken(there) => {
+                self.drop_parts_unless_named(&layout.new_parts, there.as_ref()).await;
+                self.knock_if_starved(&commit.owner, secret::name(&secret)).await;
+                return Err(StoreError::Overtaken);
+            }
+        }
+        self.losses().remove(&commit.owner);
         self.delete_parts(layout.unused_parts).await;
         Ok(())
+    }
+
+    /// The answer to a commit may have been lost, and another process may then have built on it.
+    async fn drop_parts_unless_named(&self, parts: &[Value], there: Option<&Value>) {
+        if parts.is_empty() {
+            return;
+        }
+        let Ok(content) = there.map(secret::decode_owner).transpose() else { return };
+        let named: Vec<_> =
+            content.into_iter().flat_map(|content| content.detached.into_values()).flatten().collect();
+        let unnamed =
+            parts.iter().map(|part| secret::name(part).to_owned()).filter(|name| !named.contains(name));
+        self.delete_parts(unnamed.collect()).await;
+    }
+
+    /// A runner that commits without a pause would otherwise never let a cancel in.
+    async fn knock_if_starved(&self, owner: &str, name: &str) {
+        let losses = *self.losses().entry(owner.to_owned()).and_modify(|count| *count += 1).or_insert(1);
+        if losses.is_multiple_of(KNOCK_AFTER) {
+            let patch =
+                json!({"metadata": {"annotations": {KNOCK: format!("{} {losses}", self.seat.identity)}}});
+            _ = self.send(Method::PATCH, &self.path(name), (MERGE, &patch)).await;
+        }
+    }
+
+    fn losses(&self) -> MutexGuard<'_, BTreeMap<String, u32>> {
+        self.losses.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Deletes parts that nothing names. One that cannot be deleted is left for the next leader.
@@ -122,7 +236,7 @@ impl Writer {
         let name = secret::name(&secret).to_owned();
         loop {
             let annotations = json!({WRITER: self.seat().identity});
-            let patch = json!({"metadata": {"resourceVersion": secret::version(&secret), "annotations": annotations}});
+            let patch = json!({"metadata": {"resourceVersion": secret::version(&secret).to_string(), "annotations": annotations}});
             match self.send(Method::PATCH, &self.path(&name), (MERGE, &patch)).await {
                 Err(fault) if fault.is_conflict() || fault.is_not_found() => {}
                 outcome => return outcome.map(Some),
@@ -133,7 +247,7 @@ impl Writer {
         }
     }
 
-    /// Creates an empty Secret for an owner, and gives its version.
+    /// Creates an empty Secret for an owner, and gives it.
     async fn reserve(&self, owner: &str) -> Result<Value, StoreError> {
         let empty = secret::encode_owner(self.seat(), Content::empty(owner))?;
         let reserved = self.create(&empty).await?;
@@ -142,7 +256,7 @@ impl Writer {
             return Err(self.lease.depose().into());
         }
         self.confirm().await?;
-        Ok(secret::version(&reserved))
+        Ok(reserved)
     }
 
     /// Creates all of the parts, or leaves none.
@@ -176,35 +290,52 @@ impl Writer {
         }
     }
 
-    /// Gives the new version.
-    async fn replace_owner(&self, mut secret: Value, version: Value) -> Result<Value, Fault> {
-        secret["metadata"]["resourceVersion"] = version;
-        let name = secret::name(&secret);
-        match self.send(Method::PUT, &self.path(name), (JSON, &secret)).await {
-            Err(fault) if fault.is_conflict() || fault.is_not_found() => {}
-            written => return Ok(secret::version(&written?)),
-        }
-        // Either an earlier try has landed after all, or this process is no longer the writer.
-        let is_ours = |there: &Value| {
-            there["data"] == secret["data"]
-                && there["metadata"]["annotations"][WRITER] == *self.seat().identity
-        };
-        match self.get(name).await? {
-            Some(there) if is_ours(&there) => Ok(secret::version(&there)),
-            _ => Err(self.lease.depose()),
+    async fn create_owner(&self, secret: &Value) -> Result<Attempt, StoreError> {
+        let there = self.create(secret).await?;
+        Ok(if self.is_ours(&there, secret) {
+            Attempt::Landed(Some(there))
+        } else {
+            Attempt::Overtaken(Some(there))
+        })
+    }
+
+    /// Replaces the Secret that is `stored` with `new`, or deletes it.
+    async fn change_owner(&self, new: &Value, deletes: bool, stored: &mut Stored) -> Result<Attempt, Fault> {
+        let name = secret::name(new);
+        let path = self.path(name);
+        loop {
+            let answer = if deletes {
+                let condition = json!({"preconditions": {"resourceVersion": stored.seen.to_string()}});
+                self.send(Method::DELETE, &path, (JSON, &condition)).await.map(|_| None)
+            } else {
+                self.send(Method::PUT, &path, (JSON, &stored.replacement(new))).await.map(Some)
+            };
+            match answer {
+                Err(fault) if fault.is_conflict() || fault.is_not_found() => {}
+                answer => return answer.map(Attempt::Landed),
+            }
+            // An earlier try may have landed after all.
+            match self.get(name).await? {
+                None if deletes => return Ok(Attempt::Landed(None)),
+                Some(there) if !deletes && self.is_ours(&there, new) => {
+                    return Ok(Attempt::Landed(Some(there)));
+                }
+                Some(there) if stored.has_the_records_of(&there) => {
+                    // A new leader's fence changes only the metadata too.
+                    self.confirm().await?;
+                    let knock = there["metadata"]["annotations"][KNOCK].as_str();
+                    if knock.is_some_and(|knock| !knock.starts_with(&self.seat.identity)) {
+                        sleep(GIVE_WAY_FOR).await;
+                    }
+                    *stored = Stored::of(&there, &stored.owner, stored.detached.clone());
+                }
+                there => return Ok(Attempt::Overtaken(there)),
+            }
         }
     }
 
-    async fn delete_owner(&self, name: &str, version: Value) -> Result<(), Fault> {
-        let condition = json!({"preconditions": {"resourceVersion": version}});
-        match self.send(Method::DELETE, &self.path(name), (JSON, &condition)).await {
-            Err(fault) if fault.is_conflict() || fault.is_not_found() => {}
-            deleted => return deleted.map(drop),
-        }
-        match self.get(name).await? {
-            None => Ok(()),
-            Some(_) => Err(self.lease.depose()),
-        }
+    fn is_ours(&self, there: &Value, sent: &Value) -> bool {
+        there["data"] == sent["data"] && there["metadata"]["annotations"][WRITER] == *self.seat.identity
     }
 
     /// Repeats a call through an outage, for as long as the lease holds.
@@ -239,7 +370,7 @@ impl Writer {
         format!("{}/{}", collection(&self.seat().namespace), encode(name))
     }
 
-    fn seat(&self) -> &Seat {
-        self.lease.seat()
+    pub fn seat(&self) -> &Seat {
+        &self.seat
     }
 }

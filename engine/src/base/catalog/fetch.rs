@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use phaseline_plans::package::{Location, archive, is_url};
 use url::Url;
 
-use super::{reference, registry};
+use super::{Reach, reference, registry};
 use crate::base::error::{Refusal, RefusalKind};
 
 const MAX_BYTES: u64 = 32 << 20;
@@ -40,7 +40,9 @@ pub(super) fn unavailable(address: &str, why: &str) -> Refusal {
     Refusal::new(RefusalKind::Unavailable, format!("{address} cannot be read: {why}"))
 }
 
+#[derive(Default)]
 pub struct Fetcher {
+    pub reach: Reach,
     cache: Option<PathBuf>,
     #[cfg(feature = "http")]
     agent: std::sync::OnceLock<ureq::Agent>,
@@ -49,13 +51,10 @@ pub struct Fetcher {
 }
 
 impl Fetcher {
-    pub fn new(cache: Option<PathBuf>) -> Self {
-        Self {
-            cache,
-            #[cfg(feature = "http")]
-            agent: Default::default(),
-            silent: Default::default(),
-        }
+    pub fn new(cache: Option<PathBuf>, reach: Reach) -> Self {
+        // A digest alone gets a tarball from the cache, so it is not shared among those who may not read everything.
+        let cache = cache.filter(|_| matches!(reach, Reach::Everywhere));
+        Self { reach, cache, ..Self::default() }
     }
 
     /// The content, and where it came from after any redirects.
@@ -63,6 +62,7 @@ impl Fetcher {
         let unavailable = |why: String| {
             Refusal::new(RefusalKind::Unavailable, format!("{} cannot be read: {why}", shown(url)))
         };
+        self.reach.check(url)?;
         if reference::is_registry(url.as_str()) {
             return Ok((registry::pull(url.as_str(), MAX_BYTES).map_err(unavailable)?, url.clone()));
         }
@@ -91,11 +91,31 @@ impl Fetcher {
         }
     }
 
+    /// It follows redirects by itself, because each must be within reach.
     #[cfg(feature = "http")]
-    fn get(&self, url: &Url) -> io::Result<(Box<dyn Read>, Url)> {
+    fn get(&self, first: &Url) -> io::Result<(Box<dyn Read>, Url)> {
+        const MAX_REDIRECTS: usize = 10;
+        let mut url = first.clone();
+        for redirects in 0..=MAX_REDIRECTS {
+            let response = self.ask(&url, redirects == 0)?;
+            if !response.status().is_redirection() {
+                return Ok((Box::new(response.into_body().into_reader()), url));
+            }
+            let location =
+                response.headers().get("location").and_then(|text| url.join(text.to_str().ok()?).ok());
+            let location = location.filter(|next| ["http", "https"].contains(&next.scheme()));
+            url = location.ok_or_else(|| io::Error::other("the server redirects to no usable address"))?;
+            self.reach
+                .check(&url)
+                .map_err(|refusal| io::Error::other(format!("it redirects, and {refusal}")))?;
+        }
+        Err(io::Error::other("the server redirects too often"))
+    }
+
+    #[cfg(feature = "http")]
+    fn ask(&self, url: &Url, with_login: bool) -> io::Result<ureq::http::Response<ureq::Body>> {
         use std::time::Duration;
 
-        use ureq::ResponseExt;
         use ureq::tls::{RootCerts, TlsConfig};
 
         if rustls::crypto::CryptoProvider::get_default().is_none() {
@@ -105,6 +125,7 @@ impl Fetcher {
             let patience = Some(Duration::from_secs(10));
             let whole = Some(Duration::from_secs(60));
             let config = ureq::Agent::config_builder()
+                .max_redirects(0)
                 .timeout_connect(patience)
                 .timeout_recv_response(patience)
                 .timeout_global(whole);
@@ -113,24 +134,23 @@ impl Fetcher {
                 .build()
                 .into()
         });
-        // The agent leaves this header out when it follows a redirect.
         let mut request = agent.get(url.as_str());
-        if let Some(login) = super::logins::for_repository(url).filter(|_| url.username().is_empty()) {
+        if let Some(login) =
+            super::logins::for_repository(url).filter(|_| with_login && url.username().is_empty())
+        {
             let pair = base64::Engine::encode(
                 &base64::prelude::BASE64_STANDARD,
                 format!("{}:{}", login.user, login.password),
             );
             request = request.header("Authorization", format!("Basic {pair}"));
         }
-        let response = request.call().map_err(|error| match error {
+        request.call().map_err(|error| match error {
             ureq::Error::Timeout(_) => {
                 io::Error::new(io::ErrorKind::TimedOut, "the server did not answer in time")
             }
             ureq::Error::StatusCode(code) => io::Error::other(format!("the server answered HTTP {code}")),
             other => other.into_io(),
-        })?;
-        let from = Url::parse(&response.get_uri().to_string()).unwrap_or_else(|_| url.clone());
-        Ok((Box::new(response.into_body().into_reader()), from))
+        })
     }
 
     #[cfg(not(feature = "http"))]

@@ -131,7 +131,7 @@ fn entry(path: &Path, root: &Url, served_at: Option<&str>) -> Result<(Offer, Val
         return Err(fault("an index lists tarballs, which `package create` makes".into()));
     }
     let file = locate(&path.to_string_lossy()).map_err(|refusal| fault(refusal.message))?;
-    let (bytes, _) = Fetcher::new(None).read(&file).map_err(|refusal| fault(refusal.message))?;
+    let (bytes, _) = Fetcher::default().read(&file).map_err(|refusal| fault(refusal.message))?;
     let location = Location::unpack(&path.display().to_string(), &bytes[..])?;
     if let Some(problem) =
         compile(&location.load()?, &AnyKind).err().and_then(|problems| problems.into_iter().next())

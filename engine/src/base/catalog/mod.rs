@@ -11,8 +11,10 @@ mod folder;
 mod index;
 #[cfg(feature = "http")]
 mod logins;
+mod memo;
 mod offers;
 mod pack;
+mod reach;
 mod reference;
 #[cfg_attr(not(feature = "http"), path = "no_registry.rs")]
 mod registry;
@@ -27,9 +29,11 @@ use phaseline_plans::problem::Problem;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::candidates::{Candidates, ResolveOptions};
+pub(crate) use self::fetch::Fetcher;
 pub use self::index::{Index, index};
-pub(crate) use self::offers::{Catalogs, Offer, Origin};
+pub(crate) use self::offers::{Catalogs, Fetched, Offer, Origin};
 pub use self::pack::{Pushed, Tarball, pack, push};
+pub(crate) use self::reach::Reach;
 #[doc(hidden)]
 pub use self::reference::as_name_in_catalog;
 use crate::base::error::Refusal;
@@ -100,7 +104,7 @@ pub(crate) fn compiled(
 /// Finds children for `package verify`, which makes no request.
 #[doc(hidden)]
 pub fn lookup(catalogs: Vec<String>) -> impl FnMut(&Child) -> Result<Option<Location>, String> {
-    let mut read = Catalogs::new(MemoryCatalog::new(), None);
+    let mut read = Catalogs::new(MemoryCatalog::new(), Fetcher::default());
     let mut find = move |catalogs: &[String], child: &Child| {
         let offers = read.versions(catalogs, &child.package)?;
         if offers.is_empty() {
@@ -121,18 +125,18 @@ pub fn lookup(catalogs: Vec<String>) -> impl FnMut(&Child) -> Result<Option<Loca
 /// Opens a package that is given by its URL.
 #[doc(hidden)]
 pub fn download(url: &str) -> Result<Location, Refusal> {
-    Catalogs::new(MemoryCatalog::new(), None).download(url)
+    Catalogs::new(MemoryCatalog::new(), Fetcher::default()).download(url)
 }
 
 /// The package at a location, with the dependencies that a chart lacks.
 #[doc(hidden)]
 pub fn complete(location: &Location) -> Result<Package, Refusal> {
-    Catalogs::new(MemoryCatalog::new(), None).package(location)
+    Catalogs::new(MemoryCatalog::new(), Fetcher::default()).package(location)
 }
 
 /// Every version whose name or description holds `text`, in any case.
 pub fn search(catalogs: &[String], text: &str) -> Result<Found, Refusal> {
-    let mut read = Catalogs::new(MemoryCatalog::new(), None);
+    let mut read = Catalogs::new(MemoryCatalog::new(), Fetcher::default());
     let text = text.to_lowercase();
     let mut entries = Vec::new();
     for name in read.names(catalogs)? {

@@ -14,6 +14,7 @@ use phaseline_plans::yaml::{self, Node};
 use url::Url;
 
 use super::fetch::Fetcher;
+use super::memo::Memo;
 use super::{MemoryCatalog, folder, index, reference, tags};
 use crate::base::error::{Refusal, RefusalKind};
 use crate::base::sync::lock;
@@ -73,20 +74,36 @@ pub(super) fn description(node: &Node) -> String {
 
 type ByName = BTreeMap<String, Vec<Offer>>;
 
+/// What one catalog offers, and the packages in it that are broken.
+#[derive(Default)]
+struct Contents {
+    by_name: ByName,
+    broken: Vec<Problem>,
+}
+
+/// The catalogs and tarballs that have been read. Requests that share it read each only once.
+#[derive(Clone, Default)]
+pub(crate) struct Fetched {
+    catalogs: Memo<Result<Arc<Contents>, Refusal>>,
+    tarballs: Memo<Result<Location, Refusal>>,
+}
+
 pub(crate) struct Catalogs {
     memory: MemoryCatalog,
     fetcher: Fetcher,
+    pub fetched: Fetched,
     /// The one in memory is under `None`.
-    read: BTreeMap<Option<String>, Result<ByName, Refusal>>,
+    read: BTreeMap<Option<String>, Result<Arc<Contents>, Refusal>>,
     versions: BTreeMap<(Vec<String>, String), Arc<[Offer]>>,
     pub warnings: Vec<String>,
 }
 
 impl Catalogs {
-    pub fn new(memory: MemoryCatalog, cache: Option<PathBuf>) -> Self {
+    pub fn new(memory: MemoryCatalog, fetcher: Fetcher) -> Self {
         Self {
             memory,
-            fetcher: Fetcher::new(cache),
+            fetcher,
+            fetched: Fetched::default(),
             read: BTreeMap::new(),
             versions: BTreeMap::new(),
             warnings: Vec::new(),
@@ -118,14 +135,29 @@ impl Catalogs {
         let keys = || catalogs.iter().filter_map(address).map(Some).chain([None]);
         for key in keys() {
             if !self.read.contains_key(&key) {
-                let by_name = self.load(key.as_deref());
-                self.read.insert(key, by_name);
+                let contents = match &key {
+                    Some(address) => {
+                        self.fetched.catalogs.get_or_fetch(address.clone(), || self.load(Some(address)))
+                    }
+                    None => self.load(None),
+                };
+                let broken = contents.iter().flat_map(|contents| &contents.broken);
+                self.warnings
+                    .extend(broken.map(|problem| format!("passed over a broken package: {problem}")));
+                self.read.insert(key, contents);
             }
         }
-        keys().map(|key| self.read[&key].as_ref().map_err(Refusal::clone)).collect()
+        keys()
+            .map(|key| self.read[&key].as_ref().map(|contents| &contents.by_name).map_err(Refusal::clone))
+            .collect()
     }
 
-    fn load(&mut self, catalog: Option<&str>) -> Result<ByName, Refusal> {
+    fn load(&self, catalog: Option<&str>) -> Result<Arc<Contents>, Refusal> {
+        match catalog {
+            Some(url) if is_url(url) => self.fetcher.reach.check(&super::fetch::locate(url)?)?,
+            Some(_) => self.fetcher.reach.check_files()?,
+            None => {}
+        }
         let offers = match catalog {
             Some(path) if !is_url(path) && !Path::new(path).is_file() => {
                 let paths = folder::packages(Path::new(path))?.into_iter();
@@ -139,14 +171,14 @@ impl Catalogs {
             Some(address) => index::read(&self.fetcher, address)?,
             None => lock(&self.memory.0).clone(),
         };
-        let mut by_name = ByName::new();
+        let mut contents = Contents::default();
         for offer in offers {
             match offer {
-                Ok(offer) => by_name.entry(offer.listing.name.clone()).or_default().push(offer),
-                Err(problem) => self.warnings.push(format!("passed over a broken package: {problem}")),
+                Ok(offer) => contents.by_name.entry(offer.listing.name.clone()).or_default().push(offer),
+                Err(problem) => contents.broken.push(problem),
             }
         }
-        Ok(by_name)
+        Ok(Arc::new(contents))
     }
 
     pub fn names(&mut self, catalogs: &[String]) -> Result<BTreeSet<String>, Refusal> {
@@ -230,12 +262,17 @@ impl Catalogs {
                         offer.listing
                     ));
                 }
-                self.fetcher.tarball(urls, sha256.as_deref())
+                self.tarball(urls, sha256.as_deref())
             }
         }
     }
 
     pub fn download(&self, address: &str) -> Result<Location, Refusal> {
-        self.fetcher.tarball(&[super::fetch::locate(address)?], None)
+        self.tarball(&[super::fetch::locate(address)?], None)
+    }
+
+    fn tarball(&self, urls: &[Url], sha256: Option<&str>) -> Result<Location, Refusal> {
+        let key: Vec<_> = urls.iter().map(Url::as_str).chain(sha256).collect();
+        self.fetched.tarballs.get_or_fetch(key.join(" "), || self.fetcher.tarball(urls, sha256))
     }
 }

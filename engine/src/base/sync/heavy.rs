@@ -19,6 +19,8 @@ static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallel
 static RECENT: Mutex<Recent> = Mutex::new(Recent { round: 0, running: 0 });
 static ENDED: Condvar = Condvar::new();
 
+tokio::task_local!(static HAS_NEEDED_MORE: Cell<bool>);
+
 /// The pieces of earlier rounds have proved to be long, and do not count.
 struct Recent {
     round: u64,
@@ -31,6 +33,25 @@ struct Turn {
 
 /// On a single-threaded runtime it runs in place, which keeps scenarios deterministic.
 pub(crate) fn heavy<T>(work: impl FnOnce() -> T) -> T {
+    if HAS_NEEDED_MORE.try_with(|_| ()).is_err() {
+        return off_the_runtime(work);
+    }
+    let (outcome, needs_more) = off_the_runtime(|| phaseline_plans::template::sparingly(work));
+    HAS_NEEDED_MORE.with(|flag| flag.set(flag.get() || needs_more));
+    outcome
+}
+
+/// Has every rendering of the future keep to [small limits](phaseline_plans::template::sparingly). It gives
+/// `None` if one has needed more.
+pub(crate) async fn within_small_limits<T>(work: impl Future<Output = T>) -> Option<T> {
+    let work = async {
+        let outcome = work.await;
+        (!HAS_NEEDED_MORE.with(Cell::get)).then_some(outcome)
+    };
+    HAS_NEEDED_MORE.scope(Cell::new(false), work).await
+}
+
+fn off_the_runtime<T>(work: impl FnOnce() -> T) -> T {
     match Handle::current().runtime_flavor() {
         RuntimeFlavor::MultiThread => {
             let turn = Turn::take();

@@ -6,7 +6,7 @@ mod spawner;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub(crate) use self::heavy::heavy;
+pub(crate) use self::heavy::{heavy, within_small_limits};
 pub use self::spawner::Spawner;
 
 /// No invariant here spans a panic, so a poisoned lock is as good as any.

@@ -32,7 +32,10 @@ impl Renderings {
         if needed.iter().any(|number| *number != head.revision.number) {
             for row in scheduler.repository.earlier_revisions(&head.id).await? {
                 if needed.contains(&row.number) {
-                    specs.insert(row.number, scheduler.repository.spec_of(row).await?);
+                    let number = row.number;
+                    let spec = scheduler.repository.spec_of(row).await?;
+                    spec.secret_texts.add_all(&head.spec().secret_texts);
+                    specs.insert(number, spec);
                 }
             }
         }

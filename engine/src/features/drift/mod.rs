@@ -13,7 +13,7 @@ use self::applied::Renderings;
 use crate::base::cluster::{Cluster, ClusterError};
 use crate::base::error::Error;
 use crate::base::json::is_terminating;
-use crate::objects::{CALLS_AT_ONCE, Owner, compare, generated};
+use crate::objects::{CALLS_AT_ONCE, Owner, compare, generated, secret_values};
 use crate::scheduler::Scheduler;
 
 /// An object that is not as its instance left it, or of which that cannot be told.
@@ -56,13 +56,15 @@ pub enum Drifted {
 
 pub(crate) async fn of_family(scheduler: &Scheduler, id: &InstanceId) -> Result<Vec<Drift>, Error> {
     let family = scheduler.family(id).await?;
-    let Some(cluster) = &scheduler.settings.cluster else { return Ok(Vec::new()) };
     let mut drifts = Vec::new();
     for instance in &family {
+        let Some(cluster) = &scheduler.cluster_of(instance) else { continue };
+        let changed = secret_values::unseal(&**cluster, &id.namespace, instance.head.spec()).await?;
         let comparison = Comparison {
             cluster: &**cluster,
             instance,
             owner: scheduler.toolbox.owner(instance),
+            changed_secret: changed.as_ref().map(secret_values::describe_change),
             renderings: Renderings::of(scheduler, instance).await?,
         };
         let entries = instance.inventory.in_order().into_iter().filter(|entry| instance.maintains(entry));
@@ -73,8 +75,9 @@ pub(crate) async fn of_family(scheduler: &Scheduler, id: &InstanceId) -> Result<
     // A parent may hand a secret to its child, and an object may still have one that a later run has replaced.
     let written = family.iter().flat_map(Instance::secret_outputs_in_objects);
     let secrets = Secrets::of(family.iter().flat_map(Instance::secret_outputs).chain(written));
-    for shown in drifts.iter_mut().flat_map(|drift| [&mut drift.applied, &mut drift.live]).flatten() {
-        secrets.hide_in_json(shown);
+    let secrets = secrets.and(family.iter().map(|instance| &instance.head.spec().secret_texts));
+    for drift in &mut drifts {
+        secrets.hide_in_pair(&mut drift.applied, &mut drift.live);
     }
     Ok(drifts)
 }
@@ -83,6 +86,8 @@ struct Comparison<'a> {
     cluster: &'a dyn Cluster,
     instance: &'a Instance,
     owner: Owner,
+    /// Why what was applied can no longer be rendered, if a value has come from a Secret that has changed.
+    changed_secret: Option<String>,
     renderings: Renderings,
 }
 
@@ -113,7 +118,10 @@ impl Comparison<'_> {
         }
         let Some(manifest) = self.what_was_applied(entry, &mark).await? else {
             let reason = match entry.writer {
-                Some(_) => "a run that has not completed may have changed it",
+                Some(_) => self
+                    .changed_secret
+                    .as_deref()
+                    .unwrap_or("a run that has not completed may have changed it"),
                 None => {
                     "it was adopted or applied by release 0.1, so its inputs are not known until a run applies it"
                 }

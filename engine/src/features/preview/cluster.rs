@@ -1,6 +1,6 @@
 //! A cluster as it would be: the real one, under the writes that a preview has only pretended to make.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
@@ -19,9 +19,14 @@ use crate::objects::shown;
 /// The UID of what exists only here.
 const IMAGINED: &str = "previewed";
 
+/// An object's namespace and key.
+type Place = (Option<String>, ObjectKey);
+
 pub struct DryCluster {
     real: Arc<dyn Cluster>,
-    objects: Mutex<BTreeMap<(Option<String>, ObjectKey), Fate>>,
+    objects: Arc<Mutex<BTreeMap<Place, Fate>>>,
+    /// The objects that have been written since the differences were last taken.
+    written: Arc<Mutex<BTreeSet<Place>>>,
 }
 
 #[derive(Clone)]
@@ -32,7 +37,7 @@ struct Fate {
 
 impl DryCluster {
     pub fn new(real: Arc<dyn Cluster>) -> Self {
-        Self { real, objects: Mutex::default() }
+        Self { real, objects: Arc::default(), written: Arc::default() }
     }
 
     async fn fate(&self, object: &ObjectRef) -> Result<Fate, ClusterError> {
@@ -53,6 +58,7 @@ impl DryCluster {
 
     fn note(&self, object: &ObjectRef, now: Option<Value>) {
         lock(&self.objects).entry(place(object)).and_modify(|fate| fate.now = now);
+        lock(&self.written).insert(place(object));
     }
 
     fn imagined(&self, kind: &str) -> Vec<Value> {
@@ -98,7 +104,7 @@ impl DryCluster {
             })
     }
 
-    pub fn differences(&self) -> Vec<Difference> {
+    pub fn take_differences(&self) -> Vec<Difference> {
         let difference = |Fate { real, now }: Fate| {
             let (action, restarts) = match (&real, &now) {
                 (None, _) => (Action::Create, false),
@@ -120,13 +126,16 @@ impl DryCluster {
                 after,
             })
         };
-        let mut differences: Vec<_> = lock(&self.objects).values().cloned().filter_map(difference).collect();
+        let written = std::mem::take(&mut *lock(&self.written));
+        let objects = lock(&self.objects);
+        let mut differences: Vec<_> =
+            written.iter().filter_map(|place| difference(objects.get(place)?.clone())).collect();
         differences.sort_by(|a, b| a.instance.cmp(&b.instance));
         differences
     }
 }
 
-fn place(object: &ObjectRef) -> (Option<String>, ObjectKey) {
+fn place(object: &ObjectRef) -> Place {
     (object.namespace.clone(), ObjectKey::new(&object.api_version, &object.kind, &object.name))
 }
 
@@ -252,6 +261,11 @@ impl Cluster for DryCluster {
 
     async fn delete(&self, object: &ObjectRef, _: &str, _: Option<&str>) -> Result<(), ClusterError> {
         self.fate(object).await.map(|_| self.note(object, None))
+    }
+
+    fn as_service_account(&self, namespace: &str, name: &str) -> Option<Arc<dyn Cluster>> {
+        let real = self.real.as_service_account(namespace, name)?;
+        Some(Arc::new(Self { real, objects: self.objects.clone(), written: self.written.clone() }))
     }
 
     fn watch(&self, _: &Scope) -> BoxStream<'static, WatchEvent> {

@@ -142,7 +142,8 @@ async fn check_once(
     let mut changed = BTreeSet::new();
     let mut results = Vec::new();
     for instance in namespace.iter().filter(|it| survey::is_free(it) && wanted.contains(&it.head.id)) {
-        if survey.has_moved(instance) {
+        let is_left_to_commands = scheduler.keeps_to_tenants() && instance.head.policy.controller().is_none();
+        if survey.has_moved(instance) || is_left_to_commands {
             continue;
         }
         let mut findings = survey.findings(instance);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use phaseline_plans::chart::{Release, Subject, settings};
+use phaseline_plans::chart::{Release, Subject};
 use phaseline_plans::chart_wants::ChartInputs;
 use phaseline_plans::instance::Note;
 use phaseline_plans::operator::{CLEANUP, ChartTask, DEPLOY, TEST};
@@ -49,11 +49,16 @@ pub(super) async fn survey(context: &TaskContext, mut release: Release) -> Resul
             release.learn(&definition);
         }
     }
-    let subject = Subject { id, values: &settings::decode(&spec.values), seed: &spec.seed };
+    let subject = Subject { id, values: &spec.chart_values().map_err(first_of)?, seed: &spec.seed };
     match survey::render(cluster, chart, subject, release, context.assignment.instance.earlier_lookups())
         .await
     {
-        Ok(release) => Ok(release),
+        Ok(mut release) => {
+            // A chart often looks up the very Secret that it has made from a value.
+            let sealer = spec.sealer();
+            release.answers.values_mut().for_each(|answer| sealer.seal_json(answer));
+            Ok(release)
+        }
         Err(Unrendered::Cluster(error)) => Err(error.into()),
         Err(Unrendered::Chart(problems)) => Err(first_of(problems)),
     }

@@ -142,6 +142,8 @@ impl TaskContext {
     /// For all text that is stored or shown.
     pub(crate) fn hide_secrets(&self, text: String) -> String {
         let yielded = lock(&self.yielded);
-        Secrets::of(self.assignment.instance.secret_outputs().chain([&yielded.outputs])).hide_in(text)
+        Secrets::of(self.assignment.instance.secret_outputs().chain([&yielded.outputs]))
+            .and([&self.assignment.spec().secret_texts])
+            .hide_in(text)
     }
 }

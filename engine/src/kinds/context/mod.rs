@@ -4,15 +4,17 @@ mod cancellation;
 mod memory;
 mod objects;
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::SystemTime;
 
 use async_trait::async_trait;
 use phaseline_plans::instance::{Basis, Inventory, Note};
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::operator::{Task, TaskSpec};
+use phaseline_plans::params::Values;
 use phaseline_plans::plan::Place;
 use phaseline_plans::run::Report;
+use phaseline_plans::sealed::has_a_seal;
 use phaseline_plans::variables::Variables;
 use serde_json::Value;
 use tokio::sync::OnceCell;
@@ -47,6 +49,7 @@ pub struct TaskContext {
     /// The reason for waiting that the status shows.
     shown_reason: Mutex<String>,
     owner_reference: OnceCell<Option<Value>>,
+    unsealed_values: OnceLock<Values>,
 }
 
 impl TaskContext {
@@ -98,7 +101,16 @@ impl TaskContext {
     /// The value that a parameter has for this run.
     pub fn param(&self, name: &str) -> Option<&str> {
         let spec = self.assignment.spec();
-        Some(spec.operator().parameter(name)?.effective(&spec.values))
+        let value = spec.operator().parameter(name)?.effective(&spec.values);
+        if !has_a_seal(value) {
+            return Some(value);
+        }
+        let unseal =
+            |(name, value): (&String, &String)| Some((name.clone(), spec.secret_texts.unseal(value).ok()?));
+        self.unsealed_values
+            .get_or_init(|| spec.values.iter().filter_map(unseal).collect())
+            .get(name)
+            .map(String::as_str)
     }
 
     /// The engine's cluster, or a fatal error if it has none. A write that has been sent lands before
@@ -152,6 +164,7 @@ impl TaskContext {
             family: Box::new(family),
             shown_reason: Mutex::default(),
             owner_reference: OnceCell::new(),
+            unsealed_values: OnceLock::new(),
         }
     }
 

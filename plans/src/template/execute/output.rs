@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::Body;
 use crate::template::meter::MAX_VALUE_BYTES;
+use crate::template::sparing::exceeds;
 use crate::template::syntax::File;
 
 /// The text that a template gave.
@@ -43,7 +44,7 @@ pub(super) struct Output {
 impl Output {
     /// `is_source` says that the text stands in the template as it is, from `offset` on.
     pub fn write(&mut self, text: &[u8], offset: u32, is_source: bool) -> Result<(), String> {
-        if self.bytes.len() + text.len() > MAX_VALUE_BYTES {
+        if exceeds(self.bytes.len() + text.len(), MAX_VALUE_BYTES) {
             return Err(format!("the template renders to more than {} MiB", MAX_VALUE_BYTES >> 20));
         }
         if self.captures == 0 && !text.is_empty() {

@@ -129,6 +129,7 @@ impl Stored {
             rolled_back: None,
             last_undo_run: 0,
             parent_revisions: Vec::new(),
+            runner: None,
         };
         commit.write(Table::Instance, "", encode(HeadRow::of(&head)));
         Ok(commit)

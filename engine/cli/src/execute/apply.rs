@@ -1,0 +1,96 @@
+//! `apply`: makes the cluster match a fleet file, or shows what that would do.
+
+use std::time::Duration;
+
+use phaseline::fleet::{Fate, Options};
+use phaseline::{Error, InstanceId};
+
+use super::Execution;
+use super::outcome::unless_gone;
+use crate::args::Apply;
+use crate::failure::Failure;
+use crate::wire::{Answer, Applied, FleetForecast, FleetReport, Frame, Verdict};
+
+impl Execution<'_> {
+    pub(super) async fn apply(&self, apply: &Apply) -> Result<Answer, Failure> {
+        let mut fleet = apply.fleet.clone().ok_or_else(|| Failure::refused("the fleet has not been read"))?;
+        fleet.max_parallel = apply.max_parallel.map_or(fleet.max_parallel, usize::from);
+        let name = fleet.name.clone();
+        let options = Options {
+            prune: apply.prune,
+            prune_all: apply.prune_all,
+            purge: apply.sweep.purge,
+            skip_cleanup: apply.sweep.skip_cleanup,
+            allow_downgrade: apply.allow_downgrade,
+            by: self.call.user.clone(),
+        };
+        if apply.dry.dry_run {
+            let instances = self.engine.preview_fleet(fleet, options).await?;
+            let Apply { exit_code, markdown, .. } = *apply;
+            return Ok(Answer::FleetForecast(FleetForecast { name, instances, exit_code, markdown }));
+        }
+
+        let notices = self.engine.notices();
+        let application = self.engine.check_fleet(fleet, options).await?;
+        self.send(Frame::Accepted { request: None, runner: self.runner });
+        let roots: Vec<_> = application.fates().into_iter().map(|(id, _)| id).collect();
+        let running =
+            tokio::time::timeout(apply.patience.limit().unwrap_or(Duration::MAX), application.run());
+        let has_timed_out = self.follow(notices, Some(&roots), running).await.is_err();
+        self.warn_of(&application.warnings());
+        let mut instances = Vec::new();
+        for (id, fate) in application.fates() {
+            instances.push(self.applied(id, fate).await);
+        }
+        Ok(Answer::Fleet(FleetReport { name, instances, has_timed_out }))
+    }
+
+    async fn applied(&self, id: InstanceId, fate: Fate) -> Applied {
+        let status = unless_gone(self.engine.status(&id).await).ok().flatten();
+        let mut applied = Applied {
+            id,
+            verdict: Verdict::NotStarted,
+            plans: Vec::new(),
+            kept: Vec::new(),
+            message: None,
+            state: status.as_ref().map(|status| status.state),
+            revision: status.as_ref().map(|status| status.revision),
+        };
+        (applied.verdict, applied.message) = match fate {
+            Fate::Unchanged => (Verdict::Unchanged, None),
+            Fate::Converged(plans) => {
+                applied.plans = plans;
+                (Verdict::Converged, None)
+            }
+            Fate::Uninstalled(kept) => {
+                applied.kept = kept;
+                (Verdict::Uninstalled, None)
+            }
+            Fate::Failed(Error::Refused(refusal)) => {
+                (Verdict::Failed, Some(format!("it is refused: {refusal}")))
+            }
+            Fate::Failed(error) => {
+                let rollback = status.and_then(|status| status.rolled_back.filter(|it| it.automatic));
+                let sequel = rollback
+                    .map_or(String::new(), |it| format!("; a rollback to revision {} has followed", it.to));
+                (Verdict::Failed, Some(format!("{error}{sequel}")))
+            }
+            Fate::Superseded => {
+                (Verdict::Failed, Some("a later change has replaced what the file says".into()))
+            }
+            Fate::Held(cause) => (Verdict::Held, Some(format!("it waits for {cause}"))),
+            Fate::Running => {
+                let steps = status
+                    .iter()
+                    .flat_map(|it| &it.run)
+                    .flat_map(|run| &run.phases)
+                    .flat_map(|phase| &phase.steps);
+                let reason =
+                    steps.filter(|step| super::is_open(step.status)).find_map(|step| step.message.clone());
+                (Verdict::Unfinished, reason)
+            }
+            Fate::NotStarted => (Verdict::NotStarted, None),
+        };
+        applied
+    }
+}

@@ -1,0 +1,54 @@
+//! An Instance with a source, values, values from Secrets, and policies.
+
+use serde_json::json;
+
+use super::{comes_to_say, data, instance};
+use crate::catalogs::Server;
+use crate::controller::{administrator, controller, field};
+use crate::user::{User, eventually};
+
+/// Adds a version of the chart `web` to the repository in `site`.
+fn publish(user: &User, version: &str) {
+    let map = "{apiVersion: v1, kind: ConfigMap, metadata: {name: '{{ .Release.Name }}'}, \
+               data: {all: '{{ .Chart.Version }} {{ .Values.size }} {{ .Values.auth.password }}'} }";
+    user.write("web/Chart.yaml", format!("{{apiVersion: v2, name: web, version: {version}}}"));
+    user.write("web/values.yaml", "{size: 1, auth: {password: none}}");
+    user.write("web/templates/map.yaml", map);
+    std::fs::create_dir_all(user.path("site")).unwrap();
+    user.ok("package create web --destination site");
+    user.ok("catalog index site");
+}
+
+#[test]
+#[ignore = "needs the test bed"]
+fn a_chart_follows_its_values_its_secret_and_its_policy() {
+    let user = administrator();
+    publish(&user, "1.0.0");
+    let server = Server::of(user.path("site"));
+    let _controller = controller(&user, "--check-interval 2s").until("Serving");
+    let from = json!({"auth.password": {"secret": "login", "key": "p"}});
+    let mut spec = json!({"source": "web", "catalogs": [server.url], "version": "^1", "autoUpgrade": "patch", "values": {"size": 2}, "valuesFrom": from});
+    user.apply(&instance("it", spec.clone()));
+    user.apply(&instance("pinned", json!({"source": format!("{}/web-1.0.0.tgz", server.url)})));
+    comes_to_say(&user, "it", "SecretMissing");
+    user.kubectl("create secret generic login --from-literal p=first");
+    comes_to_say(&user, "it", "ResourcesReady");
+    assert_eq!(data(&user, "it", "all"), "1.0.0 2 first");
+    user.kubectl(r#"patch secret login -p {"stringData":{"p":"second"}}"#);
+    eventually(|| data(&user, "it", "all"), "1.0.0 2 second");
+
+    publish(&user, "1.0.1");
+    publish(&user, "1.1.0");
+    eventually(|| data(&user, "it", "all"), "1.0.1 2 second");
+    spec["version"] = "1.1.0".into();
+    spec["values"] = json!(null);
+    user.apply(&instance("it", spec));
+    eventually(|| data(&user, "it", "all"), "1.1.0 1 second");
+
+    // What is in force does not depend on the server any more.
+    comes_to_say(&user, "pinned", "ResourcesReady");
+    drop(server);
+    user.kubectl(r#"patch instance pinned --type=merge -p {"metadata":{"annotations":{"a":"b"}}}"#);
+    user.kubectl("delete instance it");
+    assert_eq!(field(&user, "pinned", ".status.conditions[0].status"), "True");
+}

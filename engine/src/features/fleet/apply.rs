@@ -1,0 +1,144 @@
+//! Carries out a fleet that has passed its check.
+
+use std::sync::Mutex;
+
+use phaseline_plans::instance::{Instance, State};
+use phaseline_plans::names::InstanceId;
+use phaseline_plans::version::OnFailure;
+
+use super::check::{Checked, check};
+use super::request::Requests;
+use super::walk::walk;
+use super::{Entry, Fate, Fleet, Options};
+use crate::base::error::Error;
+use crate::base::sync::lock;
+use crate::features::submit;
+use crate::scheduler::{Handle, Scheduler};
+
+/// A fleet that has been checked, and how far applying it has got.
+pub struct Application {
+    scheduler: Handle,
+    requests: Requests,
+    checked: Checked,
+    /// Those of the entries, and then those of the departures.
+    fates: Mutex<Vec<Fate>>,
+    warnings: Mutex<Vec<String>>,
+}
+
+impl Application {
+    pub(crate) async fn check(scheduler: &Handle, fleet: Fleet, options: Options) -> Result<Self, Error> {
+        let requests = Requests::new(fleet, options);
+        let checked = check(scheduler, &requests).await?;
+        let count = requests.fleet.entries.len() + checked.departures.ids.len();
+        let fates = Mutex::new(vec![Fate::NotStarted; count]);
+        Ok(Self { scheduler: scheduler.clone(), requests, checked, fates, warnings: Mutex::default() })
+    }
+
+    /// Each instance that is listed or is to be pruned, and what has come of it so far.
+    pub fn fates(&self) -> Vec<(InstanceId, Fate)> {
+        let listed = self.requests.fleet.entries.iter().map(|entry| &entry.id);
+        listed.chain(&self.checked.departures.ids).cloned().zip(lock(&self.fates).clone()).collect()
+    }
+
+    /// What has been noticed while the requests were recorded.
+    pub fn warnings(&self) -> Vec<String> {
+        lock(&self.warnings).clone()
+    }
+
+    /// Applies every entry, and then prunes. Dropping the future cancels no plan, and starts no further instance.
+    pub async fn run(&self) {
+        let fleet = &self.requests.fleet;
+        let converge = async |place: usize| {
+            if self.checked.is_settled[place] {
+                return self.conclude(place, Ok(Fate::Unchanged));
+            }
+            lock(&self.fates)[place] = Fate::Running;
+            self.conclude(place, self.converge(&fleet.entries[place]).await)
+        };
+        let held = walk(&self.requests.needs(), fleet.max_parallel, converge).await;
+        self.note_held(0, held);
+
+        let first = fleet.entries.len();
+        let departures = &self.checked.departures;
+        // What leaves may still be serving, in place of the very instance that has failed.
+        let failed = lock(&self.fates)[..first]
+            .iter()
+            .position(|fate| matches!(fate, Fate::Failed(_) | Fate::Superseded));
+        if let Some(failed) = failed {
+            return lock(&self.fates)[first..].fill(Fate::Held(fleet.entries[failed].id.clone()));
+        }
+        let uninstall = async |place: usize| {
+            lock(&self.fates)[first + place] = Fate::Running;
+            self.conclude(first + place, self.prune(&departures.ids[place]).await)
+        };
+        let held = walk(&departures.after, fleet.max_parallel, uninstall).await;
+        self.note_held(first, held);
+    }
+
+    fn conclude(&self, place: usize, outcome: Result<Fate, Error>) -> bool {
+        let fate = outcome.unwrap_or_else(Fate::Failed);
+        let is_done = fate.is_done();
+        lock(&self.fates)[place] = fate;
+        is_done
+    }
+
+    /// `held` is what a walk has given for the instances from `first` on.
+    fn note_held(&self, first: usize, held: Vec<Option<usize>>) {
+        let all = self.fates();
+        let mut fates = lock(&self.fates);
+        for (place, cause) in held.into_iter().enumerate() {
+            if let Some(cause) = cause {
+                fates[first + place] = Fate::Held(all[first + cause].0.clone());
+            }
+        }
+    }
+
+    async fn converge(&self, entry: &Entry) -> Result<Fate, Error> {
+        let scheduler = &self.scheduler;
+        let mut before = scheduler.snapshot(&entry.id).await?;
+        if before.as_ref().is_some_and(|instance| self.requests.is_half_pruned(instance)) {
+            submit(scheduler, self.requests.uninstall(&entry.id)).await?.wait().await?;
+            before = None;
+        }
+        let outcome = async {
+            let ensure = self.requests.ensure(scheduler, entry, before.as_ref()).await;
+            let receipt = self.requests.record(scheduler, ensure).await?;
+            let warnings = receipt.warnings().iter().map(|warning| format!("{}: {warning}", entry.id));
+            lock(&self.warnings).extend(warnings);
+            let recorded = scheduler.snapshot(&entry.id).await?;
+            let mut plans = receipt.plans().to_vec();
+            if plans.is_empty() {
+                plans.extend(
+                    recorded.iter().flat_map(|it| it.head.required().map(|owed| owed.work.to_string())),
+                );
+            }
+            let had_converged = before.as_ref().is_some_and(|it| it.head.state() == State::Converged);
+            Ok(match receipt.wait().await? {
+                completion if completion.superseded => Fate::Superseded,
+                _ if plans.is_empty() && had_converged => Fate::Unchanged,
+                _ => Fate::Converged(plans),
+            })
+        };
+        let outcome: Result<Fate, Error> = outcome.await;
+        // The rollback that follows a failure is no part of the request, and must not be left for nobody to run.
+        if outcome.is_err() && entry.policies.on_failure == OnFailure::Rollback {
+            settle(scheduler, &entry.id).await?;
+        }
+        outcome
+    }
+
+    async fn prune(&self, id: &InstanceId) -> Result<Fate, Error> {
+        // Since the check, somebody may have uninstalled it, or moved it to another fleet.
+        let instance = self.scheduler.snapshot(id).await?;
+        if !instance.as_ref().is_some_and(|instance| self.requests.is_a_member(instance)) {
+            return Ok(if instance.is_some() { Fate::Unchanged } else { Fate::Uninstalled(Vec::new()) });
+        }
+        let completion = submit(&self.scheduler, self.requests.uninstall(id)).await?.wait().await?;
+        Ok(Fate::Uninstalled(completion.kept))
+    }
+}
+
+async fn settle(scheduler: &std::sync::Arc<Scheduler>, id: &InstanceId) -> Result<(), Error> {
+    let is_at_rest = |instance: Option<&Instance>| instance.is_none_or(|it| !it.has_work()).then_some(());
+    scheduler.drive(id).await?.until(is_at_rest).await
+}

@@ -1,0 +1,104 @@
+//! Records every request of a fleet on a copy of the state, so that a fault is found before anything changes.
+
+use std::sync::Mutex;
+
+use phaseline_plans::instance::State;
+use phaseline_plans::problem::Problem;
+
+use super::Entry;
+use super::departures::Departures;
+use super::request::Requests;
+use super::walk::walk;
+use crate::base::error::{Error, Refusal, RefusalKind};
+use crate::base::sync::lock;
+use crate::features::preview::Sandbox;
+use crate::features::submit;
+use crate::scheduler::{Expectation, Scheduler};
+
+pub(super) struct Checked {
+    /// For each entry: it has converged on what the file says, and so has all that it needs.
+    pub is_settled: Vec<bool>,
+    pub departures: Departures,
+}
+
+pub(super) async fn check(scheduler: &Scheduler, requests: &Requests) -> Result<Checked, Error> {
+    let fleet = &requests.fleet;
+    let departures = Departures::find(scheduler, requests).await?;
+    let sandbox = Sandbox::new(scheduler);
+    let is_settled = Mutex::new(vec![false; fleet.entries.len()]);
+    let faults = Mutex::new(Vec::new());
+    let try_entry = async |place: usize| {
+        let entry = &fleet.entries[place];
+        let needs_are_settled = entry.needs.iter().all(|need| lock(&is_settled)[*need]);
+        match try_on_a_copy(&sandbox, requests, entry, !needs_are_settled).await {
+            Ok(is_unchanged) => lock(&is_settled)[place] = is_unchanged && needs_are_settled,
+            Err(error) => lock(&faults).push((entry.id.clone(), Some(entry.line), error)),
+        }
+        true
+    };
+    walk(&requests.needs(), fleet.max_parallel, try_entry).await;
+    let try_departure = async |place: usize| {
+        let id = &departures.ids[place];
+        if let Err(error) = submit(&sandbox.copy, requests.uninstall(id).deferred(true)).await {
+            lock(&faults).push((id.clone(), None, error));
+        }
+        true
+    };
+    walk(&departures.after, 1, try_departure).await;
+    sandbox.copy.spawner.shut_down().await;
+
+    let mut faults = std::mem::take(&mut *lock(&faults));
+    faults.sort_by_key(|(_, line, _)| line.unwrap_or(usize::MAX));
+    let mut problems = Vec::new();
+    for (id, line, error) in faults {
+        let Error::Refused(refusal) = error else { return Err(error) };
+        let help = help_for(refusal.kind).map(str::to_owned);
+        let messages = refusal.message.lines().map(|message| format!("{id}: {message}"));
+        problems.extend(messages.map(|message| Problem::new(&fleet.file, line, message).help(help.clone())));
+        problems.extend(refusal.problems);
+    }
+    if !problems.is_empty() {
+        return Err(Refusal::invalid(
+            format!("fleet {} is refused, and nothing has changed", fleet.name),
+            problems,
+        )
+        .into());
+    }
+    let is_settled = lock(&is_settled).clone();
+    Ok(Checked { is_settled, departures })
+}
+
+/// Tells whether the instance has converged on the entry. The check `is_provisional` if what the entry needs has
+/// yet to be applied, and may bring a Secret or a kind that it reads.
+async fn try_on_a_copy(
+    sandbox: &Sandbox,
+    requests: &Requests,
+    entry: &Entry,
+    is_provisional: bool,
+) -> Result<bool, Error> {
+    let copy = &sandbox.copy;
+    let before = copy.snapshot(&entry.id).await?;
+    if before.as_ref().is_some_and(|instance| requests.is_half_pruned(instance)) {
+        return Ok(false);
+    }
+    let mut request = requests.ensure(copy, entry, before.as_ref()).await;
+    request.options.is_provisional = is_provisional;
+    match submit(copy, request.deferred(true)).await {
+        // That is how this one instance stands, and no fault of the file. It fails when its turn comes.
+        Err(Error::Refused(refusal)) if refusal.kind == RefusalKind::RolledBack => return Ok(false),
+        outcome => drop(outcome?),
+    }
+    let is_unchanged = Expectation::of(before.as_ref()).holds_for(copy.snapshot(&entry.id).await?.as_ref());
+    Ok(is_unchanged && before.is_some_and(|instance| instance.head.state() == State::Converged))
+}
+
+fn help_for(kind: RefusalKind) -> Option<&'static str> {
+    match kind {
+        RefusalKind::Downgrade => Some("`allowDowngrade: true` or --allow-downgrade permits it"),
+        RefusalKind::OwnedElsewhere => {
+            Some("`adopt: true` takes over a Helm release or what another store has installed")
+        }
+        RefusalKind::ManagedElsewhere => Some("`takeOwnership: true` moves it to this fleet"),
+        _ => None,
+    }
+}

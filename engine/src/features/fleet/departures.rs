@@ -1,0 +1,78 @@
+//! Which instances a prune uninstalls, and in which order.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use phaseline_plans::instance::Instance;
+use phaseline_plans::names::InstanceId;
+use phaseline_plans::version::Manager;
+
+use super::Fleet;
+use super::request::Requests;
+use crate::base::error::{Error, Refusal, RefusalKind};
+use crate::scheduler::Scheduler;
+
+/// The instances of a fleet that its file no longer lists.
+#[derive(Default)]
+pub(super) struct Departures {
+    pub ids: Vec<InstanceId>,
+    /// For each, the places of those that need it, and so must go before it.
+    pub after: Vec<Vec<usize>>,
+}
+
+impl Departures {
+    /// They are none without the option to prune.
+    pub async fn find(scheduler: &Scheduler, requests: &Requests) -> Result<Self, Error> {
+        let Requests { fleet, options, .. } = requests;
+        if !options.prune {
+            return Ok(Self::default());
+        }
+        let listed: BTreeSet<_> = fleet.entries.iter().map(|entry| &entry.id).collect();
+        let members = scheduler.gather(None, |instance| needs_as_a_member(&instance, fleet)).await?;
+        let (staying, leaving): (Vec<_>, Vec<_>) =
+            members.into_iter().partition(|(id, _)| listed.contains(id));
+        if staying.is_empty() && !leaving.is_empty() && !options.prune_all {
+            let ids: Vec<_> = leaving.iter().map(|(id, _)| id.to_string()).collect();
+            let message = format!(
+                "{} lists none of the instances of fleet {}, so all would be uninstalled: {}",
+                fleet.file,
+                fleet.name,
+                ids.join(", ")
+            );
+            return Err(Refusal::new(RefusalKind::PrunesAll, message).into());
+        }
+
+        let places: BTreeMap<_, _> =
+            leaving.iter().enumerate().map(|(place, (id, _))| (id.to_string(), place)).collect();
+        let mut after = vec![Vec::new(); leaving.len()];
+        for (dependant, (_, needs)) in leaving.iter().enumerate() {
+            for &need in needs.iter().filter_map(|need| places.get(need)) {
+                // Needs that were stored from different files can form a cycle, and then one is passed over.
+                if !waits_for(dependant, need, &after) {
+                    after[need].push(dependant);
+                }
+            }
+        }
+        Ok(Self { ids: leaving.into_iter().map(|(id, _)| id).collect(), after })
+    }
+}
+
+fn needs_as_a_member(instance: &Instance, fleet: &Fleet) -> Option<(InstanceId, Vec<String>)> {
+    let head = &instance.head;
+    let Some(Manager::Fleet { name, needs, is_in_default_namespace }) = &head.policy.manager else {
+        return None;
+    };
+    // The same file, applied in another namespace, is another fleet.
+    let is_elsewhere = *is_in_default_namespace && head.id.namespace != fleet.default_namespace;
+    (*name == fleet.name && !is_elsewhere).then(|| (head.id.clone(), needs.clone()))
+}
+
+fn waits_for(waiting: usize, awaited: usize, after: &[Vec<usize>]) -> bool {
+    let mut seen = BTreeSet::new();
+    let mut open = vec![waiting];
+    while let Some(place) = open.pop() {
+        if seen.insert(place) {
+            open.extend(&after[place]);
+        }
+    }
+    seen.contains(&awaited)
+}

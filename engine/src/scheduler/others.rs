@@ -1,0 +1,48 @@
+//! Hears of what other processes commit to a shared store.
+
+use std::sync::Arc;
+
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use phaseline_plans::names::InstanceId;
+use phaseline_store::StoreError;
+
+use super::Scheduler;
+use super::message::Message;
+
+impl Scheduler {
+    pub(super) async fn hear_of_others(self: Arc<Self>, mut changes: BoxStream<'static, String>) {
+        while let Some(owner) = changes.next().await {
+            let Some((namespace, name)) = owner.split_once('/') else { continue };
+            let id = InstanceId::new(namespace, name);
+            let is_heard =
+                self.actors.lock().get(&id).is_some_and(|actor| actor.mailbox.send(Message::Look).is_ok());
+            if !is_heard {
+                self.broadcasts.changes.tell(&id);
+            }
+            if self.settings.stays_up {
+                match self.is_ours_to_resume(&id).await {
+                    Ok(true) => drop(self.drive(&id)),
+                    Ok(false) => {}
+                    Err(error) => {
+                        tracing::warn!(instance = %id, %error, "another process's change cannot be read")
+                    }
+                }
+            }
+        }
+    }
+
+    /// Whether the instance has work that this process should see to without having been asked.
+    pub async fn is_ours_to_resume(&self, id: &InstanceId) -> Result<bool, StoreError> {
+        if !self.repository.has_work(id).await? {
+            return Ok(false);
+        }
+        Ok(!self.keeps_to_tenants()
+            || self.repository.load(id).await?.is_some_and(|it| it.head.policy.controller().is_some()))
+    }
+
+    /// A controller with tenants lacks the rights for what commands have installed, so it leaves that to them.
+    pub fn keeps_to_tenants(&self) -> bool {
+        self.settings.tenant_account.is_some() && self.settings.store.sharing().is_some()
+    }
+}

@@ -1,0 +1,1 @@
+notice: The shop opens at nine.

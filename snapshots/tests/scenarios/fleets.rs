@@ -1,0 +1,136 @@
+//! Fleets, and values that come from Secrets.
+
+use std::time::Duration;
+
+use phaseline::fleet::{self, Fate, Fleet, Options, Setting};
+use phaseline::{ObjectRef, Package, Request};
+use phaseline_snapshots::Scenario;
+use serde_json::json;
+
+use crate::snapshot;
+
+const MAP: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: '{{ .Name }}'}, data: {password: '{{ .Params.PASSWORD }}'} }";
+const JOB: &str = "{apiVersion: batch/v1, kind: Job, metadata: {name: '{{ .Name }}'}, spec: {backoffLimit: 0, template: \
+                   {spec: {restartPolicy: Never, containers: [{name: main, image: '{{ .Params.IMAGE }}'}]} } } }";
+const PLATFORM: &str = "
+  - {name: certs, package: app}
+  - {name: db, package: app, needs: [certs]}
+  - {name: web, package: app, needs: [db]}
+  - {name: logs, package: app}";
+
+fn app() -> Package {
+    let operator = "{name: app, operatorVersion: 1.0.0,
+        tasks: [{name: map, kind: Apply, spec: {resources: [map.yaml]}}, {name: job, kind: Apply, spec: {resources: [job.yaml]}}],
+        plans: {deploy: {phases: [{name: main, steps: [{name: all, tasks: [map, job]}]}]},
+                rotate: {phases: [{name: main, steps: [{name: map, tasks: [map]}]}]}}}";
+    Package::from_files([
+        ("operator.yaml", operator),
+        (
+            "params.yaml",
+            "parameters: [{name: IMAGE, default: tool}, {name: PASSWORD, default: none, trigger: rotate}]",
+        ),
+        ("templates/map.yaml", MAP),
+        ("templates/job.yaml", JOB),
+    ])
+}
+
+fn read(instances: &str) -> Fleet {
+    let text = format!("apiVersion: phaseline.dev/v1\nkind: Fleet\nname: platform\ninstances: {instances}");
+    let setting = Setting {
+        file: "fleet.yaml",
+        environment: None,
+        default_namespace: "test",
+        read_file: &|_| unreachable!(),
+    };
+    fleet::read(&text, &setting).unwrap()
+}
+
+async fn apply(s: &Scenario, heading: &str, instances: &str, prune: bool) {
+    s.heading(heading);
+    let application =
+        match s.engine().check_fleet(read(instances), Options { prune, ..Options::default() }).await {
+            Ok(application) => application,
+            Err(error) => return s.note(format!("refused: {error}")),
+        };
+    application.run().await;
+    for (id, fate) in application.fates() {
+        s.note(match fate {
+            Fate::Failed(error) => format!("{}: {error}", id.name),
+            Fate::Held(cause) => format!("{}: held by {}", id.name, cause.name),
+            other => format!("{}: {other:?}", id.name),
+        });
+    }
+}
+
+async fn scenario() -> Scenario {
+    let s = Scenario::simulated().await;
+    s.offer(app());
+    s
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fleet_goes_in_order_through_a_kill_and_a_failure_and_is_pruned_in_reverse() {
+    let mut s = scenario().await;
+    tokio::select! {
+        biased;
+        () = apply(&s, "apply", PLATFORM, false) => {}
+        () = s.until("db deploy/main/all/job IN_PROGRESS") => {}
+    }
+    s.crash(Duration::from_secs(5)).await;
+    apply(&s, "apply again", PLATFORM, false).await;
+    apply(&s, "apply the same", PLATFORM, false).await;
+
+    s.script("pods: [{name: db*, outcome: fail}]");
+    let changed = PLATFORM.replace("package: app", "package: app, values: {IMAGE: next}");
+    apply(&s, "a failure holds those that need it, and no others", &changed, false).await;
+    s.script("{}");
+    apply(&s, "applying again resumes it", &changed, false).await;
+
+    apply(
+        &s,
+        "one bad entry refuses the file",
+        &PLATFORM.replace("logs,", "logs, values: {IMAG: x},"),
+        false,
+    )
+    .await;
+    apply(&s, "an empty file", "[]", true).await;
+    apply(&s, "prune, and a value that has left the file", "[{name: logs, package: app}]", true).await;
+    snapshot("fleet", &s.brief());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_value_from_a_secret_is_never_stored_and_its_change_runs_its_plan() {
+    let mut s = scenario().await;
+    let entry = "[{name: db, package: app, valuesFrom: {PASSWORD: {secret: login, key: password}}}]";
+    let secret = ObjectRef::new("v1", "Secret", Some("test"), "login");
+    let note_password = async |s: &Scenario| {
+        let map =
+            s.cluster().get(&ObjectRef::new("v1", "ConfigMap", Some("test"), "db")).await.unwrap().unwrap();
+        let shown = &s.engine().params(&s.id("db")).await.unwrap()["PASSWORD"];
+        s.note(format!("the cluster has {}, and the instance shows {shown}", map["data"]["password"]));
+    };
+    apply(&s, "without the Secret", entry, false).await;
+    let manifest = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login", "namespace": "test"}, "data": {"password": "Zmlyc3Qtb25l"}});
+    s.cluster().apply(&manifest, "admin", None).await.unwrap();
+    tokio::select! {
+        biased;
+        () = apply(&s, "with it", entry, false) => {}
+        () = s.until("db deploy/main/all/job IN_PROGRESS") => {}
+    }
+    s.crash(Duration::from_secs(5)).await;
+    apply(&s, "apply again", entry, false).await;
+    note_password(&s).await;
+
+    s.edit(&secret, &json!({"data": {"password": "c2Vjb25kLW9uZQ=="}})).await;
+    s.run("an update by hand cannot apply the old text", Request::update(s.id("db")).set("IMAGE", "next"))
+        .await;
+    apply(&s, "apply", entry, false).await;
+    note_password(&s).await;
+    let stored = s.engine().export().await.unwrap();
+    assert!(
+        !["first-one", "second-one", "Zmlyc3Qtb25l", "c2Vjb25kLW9uZQ"]
+            .iter()
+            .any(|text| stored.contains(text))
+    );
+    snapshot("values_from_secrets", &s.brief());
+}
