@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use phaseline_plans::chart;
 use phaseline_plans::declared::DeclaredValues;
@@ -118,7 +119,7 @@ pub(crate) struct RequestOptions {
     /// Values for a package of either kind. `values` win over them, and `values_from` over both.
     pub declared: DeclaredValues,
     pub values_from: BTreeMap<String, SecretKey>,
-    pub manager: Option<Manager>,
+    pub manager: Option<Arc<Manager>>,
     pub fetched: Fetched,
     /// The cluster may yet get what the request needs, so only what does not depend on it is checked.
     pub is_provisional: bool,
@@ -259,7 +260,7 @@ impl Request {
     /// Marks the instance as the controller's. With an account, all its calls to the cluster are made as that.
     #[doc(hidden)]
     pub fn for_the_controller(mut self, service_account: Option<String>) -> Self {
-        self.options.manager = Some(Manager::Controller { service_account });
+        self.options.manager = Some(Arc::new(Manager::Controller { service_account }));
         self
     }
 

@@ -47,7 +47,7 @@ pub enum Origin {
         /// The parent's own.
         revision: u64,
         /// The parent's manager, if that is the controller.
-        controller: Option<Manager>,
+        controller: Option<Arc<Manager>>,
     },
 }
 

@@ -278,6 +278,14 @@ impl Run {
         matches!(self.header.state, RunState::Stopping(_) | RunState::CleaningUp(_))
     }
 
+    /// Whether it has yet to end, and will leave its plan standing failed when it does.
+    pub fn is_failing_or_cancelled(&self) -> bool {
+        let (RunState::Stopping(ending) | RunState::CleaningUp(ending)) = &self.header.state else {
+            return false;
+        };
+        matches!(ending, Ending::Failed(_) | Ending::Cancelled)
+    }
+
     /// The tasks that have started and not ended.
     pub fn open_slots(&self) -> impl Iterator<Item = SlotIx> {
         self.open.iter().copied()

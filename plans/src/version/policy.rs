@@ -2,6 +2,7 @@
 //! declares what it is to be.
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +16,7 @@ pub struct Policy {
     /// `None` is `never`.
     pub auto_upgrade: Option<StepSize>,
     pub on_failure: OnFailure,
-    pub manager: Option<Manager>,
+    pub manager: Option<Arc<Manager>>,
 }
 
 /// Who declares what an instance is to be. It is stored as it is.
@@ -78,7 +79,7 @@ pub struct PolicyEdit {
     pub channel: PartEdit<String>,
     pub auto_upgrade: PartEdit<StepSize>,
     pub on_failure: Option<OnFailure>,
-    pub manager: Option<Manager>,
+    pub manager: Option<Arc<Manager>>,
 }
 
 /// What a request does to one part of a policy.
@@ -120,12 +121,12 @@ impl Policy {
     }
 
     /// The manager, if that is the controller.
-    pub fn controller(&self) -> Option<&Manager> {
-        self.manager.as_ref().filter(|manager| matches!(manager, Manager::Controller { .. }))
+    pub fn controller(&self) -> Option<&Arc<Manager>> {
+        self.manager.as_ref().filter(|manager| matches!(***manager, Manager::Controller { .. }))
     }
 
     pub fn service_account(&self) -> Option<&str> {
-        match &self.manager {
+        match self.manager.as_deref() {
             Some(Manager::Controller { service_account }) => service_account.as_deref(),
             _ => None,
         }

@@ -80,7 +80,7 @@ async fn a_fleet_goes_in_order_through_a_kill_and_a_failure_and_is_pruned_in_rev
     apply(&s, "apply again", PLATFORM, false).await;
     apply(&s, "apply the same", PLATFORM, false).await;
 
-    s.script("pods: [{name: db*, outcome: fail}]");
+    s.script("pods: [{name: db, outcome: fail}]");
     let changed = PLATFORM.replace("package: app", "package: app, values: {IMAGE: next}");
     apply(&s, "a failure holds those that need it, and no others", &changed, false).await;
     s.script("{}");

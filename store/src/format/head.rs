@@ -79,7 +79,7 @@ pub(super) struct PolicyRow {
     #[serde(skip_serializing_if = "is_default")]
     on_failure: OnFailure,
     #[serde(skip_serializing_if = "is_default")]
-    manager: Option<Manager>,
+    manager: Option<Arc<Manager>>,
 }
 
 impl PolicyRow {

@@ -10,7 +10,7 @@ use crate::process::{PHASELINE, cost, peer};
 const CHARTS: [&str; 6] =
     ["podinfo", "cert-manager", "postgresql", "ingress-nginx", "argo-cd", "kube-prometheus-stack"];
 
-fn folder(chart: &str) -> Outcome<String> {
+pub fn folder(chart: &str) -> Outcome<String> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/corpus/charts").join(chart);
     Ok(folder.canonicalize().map_err(|_| "the corpus must be in ../shared")?.display().to_string())
 }

@@ -5,9 +5,11 @@ mod charts;
 mod cluster;
 mod disk;
 mod fleet;
+mod helmfile;
 mod limits;
 mod measure;
 mod process;
+mod refused;
 mod rest;
 mod status;
 mod steps;
@@ -41,6 +43,8 @@ async fn main() -> Outcome {
         ("reaction", cluster::reaction().boxed_local()),
         ("render", charts::render().boxed_local()),
         ("upgrade", charts::upgrade().boxed_local()),
+        ("helmfile", helmfile::run().boxed_local()),
+        ("refused", refused::run().boxed_local()),
         ("fleet", fleet::run().boxed_local()),
     ];
     if let Some(unknown) = wanted.iter().find(|it| cases.iter().all(|(name, _)| name != it)) {

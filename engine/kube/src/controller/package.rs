@@ -100,7 +100,8 @@ pub fn package(spec: &Value, name: &str) -> Package {
         operator[key] = spec[key].clone();
     }
     // Any other text here is passed over, as release 0.1 did.
-    if text(&spec["apiVersion"]).starts_with("phaseline.dev/") {
+    let is_a_runbook = text(&spec["apiVersion"]).starts_with("phaseline.dev/");
+    if is_a_runbook {
         for key in ["apiVersion", "outputs", "health"] {
             operator[key] = spec[key].clone();
         }
@@ -109,6 +110,10 @@ pub fn package(spec: &Value, name: &str) -> Package {
         let mut parameter = Value::from_iter(entries(it).map(|(key, value)| (key.clone(), value.clone())));
         parameter["type"] = it.get("value-type").unwrap_or(&it["type"]).clone();
         parameter["required"] = (it["required"] == true).into();
+        if is_a_runbook {
+            // There a key that means nothing is an error.
+            parameter["value-type"] = Value::Null;
+        }
         compact(parameter)
     };
     let parameters =

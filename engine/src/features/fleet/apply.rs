@@ -1,6 +1,6 @@
 //! Carries out a fleet that has passed its check.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use phaseline_plans::instance::{Instance, State};
 use phaseline_plans::names::InstanceId;
@@ -96,6 +96,11 @@ impl Application {
     async fn converge(&self, entry: &Entry) -> Result<Fate, Error> {
         let scheduler = &self.scheduler;
         let mut before = scheduler.snapshot(&entry.id).await?;
+        // A run that had failed or been cancelled before now can be resumed only once it has stopped.
+        if before.as_ref().is_some_and(is_stopping) {
+            run_until(scheduler, &entry.id, |instance| !is_stopping(instance)).await?;
+            before = scheduler.snapshot(&entry.id).await?;
+        }
         if before.as_ref().is_some_and(|instance| self.requests.is_half_pruned(instance)) {
             submit(scheduler, self.requests.uninstall(&entry.id)).await?.wait().await?;
             before = None;
@@ -122,7 +127,7 @@ impl Application {
         let outcome: Result<Fate, Error> = outcome.await;
         // The rollback that follows a failure is no part of the request, and must not be left for nobody to run.
         if outcome.is_err() && entry.policies.on_failure == OnFailure::Rollback {
-            settle(scheduler, &entry.id).await?;
+            run_until(scheduler, &entry.id, |instance| !instance.has_work()).await?;
         }
         outcome
     }
@@ -138,7 +143,14 @@ impl Application {
     }
 }
 
-async fn settle(scheduler: &std::sync::Arc<Scheduler>, id: &InstanceId) -> Result<(), Error> {
-    let is_at_rest = |instance: Option<&Instance>| instance.is_none_or(|it| !it.has_work()).then_some(());
-    scheduler.drive(id).await?.until(is_at_rest).await
+fn is_stopping(instance: &Instance) -> bool {
+    instance.current().is_some_and(|record| record.run.is_failing_or_cancelled())
+}
+
+async fn run_until(
+    scheduler: &Arc<Scheduler>,
+    id: &InstanceId,
+    test: fn(&Instance) -> bool,
+) -> Result<(), Error> {
+    scheduler.drive(id).await?.until(|instance| instance.is_none_or(test).then_some(())).await
 }

@@ -58,7 +58,7 @@ impl Departures {
 
 fn needs_as_a_member(instance: &Instance, fleet: &Fleet) -> Option<(InstanceId, Vec<String>)> {
     let head = &instance.head;
-    let Some(Manager::Fleet { name, needs, is_in_default_namespace }) = &head.policy.manager else {
+    let Some(Manager::Fleet { name, needs, is_in_default_namespace }) = head.policy.manager.as_deref() else {
         return None;
     };
     // The same file, applied in another namespace, is another fleet.

@@ -77,7 +77,8 @@ async fn foresee(
         if is_half_pruned {
             submit(copy, requests.uninstall(&entry.id)).await?.wait().await?;
         }
-        let receipt = requests.record(copy, requests.ensure(copy, entry, before.as_ref()).await).await?;
+        let ensure = requests.ensure(copy, entry, before.as_ref()).await;
+        let receipt = requests.record(copy, ensure.deferred(true)).await?;
         if let (Some(before), Some(after)) = (&before, copy.snapshot(&entry.id).await?) {
             step = step_between(before, &after);
         }

@@ -55,11 +55,11 @@ impl Requests {
         options.declared = entry.values.clone();
         options.values_from.clone_from(&entry.values_from);
         options.fetched = self.fetched.clone();
-        options.manager = Some(Manager::Fleet {
+        options.manager = Some(Arc::new(Manager::Fleet {
             name: self.fleet.name.clone(),
             needs: entry.needs.iter().map(|need| self.fleet.entries[*need].id.to_string()).collect(),
             is_in_default_namespace: entry.is_in_default_namespace,
-        });
+        }));
         self.with_options(request)
     }
 
@@ -68,7 +68,7 @@ impl Requests {
     }
 
     pub fn is_a_member(&self, instance: &Instance) -> bool {
-        matches!(&instance.head.policy.manager, Some(Manager::Fleet { name, .. }) if *name == self.fleet.name)
+        matches!(instance.head.policy.manager.as_deref(), Some(Manager::Fleet { name, .. }) if *name == self.fleet.name)
     }
 
     /// Whether a prune of this fleet has begun to uninstall the instance, which the file now lists again.
@@ -76,7 +76,7 @@ impl Requests {
         instance.head.life != Life::Installed && self.is_a_member(instance)
     }
 
-    /// Records an entry's request, and has whatever stands failed resumed. Nothing runs until the receipt is waited for.
+    /// Records an entry's request, and has whatever stands failed resumed.
     pub async fn record(&self, scheduler: &Arc<Scheduler>, ensure: Request) -> Result<Receipt, Error> {
         let id = ensure.id.clone();
         let failures = |instance: Option<Instance>| -> Vec<u64> {
@@ -84,18 +84,18 @@ impl Requests {
             required.filter(|owed| owed.shortfall().is_some()).map(|owed| owed.id).collect()
         };
         let failed_before = failures(scheduler.snapshot(&id).await?);
-        let receipt = submit(scheduler, ensure.clone().deferred(true)).await?;
+        let receipt = submit(scheduler, ensure.clone()).await?;
         if !failures(scheduler.snapshot(&id).await?).iter().any(|failed| failed_before.contains(failed)) {
             return Ok(receipt);
         }
         let retry = Request::retry(id).take_ownership(ensure.options.permissions.take_ownership);
-        match submit(scheduler, self.with_options(retry).deferred(true)).await {
+        match submit(scheduler, self.with_options(retry).deferred(ensure.options.deferred)).await {
             // Another process may have resumed it first.
             Err(Error::Refused(refusal)) if refusal.kind == RefusalKind::Other => {}
             retried => drop(retried?),
         }
         // The first receipt has ended with the old failure.
-        submit(scheduler, ensure.deferred(true)).await
+        submit(scheduler, ensure).await
     }
 
     fn with_options(&self, mut request: Request) -> Request {

@@ -76,7 +76,8 @@ impl Driver {
         world.log("== the faults stop");
         world.state().odds = Odds::default();
         for file in &mut files {
-            if !self.apply(file, true).await {
+            // The first may be the one to hear of a child's earlier failure.
+            if !self.apply(file, true).await && !self.apply(file, true).await {
                 return world.violate(format!("with no faults, fleet {} does not converge", file.name));
             }
         }

@@ -13,7 +13,7 @@ use crate::user::{User, eventually};
 /// An OperatorVersion of the operator `app`. `deploy` applies the template, and `cleanup` waits for the ConfigMap `go`.
 fn version(name: &str, template: &str, has_cleanup: bool) -> String {
     let plan = |task| json!({"phases": [{"name": "main", "steps": [{"name": "only", "tasks": [task]}]}]});
-    let go = json!({"object": {"apiVersion": "v1", "kind": "ConfigMap", "name": "go"}, "until": "true"});
+    let go = json!({"object": {"apiVersion": "v1", "kind": "ConfigMap", "name": "go"}, "until": "has(self.metadata)"});
     let mut spec = json!({
         "apiVersion": "phaseline.dev/v1", "operator": {"name": "app"},
         "parameters": [{"name": "SIZE", "default": "1"}], "templates": {"a.yaml": template},

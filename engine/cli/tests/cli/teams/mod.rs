@@ -22,7 +22,7 @@ fn app_files() -> [(&'static str, String); 3] {
         "apiVersion": "phaseline.dev/v1", "name": "app", "operatorVersion": "1.0.0",
         "tasks": [
             {"name": "map", "kind": "Apply", "spec": {"resources": ["map.yaml"]}},
-            {"name": "wait", "kind": "Wait", "spec": {"object": go, "until": "true"}},
+            {"name": "wait", "kind": "Wait", "spec": {"object": go, "until": "has(self.metadata)"}},
             {"name": "ask", "kind": "Approval", "spec": {"message": "Go on?"}},
         ],
         "plans": {

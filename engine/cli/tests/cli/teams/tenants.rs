@@ -97,7 +97,11 @@ fn a_tenant_reaches_nothing_that_its_account_cannot() {
     let versions = [
         version("write", apply.clone(), &format!("{map_there:#}")),
         version("admin", apply, &format!("{binding:#}")),
-        version("wait", json!({"kind": "Wait", "spec": {"object": their_map, "until": "true"}}), ""),
+        version(
+            "wait",
+            json!({"kind": "Wait", "spec": {"object": their_map, "until": "has(self.metadata)"}}),
+            "",
+        ),
         version(
             "patch",
             json!({"kind": "Patch", "spec": {"object": their_map, "patch": {"data": {"a": "mine"}}}}),
