@@ -17,7 +17,8 @@ BUGS = [
         "a request is acknowledged before it is on disk",
         "engine/src/scheduler/actor.rs",
         "let committed = self",
-        "std::mem::take(&mut replies).into_iter().for_each(|it: Reply| it(Ok(()))); let committed = self",
+        "for (message, applied) in std::mem::take(&mut batch) { message.reply(applied, Ok(()), &self.address.view); }"
+        " let committed = self",
     ),
     (
         "a repeated request is not recognised by its key",
@@ -162,6 +163,18 @@ BUGS = [
         "engine/src/kinds/operations/exec.rs",
         "started.round == context.round()",
         "started.round > context.round()",
+    ),
+    (
+        "team: a process runs an instance that has another runner",
+        "engine/src/scheduler/claim.rs",
+        "instance.head.runner.as_deref() == Some(sharing.process())",
+        "instance.head.runner.is_some() || sharing.process().is_empty()",
+    ),
+    (
+        "team: an instance starts although one that it needs has failed",
+        "engine/src/features/fleet/apply.rs",
+        "let is_done = fate.is_done();",
+        "let is_done = true;",
     ),
 ]
 

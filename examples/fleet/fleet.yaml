@@ -1,4 +1,4 @@
-# yaml-language-server: $schema=../../docs/fleet.schema.json
+# yaml-language-server: $schema=../../docs/schemas/fleet.json
 apiVersion: phaseline.dev/v1
 kind: Fleet
 name: shop

@@ -50,8 +50,18 @@ fn the_runbook_of_the_manual_is_valid() {
 }
 
 #[test]
+fn the_fleet_of_the_manual_converges() {
+    let user = User::new();
+    let manual = page("docs/fleets.md");
+    let fleet = manual.split("```yaml").nth(1).unwrap().split("```").next().unwrap();
+    let examples = project().join("examples");
+    user.write("fleet.yaml", fleet.replace("./", &format!("{}/", examples.display())));
+    assert!(user.ok("apply -f fleet.yaml --env prod --simulate").contains("Fleet platform has converged"));
+}
+
+#[test]
 fn the_published_schemas_are_the_programs() {
-    for name in ["operator", "params"] {
+    for name in ["operator", "params", "fleet"] {
         assert_eq!(
             User::new().ok(&format!("package schema {name}")),
             page(&format!("docs/schemas/{name}.json"))

@@ -19,6 +19,7 @@ mod definitions;
 mod events;
 mod execution;
 mod keys;
+mod lane;
 mod overlap;
 mod package;
 mod plan_run;

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{results, write_app, write_fleet};
-use crate::user::{User, project};
+use crate::user::User;
 
 fn user() -> User {
     let user = User::simulating();
@@ -118,10 +118,4 @@ fn a_timeout_says_how_far_each_has_got_and_prunes_nothing() {
     write_fleet(&user, "f", instances);
     let report = user.exits(3, "apply -f fleet.yaml --prune --timeout 5s -o json").out;
     assert_eq!(results(&report), "a unfinished, b not-started, c converged, old not-started");
-}
-
-#[test]
-fn the_published_schema_is_the_one_that_is_printed() {
-    let published = std::fs::read_to_string(project().join("docs/fleet.schema.json")).unwrap();
-    assert_eq!(published, User::new().ok("package schema fleet"));
 }
