@@ -105,11 +105,25 @@ impl Secrets {
     }
 }
 
+/// What base64 makes of a text that stands within a longer one, such as a URL. That depends on where it begins.
+fn within_base64(text: &str) -> impl Iterator<Item = String> {
+    // A shorter form would turn up by chance.
+    const SHORTEST: usize = 7;
+    let form = move |offset: usize| {
+        let encoded = BASE64_STANDARD.encode(" ".repeat(offset) + text);
+        // A character has six bits, and those at the ends may share theirs with the text's neighbours.
+        let whole = (offset * 8).div_ceil(6)..(offset + text.len()) * 8 / 6;
+        encoded.get(whole).filter(|form| form.len() >= SHORTEST).map(str::to_owned)
+    };
+    (0..3).filter_map(form)
+}
+
 fn collect(value: &Value, forms: &mut Vec<String>) {
     match value {
         Value::String(text) => {
             forms.push(text.trim().to_owned());
             forms.push(BASE64_STANDARD.encode(text));
+            forms.extend(within_base64(text));
             // A message quotes a text with escapes.
             forms.push(text.trim().escape_debug().to_string());
         }
@@ -134,5 +148,16 @@ mod tests {
         let mut shown = json!({"a": ["x=s3cret;", "czNjcmV0Cg=="], "b": "public"});
         Secrets::of([&outputs]).hide_in_json(&mut shown);
         assert_eq!(shown, json!({"a": ["x=(hidden);", "(hidden)"], "b": "public"}));
+    }
+
+    #[test]
+    fn a_text_is_hidden_wherever_it_stands_within_base64() {
+        let mut forms = Vec::new();
+        collect(&"hunter-two".into(), &mut forms);
+        let secrets = Secrets::of_forms(forms);
+        for before in ["u:", "us:", "use:"] {
+            let shown = secrets.hide_in(BASE64_STANDARD.encode(format!("{before}hunter-two@db")));
+            assert!(shown.contains(HIDDEN) && shown.len() <= HIDDEN.len() + 12, "{shown}");
+        }
     }
 }

@@ -4,7 +4,7 @@ use phaseline_plans::chart::{settings, values};
 use phaseline_plans::chart_wants::ChartInputs;
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::sealed;
-use phaseline_plans::secrets::Secrets;
+use phaseline_plans::secrets::{HIDDEN, Secrets};
 use serde_json::Value;
 
 use super::engine::Engine;
@@ -46,6 +46,11 @@ impl Engine {
         let (Some(chart), Some((_, release))) = (chart, release) else { return Ok(String::new()) };
         if let Some(cluster) = self.scheduler.cluster_of(&instance) {
             secret_values::unseal(&*cluster, &id.namespace, spec).await?;
+        } else {
+            // The texts would be hidden anyway.
+            for seal in spec.seals() {
+                spec.secret_texts.insert(seal, HIDDEN.into());
+            }
         }
         let rendering = heavy(|| ChartInputs { chart, id, spec, release: Some(release) }.rendering());
         let rendering =

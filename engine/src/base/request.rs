@@ -124,6 +124,7 @@ pub(crate) struct RequestOptions {
     /// The cluster may yet get what the request needs, so only what does not depend on it is checked.
     pub is_provisional: bool,
     pub keeps_to_small_limits: bool,
+    pub is_known_to_be_costly: bool,
 }
 
 impl Request {
@@ -268,6 +269,13 @@ impl Request {
     #[doc(hidden)]
     pub fn within_small_limits(mut self, small: bool) -> Self {
         self.options.keeps_to_small_limits = small;
+        self
+    }
+
+    /// Has the request checked on the one thread that is kept for such requests, which bounds their memory.
+    #[doc(hidden)]
+    pub fn known_to_be_costly(mut self) -> Self {
+        self.options.is_known_to_be_costly = true;
         self
     }
 

@@ -8,11 +8,16 @@ use super::upgrades;
 use crate::admission::{self, Resolver};
 use crate::base::error::Error;
 use crate::base::request::{Request, Verb};
+use crate::base::sync::in_the_lane;
 use crate::scheduler::{Receipt, Scheduler};
 
 /// It works on a task of its own, so that a caller who stops waiting cannot cut it in half.
 pub(crate) async fn submit(scheduler: &Arc<Scheduler>, request: Request) -> Result<Receipt, Error> {
-    let admission = route(scheduler.clone(), request).in_current_span();
+    let is_costly = request.options.is_known_to_be_costly;
+    let admission = Box::pin(route(scheduler.clone(), request).in_current_span());
+    let admission = async move {
+        if is_costly { in_the_lane(admission).await.unwrap_or(Err(Error::Stopped)) } else { admission.await }
+    };
     scheduler.spawner.spawn(admission).await.ok().flatten().unwrap_or(Err(Error::Stopped))
 }
 

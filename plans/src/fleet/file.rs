@@ -63,6 +63,7 @@ pub fn read(text: &str, setting: &Setting) -> Result<Fleet, Vec<Problem>> {
             name: name.to_owned(),
             file: setting.file.to_owned(),
             default_namespace: setting.default_namespace.to_owned(),
+            environment: setting.environment.map(str::to_owned),
             max_parallel,
             entries,
         }),

@@ -32,6 +32,7 @@ pub struct Fleet {
     pub file: String,
     /// The namespace of the entries that have none, unless the file names one.
     pub default_namespace: String,
+    pub environment: Option<String>,
     pub max_parallel: usize,
     /// In the order of the file. Their `needs` form no cycle.
     pub entries: Vec<Entry>,

@@ -29,6 +29,9 @@ pub enum Manager {
         needs: Vec<String>,
         /// The file names no namespace for it, so the same file may also be applied in another.
         is_in_default_namespace: bool,
+        /// The environment in which it was last applied, if any. Only a prune in the same one then uninstalls it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        environment: Option<String>,
     },
     /// The children of its instances have it too.
     Controller {

@@ -134,3 +134,21 @@ async fn a_value_from_a_secret_is_never_stored_and_its_change_runs_its_plan() {
     );
     snapshot("values_from_secrets", &s.brief());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_fleet_that_has_lost_an_object_is_not_done_until_that_is_back() {
+    let mut s = scenario().await;
+    let instances = "[{name: db, package: app}, {name: web, package: app, needs: [db]}]";
+    apply(&s, "apply", instances, false).await;
+    for (version, kind, name) in [("v1", "ConfigMap", "db"), ("batch/v1", "Job", "web")] {
+        let object = ObjectRef::new(version, kind, Some("test"), name);
+        let live = s.cluster().get(&object).await.unwrap().unwrap();
+        s.cluster().delete(&object, live["metadata"]["uid"].as_str().unwrap(), None).await.unwrap();
+    }
+    apply(&s, "apply the same", instances, false).await;
+    let forecasts = s.engine().preview_fleet(read(instances), Options::default()).await.unwrap();
+    assert!(forecasts[0].preview.failure.as_ref().unwrap().contains("ConfigMap db"));
+    s.run("deploy", Request::trigger(s.id("db"), "deploy")).await;
+    apply(&s, "a finished Job that has gone is no loss", instances, false).await;
+    snapshot("fleet_with_a_lost_object", &s.brief());
+}

@@ -19,7 +19,6 @@ mod definitions;
 mod events;
 mod execution;
 mod keys;
-mod lane;
 mod overlap;
 mod package;
 mod plan_run;

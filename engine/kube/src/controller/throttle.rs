@@ -15,8 +15,6 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 
-use super::lane::Lane;
-
 /// The first pause after a refusal, and the longest.
 type Pauses = (Duration, Duration);
 /// What the cluster or a server may soon make good, such as a missing Secret.
@@ -39,7 +37,6 @@ pub struct Throttle {
     remembered: Mutex<BTreeMap<(InstanceId, Purpose), Remembered>>,
     /// It is held during a costly check, and has the time before which the next may not begin.
     turn: tokio::sync::Mutex<Option<Instant>>,
-    lane: Lane,
 }
 
 #[derive(Clone)]
@@ -83,9 +80,7 @@ impl Throttle {
             && not_before.is_none_or(|time| time <= Instant::now())
         {
             let began_at = Instant::now();
-            let engine = engine.clone();
-            let check = async move { engine.submit(request).await };
-            outcome = self.lane.run(check).await.unwrap_or(Err(Error::Stopped));
+            outcome = engine.submit(request.known_to_be_costly()).await;
             // Checks that come to nothing get half of one core at most.
             *not_before = outcome.is_err().then(|| Instant::now() + began_at.elapsed());
         }

@@ -7,6 +7,7 @@ use phaseline_plans::names::InstanceId;
 use phaseline_plans::version::OnFailure;
 
 use super::check::{Checked, check};
+use super::losses::check_for_losses;
 use super::request::Requests;
 use super::walk::walk;
 use super::{Entry, Fate, Fleet, Options};
@@ -31,7 +32,8 @@ impl Application {
         let checked = check(scheduler, &requests).await?;
         let count = requests.fleet.entries.len() + checked.departures.ids.len();
         let fates = Mutex::new(vec![Fate::NotStarted; count]);
-        Ok(Self { scheduler: scheduler.clone(), requests, checked, fates, warnings: Mutex::default() })
+        let warnings = Mutex::new(checked.departures.warnings.clone());
+        Ok(Self { scheduler: scheduler.clone(), requests, checked, fates, warnings })
     }
 
     /// Each instance that is listed or is to be pruned, and what has come of it so far.
@@ -49,11 +51,19 @@ impl Application {
     pub async fn run(&self) {
         let fleet = &self.requests.fleet;
         let converge = async |place: usize| {
-            if self.checked.is_settled[place] {
-                return self.conclude(place, Ok(Fate::Unchanged));
-            }
-            lock(&self.fates)[place] = Fate::Running;
-            self.conclude(place, self.converge(&fleet.entries[place]).await)
+            let entry = &fleet.entries[place];
+            let outcome = async {
+                let mut fate = Fate::Unchanged;
+                if !self.checked.is_settled[place] {
+                    lock(&self.fates)[place] = Fate::Running;
+                    fate = self.converge(entry).await?;
+                }
+                if fate.is_done() {
+                    check_for_losses(&self.scheduler, &entry.id).await?;
+                }
+                Ok(fate)
+            };
+            self.conclude(place, outcome.await)
         };
         let held = walk(&self.requests.needs(), fleet.max_parallel, converge).await;
         self.note_held(0, held);
@@ -73,6 +83,10 @@ impl Application {
         };
         let held = walk(&departures.after, fleet.max_parallel, uninstall).await;
         self.note_held(first, held);
+    }
+
+    fn warn(&self, entry: &Entry, warning: &str) {
+        lock(&self.warnings).push(format!("{}: {warning}", entry.id));
     }
 
     fn conclude(&self, place: usize, outcome: Result<Fate, Error>) -> bool {
@@ -102,14 +116,19 @@ impl Application {
             before = scheduler.snapshot(&entry.id).await?;
         }
         if before.as_ref().is_some_and(|instance| self.requests.is_half_pruned(instance)) {
-            submit(scheduler, self.requests.uninstall(&entry.id)).await?.wait().await?;
+            self.requests.finish_pruning(scheduler, &entry.id).await?;
+            self.warn(entry, "a prune had begun, so it has been uninstalled, and is installed anew");
             before = None;
         }
         let outcome = async {
             let ensure = self.requests.ensure(scheduler, entry, before.as_ref()).await;
             let receipt = self.requests.record(scheduler, ensure).await?;
-            let warnings = receipt.warnings().iter().map(|warning| format!("{}: {warning}", entry.id));
-            lock(&self.warnings).extend(warnings);
+            for warning in receipt.warnings() {
+                self.warn(entry, warning);
+            }
+            if before.as_ref().is_some_and(|instance| instance.head.policy.manager.is_none()) {
+                self.warn(entry, "it was installed by hand; it is now the fleet's, which may prune it");
+            }
             let recorded = scheduler.snapshot(&entry.id).await?;
             let mut plans = receipt.plans().to_vec();
             if plans.is_empty() {

@@ -8,12 +8,14 @@
 //! | `request` | The request that an entry stands for |
 //! | `departures` | Which instances a prune uninstalls, and in which order |
 //! | `check` | Tries all requests on a copy, so that a fault is found before anything changes |
+//! | `losses` | Notices objects that a converged instance has lost |
 //! | `apply`, `preview` | Carry the requests out, and show what that would do |
 //! | `walk` | Takes entries in the order of their needs, several at a time |
 
 mod apply;
 mod check;
 mod departures;
+mod losses;
 mod preview;
 mod request;
 mod walk;

@@ -6,6 +6,7 @@ use phaseline_plans::instance::{Instance, State};
 use phaseline_plans::names::InstanceId;
 
 use super::check::check;
+use super::losses::check_for_losses;
 use super::request::Requests;
 use super::walk::walk;
 use super::{Entry, Fleet, Forecast, Options, Step};
@@ -46,7 +47,11 @@ pub(crate) async fn preview(
 
     let sandbox = Sandbox::new(scheduler);
     let foresee_entry = async |place: usize| match checked.is_settled[place] {
-        true => note(place, Ok((Step::None, Preview::default()))),
+        true => {
+            let losses = check_for_losses(scheduler, &entries[place].id).await;
+            let preview = with_refusal_as_failure(losses.map(|()| Preview::default()));
+            note(place, preview.map(|preview| (Step::None, preview)))
+        }
         false => note(place, foresee(scheduler, &sandbox, &requests, &entries[place]).await),
     };
     walk(&requests.needs(), 1, foresee_entry).await;
@@ -75,7 +80,7 @@ async fn foresee(
     let mut step = if before.is_some() { Step::Update } else { Step::Install };
     let recording = async {
         if is_half_pruned {
-            submit(copy, requests.uninstall(&entry.id)).await?.wait().await?;
+            requests.finish_pruning(copy, &entry.id).await?;
         }
         let ensure = requests.ensure(copy, entry, before.as_ref()).await;
         let receipt = requests.record(copy, ensure.deferred(true)).await?;

@@ -10,7 +10,7 @@ use phaseline_plans::version::Manager;
 
 use super::{Entry, Fleet, Options};
 use crate::base::catalog::Fetched;
-use crate::base::error::{Error, RefusalKind};
+use crate::base::error::{Error, Refusal, RefusalKind};
 use crate::base::request::{Request, Source};
 use crate::features::submit;
 use crate::scheduler::{Receipt, Scheduler};
@@ -59,6 +59,7 @@ impl Requests {
             name: self.fleet.name.clone(),
             needs: entry.needs.iter().map(|need| self.fleet.entries[*need].id.to_string()).collect(),
             is_in_default_namespace: entry.is_in_default_namespace,
+            environment: self.fleet.environment.clone(),
         }));
         self.with_options(request)
     }
@@ -74,6 +75,15 @@ impl Requests {
     /// Whether a prune of this fleet has begun to uninstall the instance, which the file now lists again.
     pub fn is_half_pruned(&self, instance: &Instance) -> bool {
         instance.head.life != Life::Installed && self.is_a_member(instance)
+    }
+
+    /// Completes such an uninstall, which cannot be taken back. That takes the permission to prune.
+    pub async fn finish_pruning(&self, scheduler: &Arc<Scheduler>, id: &InstanceId) -> Result<(), Error> {
+        if !self.options.prune {
+            let message = "a prune has begun to uninstall it; --prune completes that, and installs it anew";
+            return Err(Refusal::new(RefusalKind::Uninstalling, message).into());
+        }
+        submit(scheduler, self.uninstall(id)).await?.wait().await.map(drop)
     }
 
     /// Records an entry's request, and has whatever stands failed resumed.

@@ -119,3 +119,60 @@ fn a_timeout_says_how_far_each_has_got_and_prunes_nothing() {
     let report = user.exits(3, "apply -f fleet.yaml --prune --timeout 5s -o json").out;
     assert_eq!(results(&report), "a unfinished, b not-started, c converged, old not-started");
 }
+
+#[test]
+fn a_prune_leaves_another_environments_instances_and_one_from_a_hand_is_named() {
+    let user = user();
+    user.ok("install ./app --instance shared");
+    let instances = "
+  - {name: shared, package: ./app}
+  - {name: live, package: ./app, enabled: false}
+environments:
+  prod: {instances: {default/live: {enabled: true}}}
+  trial: {}";
+    write_fleet(&user, "f", instances);
+    let first = user.exits(0, "apply -f fleet.yaml --env prod").err;
+    assert!(first.contains("default/shared: it was installed by hand"), "{first}");
+    for environment in [" --env trial", ""] {
+        let warned = user.exits(0, &format!("apply -f fleet.yaml --prune{environment}")).err;
+        assert!(
+            warned.contains("default/live is not pruned, because it was applied with --env prod"),
+            "{warned}"
+        );
+    }
+    write_fleet(&user, "f", &instances.replace("enabled: true", "enabled: false"));
+    let pruned = user.ok("apply -f fleet.yaml --prune --env prod -o json");
+    assert_eq!(results(&pruned), "shared unchanged, live uninstalled");
+}
+
+#[test]
+fn an_uninstall_that_has_failed_is_completed_only_by_a_prune() {
+    let user = user();
+    let both = " [{name: a, package: ./app}, {name: b, package: ./app}]";
+    write_fleet(&user, "f", both);
+    user.ok("apply -f fleet.yaml");
+    write_fleet(&user, "f", " [{name: a, package: ./app}]");
+    user.write("faults.yaml", "requests: [{verb: delete, name: b, error: fatal}]");
+    user.exits(1, "apply -f fleet.yaml --prune --faults faults.yaml");
+    write_fleet(&user, "f", both);
+    let failed = user.exits(1, "apply -f fleet.yaml").out;
+    assert!(failed.contains("a prune has begun to uninstall it"), "{failed}");
+    let warned = user.exits(0, "apply -f fleet.yaml --prune").err;
+    assert!(warned.contains("it has been uninstalled, and is installed anew"), "{warned}");
+}
+
+#[test]
+fn a_charts_notes_hide_a_value_from_a_secret() {
+    let user = user();
+    user.write("login/Chart.yaml", "{apiVersion: v2, name: login, version: 1.0.0}");
+    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: login}, data: {key: aHVudGVy}}";
+    user.write("login/templates/secret.yaml", secret);
+    user.write("site/Chart.yaml", "{apiVersion: v2, name: site, version: 1.0.0}");
+    user.write("site/templates/NOTES.txt", "Log in with {{ .Values.password }}.");
+    let instances = "
+  - {name: login, package: ./login}
+  - {name: site, package: ./site, needs: [login], valuesFrom: {password: {secret: login, key: key}}}";
+    write_fleet(&user, "f", instances);
+    user.ok("apply -f fleet.yaml");
+    assert_eq!(user.ok("get notes site").trim(), "Log in with (hidden).");
+}
