@@ -142,7 +142,8 @@ environments:
     }
     write_fleet(&user, "f", &instances.replace("enabled: true", "enabled: false"));
     let pruned = user.ok("apply -f fleet.yaml --prune --env prod -o json");
-    assert_eq!(results(&pruned), "shared unchanged, live uninstalled");
+    assert!(results(&pruned).ends_with(", live uninstalled"), "{pruned}");
+    assert_eq!(user.ok("list -q"), "shared\n");
 }
 
 #[test]
