@@ -17,8 +17,8 @@ BUGS = [
         "a request is acknowledged before it is on disk",
         "engine/src/scheduler/actor.rs",
         "let committed = self",
-        "for (message, applied) in std::mem::take(&mut batch) { message.reply(applied, Ok(()), &self.address.view); }"
-        " let committed = self",
+        "for (message, applied) in std::mem::take(&mut batch) {"
+        " message.reply(applied, Ok(()), &self.address.view); } let committed = self",
     ),
     (
         "a repeated request is not recognised by its key",
