@@ -1,7 +1,6 @@
 //! Somebody who sends requests to an engine, and starts it again whenever it has crashed.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::{FutureExt, StreamExt};
 use phaseline::{Cluster, Engine, Error, MemoryCatalog, Request};
@@ -9,8 +8,6 @@ use tokio::time::sleep;
 
 use crate::disk::UnreadDisk;
 use crate::world::{Process, World};
-
-pub const PATIENCE: Duration = Duration::from_secs(48 * 3600);
 
 /// The cluster of one life of the engine.
 pub trait Surroundings: Cluster + Clone {

@@ -20,8 +20,6 @@ use crate::world::{Account, Odds, Process, World};
 
 /// An instance in any other namespace is alone there, and creates it.
 pub const SHARED_NAMESPACE: &str = "test";
-/// Longer than any backoff can be after the clock has been set back.
-const PATIENCE: Duration = Duration::from_secs(12 * 3600);
 /// A slow commit is in the store before its actor hears of it, so for this long a status may lag behind.
 const LONGEST_COMMIT: Duration = Duration::from_secs(1);
 
@@ -64,15 +62,9 @@ pub async fn play(seed: u64, keeps_log: bool) -> Account {
         has_past: false,
         waiters: JoinSet::new(),
     };
-    tokio::select! {
-        biased;
-        () = world.violated.notified() => {}
-        () = driver.story() => {}
-        () = sleep(PATIENCE) => {
-            world.violate(format!("it never ends: {:?}", driver.engine.unfinished().now_or_never()));
-        }
+    if world.play(driver.story()).await.is_err() {
+        world.violate(format!("it never ends: {:?}", driver.engine.unfinished().now_or_never()));
     }
-    world.count("seeds");
     world.close()
 }
 

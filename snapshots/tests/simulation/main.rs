@@ -50,8 +50,8 @@ fn simulate(seed: u64, keeps_log: bool) -> Account {
     }
 }
 
-fn seeds() -> Range<u64> {
-    let text = std::env::var("SEEDS").unwrap_or("0..200".into());
+fn seeds(by_default: Range<u64>) -> Range<u64> {
+    let Ok(text) = std::env::var("SEEDS") else { return by_default };
     match text.split_once("..") {
         Some((from, to)) => from.parse().unwrap()..to.parse().unwrap(),
         None => text.parse().map(|seed| seed..seed + 1).unwrap(),
@@ -60,9 +60,10 @@ fn seeds() -> Range<u64> {
 
 #[test]
 fn the_guarantees_hold() {
-    let size = seeds().count();
+    let seeds = seeds(0..200);
+    let size = seeds.clone().count();
     let most_failures = std::env::var("FAILURES").map_or(10, |count| count.parse().unwrap());
-    let open = Mutex::new(seeds());
+    let open = Mutex::new(seeds);
     let tally = Mutex::new(Tally::default());
     let failures = Mutex::new(BTreeMap::new());
     let next =
@@ -100,9 +101,10 @@ fn the_guarantees_hold() {
     }
 }
 
+/// `SEEDS` chooses these seeds too.
 #[test]
 fn a_seed_replays_exactly() {
-    for seed in 0..10 {
+    for seed in seeds(0..10) {
         let first = simulate(seed, true);
         let again = simulate(seed, true);
         assert!(first.log.len() > 20);

@@ -8,10 +8,15 @@ use fastrand::Rng;
 use phaseline::MemoryStore;
 use phaseline::simulation::SimulatedCluster;
 use tokio::sync::Notify;
-use tokio::time::Instant;
+use tokio::time::error::Elapsed;
+use tokio::time::{Instant, timeout};
 
 use crate::model::{Model, Verdict};
 use crate::tally::Tally;
+
+/// A story that takes longer on the virtual clock counts as one that never ends. It is longer than any backoff
+/// can be after the clock has been set back.
+const PATIENCE: Duration = Duration::from_secs(48 * 3600);
 
 /// What came of one seed.
 pub struct Account {
@@ -24,7 +29,7 @@ pub struct Account {
 pub struct World {
     pub cluster: SimulatedCluster,
     pub crashed: Notify,
-    pub violated: Notify,
+    violated: Notify,
     origin: Instant,
     keeps_log: bool,
     state: Mutex<State>,
@@ -87,7 +92,20 @@ impl World {
         self.state.lock().unwrap()
     }
 
+    /// Plays a story until it ends, breaks a guarantee or has taken too long. The last is an error.
+    pub async fn play(&self, story: impl Future<Output = ()>) -> Result<(), Elapsed> {
+        let until_a_violation = async {
+            tokio::select! {
+                biased;
+                () = self.violated.notified() => {}
+                () = story => {}
+            }
+        };
+        timeout(PATIENCE, until_a_violation).await
+    }
+
     pub fn close(&self) -> Account {
+        self.count("seeds");
         let mut state = self.state();
         let tally = std::mem::take(&mut state.model.tally);
         Account { log: std::mem::take(&mut state.log), violation: state.violation.clone(), tally }

@@ -315,7 +315,7 @@ async fn only_a_replaced_request_is_superseded(s: &mut Scenario) {
 #[tokio::test(start_paused = true)]
 async fn a_failure_outlasts_the_history() {
     let s = &mut Scenario::simulated().await;
-    let gates = Gates::new();
+    let gates = Gates::default();
     let kind = gates.clone();
     s.configure(move |builder| builder.task_kind("Gate", kind.clone()).history_limit(3)).await;
     succeed(s, "install, with a history of 3 runs", Request::install(s.id("app"), app("1.0.0"))).await;

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::model::{EXTRA, Model, SETTINGS};
 use super::observer::{NAMESPACE, Observer};
-use crate::client::{Client, PATIENCE};
+use crate::client::Client;
 use crate::world::{Account, Odds, Process, World};
 
 struct Driver {
@@ -29,13 +29,9 @@ pub async fn play(seed: u64, keeps_log: bool) -> Account {
     let observer = Observer { process, model };
     let client = Client::start(observer.clone(), MemoryCatalog::new()).await;
     let mut driver = Driver { world: world.clone(), observer, client, id: InstanceId::new(NAMESPACE, "a") };
-    tokio::select! {
-        biased;
-        () = world.violated.notified() => {}
-        () = driver.story() => {}
-        () = sleep(PATIENCE) => world.violate("the chart's plans never end".into()),
+    if world.play(driver.story()).await.is_err() {
+        world.violate("the chart's plans never end".into());
     }
-    world.count("seeds");
     world.count("seeds with a chart");
     world.close()
 }

@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::model::{Model, Turn};
 use super::outline::{self, ITEMS, Outline, TOOLBOX};
 use super::workload::Workload;
-use crate::client::{Client, PATIENCE};
+use crate::client::Client;
 use crate::world::{Account, Odds, Process, World};
 
 const NAMESPACE: &str = "test";
@@ -42,13 +42,9 @@ pub async fn play(seed: u64, keeps_log: bool) -> Account {
     catalog.add(outline::part());
     let client = Client::start(workload.clone(), catalog).await;
     let mut driver = Driver { world: world.clone(), client, workload, id };
-    tokio::select! {
-        biased;
-        () = world.violated.notified() => {}
-        () = driver.story() => {}
-        () = sleep(PATIENCE) => world.violate("the runbook never ends".into()),
+    if world.play(driver.story()).await.is_err() {
+        world.violate("the runbook never ends".into());
     }
-    world.count("seeds");
     world.count("seeds with a runbook");
     world.close()
 }

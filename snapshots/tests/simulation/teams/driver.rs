@@ -16,7 +16,6 @@ use tokio::time::sleep;
 use super::files::{File, NAMESPACE, VERSIONS, package};
 use super::model::{Model, Work};
 use super::store::{LEASE, Server, View};
-use crate::client::PATIENCE;
 use crate::world::{Account, Odds, World};
 
 const PASSWORD: &str = "s3cret-";
@@ -48,13 +47,9 @@ pub async fn play(seed: u64, keeps_log: bool) -> Account {
         catalog,
         processes: Cell::new(0),
     };
-    tokio::select! {
-        biased;
-        () = world.violated.notified() => {}
-        () = driver.story() => {}
-        () = sleep(PATIENCE) => world.violate("the fleets never converge".into()),
+    if world.play(driver.story()).await.is_err() {
+        world.violate("the fleets never converge".into());
     }
-    world.count("seeds");
     world.count("seeds with fleets");
     world.close()
 }

@@ -11,7 +11,7 @@ use futures::channel::mpsc;
 use futures::stream::BoxStream;
 use phaseline::MemoryStore;
 use phaseline::store::{Commit, Record, Sharing, Store, StoreError, Table};
-use tokio::sync::{Notify, watch};
+use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
 use crate::world::World;
@@ -23,9 +23,11 @@ pub struct Server {
     pub world: Arc<World>,
     pub truth: MemoryStore,
     /// Every commit, with the process that made it.
-    log: watch::Sender<Vec<(String, Commit)>>,
+    log: Mutex<Vec<(String, Commit)>>,
+    committed: Notify,
     /// For each process that has ended or was killed, when its Lease is gone.
-    gone_at: watch::Sender<BTreeMap<String, Instant>>,
+    gone_at: Mutex<BTreeMap<String, Instant>>,
+    ended: Notify,
 }
 
 pub struct View {
@@ -44,22 +46,29 @@ impl Server {
         Arc::new(Self {
             world,
             truth: MemoryStore::new(),
-            log: watch::Sender::default(),
-            gone_at: watch::Sender::default(),
+            log: Mutex::default(),
+            committed: Notify::new(),
+            gone_at: Mutex::default(),
+            ended: Notify::new(),
         })
     }
 
     /// Whether the process may still be acting. One that was killed might only have been paused.
     pub fn may_act(&self, process: &str) -> bool {
-        self.gone_at.borrow().get(process).is_none_or(|time| Instant::now() < *time)
+        self.gone_at(process).is_none_or(|time| Instant::now() < time)
+    }
+
+    fn gone_at(&self, process: &str) -> Option<Instant> {
+        self.gone_at.lock().unwrap().get(process).copied()
     }
 
     pub fn end(&self, process: &str, after: Duration) {
-        self.gone_at.send_modify(|all| _ = all.entry(process.to_owned()).or_insert(Instant::now() + after));
+        self.gone_at.lock().unwrap().entry(process.to_owned()).or_insert(Instant::now() + after);
+        self.ended.notify_waiters();
     }
 
     pub fn has_stored(&self, text: &str) -> bool {
-        let log = self.log.borrow();
+        let log = self.log.lock().unwrap();
         let mut values =
             log.iter().flat_map(|(_, commit)| &commit.writes).filter_map(|write| write.value.as_ref());
         values.any(|value| String::from_utf8_lossy(value).contains(text))
@@ -83,18 +92,18 @@ impl View {
 
     /// Takes in the commits of others, each a while after it has landed.
     pub async fn keep_watching(&self) {
-        let mut log = self.server.log.subscribe();
         loop {
-            let length = log.borrow_and_update().len();
+            let committed = self.server.committed.notified();
+            let length = self.server.log.lock().unwrap().len();
             self.server.world.dawdle(10).await;
             self.take_in(length).await;
-            _ = log.changed().await;
+            committed.await;
         }
     }
 
     async fn take_in(&self, up_to: usize) {
         let mut read = self.read.lock().await;
-        let news: Vec<_> = self.server.log.borrow().iter().take(up_to).skip(*read).cloned().collect();
+        let news: Vec<_> = self.server.log.lock().unwrap().iter().take(up_to).skip(*read).cloned().collect();
         *read += news.len();
         for (_, commit) in news.into_iter().filter(|(process, _)| *process != self.name) {
             let owner = commit.owner.clone();
@@ -105,7 +114,7 @@ impl View {
     }
 
     pub fn is_killed(&self) -> bool {
-        self.server.gone_at.borrow().contains_key(&self.name)
+        self.server.gone_at(&self.name).is_some()
     }
 
     /// Never returns to a process that has ended.
@@ -127,7 +136,7 @@ impl View {
     /// It is `false` if another process has changed the owner first.
     async fn try_commit(&self, commit: Commit) -> bool {
         let read = self.read.lock().await;
-        let has_unread = self.server.log.borrow()[*read..]
+        let has_unread = self.server.log.lock().unwrap()[*read..]
             .iter()
             .any(|(by, it)| *by != self.name && it.owner == commit.owner);
         if has_unread || commit.expects.is_some_and(|version| version != self.version(&commit.owner)) {
@@ -135,7 +144,8 @@ impl View {
         }
         self.server.truth.commit(commit.clone()).await.unwrap();
         self.copy.commit(commit.clone()).await.unwrap();
-        self.server.log.send_modify(|log| log.push((self.name.clone(), commit)));
+        self.server.log.lock().unwrap().push((self.name.clone(), commit));
+        self.server.committed.notify_waiters();
         true
     }
 }
@@ -203,9 +213,13 @@ impl Sharing for View {
     }
 
     async fn wait_until_gone(&self, process: &str) {
-        let mut gone_at = self.server.gone_at.subscribe();
-        let time = gone_at.wait_for(|all| all.contains_key(process)).await.unwrap()[process];
-        sleep_until(time).await;
+        loop {
+            let ended = self.server.ended.notified();
+            match self.server.gone_at(process) {
+                Some(time) => return sleep_until(time).await,
+                None => ended.await,
+            }
+        }
     }
 
     async fn is_gone(&self, process: &str) -> bool {

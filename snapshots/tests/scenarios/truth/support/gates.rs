@@ -1,10 +1,11 @@
 //! A task kind that completes, fails or hangs when the story says so, on any cluster.
 
 use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
 
 use phaseline::{TaskContext, TaskError, TaskKind};
 use phaseline_snapshots::Scenario;
-use tokio::sync::watch;
+use tokio::sync::Notify;
 
 use crate::draft::Draft;
 
@@ -18,32 +19,34 @@ enum Trouble {
 }
 
 /// Steers the tasks of the kind `Gate` by their names. One that it has not been told of completes.
-#[derive(Clone)]
-pub struct Gates(watch::Sender<BTreeMap<String, Trouble>>);
+#[derive(Clone, Default)]
+pub struct Gates {
+    troubles: Arc<Mutex<BTreeMap<String, Trouble>>>,
+    changed: Arc<Notify>,
+}
 
 impl Gates {
     /// Registers the kind with the scenario's engine.
     pub async fn of(s: &mut Scenario) -> Self {
-        let gates = Self::new();
+        let gates = Self::default();
         let kind = gates.clone();
         s.configure(move |builder| builder.task_kind("Gate", kind.clone())).await;
         gates
     }
 
-    pub fn new() -> Self {
-        Self(watch::Sender::default())
-    }
-
     pub fn fail(&self, task: &str) {
-        self.0.send_modify(|troubles| _ = troubles.insert(task.into(), Trouble::Fails));
+        self.troubles.lock().unwrap().insert(task.into(), Trouble::Fails);
+        self.changed.notify_waiters();
     }
 
     pub fn hang(&self, task: &str) {
-        self.0.send_modify(|troubles| _ = troubles.insert(task.into(), Trouble::Hangs));
+        self.troubles.lock().unwrap().insert(task.into(), Trouble::Hangs);
+        self.changed.notify_waiters();
     }
 
     pub fn open(&self, task: &str) {
-        self.0.send_modify(|troubles| _ = troubles.remove(task));
+        self.troubles.lock().unwrap().remove(task);
+        self.changed.notify_waiters();
     }
 }
 
@@ -52,15 +55,15 @@ impl TaskKind for Gates {
 
     async fn run(&self, _: &Self::Spec, context: &TaskContext) -> Result<(), TaskError> {
         let [_, _, _, task] = context.path();
-        let mut troubles = self.0.subscribe();
         loop {
-            let trouble = troubles.borrow_and_update().get(task).copied();
+            let changed = self.changed.notified();
+            let trouble = self.troubles.lock().unwrap().get(task).copied();
             match trouble {
                 None => return Ok(()),
                 Some(Trouble::Fails) => return Err(TaskError::fatal("the task fails")),
                 Some(Trouble::Hangs) => context.waiting(HANGS),
             }
-            troubles.changed().await.unwrap();
+            changed.await;
         }
     }
 }
