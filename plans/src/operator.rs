@@ -370,9 +370,12 @@ impl Operator {
         plan.slots().map(move |slot| (plan.place(slot), &self[plan[slot].task]))
     }
 
+    pub fn tasks_of_deploy(&self) -> impl Iterator<Item = &Task> {
+        self.uses().take_while(|(place, _)| place.plan == DEPLOY).map(|(_, task)| task)
+    }
+
     pub fn deploy_uses(&self, task: &Task) -> bool {
-        let mut deployed = self.uses().take_while(|(place, _)| place.plan == DEPLOY);
-        deployed.any(|(_, used)| used.name == task.name)
+        self.tasks_of_deploy().any(|used| used.name == task.name)
     }
 
     /// Whether a task of this package calls a random function.

@@ -74,9 +74,8 @@ fn main() -> ExitCode {
 /// answer is printed, so that a slow reader of it holds up nobody.
 fn stateful(command: Command, global: Global, printer: &mut Printer) -> Result<Answer, Failure> {
     let mut lock = None;
-    let mut builder = tokio::runtime::Builder::new_multi_thread();
-    // In a debug build, the deepest path of an apply needs more than the default of 2 MiB.
-    let runtime = builder.thread_stack_size(8 << 20).enable_all().build().map_err(Failure::refused)?;
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().enable_all().build().map_err(Failure::refused)?;
     let outcome =
         runtime.block_on(async { Session::open(global, command).await?.run(printer, &mut lock).await });
     // A catalog that hangs must not hold up the end.

@@ -131,7 +131,8 @@ async fn exchange_bytes(
     client: &kube::Client,
     request: http::Result<Request<Body>>,
 ) -> Result<impl AsRef<[u8]> + use<>, Fault> {
-    in_time(async {
+    // Unboxed, this future is copied into each of its callers', and a debug build's stack overflows.
+    let exchange = Box::pin(async {
         let (head, body) = client.send(request.map_err(kube::Error::HttpError)?).await?.into_parts();
         let bytes = body.collect_bytes().await?;
         if head.status.is_success() {
@@ -140,6 +141,6 @@ async fn exchange_bytes(
         let seconds =
             head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
         Err(Fault::answer(head.status.as_u16(), &bytes, seconds.map(Duration::from_secs)))
-    })
-    .await
+    });
+    in_time(exchange).await
 }

@@ -125,15 +125,13 @@ impl<'a> Admission<'a> {
         resolver.catalogs.offer(&options.offered);
         resolver.catalogs.fetched = options.fetched.clone();
         resolver.is_provisional = options.is_provisional;
-        resolver.keeps_to_small_limits = options.keeps_to_small_limits;
+        resolver.cost = options.cost;
         let policy = translate::policy_edit(&options)?;
         Ok(Self { scheduler, id, verb, policy, options, given: None, from_secrets: FromSecrets::default() })
     }
 
-    /// The cluster, with the rights that the instance has once the request is recorded.
     fn cluster(&self, before: Option<&Instance>) -> Option<Arc<dyn Cluster>> {
-        let policy = before.map(|instance| instance.head.policy.clone()).unwrap_or_default();
-        self.scheduler.cluster_for(&self.id.namespace, &policy.edited(&self.policy))
+        self.scheduler.cluster_after(&self.id, before, &self.policy)
     }
 
     async fn read_secrets(&mut self) -> Result<(), Error> {

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use phaseline_plans::instance::{self, Action, Adoption, Instance};
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::spec::Tree;
-use phaseline_plans::version::Version;
+use phaseline_plans::version::{PolicyEdit, Version};
 use phaseline_store::Table;
 
 use super::rehearse::Rehearsal;
 use super::{Resolver, charts, newcomers, relations, volumes};
 use crate::base::cluster::Cluster;
 use crate::base::error::{Error, Refusal, RefusalKind, refused};
+use crate::base::request::Cost;
 use crate::base::sync::within_small_limits;
 use crate::objects::{predecessor, twins};
 use crate::scheduler::{Answer, Expectation, Receipt, Scheduler, Submission};
@@ -33,15 +34,12 @@ impl Move {
         }
     }
 
-    /// The cluster, with the rights that the instance has once the request is recorded.
     fn cluster(&self, scheduler: &Scheduler) -> Option<Arc<dyn Cluster>> {
-        let mut policy = self.before.as_ref().map(|before| before.head.policy.clone()).unwrap_or_default();
-        if let Action::Install { policy: edit, .. } | Action::Change { policy: edit, .. } =
-            &self.request.action
-        {
-            policy = policy.edited(edit);
-        }
-        scheduler.cluster_for(&self.id.namespace, &policy)
+        let edit = match &self.request.action {
+            Action::Install { policy, .. } | Action::Change { policy, .. } => policy,
+            _ => &PolicyEdit::default(),
+        };
+        scheduler.cluster_after(&self.id, self.before.as_ref(), edit)
     }
 
     fn expectation(&self) -> Expectation {
@@ -201,12 +199,13 @@ pub(crate) async fn record(
         ([Move { before: Some(instance), request, .. }], _) => charts::repeat_takeover(instance, request),
         _ => {}
     }
+    let cost = resolver.cost;
     let checking = check(scheduler, resolver, &moves, kubernetes.as_ref(), None);
-    let checked = match resolver.keeps_to_small_limits {
-        true => within_small_limits(checking)
+    let checked = match cost {
+        Cost::Small => within_small_limits(checking)
             .await
             .ok_or_else(|| Refusal::new(RefusalKind::Costly, "checking it takes much time or memory"))?,
-        false => checking.await,
+        Cost::Any | Cost::KnownToBeHigh => checking.await,
     };
     let Rehearsal { newcomers, volumes, .. } = checked?;
     volumes::check(scheduler, volumes).await?;

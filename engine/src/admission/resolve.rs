@@ -12,6 +12,7 @@ use phaseline_plans::version::StepSize;
 
 use crate::base::catalog::{Candidates, Catalogs, Fetcher, Offer, Origin, ResolveOptions, compiled};
 use crate::base::error::{Refusal, RefusalKind};
+use crate::base::request::Cost;
 use crate::scheduler::Settings;
 
 /// How the children of one tree are to be found.
@@ -32,7 +33,7 @@ pub(crate) struct Resolver<'a> {
     visited: usize,
     /// These two are the request's options of the same names.
     pub(super) is_provisional: bool,
-    pub(super) keeps_to_small_limits: bool,
+    pub(super) cost: Cost,
 }
 
 impl<'a> Resolver<'a> {
@@ -48,7 +49,7 @@ impl<'a> Resolver<'a> {
             ancestors: Vec::new(),
             visited: 0,
             is_provisional: false,
-            keeps_to_small_limits: false,
+            cost: Cost::Any,
         }
     }
 

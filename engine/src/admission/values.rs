@@ -31,9 +31,6 @@ impl FromSecrets {
         options: &RequestOptions,
     ) -> Result<Self, Error> {
         let mut read = Self::default();
-        if options.values_from.is_empty() {
-            return Ok(read);
-        }
         let cluster = cluster.ok_or_else(|| {
             Refusal::new(RefusalKind::NoSecret, "the engine has no cluster to read Secrets from")
         })?;

@@ -3,8 +3,9 @@
 use phaseline_plans::chart::{settings, values};
 use phaseline_plans::chart_wants::ChartInputs;
 use phaseline_plans::names::InstanceId;
-use phaseline_plans::sealed;
+use phaseline_plans::sealed::{self, SecretTexts};
 use phaseline_plans::secrets::{HIDDEN, Secrets};
+use phaseline_plans::spec::Spec;
 use serde_json::Value;
 
 use super::engine::Engine;
@@ -44,6 +45,8 @@ impl Engine {
         let release =
             instance.latest_release().filter(|(revision, _)| *revision == instance.head.revision.number);
         let (Some(chart), Some((_, release))) = (chart, release) else { return Ok(String::new()) };
+        // The texts of this copy are not those that the instance's runs share.
+        let spec = &Spec { secret_texts: SecretTexts::default(), ..Spec::clone(spec) };
         if let Some(cluster) = self.scheduler.cluster_of(&instance) {
             secret_values::unseal(&*cluster, &id.namespace, spec).await?;
         } else {

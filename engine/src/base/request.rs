@@ -123,8 +123,19 @@ pub(crate) struct RequestOptions {
     pub fetched: Fetched,
     /// The cluster may yet get what the request needs, so only what does not depend on it is checked.
     pub is_provisional: bool,
-    pub keeps_to_small_limits: bool,
-    pub is_known_to_be_costly: bool,
+    pub cost: Cost,
+}
+
+/// How much the check of a request may cost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Cost {
+    /// What the stated limits allow.
+    #[default]
+    Any,
+    /// Little. A request that needs more is refused.
+    Small,
+    /// Much, as an earlier check has shown.
+    KnownToBeHigh,
 }
 
 impl Request {
@@ -267,15 +278,15 @@ impl Request {
 
     /// Has the request refused as [`Costly`](crate::RefusalKind::Costly) if checking it takes much time or memory.
     #[doc(hidden)]
-    pub fn within_small_limits(mut self, small: bool) -> Self {
-        self.options.keeps_to_small_limits = small;
+    pub fn within_small_limits(mut self) -> Self {
+        self.options.cost = Cost::Small;
         self
     }
 
     /// Has the request checked on the one thread that is kept for such requests, which bounds their memory.
     #[doc(hidden)]
     pub fn known_to_be_costly(mut self) -> Self {
-        self.options.is_known_to_be_costly = true;
+        self.options.cost = Cost::KnownToBeHigh;
         self
     }
 

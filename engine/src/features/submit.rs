@@ -7,13 +7,13 @@ use tracing::Instrument;
 use super::upgrades;
 use crate::admission::{self, Resolver};
 use crate::base::error::Error;
-use crate::base::request::{Request, Verb};
+use crate::base::request::{Cost, Request, Verb};
 use crate::base::sync::in_the_lane;
 use crate::scheduler::{Receipt, Scheduler};
 
 /// It works on a task of its own, so that a caller who stops waiting cannot cut it in half.
 pub(crate) async fn submit(scheduler: &Arc<Scheduler>, request: Request) -> Result<Receipt, Error> {
-    let is_costly = request.options.is_known_to_be_costly;
+    let is_costly = request.options.cost == Cost::KnownToBeHigh;
     let admission = Box::pin(route(scheduler.clone(), request).in_current_span());
     let admission = async move {
         if is_costly { in_the_lane(admission).await.unwrap_or(Err(Error::Stopped)) } else { admission.await }

@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, Weak};
 
 use phaseline_plans::instance::Instance;
-use phaseline_plans::version::Policy;
+use phaseline_plans::names::InstanceId;
+use phaseline_plans::version::{Policy, PolicyEdit};
 
 use super::Scheduler;
 use crate::base::cluster::Cluster;
@@ -19,13 +20,20 @@ use crate::objects::Watches;
 pub(super) struct Accounts(Mutex<BTreeMap<(String, String), Weak<Toolbox>>>);
 
 impl Scheduler {
+    /// It is `None` if the cluster cannot act as the account. The engine's own rights never stand in for those.
     pub fn cluster_of(&self, instance: &Instance) -> Option<Arc<dyn Cluster>> {
-        self.cluster_for(&instance.head.id.namespace, &instance.head.policy)
+        self.toolbox_for(&instance.head.id.namespace, &instance.head.policy).cluster.clone()
     }
 
-    /// It is `None` if the cluster cannot act as the account. The engine's own rights never stand in for those.
-    pub fn cluster_for(&self, namespace: &str, policy: &Policy) -> Option<Arc<dyn Cluster>> {
-        self.toolbox_for(namespace, policy).cluster.clone()
+    /// The same, with the rights that the instance has once a request has made this edit of its policy.
+    pub fn cluster_after(
+        &self,
+        id: &InstanceId,
+        before: Option<&Instance>,
+        edit: &PolicyEdit,
+    ) -> Option<Arc<dyn Cluster>> {
+        let policy = before.map(|instance| instance.head.policy.clone()).unwrap_or_default();
+        self.toolbox_for(&id.namespace, &policy.edited(edit)).cluster.clone()
     }
 
     pub(super) fn toolbox_for(&self, namespace: &str, policy: &Policy) -> Arc<Toolbox> {

@@ -108,7 +108,8 @@ impl KubeCluster {
     ) -> Result<Value, Fault> {
         let url = format!("{}?{query}", self.path(object).await?);
         let is_write = method != Method::GET;
-        let call = self.guard(&object.api_version, transport::send(&self.client, method, &url, body));
+        let call =
+            Box::pin(self.guard(&object.api_version, transport::send(&self.client, method, &url, body)));
         if is_write { self.fence(call).await } else { call.await }
     }
 

@@ -73,7 +73,7 @@ impl Throttle {
         {
             return Err(refusal.clone());
         }
-        let mut outcome = engine.submit(request.clone().within_small_limits(true)).await;
+        let mut outcome = engine.submit(request.clone().within_small_limits()).await;
         let is_costly = outcome.as_ref().is_err_and(must_wait);
         if is_costly
             && let Ok(mut not_before) = self.turn.try_lock()

@@ -54,11 +54,15 @@ impl Application {
             let entry = &fleet.entries[place];
             let outcome = async {
                 let mut fate = Fate::Unchanged;
+                let mut is_new = false;
                 if !self.checked.is_settled[place] {
                     lock(&self.fates)[place] = Fate::Running;
-                    fate = self.converge(entry).await?;
+                    let before = self.scheduler.snapshot(&entry.id).await?;
+                    is_new = before.is_none();
+                    fate = self.converge(entry, before).await?;
                 }
-                if fate.is_done() {
+                // The `deploy` of a new instance has only just seen its objects.
+                if fate.is_done() && !is_new {
                     check_for_losses(&self.scheduler, &entry.id).await?;
                 }
                 Ok(fate)
@@ -107,9 +111,8 @@ impl Application {
         }
     }
 
-    async fn converge(&self, entry: &Entry) -> Result<Fate, Error> {
+    async fn converge(&self, entry: &Entry, mut before: Option<Instance>) -> Result<Fate, Error> {
         let scheduler = &self.scheduler;
-        let mut before = scheduler.snapshot(&entry.id).await?;
         // A run that had failed or been cancelled before now can be resumed only once it has stopped.
         if before.as_ref().is_some_and(is_stopping) {
             run_until(scheduler, &entry.id, |instance| !is_stopping(instance)).await?;

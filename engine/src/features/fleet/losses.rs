@@ -23,8 +23,7 @@ pub(super) async fn check_for_losses(scheduler: &Scheduler, id: &InstanceId) -> 
         let Some(cluster) = scheduler.cluster_of(&instance) else { continue };
         let owner = scheduler.toolbox.owner(&instance);
         let operator = instance.head.spec().operator();
-        let uses = operator.uses().filter(|(place, _)| place.plan == DEPLOY);
-        let deployed: BTreeSet<&str> = uses.map(|(_, task)| &*task.name).collect();
+        let deployed: BTreeSet<&str> = operator.tasks_of_deploy().map(|task| &*task.name).collect();
         let if_lost = async |object: ObjectRef| {
             let live = compare::read(&*cluster, &owner, &object).await?;
             Ok::<_, ClusterError>(live.is_none().then(|| object.to_string()))
