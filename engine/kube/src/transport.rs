@@ -42,6 +42,11 @@ pub async fn get(client: &kube::Client, path: &str) -> Result<Option<Value>, Fau
     }
 }
 
+/// Asks for one of the representations that `accept` names.
+pub async fn get_as(client: &kube::Client, path: &str, accept: &str) -> Result<Value, Fault> {
+    exchange(client, Request::get(path).header(header::ACCEPT, accept).body(Body::empty())).await
+}
+
 /// Those of one built-in kind are numbers that rise with every write, and Kubernetes promises so since 1.35.
 pub fn resource_version(object: &Value) -> u64 {
     object["metadata"]["resourceVersion"].as_str().and_then(|text| text.parse().ok()).unwrap_or(0)
@@ -74,8 +79,7 @@ pub async fn list_with_version(
     let mut url = first_page.clone();
     let mut items = Vec::new();
     loop {
-        let request = Request::get(url).header(header::ACCEPT, accept).body(Body::empty());
-        let mut page = exchange(client, request).await?;
+        let mut page = get_as(client, &url, accept).await?;
         items.extend(take_items(&mut page));
         match page["metadata"]["continue"].as_str() {
             Some(token) if !token.is_empty() => url = format!("{first_page}&continue={}", encode(token)),

@@ -189,7 +189,7 @@ impl Cluster for KubeCluster {
     }
 
     async fn served_kinds(&self) -> Result<Vec<(String, Served)>, ClusterError> {
-        Ok(self.breaker.call(self.discovery.served_kinds(&self.client)).await?)
+        Ok(self.breaker.call(crate::discovery::served_kinds(&self.client)).await?)
     }
 
     async fn namespaced_kinds(&self) -> Result<Vec<(String, String)>, ClusterError> {

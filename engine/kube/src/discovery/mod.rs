@@ -1,6 +1,8 @@
 //! Which kinds the server has, asked for one API version at a time and remembered. That a kind is
 //! missing is never remembered, since a CRD may bring it at any moment.
 
+mod all_kinds;
+
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
@@ -10,6 +12,7 @@ use phaseline::cluster::Served;
 use serde_json::Value;
 use tokio::sync::{Mutex, RwLock};
 
+pub use self::all_kinds::served_kinds;
 use crate::errors::Fault;
 use crate::transport;
 
@@ -156,23 +159,6 @@ impl Discovery {
             }
         }
         Ok(found.into_iter().map(|((_, kind), api_version)| (api_version, kind)).collect())
-    }
-
-    /// Every kind in every version, asked for afresh. An extension server that is down has no kinds, as for
-    /// Helm. Otherwise a chart could not be upgraded in order to mend that very server.
-    pub async fn served_kinds(&self, client: &kube::Client) -> Result<Vec<(String, Served)>, Fault> {
-        let all_versions = all_versions(client).await?;
-        let ask = async |api_version: &String| match resources(client, api_version).await {
-            Err(Fault::Answer { code: 503, .. }) => Ok(BTreeMap::new()),
-            answer => answer,
-        };
-        let answers = try_join_all(all_versions.iter().map(ask)).await?;
-        let kinds = all_versions.iter().zip(answers).flat_map(|(api_version, kinds)| {
-            kinds
-                .into_iter()
-                .map(move |(kind, resource)| (kind, Served::new(api_version, resource.namespaced)))
-        });
-        Ok(kinds.collect())
     }
 
     pub async fn forget(&self, api_version: &str) {
