@@ -10,6 +10,8 @@ mod term;
 
 pub use self::election::Election;
 pub(crate) use self::presence::process_of;
+#[cfg(test)]
+pub(crate) use self::seat::Purpose;
 #[cfg(feature = "controller")]
 pub(crate) use self::seat::SHARE;
 pub(crate) use self::seat::{Seat, shares_the_store};

@@ -14,7 +14,7 @@ use kube::core::WatchEvent;
 use phaseline::MemoryStore;
 use phaseline::store::{Commit, Store, StoreError, Table};
 use serde_json::Value;
-use tokio::sync::watch;
+use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use super::listing::{Listing, collection};
@@ -35,14 +35,15 @@ pub struct Mirror {
     seat: Seat,
     pub copy: MemoryStore,
     state: Mutex<State>,
-    /// Counts the changes by others.
-    pub news: watch::Sender<u64>,
+    has_news: Notify,
 }
 
 #[derive(Default)]
 struct State {
     /// By the name of the Secret. Each lock makes that owner's commits, and the news of it, take turns.
     secrets: BTreeMap<String, Arc<tokio::sync::Mutex<Stored>>>,
+    /// Counts the changes by others.
+    news: u64,
     /// By owner: the count of the news at which another process last changed it.
     versions: BTreeMap<String, u64>,
     /// Those that no owner's Secret has named yet.
@@ -54,7 +55,7 @@ struct State {
 
 impl Mirror {
     pub fn new(seat: Seat) -> Self {
-        Self { seat, copy: MemoryStore::new(), state: Mutex::default(), news: watch::Sender::new(0) }
+        Self { seat, copy: MemoryStore::new(), state: Mutex::default(), has_news: Notify::new() }
     }
 
     pub fn stored(&self, secret_name: &str) -> Arc<tokio::sync::Mutex<Stored>> {
@@ -63,6 +64,17 @@ impl Mirror {
 
     pub fn version(&self, owner: &str) -> u64 {
         self.state().versions.get(owner).copied().unwrap_or(0)
+    }
+
+    /// Returns once the owner no longer has this version.
+    pub async fn wait_for_a_change(&self, owner: &str, version: u64) {
+        loop {
+            let news = self.has_news.notified();
+            if self.version(owner) != version {
+                return;
+            }
+            news.await;
+        }
     }
 
     pub fn changes(&self) -> BoxStream<'static, String> {
@@ -219,10 +231,12 @@ impl Mirror {
     /// It comes after the copy has changed, so that nobody takes the old records for the new version's.
     fn announce(&self, owner: &str) {
         let mut state = self.state();
-        let count = *self.news.borrow() + 1;
+        state.news += 1;
+        let count = state.news;
         state.versions.insert(owner.to_owned(), count);
         state.listeners.retain(|listener| listener.unbounded_send(owner.to_owned()).is_ok());
-        self.news.send_replace(count);
+        drop(state);
+        self.has_news.notify_waiters();
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -232,4 +246,39 @@ impl Mirror {
 
 fn writer_of(secret: &Value) -> &str {
     secret["metadata"]["annotations"][WRITER].as_str().unwrap_or("")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::lease::Purpose;
+
+    /// A waiter reads the state and an announcement writes it. Neither may hold a second lock meanwhile.
+    #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+    async fn waiting_for_news_while_it_is_announced_does_not_deadlock() {
+        const CHANGES: u64 = 100_000;
+        let no_server =
+            tower::service_fn(|_| async { http::Response::builder().body(kube::client::Body::empty()) });
+        let client = kube::Client::new(no_server, "default");
+        let seat = Seat {
+            client,
+            namespace: "default".into(),
+            name: "store".into(),
+            identity: "one".into(),
+            duration: Duration::ZERO,
+            purpose: Purpose::LeadAlone,
+        };
+        let mirror = Arc::new(Mirror::new(seat));
+        let waiting = mirror.clone();
+        let waiter = tokio::spawn(async move {
+            while let version @ ..CHANGES = waiting.version("a") {
+                waiting.wait_for_a_change("a", version).await;
+            }
+        });
+        for _ in 0..CHANGES {
+            mirror.announce("a");
+        }
+        waiter.await.unwrap();
+        assert_eq!(mirror.version("a"), CHANGES);
+    }
 }

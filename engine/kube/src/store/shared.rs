@@ -82,9 +82,7 @@ impl SharedStore {
 
     /// Returns once reads show the commit that has overtaken one of ours.
     async fn await_news(&self, owner: &str, expected: u64) -> Result<(), StoreError> {
-        let mut news = self.mirror.news.subscribe();
-        let has_come = async { news.wait_for(|_| self.mirror.version(owner) != expected).await.is_ok() };
-        if timeout(WATCH_LAG, has_come).await.is_ok() {
+        if timeout(WATCH_LAG, self.mirror.wait_for_a_change(owner, expected)).await.is_ok() {
             return Ok(());
         }
         self.catch_up().await
