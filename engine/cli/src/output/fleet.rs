@@ -9,8 +9,10 @@ use super::text::{clean, count, table};
 use crate::failure::Exit;
 use crate::wire::{Applied, FleetForecast, FleetReport, Verdict};
 
-/// A comment on GitHub may have 65,536 characters.
-const ROOM_FOR_DIFFS: usize = 50_000;
+/// A comment on GitHub may have 65,536 characters, and this leaves room for the last line.
+const ROOM_IN_A_COMMENT: usize = 65_000;
+const ROOM_FOR_THE_TABLE: usize = 30_000;
+const TOO_LONG: &str = "The rest is too long for a comment. The dry run without --markdown has it all.\n";
 
 pub fn report(report: &FleetReport, label: &str) -> String {
     let row = |applied: &Applied| {
@@ -104,31 +106,42 @@ fn markdown(forecast: &FleetForecast) -> String {
     if changing(forecast).next().is_some() {
         text += "\n| instance | action | plans | objects |\n|---|---|---|---|\n";
     }
+    let mut is_cut = false;
     for row in changing(forecast).map(summary_row) {
-        text += &format!("| {} |\n", row.map(|cell| escaped(&cell)).join(" | "));
+        let row = format!("| {} |\n", row.map(|cell| escaped(&cell)).join(" | "));
+        is_cut |= text.len() + row.len() > ROOM_FOR_THE_TABLE;
+        if !is_cut {
+            text += &row;
+        }
     }
-    let mut room = ROOM_FOR_DIFFS;
     for each in changing(forecast) {
-        let warnings: String =
-            each.preview.warnings.iter().map(|it| format!("warning: {}\n", clean(it))).collect();
-        let mut details = warnings.clone() + &console::strip_ansi_codes(&preview::details(&each.preview));
-        if details.len() > room {
-            let summary = warnings + &console::strip_ansi_codes(&preview::summary(&each.preview));
-            details = if summary.len() <= room { summary } else { String::new() };
-            details += "The rest is too long for a comment. The dry run without --markdown has it all.\n";
+        let fits = |fold: &String| text.len() + fold.len() <= ROOM_IN_A_COMMENT;
+        let whole = Some(folded(each, &preview::details(&each.preview))).filter(fits);
+        let brief = || Some(folded(each, &(preview::summary(&each.preview) + TOO_LONG))).filter(fits);
+        match whole.or_else(brief) {
+            Some(fold) => text += &fold,
+            None => is_cut = true,
         }
-        room = room.saturating_sub(details.len());
-        if !details.is_empty() {
-            // No text within can end a fence that is longer than any run of backticks in it.
-            let longest_run = details.split(|letter| letter != '`').map(str::len).max().unwrap_or(0);
-            let fence = "`".repeat(longest_run.max(2) + 1);
-            text += &format!(
-                "\n<details><summary>{}: {}</summary>\n\n{fence}diff\n{details}{fence}\n\n</details>\n",
-                each.id, each.step
-            );
-        }
+    }
+    if is_cut {
+        text += &format!("\n{TOO_LONG}");
     }
     text
+}
+
+/// An instance's warnings and `details`, which open with a click. It is empty if there are neither.
+fn folded(each: &Forecast, details: &str) -> String {
+    let warnings: String =
+        each.preview.warnings.iter().map(|it| format!("warning: {}\n", clean(it))).collect();
+    let content = warnings + &console::strip_ansi_codes(details);
+    if content.is_empty() {
+        return content;
+    }
+    // No text within can end a fence that is longer than any run of backticks in it.
+    let longest_run = content.split(|letter| letter != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest_run.max(2) + 1);
+    let Forecast { id, step, .. } = each;
+    format!("\n<details><summary>{id}: {step}</summary>\n\n{fence}diff\n{content}{fence}\n\n</details>\n")
 }
 
 fn escaped(cell: &str) -> String {

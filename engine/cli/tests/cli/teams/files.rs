@@ -30,6 +30,17 @@ fn the_example_is_previewed_applied_and_changed_by_its_environment() {
 }
 
 #[test]
+fn the_comment_for_a_large_fleet_is_not_too_long_for_github() {
+    let user = user();
+    let entry = |number| format!("\n  - {{name: {}-{number}, package: ./app}}", "a".repeat(40));
+    write_fleet(&user, "f", &(0..320).map(entry).collect::<String>());
+    let comment = user.ok("apply -f fleet.yaml --dry-run --markdown");
+    assert!(comment.starts_with("### Fleet f: 320 of 320 instances would change.\n"));
+    assert!(comment.ends_with("The dry run without --markdown has it all.\n"));
+    assert!((60_000..=65_536).contains(&comment.len()), "{}", comment.len());
+}
+
+#[test]
 fn every_fault_of_a_file_is_named_with_its_line_and_nothing_changes() {
     let user = user();
     user.write("list.yaml", "- a\n");
