@@ -1,7 +1,6 @@
 //! The controller as `controller manifests` deploys it: two pods, which elect a leader.
 
 use std::process::Command;
-use std::sync::Mutex;
 
 use serde_json::Value;
 
@@ -74,20 +73,12 @@ struct Replicas {
 }
 
 fn deploy_controller(user: &Tenant, lease_duration: &str) -> Replicas {
-    // Two tests that create the same definitions at once would conflict.
-    static APPLYING: Mutex<()> = Mutex::new(());
     let manifests = user.ok(&format!(
         "controller manifests --image {} --watch-namespace {} --lease-duration {lease_duration}",
         *PHASELINE,
         user.namespace()
     ));
-    {
-        let _only_one = APPLYING.lock();
-        user.apply(&manifests);
-    }
-    for resource in ["operators.kudo.dev", "operatorversions.kudo.dev", "instances.kudo.dev"] {
-        user.comes_to_know(resource);
-    }
+    user.apply_with_definitions(&manifests);
     eventually(|| user.kubectl("get deployments -o jsonpath={.items[0].status.readyReplicas}"), "2");
     eventually(|| lease_holder(user).is_empty(), false);
 

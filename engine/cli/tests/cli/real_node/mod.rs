@@ -1,5 +1,6 @@
 //! Tests on the node that runs real containers. `.ci/run` selects them by this module's name.
 
+mod accounts;
 mod chart;
 mod example_controller;
 mod explanations;

@@ -2,6 +2,7 @@
 
 use std::ops::Deref;
 use std::process::{Command, Output};
+use std::sync::Mutex;
 
 use serde_json::Value;
 
@@ -15,6 +16,19 @@ impl Tenant {
         let user = User::on_the_node();
         user.kubectl(&format!("create namespace {}", user.namespace()));
         Self(user)
+    }
+
+    /// Applies manifests that hold the controller's definitions, and waits until those are served.
+    pub fn apply_with_definitions(&self, manifests: &str) {
+        // Two tests that create the same definitions at once would conflict.
+        static APPLYING: Mutex<()> = Mutex::new(());
+        {
+            let _only_one = APPLYING.lock();
+            self.apply(manifests);
+        }
+        for resource in ["operators.kudo.dev", "operatorversions.kudo.dev", "instances.kudo.dev"] {
+            self.comes_to_know(resource);
+        }
     }
 
     /// Runs a command that waits for plans. It fails, and does not hang, if a pod never starts.

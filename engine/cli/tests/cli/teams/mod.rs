@@ -4,6 +4,7 @@ mod faults;
 mod files;
 mod handover;
 mod plan_runs;
+mod recipes;
 mod sources;
 mod tenants;
 
