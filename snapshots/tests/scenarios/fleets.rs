@@ -150,5 +150,36 @@ async fn a_fleet_that_has_lost_an_object_is_not_done_until_that_is_back() {
     assert!(forecasts[0].preview.failure.as_ref().unwrap().contains("ConfigMap db"));
     s.run("deploy", Request::trigger(s.id("db"), "deploy")).await;
     apply(&s, "a finished Job that has gone is no loss", instances, false).await;
+    let map = ObjectRef::new("v1", "ConfigMap", Some("test"), "db");
+    let live = s.cluster().get(&map).await.unwrap().unwrap();
+    s.cluster().delete(&map, live["metadata"]["uid"].as_str().unwrap(), None).await.unwrap();
+    let strangers =
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "db", "namespace": "test"}});
+    s.cluster().apply(&strangers, "stranger", None).await.unwrap();
+    apply(&s, "a stranger's object of the same name does not make up for it", instances, false).await;
     snapshot("fleet_with_a_lost_object", &s.brief());
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_instance_that_is_changed_while_the_others_are_applied_is_not_done_and_holds_the_prune() {
+    let s = scenario().await;
+    apply(&s, "apply", "[{name: old, package: app}, {name: settled, package: app}]", false).await;
+    s.script("pods: [{name: slow, delay: 1m}]");
+    let instances = "
+  - {name: settled, package: app}
+  - {name: quick, package: app}
+  - {name: slow, package: app}
+  - {name: last, package: app, needs: [quick, slow]}";
+    let meanwhile = async {
+        s.until("quick deploy COMPLETE").await;
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        for request in
+            [Request::update(s.id("quick")).set("PASSWORD", "other"), Request::uninstall(s.id("settled"))]
+        {
+            s.engine().submit(request).await.unwrap().wait().await.unwrap();
+        }
+    };
+    futures::join!(apply(&s, "others update one and uninstall another", instances, true), meanwhile);
+    apply(&s, "apply again", instances, true).await;
+    snapshot("fleet_changed_meanwhile", &s.brief());
 }

@@ -7,6 +7,7 @@ use phaseline_plans::names::InstanceId;
 use phaseline_plans::version::OnFailure;
 
 use super::check::{Checked, check};
+use super::goal::Goal;
 use super::losses::check_for_losses;
 use super::request::Requests;
 use super::walk::walk;
@@ -23,6 +24,8 @@ pub struct Application {
     checked: Checked,
     /// Those of the entries, and then those of the departures.
     fates: Mutex<Vec<Fate>>,
+    /// Of each entry whose request has been recorded, or was not needed.
+    goals: Mutex<Vec<Option<Goal>>>,
     warnings: Mutex<Vec<String>>,
 }
 
@@ -33,7 +36,8 @@ impl Application {
         let count = requests.fleet.entries.len() + checked.departures.ids.len();
         let fates = Mutex::new(vec![Fate::NotStarted; count]);
         let warnings = Mutex::new(checked.departures.warnings.clone());
-        Ok(Self { scheduler: scheduler.clone(), requests, checked, fates, warnings })
+        let goals = Mutex::new(checked.settled.clone());
+        Ok(Self { scheduler: scheduler.clone(), requests, checked, fates, goals, warnings })
     }
 
     /// Each instance that is listed or is to be pruned, and what has come of it so far.
@@ -50,29 +54,12 @@ impl Application {
     /// Applies every entry, and then prunes. Dropping the future cancels no plan, and starts no further instance.
     pub async fn run(&self) {
         let fleet = &self.requests.fleet;
-        let converge = async |place: usize| {
-            let entry = &fleet.entries[place];
-            let outcome = async {
-                let mut fate = Fate::Unchanged;
-                let mut is_new = false;
-                if !self.checked.is_settled[place] {
-                    lock(&self.fates)[place] = Fate::Running;
-                    let before = self.scheduler.snapshot(&entry.id).await?;
-                    is_new = before.is_none();
-                    fate = self.converge(entry, before).await?;
-                }
-                // The `deploy` of a new instance has only just seen its objects.
-                if fate.is_done() && !is_new {
-                    check_for_losses(&self.scheduler, &entry.id).await?;
-                }
-                Ok(fate)
-            };
-            self.conclude(place, outcome.await)
-        };
+        let converge = async |place: usize| self.conclude(place, self.apply_entry(place).await);
         let held = walk(&self.requests.needs(), fleet.max_parallel, converge).await;
         self.note_held(0, held);
 
         let first = fleet.entries.len();
+        self.look_again(0..first).await;
         let departures = &self.checked.departures;
         // What leaves may still be serving, in place of the very instance that has failed.
         let failed = lock(&self.fates)[..first]
@@ -87,6 +74,48 @@ impl Application {
         };
         let held = walk(&departures.after, fleet.max_parallel, uninstall).await;
         self.note_held(first, held);
+        if !departures.ids.is_empty() {
+            self.look_again(0..first).await;
+        }
+    }
+
+    async fn apply_entry(&self, place: usize) -> Result<Fate, Error> {
+        let entries = &self.requests.fleet.entries;
+        let entry = &entries[place];
+        if let Some(need) = self.look_again(entry.needs.iter().copied()).await {
+            return Ok(Fate::Held(entries[need].id.clone()));
+        }
+        let mut fate = Fate::Unchanged;
+        let mut is_new = false;
+        if self.checked.settled[place].is_none() {
+            lock(&self.fates)[place] = Fate::Running;
+            let before = self.scheduler.snapshot(&entry.id).await?;
+            is_new = before.is_none();
+            fate = self.converge(place, before).await?;
+        }
+        // The `deploy` of a new instance has only just seen its objects.
+        if fate.is_done() && !is_new {
+            check_for_losses(&self.scheduler, &entry.id).await?;
+        }
+        Ok(fate)
+    }
+
+    /// Takes back the success of those entries whose instances others have changed since. It gives the first of
+    /// the entries that is not done.
+    async fn look_again(&self, places: impl Iterator<Item = usize>) -> Option<usize> {
+        let mut first_undone = None;
+        for place in places {
+            if lock(&self.fates)[place].is_done() {
+                let goal = lock(&self.goals)[place].clone();
+                match self.scheduler.snapshot(&self.requests.fleet.entries[place].id).await {
+                    Ok(Some(instance)) if goal.is_some_and(|goal| goal.is_met_by(&instance)) => continue,
+                    Ok(_) => lock(&self.fates)[place] = Fate::Superseded,
+                    Err(error) => lock(&self.fates)[place] = Fate::Failed(error.into()),
+                }
+            }
+            first_undone.get_or_insert(place);
+        }
+        first_undone
     }
 
     fn warn(&self, entry: &Entry, warning: &str) {
@@ -111,7 +140,8 @@ impl Application {
         }
     }
 
-    async fn converge(&self, entry: &Entry, mut before: Option<Instance>) -> Result<Fate, Error> {
+    async fn converge(&self, place: usize, mut before: Option<Instance>) -> Result<Fate, Error> {
+        let entry = &self.requests.fleet.entries[place];
         let scheduler = &self.scheduler;
         // A run that had failed or been cancelled before now can be resumed only once it has stopped.
         if before.as_ref().is_some_and(is_stopping) {
@@ -133,6 +163,7 @@ impl Application {
                 self.warn(entry, "it was installed by hand; it is now the fleet's, which may prune it");
             }
             let recorded = scheduler.snapshot(&entry.id).await?;
+            lock(&self.goals)[place] = recorded.as_ref().map(Goal::of);
             let mut plans = receipt.plans().to_vec();
             if plans.is_empty() {
                 plans.extend(

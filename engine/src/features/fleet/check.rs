@@ -7,6 +7,7 @@ use phaseline_plans::problem::Problem;
 
 use super::Entry;
 use super::departures::Departures;
+use super::goal::Goal;
 use super::request::Requests;
 use super::walk::walk;
 use crate::base::error::{Error, Refusal, RefusalKind};
@@ -16,8 +17,8 @@ use crate::features::submit;
 use crate::scheduler::{Expectation, Scheduler};
 
 pub(super) struct Checked {
-    /// For each entry: it has converged on what the file says, and so has all that it needs.
-    pub is_settled: Vec<bool>,
+    /// An entry has its goal here if it has converged on what the file says, and so has all that it needs.
+    pub settled: Vec<Option<Goal>>,
     pub departures: Departures,
 }
 
@@ -25,13 +26,13 @@ pub(super) async fn check(scheduler: &Scheduler, requests: &Requests) -> Result<
     let fleet = &requests.fleet;
     let departures = Departures::find(scheduler, requests).await?;
     let sandbox = Sandbox::new(scheduler);
-    let is_settled = Mutex::new(vec![false; fleet.entries.len()]);
+    let settled = Mutex::new(vec![None; fleet.entries.len()]);
     let faults = Mutex::new(Vec::new());
     let try_entry = async |place: usize| {
         let entry = &fleet.entries[place];
-        let needs_are_settled = entry.needs.iter().all(|need| lock(&is_settled)[*need]);
+        let needs_are_settled = entry.needs.iter().all(|need| lock(&settled)[*need].is_some());
         match try_on_a_copy(&sandbox, requests, entry, !needs_are_settled).await {
-            Ok(is_unchanged) => lock(&is_settled)[place] = is_unchanged && needs_are_settled,
+            Ok(goal) => lock(&settled)[place] = goal.filter(|_| needs_are_settled),
             Err(error) => lock(&faults).push((entry.id.clone(), Some(entry.line), error)),
         }
         true
@@ -64,32 +65,33 @@ pub(super) async fn check(scheduler: &Scheduler, requests: &Requests) -> Result<
         )
         .into());
     }
-    let is_settled = lock(&is_settled).clone();
-    Ok(Checked { is_settled, departures })
+    let settled = lock(&settled).clone();
+    Ok(Checked { settled, departures })
 }
 
-/// Tells whether the instance has converged on the entry. The check `is_provisional` if what the entry needs has
+/// Gives a goal if the instance has converged on the entry. The check `is_provisional` if what the entry needs has
 /// yet to be applied, and may bring a Secret or a kind that it reads.
 async fn try_on_a_copy(
     sandbox: &Sandbox,
     requests: &Requests,
     entry: &Entry,
     is_provisional: bool,
-) -> Result<bool, Error> {
+) -> Result<Option<Goal>, Error> {
     let copy = &sandbox.copy;
     let before = copy.snapshot(&entry.id).await?;
     if before.as_ref().is_some_and(|instance| requests.is_half_pruned(instance)) {
-        return Ok(false);
+        return Ok(None);
     }
     let mut request = requests.ensure(copy, entry, before.as_ref()).await;
     request.options.is_provisional = is_provisional;
     match submit(copy, request.deferred(true)).await {
         // That is how this one instance stands, and no fault of the file. It fails when its turn comes.
-        Err(Error::Refused(refusal)) if refusal.kind == RefusalKind::RolledBack => return Ok(false),
+        Err(Error::Refused(refusal)) if refusal.kind == RefusalKind::RolledBack => return Ok(None),
         outcome => drop(outcome?),
     }
     let is_unchanged = Expectation::of(before.as_ref()).holds_for(copy.snapshot(&entry.id).await?.as_ref());
-    Ok(is_unchanged && before.is_some_and(|instance| instance.head.state() == State::Converged))
+    let converged = before.filter(|instance| is_unchanged && instance.head.state() == State::Converged);
+    Ok(converged.as_ref().map(Goal::of))
 }
 
 fn help_for(kind: RefusalKind) -> Option<&'static str> {

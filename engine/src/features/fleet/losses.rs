@@ -14,7 +14,7 @@ use crate::scheduler::Scheduler;
 
 const MOST_NAMED: usize = 5;
 
-/// Fails if an object that `deploy` applies is gone, in the instance or in a descendant. It repairs nothing,
+/// Fails if an object that `deploy` applies is gone or is somebody else's, in the instance or in a descendant. It repairs nothing,
 /// since a database that came back on a new and empty claim would pass for healthy.
 pub(super) async fn check_for_losses(scheduler: &Scheduler, id: &InstanceId) -> Result<(), Error> {
     let mut lost = Vec::new();
@@ -26,7 +26,14 @@ pub(super) async fn check_for_losses(scheduler: &Scheduler, id: &InstanceId) -> 
         let deployed: BTreeSet<&str> = operator.tasks_of_deploy().map(|task| &*task.name).collect();
         let if_lost = async |object: ObjectRef| {
             let live = compare::read(&*cluster, &owner, &object).await?;
-            Ok::<_, ClusterError>(live.is_none().then(|| object.to_string()))
+            Ok::<_, ClusterError>(match live {
+                None => Some(object.to_string()),
+                Some(live) if !owner.may_change(&live) => Some(format!(
+                    "{object} (one of that name is there, and {})",
+                    owner.describe_holder(&live)
+                )),
+                Some(_) => None,
+            })
         };
         let mut looks = Vec::new();
         for entry in instance.inventory.in_order() {

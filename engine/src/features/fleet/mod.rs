@@ -8,6 +8,7 @@
 //! | `request` | The request that an entry stands for |
 //! | `departures` | Which instances a prune uninstalls, and in which order |
 //! | `check` | Tries all requests on a copy, so that a fault is found before anything changes |
+//! | `goal` | Tells whether an instance is still as it has converged |
 //! | `losses` | Notices objects that a converged instance has lost |
 //! | `apply`, `preview` | Carry the requests out, and show what that would do |
 //! | `walk` | Takes entries in the order of their needs, several at a time |
@@ -15,6 +16,7 @@
 mod apply;
 mod check;
 mod departures;
+mod goal;
 mod losses;
 mod preview;
 mod request;
@@ -57,7 +59,7 @@ pub enum Fate {
     Uninstalled(Vec<ObjectRef>),
     /// Its request was refused, or a plan has not completed.
     Failed(Error),
-    /// Another change has replaced what the file says, before that had converged.
+    /// Another request has changed or uninstalled it, before the whole fleet had converged.
     Superseded,
     /// It was not started, because this other instance has not converged, or has not been uninstalled.
     Held(InstanceId),

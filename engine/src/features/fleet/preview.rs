@@ -46,7 +46,7 @@ pub(crate) async fn preview(
     };
 
     let sandbox = Sandbox::new(scheduler);
-    let foresee_entry = async |place: usize| match checked.is_settled[place] {
+    let foresee_entry = async |place: usize| match checked.settled[place].is_some() {
         true => {
             let losses = check_for_losses(scheduler, &entries[place].id).await;
             let preview = with_refusal_as_failure(losses.map(|()| Preview::default()));

@@ -1,0 +1,29 @@
+//! What an entry has converged on. Other processes may change its instance while the rest of the fleet is applied.
+
+use std::sync::Arc;
+
+use phaseline_plans::instance::{Instance, Life, State};
+use phaseline_plans::spec::Spec;
+
+#[derive(Clone)]
+pub(super) struct Goal {
+    uid: String,
+    spec: Arc<Spec>,
+}
+
+impl Goal {
+    /// What the instance is heading for.
+    pub fn of(instance: &Instance) -> Self {
+        Self { uid: instance.head.uid.clone(), spec: instance.head.destination().clone() }
+    }
+
+    pub fn is_met_by(&self, instance: &Instance) -> bool {
+        let head = &instance.head;
+        let spec = head.destination();
+        head.uid == self.uid
+            && head.life == Life::Installed
+            && head.state() == State::Converged
+            && spec.tree == self.spec.tree
+            && spec.effective() == self.spec.effective()
+    }
+}
