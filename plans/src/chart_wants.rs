@@ -14,6 +14,8 @@ use crate::spec::Spec;
 /// Sets a hook apart from the same hook in another event of its run.
 const EVENT: &str = "phaseline.dev/hook-event";
 
+const DELETE_EVENTS: [Event; 2] = [Event::PreDelete, Event::PostDelete];
+
 /// A chart as one instance has it, in one run.
 #[derive(Clone, Copy)]
 pub struct ChartInputs<'a> {
@@ -57,6 +59,9 @@ impl ChartInputs<'_> {
 
     /// The hooks of an event, in order, as they are to be applied.
     pub fn hooks(&self, event: Event) -> Wanted<Vec<Hook>> {
+        if DELETE_EVENTS.contains(&event) && self.release.is_some_and(|it| it.has_no_delete_hooks) {
+            return Ok(Vec::new());
+        }
         let event_name: &str = event.into();
         let mut hooks = Vec::new();
         for (index, hook) in self.rendering()?.hooks_of(event).into_iter().enumerate() {
@@ -80,6 +85,11 @@ impl ChartInputs<'_> {
             hooks.push(hook);
         }
         Ok(hooks)
+    }
+
+    /// It is `false` for a chart that does not render.
+    pub fn has_no_delete_hooks(&self) -> bool {
+        self.rendering().is_ok_and(|it| DELETE_EVENTS.iter().all(|event| it.hooks_of(*event).is_empty()))
     }
 
     /// Finds each fault that would stop one of the chart's plans only after it has begun to change things.

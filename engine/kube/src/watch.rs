@@ -123,6 +123,7 @@ fn outage(error: watcher::Error) -> ClusterError {
     };
     match Fault::from(cause) {
         Fault::Transport { source: Some(source), .. } => outage.with_source(source),
+        Fault::Answer { message, .. } => ClusterError::new(ClusterErrorKind::Outage, message),
         _ => outage,
     }
 }

@@ -262,6 +262,7 @@ impl<'a> Admission<'a> {
             };
             let mut request = translate::request(action, declares, &self.options, fingerprint.clone());
             request.secret_texts = self.from_secrets.texts.clone();
+            request.keeps_to_its_policy = before.as_ref().is_some_and(|it| self.keeps_to_the_policy_of(it));
             let moves = vec![Move { id: self.id.clone(), before, request }];
             match record(self.scheduler, resolver, moves, self.options.deferred).await {
                 Ok(mut receipts) => return receipts.pop().ok_or(Error::Stopped),
@@ -277,6 +278,17 @@ impl<'a> Admission<'a> {
                 },
             }
         }
+    }
+
+    fn keeps_to_the_policy_of(&self, instance: &Instance) -> bool {
+        let head = &instance.head;
+        let catalogs = &self.options.catalogs;
+        let edited = head.policy.edited(&self.policy);
+        matches!(self.verb, Verb::Ensure(Source::Name(_)))
+            && (catalogs.is_empty() || *catalogs == head.catalogs)
+            && edited.version == head.policy.version
+            && edited.app_version == head.policy.app_version
+            && edited.channel == head.policy.channel
     }
 
     fn choice<'b>(&'b self, ruled_out: &'b [choose::RuledOut]) -> Choice<'b> {

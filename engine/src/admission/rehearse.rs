@@ -10,8 +10,8 @@ use phaseline_plans::child::ManagedChild;
 use phaseline_plans::collisions;
 use phaseline_plans::foresight::{Foresight, Prospect, foresee};
 use phaseline_plans::instance::{
-    self, Action, Delta, Entropy, Head, Instance, Obligation, Origin, Permissions, Request, Work, admit,
-    check_direction,
+    self, Action, Cause, Delta, Entropy, Head, Instance, Obligation, Origin, Permissions, Request, Work,
+    admit, check_direction,
 };
 use phaseline_plans::names::{InstanceId, ObjectKey, ObjectRef};
 use phaseline_plans::operator::{ChartTask, TaskSpec};
@@ -25,6 +25,7 @@ use super::newcomers::Newcomer;
 use super::resolve::Resolver;
 use super::volumes::Volumes;
 use super::{charts, values};
+use crate::base::cluster::ClusterError;
 use crate::base::error::{Error, Refusal, RefusalKind, refused};
 use crate::base::sync::heavy;
 use crate::objects::predecessor::doubt_as_witness;
@@ -187,10 +188,17 @@ impl<'a> Rehearsal<'a> {
     /// It refuses what the run would fail on.
     async fn read_secret_values(&self, instance: &Instance, obligation: &Obligation) -> Result<(), Error> {
         let spec = instance.revision_for(obligation).spec;
-        let renders = matches!(obligation.work, Work::Plan(_) | Work::Undo(_) | Work::MoveChildren);
+        let renders = matches!(obligation.work, Work::Plan(_) | Work::Undo(_) | Work::MoveChildren)
+            && !instance.is_cleanup_without_hooks(&obligation.work);
         let Some(cluster) = self.scheduler.cluster_of(instance).filter(|_| renders) else { return Ok(()) };
         let changed = secret_values::unseal(&*cluster, &instance.head.id.namespace, &spec).await;
-        match changed.map_err(values::unreadable)? {
+        let explained = |error: ClusterError| match obligation.cause {
+            Cause::Uninstall => {
+                error.about("plan cleanup needs a Secret; put that back, or uninstall with skip-cleanup")
+            }
+            _ => error,
+        };
+        match changed.map_err(explained).map_err(values::unreadable)? {
             Some(seal) if !obligation.by_name && !matches!(obligation.work, Work::Undo(_)) => {
                 Err(Refusal::new(RefusalKind::NoSecret, secret_values::describe_change(&seal)).into())
             }

@@ -100,6 +100,7 @@ pub(super) fn request(
         force: options.force,
         permissions,
         adoption,
+        manager: options.manager.clone(),
         ..Request::by_user(action)
     }
 }

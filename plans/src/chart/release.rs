@@ -20,6 +20,8 @@ pub struct Release {
     pub kinds: Kinds,
     /// What `lookup` has found. It may hold a Secret's data.
     pub answers: Answers,
+    /// Its rendering has shown that, so an uninstall need not render it again.
+    pub has_no_delete_hooks: bool,
     pub cache: Cache,
 }
 

@@ -65,10 +65,13 @@ pub fn admit(
         Some(_) => decide(&mut agenda, request, new_seed)?,
         None => agenda.install(request.adoption),
     }
-    if let Origin::Parent { controller, .. } = &request.origin
-        && agenda.instance.head.policy.manager != *controller
-    {
-        agenda.head().policy.manager.clone_from(controller);
+    let manager = match (&request.origin, &request.action) {
+        (Origin::Parent { controller, .. }, _) => Some(controller),
+        (_, Action::Uninstall) if request.manager.is_some() => Some(&request.manager),
+        _ => None,
+    };
+    if let Some(manager) = manager.filter(|manager| **manager != agenda.instance.head.policy.manager) {
+        agenda.head().policy.manager.clone_from(manager);
     }
     let stops = agenda.stops;
     let did_nothing = Arc::ptr_eq(&unchanged, &instance.head) && stops.is_none();
@@ -105,11 +108,7 @@ fn decide(agenda: &mut Agenda, request: &Request, new_seed: Seed) -> Result<(), 
             agenda.await_convergence();
         }
         Action::Change { tree, edit, catalogs, allow_downgrade, prune, policy, after } => {
-            agenda.refuse_what_was_rolled_back(
-                tree.as_ref(),
-                edit,
-                matches!(request.origin, Origin::Check),
-            )?;
+            agenda.refuse_what_was_rolled_back(tree.as_ref(), edit, request)?;
             let calls_for_work = match tree {
                 Some(tree) => {
                     let installed = agenda.instance.head.spec().operator();

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::Instance;
+use super::{Instance, Work};
 use crate::chart::Release;
+use crate::operator::CLEANUP;
 use crate::template::Lookup;
 use crate::time::Time;
 
@@ -11,6 +12,13 @@ impl Instance {
     /// That of the latest run which has rendered the chart, and the number of that run's revision.
     pub fn latest_release(&self) -> Option<(u64, &Arc<Release>)> {
         self.inputs.values().rev().find_map(|inputs| Some((inputs.revision, inputs.release.as_ref()?)))
+    }
+
+    /// Whether the work is a chart's `cleanup` that has no hook to run, and so needs none of the chart's values.
+    pub fn is_cleanup_without_hooks(&self, work: &Work) -> bool {
+        let latest = self.latest_release().filter(|(revision, _)| *revision == self.head.revision.number);
+        matches!(work, Work::Plan(plan) if plan == CLEANUP)
+            && latest.is_some_and(|(_, release)| release.has_no_delete_hooks)
     }
 
     /// The questions of that run, which the next is likely to ask again.

@@ -32,6 +32,10 @@ pub struct Request {
     pub new_seed: Option<Seed>,
     /// The texts behind the seals among its values.
     pub secret_texts: SecretTexts,
+    /// It is a declaration that names no version, and changes neither the policy for versions nor the catalogs.
+    pub keeps_to_its_policy: bool,
+    /// For an uninstall: the manager as it is now, whose account may have been corrected.
+    pub manager: Option<Arc<Manager>>,
 }
 
 #[derive(Clone, Debug)]
@@ -130,6 +134,8 @@ impl Request {
             needs_own_output_names: false,
             new_seed: None,
             secret_texts: SecretTexts::default(),
+            keeps_to_its_policy: false,
+            manager: None,
         }
     }
 }

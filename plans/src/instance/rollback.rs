@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use super::agenda::{Agenda, Caller};
 use super::{
-    Cause, Delta, Head, Instance, Life, Obligation, ObligationEvent, Recorded, Refusal, RevisionSpec, Role,
-    RunRecord, Shortfall, State, Undone, Work,
+    Cause, Delta, Head, Instance, Life, Obligation, ObligationEvent, Origin, Recorded, Refusal, Request,
+    RevisionSpec, Role, RunRecord, Shortfall, State, Undone, Work,
 };
 use crate::operator::DEPLOY;
 use crate::package::digest;
@@ -45,6 +45,8 @@ pub struct RolledBack {
     pub failure: Option<Shortfall>,
     /// Of the packages and values that the instance was heading for.
     pub spec_digest: String,
+    /// Of the values alone that had been set.
+    pub values_digest: String,
     /// Of the trees that it had, or was heading for.
     pub tree_digests: Vec<String>,
 }
@@ -57,6 +59,10 @@ fn spec_digest(spec: &Spec) -> String {
     let values = spec.effective();
     let tree = tree_digest(&spec.tree);
     digest([&tree].into_iter().chain(values.iter().flat_map(|(name, value)| [name, value])))
+}
+
+fn values_digest(spec: &Spec) -> String {
+    digest(spec.values.iter().flat_map(|(name, value)| [name, value]))
 }
 
 fn has_rollback_steps(tree: &Tree) -> bool {
@@ -283,6 +289,7 @@ impl Agenda<'_> {
                 || head.spec().tree.children.values().any(|child| has_rollback_steps(child)),
             failure: head.failures().next().cloned(),
             spec_digest: spec_digest(head.destination()),
+            values_digest: values_digest(head.destination()),
             tree_digests: [head.spec()]
                 .into_iter()
                 .chain(head.hops())
@@ -341,24 +348,27 @@ impl Agenda<'_> {
     }
 
     /// Keeps a caller that repeats itself from starting again what was rolled back. A declaration is compared
-    /// with its values, and a check for upgrades by its packages alone.
+    /// with its packages and values, and a check for upgrades by its packages alone. One that leaves the version to
+    /// the policy comes to the present packages whatever it came to before, so its values decide.
     pub fn refuse_what_was_rolled_back(
         &self,
         tree: Option<&Arc<Tree>>,
         edit: &Edit,
-        is_check: bool,
+        request: &Request,
     ) -> Result<(), Refusal> {
         let head = &self.instance.head;
         let Some(left) = head.rolled_back.as_ref().filter(|_| !self.caller.force) else { return Ok(()) };
         let tree = tree.unwrap_or(&head.spec().tree);
         let has_left_tree =
             |tree: &Arc<Tree>| **tree != *head.spec().tree && left.tree_digests.contains(&tree_digest(tree));
-        let repeats = match is_check {
-            true => has_left_tree(tree) || tree.via.iter().any(has_left_tree),
-            false => {
-                edit.exhaustive
-                    && self.next_spec(head.spec(), tree, edit).is_ok_and(|it| head.has_left(&it).is_some())
-            }
+        let has_left_values =
+            |spec: &Spec| values_digest(spec) == left.values_digest && !spec.runs_like(head.spec());
+        let repeats = match request.origin {
+            Origin::Check => has_left_tree(tree) || tree.via.iter().any(has_left_tree),
+            _ if edit.exhaustive => self.next_spec(head.spec(), tree, edit).is_ok_and(|spec| {
+                head.has_left(&spec).is_some() || (request.keeps_to_its_policy && has_left_values(&spec))
+            }),
+            _ => false,
         };
         if repeats {
             return Err(Refusal::RolledBack {

@@ -105,6 +105,8 @@ struct ReleaseRow {
     kinds: Kinds,
     /// The API version, kind, namespace and name of each `lookup`, and its answer.
     lookups: Vec<([String; 4], Value)>,
+    #[serde(default)]
+    has_no_delete_hooks: bool,
 }
 
 impl ReleaseRow {
@@ -119,6 +121,7 @@ impl ReleaseRow {
             kubernetes_version: release.kubernetes_version.clone(),
             kinds: release.kinds.clone(),
             lookups: release.answers.clone().into_iter().map(row).collect(),
+            has_no_delete_hooks: release.has_no_delete_hooks,
         }
     }
 
@@ -133,6 +136,7 @@ impl ReleaseRow {
             kubernetes_version: self.kubernetes_version,
             kinds: self.kinds,
             answers: self.lookups.into_iter().map(entry).collect(),
+            has_no_delete_hooks: self.has_no_delete_hooks,
             ..Release::default()
         })
     }

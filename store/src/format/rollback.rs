@@ -94,12 +94,15 @@ pub(super) struct RolledBackRow {
     undoes: bool,
     failure: Option<ShortfallRow>,
     spec_digest: String,
+    #[serde(default)]
+    values_digest: String,
     tree_digests: Vec<String>,
 }
 
 impl RolledBackRow {
     pub fn of(left: &RolledBack) -> Self {
-        let RolledBack { from, to, is_automatic, undoes, failure, spec_digest, tree_digests } = left.clone();
+        let RolledBack { from, to, is_automatic, undoes, failure, spec_digest, values_digest, tree_digests } =
+            left.clone();
         Self {
             from,
             to,
@@ -107,12 +110,13 @@ impl RolledBackRow {
             undoes,
             failure: failure.map(ShortfallRow::of),
             spec_digest,
+            values_digest,
             tree_digests,
         }
     }
 
     pub fn decode(self) -> RolledBack {
-        let Self { from, to, is_automatic, undoes, failure, spec_digest, tree_digests } = self;
+        let Self { from, to, is_automatic, undoes, failure, spec_digest, values_digest, tree_digests } = self;
         RolledBack {
             from,
             to,
@@ -120,6 +124,7 @@ impl RolledBackRow {
             undoes,
             failure: failure.map(ShortfallRow::decode),
             spec_digest,
+            values_digest,
             tree_digests,
         }
     }

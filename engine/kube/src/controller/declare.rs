@@ -11,7 +11,7 @@ use super::conditions::Reason;
 use super::package::{Versions, package};
 use super::requests::{Verdict, inputs_of, recorded, submit};
 use super::resource::{Resource, entries, items, text};
-use super::takeover::Takeover;
+use super::takeover::{self, Takeover};
 use super::throttle::Purpose;
 use super::{Context, events, keys, plan_status, spec};
 
@@ -38,12 +38,11 @@ pub async fn declare(
         verdict.is_anothers = true;
         return Ok(());
     }
-    let is_new_resource = !resource.has_finalizer() && resource.is_unseen();
-    // The engine has outlived an earlier resource of this name, whose objects went with it.
-    if is_new_resource
-        && before.is_some_and(|status| !status.uninstalling && may_deploy_as_it_is(context, status))
+    if resource.is_new()
+        && let Some(status) =
+            before.filter(|status| !status.uninstalling && may_deploy_as_it_is(context, status))
     {
-        verdict.note(submit(engine, Request::trigger(id.clone(), "deploy").key(resource.uid())).await)?;
+        verdict.note(submit(engine, takeover::first_deploy(resource, status)).await)?;
     }
     resource.set_finalizer(true).await?;
     let ignored_before = items(&resource.live["status"]["ignoredParameters"]);

@@ -96,7 +96,8 @@ async fn of_recorded(
         fields["warnings"] = unless_empty(run.warnings.clone());
     }
     let first_inherited = inherited.into_iter().next().map(|(_, reason)| reason);
-    let not_ready = match conditions::of_state(status).or(first_inherited) {
+    let first_deploy = takeover::unfinished_first_deploy(&context.engine, resource, &history).await?;
+    let not_ready = match conditions::of_state(status).or(first_inherited).or(first_deploy) {
         None => conditions::of_health(&context.engine, &resource.id).await?,
         reason => reason,
     };

@@ -72,6 +72,11 @@ impl<'a> Resource<'a> {
         entries(&self.live["status"]).all(|(key, value)| key == "observedGeneration" && *value == UNSEEN)
     }
 
+    /// Whether no controller has touched it.
+    pub fn is_new(&self) -> bool {
+        !self.has_finalizer() && self.is_unseen()
+    }
+
     pub fn source(&self) -> Option<&str> {
         self.live["spec"]["source"].as_str().filter(|source| !source.is_empty())
     }

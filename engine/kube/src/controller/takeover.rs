@@ -185,6 +185,30 @@ pub fn unfinished_plans(
     unfinished
 }
 
+/// What a new Instance asks for if the engine has a record of its name. That may be the record of an earlier
+/// Instance, whose objects have gone with it, and whose plan must not go on.
+pub fn first_deploy(resource: &Resource, status: &InstanceStatus) -> Request {
+    let was_an_instances = status.managed_by.as_deref() == Some("controller");
+    Request::trigger(resource.id.clone(), DEPLOY).force(was_an_instances).key(resource.uid())
+}
+
+/// Why that `deploy` keeps the Instance from being ready. As a named plan it has no bearing on the instance's state.
+pub async fn unfinished_first_deploy(
+    engine: &Engine,
+    resource: &Resource<'_>,
+    history: &[RunSummary],
+) -> Result<Option<ConditionReason>, Error> {
+    let Some(receipt) = engine.receipt(&resource.id, resource.uid()).await? else { return Ok(None) };
+    let latest = history.iter().rfind(|run| run.plan == DEPLOY).filter(|run| run.status != Status::Complete);
+    Ok(match receipt.outcome() {
+        None => Some(ConditionReason::of_plan(DEPLOY, Status::Pending, None)),
+        Some(Ok(_)) => None,
+        Some(Err(_)) => {
+            latest.map(|run| ConditionReason::of_plan(DEPLOY, run.status, run.message.as_deref()))
+        }
+    })
+}
+
 /// The key of the install that takes over from the instance with this UID.
 fn succession_key(uid: &str) -> String {
     format!("succeeds/{uid}/")

@@ -4,10 +4,10 @@ use std::time::{Duration, SystemTime};
 
 use phaseline::{Cluster, Engine, Error, InstanceId, ObjectRef, Request};
 
-use super::Context;
 use super::requests::{Verdict, recorded};
 use super::resource::{Resource, text};
 use super::throttle::Purpose;
+use super::{Context, spec};
 
 /// In a namespace that is being deleted, the rights to remove objects may have gone first.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(60);
@@ -33,12 +33,16 @@ pub async fn uninstall(
     if only_forgets {
         key += "/forget";
     }
-    let request = Request::uninstall(id.clone())
+    let mut request = Request::uninstall(id.clone())
         .skip_cleanup(skip_cleanup)
         .purge(purge)
         .force(namespace_goes)
         .keep_objects(only_forgets)
         .key(&key);
+    // A wrong account would keep the uninstall from ever ending, so an edit of it still counts.
+    if spec::check(&context.controller, resource).is_ok() {
+        request = request.for_the_controller(spec::service_account(&context.controller, resource));
+    }
     verdict.submit(context, (id.clone(), Purpose::Uninstall), key, request).await?;
     Ok(namespace_goes)
 }

@@ -195,15 +195,25 @@ fn owners(api: Api<DynamicObject>, config: watcher::Config) -> BoxStream<'static
     objects.filter_map(|object| ready(object.ok().as_ref().and_then(owner_of))).boxed()
 }
 
-/// A watch whose errors are logged, and never seen by its reader.
+/// A watch whose errors are logged, once for each series, and never seen by its reader.
 fn events(
     api: Api<DynamicObject>,
     config: watcher::Config,
 ) -> BoxStream<'static, watcher::Result<watcher::Event<DynamicObject>>> {
     let url = api.resource_url().to_owned();
-    let log = move |error: &ClusterError| tracing::warn!(url, %error, "a watch is broken");
-    let events = crate::watch::steady(api, config);
-    events.filter_map(move |event| ready(event.inspect_err(&log).ok().map(Ok))).boxed()
+    let mut is_broken = false;
+    let without_errors = move |event: Result<_, ClusterError>| {
+        match &event {
+            Ok(watcher::Event::InitDone) => is_broken = false,
+            Err(error) if !is_broken => {
+                is_broken = true;
+                tracing::warn!(url, %error, "a watch is broken, and is tried again until it works");
+            }
+            Ok(_) | Err(_) => {}
+        }
+        ready(event.ok().map(Ok))
+    };
+    crate::watch::steady(api, config).filter_map(without_errors).boxed()
 }
 
 /// The Instance that owns an object.

@@ -31,10 +31,12 @@ pub(super) async fn run(context: &TaskContext) -> Result<(), TaskError> {
             )
         }
     };
-    let inputs = ChartInputs { release: Some(&release), ..inputs(context)? };
-    heavy(|| inputs.check()).map_err(first_of)?;
-    for warning in &inputs.rendering().map_err(first_of)?.warnings {
-        context.warn(warning);
+    if !assignment.instance.is_cleanup_without_hooks(&assignment.record.work) {
+        let inputs = ChartInputs { release: Some(&release), ..inputs(context)? };
+        heavy(|| inputs.check()).map_err(first_of)?;
+        for warning in &inputs.rendering().map_err(first_of)?.warnings {
+            context.warn(warning);
+        }
     }
     context.supervisor.commit(Note::Release(release)).await
 }
@@ -57,6 +59,8 @@ pub(super) async fn survey(context: &TaskContext, mut release: Release) -> Resul
             // A chart often looks up the very Secret that it has made from a value.
             let sealer = spec.sealer();
             release.answers.values_mut().for_each(|answer| sealer.seal_json(answer));
+            let rendered = ChartInputs { chart, id, spec, release: Some(&release) };
+            release.has_no_delete_hooks = heavy(|| rendered.has_no_delete_hooks());
             Ok(release)
         }
         Err(Unrendered::Cluster(error)) => Err(error.into()),

@@ -1,9 +1,10 @@
-//! Faults that the controller of release 0.1 had.
+//! The controller beside typos, deletions and downtime. Release 0.1 had most of these faults.
 
 use std::process::Command;
 
 use serde_json::{Value, json};
 
+use super::plan_runs::{ask, comes_to};
 use super::tenants::install_shard;
 use super::{comes_to_say, data, instance, write_app};
 use crate::controller::{administrator, apply_package, controller, field};
@@ -111,6 +112,93 @@ fn what_has_gone_during_downtime_leaves_the_store_with_its_package() {
         user.namespace()
     );
     eventually(|| user.kubectl(&secrets), "");
+}
+
+#[test]
+#[ignore = "needs the test bed"]
+fn an_instance_that_was_made_anew_during_downtime_is_ready_only_by_its_own_deploy() {
+    let user = administrator();
+    let store = own_store(&user);
+    let first = controller(&user, &store).until("Serving");
+    let kept = "{apiVersion: v1, kind: ConfigMap, metadata: {name: '{{ .Name }}-kept', annotations: {phaseline.dev/keep: 'true'} }, \
+                data: {password: '{{ randAlphaNum 12 }}'} }";
+    user.apply(&version("v1", &format!("{MAP}\n---\n{kept}"), false));
+    let both = [instance("it", named("v1")), instance("blocked", named("v1"))].join("\n---\n");
+    user.apply(&both);
+    comes_to_say(&user, "it", "ResourcesReady");
+    comes_to_say(&user, "blocked", "ResourcesReady");
+    let password = data(&user, "it-kept", "password");
+    first.signal("TERM").exits(0);
+    user.kubectl(r#"patch instance it blocked --type=merge -p {"metadata":{"finalizers":null}}"#);
+    user.kubectl("delete instance it blocked");
+    user.kubectl("delete configmap it blocked --ignore-not-found");
+    user.kubectl("create configmap blocked --from-literal size=theirs");
+    user.apply(&both);
+
+    let _second = controller(&user, &store).until("Serving");
+    comes_to_say(&user, "blocked", "PlanInFatalError");
+    comes_to_say(&user, "it", "ResourcesReady");
+    assert_eq!([data(&user, "it", "size"), data(&user, "blocked", "size")], ["1", "theirs"]);
+    assert_eq!(data(&user, "it-kept", "password"), password);
+}
+
+#[test]
+#[ignore = "needs the test bed"]
+fn an_instance_that_was_made_anew_during_downtime_does_not_wait_for_the_earlier_ones_plan() {
+    let user = administrator();
+    write_app(&user);
+    let store = own_store(&user);
+    let first = controller(&user, &store).until("Serving");
+    apply_package(&user, "./app");
+    ask(&user, "gated", json!({"action": "trigger", "plan": "gated"}));
+    eventually(|| field(&user, "it", ".status.approvals[0].message"), "Go on?");
+    first.signal("TERM").exits(0);
+    user.kubectl(r#"patch instance it --type=merge -p {"metadata":{"finalizers":null}}"#);
+    user.kubectl("delete instance it");
+    user.kubectl("delete configmap it --ignore-not-found");
+    apply_package(&user, "./app");
+
+    let _second = controller(&user, &store).until("Serving");
+    comes_to_say(&user, "it", "ResourcesReady");
+    assert_eq!(data(&user, "it", "size"), "1");
+    comes_to(&user, "gated", "CANCELLED");
+}
+
+#[test]
+#[ignore = "needs the test bed"]
+fn an_instance_that_finds_an_unmanaged_record_is_ready_only_once_its_deploy_has_completed() {
+    let user = administrator();
+    write_app(&user);
+    let store = own_store(&user);
+    user.ok(&format!("install ./app --instance it {store}"));
+    user.kubectl("delete configmap it");
+    user.kubectl("create configmap it --from-literal size=theirs");
+    let _controller = controller(&user, &store).until("Serving");
+    apply_package(&user, "./app");
+    comes_to_say(&user, "it", "PlanInFatalError");
+    user.kubectl("delete configmap it");
+    user.ok(&format!("plan trigger it --name deploy {store}"));
+    comes_to_say(&user, "it", "ResourcesReady");
+}
+
+#[test]
+#[ignore = "needs the test bed"]
+fn an_account_can_be_corrected_while_its_instance_is_being_deleted() {
+    let user = administrator();
+    let own = user.namespace();
+    user.kubectl(&format!("create rolebinding deployer --clusterrole admin --serviceaccount {own}:deployer"));
+    let _controller = controller(&user, "").until("Serving");
+    let acting_as =
+        |account| instance("it", json!({"operatorVersion": {"name": "v1"}, "serviceAccountName": account}));
+    user.apply(&[version("v1", MAP, false), acting_as("deployer")].join("\n---\n"));
+    comes_to_say(&user, "it", "ResourcesReady");
+    user.apply(&acting_as("deploeyr"));
+    comes_to_say(&user, "it", "ResourcesReady");
+    user.kubectl("delete instance it --wait=false");
+    eventually(|| field(&user, "it", ".status.plan"), "uninstall");
+    assert_eq!(data(&user, "it", "size"), "1");
+    user.apply(&acting_as("deployer"));
+    eventually(|| field(&user, "it", ".kind") + &data(&user, "it", "size"), "");
 }
 
 #[test]

@@ -6,13 +6,13 @@ use super::{comes_to_say, data, write_app};
 use crate::controller::{administrator, apply_package, controller, field};
 use crate::user::{User, eventually};
 
-fn ask(user: &User, name: &str, mut spec: Value) {
+pub fn ask(user: &User, name: &str, mut spec: Value) {
     spec["instance"] = "it".into();
     user.apply(&json!({"apiVersion": "phaseline.dev/v1", "kind": "PlanRun", "metadata": {"name": name}, "spec": spec}).to_string());
 }
 
 #[track_caller]
-fn comes_to(user: &User, name: &str, status: &str) -> String {
+pub fn comes_to(user: &User, name: &str, status: &str) -> String {
     eventually(|| user.kubectl(&format!("get planrun {name} -o jsonpath={{.status.status}}")), status);
     user.kubectl(&format!("get planrun {name} -o jsonpath={{.status.message}}"))
 }

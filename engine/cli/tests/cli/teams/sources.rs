@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::plan_runs::{ask, comes_to};
 use super::{comes_to_say, data, instance};
 use crate::catalogs::Server;
 use crate::controller::{administrator, controller, field};
@@ -51,4 +52,56 @@ fn a_chart_follows_its_values_its_secret_and_its_policy() {
     user.kubectl(r#"patch instance pinned --type=merge -p {"metadata":{"annotations":{"a":"b"}}}"#);
     user.kubectl("delete instance it");
     assert_eq!(field(&user, "pinned", ".status.conditions[0].status"), "True");
+}
+
+#[test]
+#[ignore = "needs the test bed"]
+fn a_rollback_past_an_automatic_upgrade_holds_until_the_spec_is_edited() {
+    let user = administrator();
+    publish(&user, "1.0.0");
+    let _controller = controller(&user, "--check-interval 1s").until("Serving");
+    let sized = |size: u32| {
+        let spec = json!({"source": "web", "catalogs": [user.path("site")], "autoUpgrade": "patch", "values": {"size": size}});
+        instance("it", spec)
+    };
+    for size in [2, 3] {
+        user.apply(&sized(size));
+        eventually(|| data(&user, "it", "all"), format!("1.0.0 {size} none"));
+    }
+    publish(&user, "1.0.1");
+    eventually(|| field(&user, "it", ".status.convergedRevision"), "3");
+
+    ask(&user, "back", json!({"action": "rollback", "revision": 1}));
+    comes_to(&user, "back", "COMPLETE");
+    comes_to_say(&user, "it", "was rolled back");
+    assert_eq!(data(&user, "it", "all"), "1.0.0 2 none");
+    user.apply(&sized(4));
+    eventually(|| data(&user, "it", "all").ends_with(" 4 none"), true);
+}
+
+#[test]
+#[ignore = "needs the test bed"]
+fn a_chart_whose_secret_has_gone_is_uninstalled_unless_a_delete_hook_may_need_it() {
+    let user = administrator();
+    let _controller = controller(&user, "").until("Serving");
+    publish(&user, "1.0.0");
+    let hook = "{apiVersion: v1, kind: ConfigMap, metadata: {name: farewell, annotations: {helm.sh/hook: post-delete} }, \
+                data: {password: '{{ .Values.auth.password }}'} }";
+    user.write("web/templates/hook.yaml", hook);
+    publish(&user, "2.0.0");
+    user.kubectl("create secret generic login --from-literal p=first");
+    for (name, version) in [("plain", "1.0.0"), ("hooked", "2.0.0")] {
+        let from = json!({"auth.password": {"secret": "login", "key": "p"}});
+        let spec =
+            json!({"source": "web", "catalogs": [user.path("site")], "version": version, "valuesFrom": from});
+        user.apply(&instance(name, spec));
+        comes_to_say(&user, name, "ResourcesReady");
+    }
+
+    user.kubectl("delete secret login");
+    user.kubectl("delete instance plain hooked --wait=false");
+    eventually(|| field(&user, "plain", ".kind") + &data(&user, "plain", "all"), "");
+    comes_to_say(&user, "hooked", "put that back, or uninstall with skip-cleanup");
+    user.kubectl("annotate instance hooked phaseline.dev/skip-cleanup=true");
+    eventually(|| field(&user, "hooked", ".kind") + &data(&user, "hooked", "all"), "");
 }
