@@ -16,7 +16,7 @@ use url::Url;
 
 use super::fetch::{Fetcher, locate, shown};
 use super::folder;
-use super::offers::{Offer, Origin, description};
+use super::offer::{Offer, Origin, description};
 use crate::base::error::{Refusal, RefusalKind};
 
 /// `address` may be that of the folder which holds the index, as KUDO's repositories are named.

@@ -12,6 +12,7 @@ mod index;
 #[cfg(feature = "http")]
 mod logins;
 mod memo;
+mod offer;
 mod offers;
 mod pack;
 mod reach;
@@ -31,7 +32,8 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::candidates::{Candidates, ResolveOptions};
 pub(crate) use self::fetch::Fetcher;
 pub use self::index::{Index, index};
-pub(crate) use self::offers::{Catalogs, Fetched, Offer, Origin};
+pub(crate) use self::offer::{Offer, Origin};
+pub(crate) use self::offers::{Catalogs, Fetched};
 pub use self::pack::{Pushed, Tarball, pack, push};
 pub(crate) use self::reach::Reach;
 #[doc(hidden)]

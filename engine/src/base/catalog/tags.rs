@@ -6,7 +6,7 @@ use phaseline_plans::problem::Problem;
 use phaseline_plans::version::{Declarations, Listing, Version};
 
 use super::fetch::{Fetcher, locate, unavailable};
-use super::offers::{Offer, Origin};
+use super::offer::{Offer, Origin};
 use super::{reference, registry};
 use crate::base::error::Refusal;
 
