@@ -85,6 +85,14 @@ impl Head {
             .filter(|left| left.spec_digest == spec_digest(spec) && !spec.runs_like(self.spec()))
     }
 
+    /// Whether the last change was a rollback that has left these packages, or those of a hop on the way to them.
+    pub fn has_left_packages(&self, tree: &Tree) -> bool {
+        let Some(left) = &self.rolled_back else { return false };
+        let was_left =
+            |tree: &Tree| *tree != *self.spec().tree && left.tree_digests.contains(&tree_digest(tree));
+        was_left(tree) || tree.via.iter().any(|hop| was_left(hop))
+    }
+
     /// The child's own last revision from before its parent went beyond `parents_revision`.
     pub fn revision_under(&self, parents_revision: u64) -> u64 {
         let later = self.parent_revisions.iter().find(|(parents, _)| *parents > parents_revision);
@@ -359,12 +367,10 @@ impl Agenda<'_> {
         let head = &self.instance.head;
         let Some(left) = head.rolled_back.as_ref().filter(|_| !self.caller.force) else { return Ok(()) };
         let tree = tree.unwrap_or(&head.spec().tree);
-        let has_left_tree =
-            |tree: &Arc<Tree>| **tree != *head.spec().tree && left.tree_digests.contains(&tree_digest(tree));
         let has_left_values =
             |spec: &Spec| values_digest(spec) == left.values_digest && !spec.runs_like(head.spec());
         let repeats = match request.origin {
-            Origin::Check => has_left_tree(tree) || tree.via.iter().any(has_left_tree),
+            Origin::Check => head.has_left_packages(tree),
             _ if edit.exhaustive => self.next_spec(head.spec(), tree, edit).is_ok_and(|spec| {
                 head.has_left(&spec).is_some() || (request.keeps_to_its_policy && has_left_values(&spec))
             }),

@@ -56,6 +56,20 @@ async fn the_highest_is_installed_and_stays() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_version_that_was_rolled_back_waits_for_a_person() {
+    let mut s = Scenario::simulated().await;
+    offer(&s, "db", &[("1.0.0", "")]);
+    s.run("install", install(&s, "it", "db").auto_upgrade(Some(Minor))).await;
+    offer(&s, "db", &[("1.1.0", "")]);
+    s.check("a newer version appears").await;
+    s.run("roll back", phaseline::request::Rollback::new(s.id("it")).into()).await;
+    let proposals = s.check("a check does not take it again").await;
+    note_why(&s, "it").await;
+    s.run("approve", Request::approve(&proposals[0].id)).await;
+    snapshot("versions_rolled_back", &s.brief());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_policy_is_the_largest_step() {
     let mut s = Scenario::simulated().await;
     offer(&s, "pg", &[("16.1.0", "channels: [v16, stable]")]);

@@ -62,6 +62,13 @@ impl Leg<'_> {
 
     /// Why it needs approval, if it does.
     fn objection(&self) -> Option<String> {
+        let head = &self.instance.head;
+        if head.has_left_packages(&self.tree) {
+            return Some(format!(
+                "{} has been rolled back from this version, so no check takes it again",
+                head.id.name
+            ));
+        }
         let (size, step) = self.largest();
         let allowed = self.instance.head.policy.auto_upgrade;
         let policy = allowed.map_or("never".into(), |allowed| allowed.to_string());
