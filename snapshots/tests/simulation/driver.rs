@@ -16,12 +16,10 @@ use crate::model::Model;
 use crate::packages::Catalog;
 use crate::requests::{Asked, Verb};
 use crate::stranger;
-use crate::world::{Account, Odds, Process, World};
+use crate::world::{Account, LONGEST_COMMIT, Odds, Process, World};
 
 /// An instance in any other namespace is alone there, and creates it.
 pub const SHARED_NAMESPACE: &str = "test";
-/// A slow commit is in the store before its actor hears of it, so for this long a status may lag behind.
-const LONGEST_COMMIT: Duration = Duration::from_secs(1);
 
 struct Driver {
     world: Arc<World>,

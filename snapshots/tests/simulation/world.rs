@@ -17,6 +17,8 @@ use crate::tally::Tally;
 /// A story that takes longer on the virtual clock counts as one that never ends. It is longer than any backoff
 /// can be after the clock has been set back.
 const PATIENCE: Duration = Duration::from_secs(48 * 3600);
+/// A slow commit is in the store before its actor hears of it, so for this long a status may lag behind.
+pub const LONGEST_COMMIT: Duration = Duration::from_secs(1);
 
 /// What came of one seed.
 pub struct Account {

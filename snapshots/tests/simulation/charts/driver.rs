@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::model::{EXTRA, Model, SETTINGS};
 use super::observer::{NAMESPACE, Observer};
 use crate::client::Client;
-use crate::world::{Account, Odds, Process, World};
+use crate::world::{Account, LONGEST_COMMIT, Odds, Process, World};
 
 struct Driver {
     world: Arc<World>,
@@ -55,6 +55,7 @@ impl Driver {
 
         world.log("== the faults stop");
         world.state().odds = Odds::default();
+        self.client.despite_crashes(async |_| sleep(LONGEST_COMMIT).await).await;
         self.settle().await;
         self.retry().await;
         self.settle().await;
@@ -74,7 +75,7 @@ impl Driver {
         let id = self.id.clone();
         match self.world.below(10) {
             0 => _ = self.client.submit("cancel", Cancel::new(id)).await,
-            1 => _ = self.client.submit("rollback", Rollback::new(id)).await,
+            1 => self.roll_back().await,
             2..5 => self.retry().await,
             _ => {
                 let value = self.client.requests.to_string();
@@ -82,6 +83,16 @@ impl Driver {
                 self.client.submit(&format!("update to v={value}"), update.force(self.world.one_in(8))).await;
             }
         }
+    }
+
+    /// Asking again for a rollback that has failed or was cancelled goes on with it, as a retry does.
+    async fn roll_back(&mut self) {
+        let id = self.id.clone();
+        let status = self.client.despite_crashes(async |engine| engine.status(&id).await.unwrap()).await;
+        if status.rolled_back.is_some() && status.state != State::Converged {
+            self.observer.model.lock().unwrap().retries += 1;
+        }
+        self.client.submit("rollback", Rollback::new(id)).await;
     }
 
     /// A refused retry must not excuse a second Job, so none is sent while a plan runs.

@@ -79,6 +79,8 @@ impl Driver {
         for file in &mut files {
             self.prune_everything(file).await;
         }
+        // A package stays while a process that was killed might still be about to use it.
+        sleep(LEASE).await;
         self.in_a_process("gc", async |engine| engine.gc().await.unwrap()).await;
         for table in [Table::Instance, Table::Package] {
             let left = self.server.truth.owners(table, "", 10).await.unwrap();
