@@ -216,9 +216,9 @@ impl<'a> Admission<'a> {
         }
     }
 
-    async fn decide_and_record(&self, resolver: &mut Resolver<'_>) -> Result<Receipt, Error> {
-        let digest = self.given.as_ref().and_then(|given| given.digest.as_deref());
-        let fingerprint = key::fingerprint(&self.verb, &self.options, digest);
+    async fn decide_and_record(&mut self, resolver: &mut Resolver<'_>) -> Result<Receipt, Error> {
+        let digest = self.given.as_ref().and_then(|given| given.digest.clone());
+        let fingerprint = key::fingerprint(&self.verb, &self.options, digest.as_deref());
         let mut ruled_out = Vec::new();
         loop {
             let before = self.scheduler.snapshot(&self.id).await?;
@@ -228,6 +228,9 @@ impl<'a> Admission<'a> {
                 return Receipt::earlier(self.scheduler, instance, number, self.options.deferred).await;
             }
             self.check_manager(before.as_ref())?;
+            if before.is_some() && self.from_secrets.has_a_new_key {
+                self.read_secrets().await?;
+            }
             let verb = match &self.verb {
                 Verb::Ensure(source) => heavy(|| ensure::verb(before.as_ref(), source, &self.policy)),
                 verb => verb.clone(),

@@ -212,7 +212,12 @@ pub(crate) async fn record(
     if let ([Move { id, before: None, request }], Some(cluster)) = (&mut moves[..], &first_cluster)
         && matches!(request.action, Action::Install { .. })
     {
-        newcomers::check(&**cluster, newcomers, id, request).await?;
+        match newcomers::check(&**cluster, newcomers, id, request).await {
+            Err(Error::Refused(_)) if scheduler.is_installed_by_now(id).await? => {
+                return Err(NotRecorded::Overtaken);
+            }
+            outcome => outcome?,
+        }
     }
     for each in &mut moves {
         if let Some(cluster) = each.cluster(scheduler) {

@@ -20,6 +20,8 @@ use crate::scheduler::Scheduler;
 pub(super) struct FromSecrets {
     seals: Values,
     pub texts: SecretTexts,
+    /// The seals were made for an instance that did not exist, and do not fit one that does.
+    pub has_a_new_key: bool,
 }
 
 impl FromSecrets {
@@ -30,7 +32,7 @@ impl FromSecrets {
         before: Option<&Instance>,
         options: &RequestOptions,
     ) -> Result<Self, Error> {
-        let mut read = Self::default();
+        let mut read = Self { has_a_new_key: before.is_none(), ..Self::default() };
         let cluster = cluster.ok_or_else(|| {
             Refusal::new(RefusalKind::NoSecret, "the engine has no cluster to read Secrets from")
         })?;

@@ -32,6 +32,14 @@ impl Scheduler {
         }
     }
 
+    /// Whether the instance is in a shared store by now. The objects of one that another process has just installed
+    /// can show in the cluster before its record shows here.
+    pub async fn is_installed_by_now(&self, id: &InstanceId) -> Result<bool, StoreError> {
+        let Some(sharing) = self.settings.store.sharing() else { return Ok(false) };
+        sharing.catch_up().await?;
+        Ok(self.repository.load(id).await?.is_some())
+    }
+
     /// Whether the instance has work that this process should see to without having been asked.
     pub async fn is_ours_to_resume(&self, id: &InstanceId) -> Result<bool, StoreError> {
         if !self.repository.has_work(id).await? {

@@ -108,7 +108,10 @@ fn decide(agenda: &mut Agenda, request: &Request, new_seed: Seed) -> Result<(), 
             agenda.await_convergence();
         }
         Action::Change { tree, edit, catalogs, allow_downgrade, prune, policy, after } => {
-            agenda.refuse_what_was_rolled_back(tree.as_ref(), edit, request)?;
+            let present = &agenda.instance.head.policy;
+            if present.edited(policy).version == present.version {
+                agenda.refuse_what_was_rolled_back(tree.as_ref(), edit, request)?;
+            }
             let calls_for_work = match tree {
                 Some(tree) => {
                     let installed = agenda.instance.head.spec().operator();

@@ -13,6 +13,7 @@ use super::{
 use crate::operator::DEPLOY;
 use crate::package::digest;
 use crate::plan::Plan;
+use crate::sealed;
 use crate::spec::{Edit, Spec, Tree};
 use crate::time::Time;
 use crate::version::OnFailure;
@@ -61,8 +62,9 @@ fn spec_digest(spec: &Spec) -> String {
     digest([&tree].into_iter().chain(values.iter().flat_map(|(name, value)| [name, value])))
 }
 
+/// A value from a Secret counts by its reference, so rotating the Secret does not change this.
 fn values_digest(spec: &Spec) -> String {
-    digest(spec.values.iter().flat_map(|(name, value)| [name, value]))
+    digest(sealed::all_shown(spec.values.clone()).iter().flat_map(|(name, value)| [name, value]))
 }
 
 fn has_rollback_steps(tree: &Tree) -> bool {
@@ -91,6 +93,12 @@ impl Head {
         let was_left =
             |tree: &Tree| *tree != *self.spec().tree && left.tree_digests.contains(&tree_digest(tree));
         was_left(tree) || tree.via.iter().any(|hop| was_left(hop))
+    }
+
+    /// Whether a fleet or an Instance declares values that a rollback has left. Any change would let them back in.
+    pub fn has_left_declared_values(&self) -> bool {
+        let has_other_values = |left: &RolledBack| left.values_digest != values_digest(self.spec());
+        self.policy.manager.is_some() && self.rolled_back.as_ref().is_some_and(has_other_values)
     }
 
     /// The child's own last revision from before its parent went beyond `parents_revision`.
@@ -356,8 +364,10 @@ impl Agenda<'_> {
     }
 
     /// Keeps a caller that repeats itself from starting again what was rolled back. A declaration is compared
-    /// with its packages and values, and a check for upgrades by its packages alone. One that leaves the version to
-    /// the policy comes to the present packages whatever it came to before, so its values decide.
+    /// with its packages and values, and a check for upgrades by its packages alone.
+    ///
+    /// A person's rollback holds more firmly. The declaration must have been edited, and it is not enough that it comes to
+    /// another version by its policy, or to another text by its Secret.
     pub fn refuse_what_was_rolled_back(
         &self,
         tree: Option<&Arc<Tree>>,
@@ -367,12 +377,18 @@ impl Agenda<'_> {
         let head = &self.instance.head;
         let Some(left) = head.rolled_back.as_ref().filter(|_| !self.caller.force) else { return Ok(()) };
         let tree = tree.unwrap_or(&head.spec().tree);
-        let has_left_values =
-            |spec: &Spec| values_digest(spec) == left.values_digest && !spec.runs_like(head.spec());
+        let is_unedited = |spec: &Spec| {
+            let names_the_same =
+                request.keeps_to_its_policy || left.tree_digests.contains(&tree_digest(tree));
+            names_the_same && values_digest(spec) == left.values_digest
+        };
+        let undoes_the_rollback =
+            |spec: &Spec| spec.tree != head.spec().tree || values_digest(spec) != values_digest(head.spec());
         let repeats = match request.origin {
             Origin::Check => head.has_left_packages(tree),
             _ if edit.exhaustive => self.next_spec(head.spec(), tree, edit).is_ok_and(|spec| {
-                head.has_left(&spec).is_some() || (request.keeps_to_its_policy && has_left_values(&spec))
+                head.has_left(&spec).is_some()
+                    || (!left.is_automatic && is_unedited(&spec) && undoes_the_rollback(&spec))
             }),
             _ => false,
         };

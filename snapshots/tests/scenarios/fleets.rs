@@ -168,6 +168,7 @@ async fn an_instance_that_is_changed_while_the_others_are_applied_is_not_done_an
     let instances = "
   - {name: settled, package: app}
   - {name: quick, package: app}
+  - {name: robbed, package: app}
   - {name: slow, package: app}
   - {name: last, package: app, needs: [quick, slow]}";
     let meanwhile = async {
@@ -178,8 +179,13 @@ async fn an_instance_that_is_changed_while_the_others_are_applied_is_not_done_an
         {
             s.engine().submit(request).await.unwrap().wait().await.unwrap();
         }
+        let map = ObjectRef::new("v1", "ConfigMap", Some("test"), "robbed");
+        let live = s.cluster().get(&map).await.unwrap().unwrap();
+        s.cluster().delete(&map, live["metadata"]["uid"].as_str().unwrap(), None).await.unwrap();
     };
-    futures::join!(apply(&s, "others update one and uninstall another", instances, true), meanwhile);
+    let heading = "others update one, uninstall another, and delete an object of a third";
+    futures::join!(apply(&s, heading, instances, true), meanwhile);
+    s.engine().submit(Request::trigger(s.id("robbed"), "deploy")).await.unwrap().wait().await.unwrap();
     apply(&s, "apply again", instances, true).await;
     snapshot("fleet_changed_meanwhile", &s.brief());
 }

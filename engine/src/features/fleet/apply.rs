@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use futures::{StreamExt, stream};
 use phaseline_plans::instance::{Instance, State};
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::version::OnFailure;
@@ -12,7 +13,7 @@ use super::losses::check_for_losses;
 use super::request::Requests;
 use super::walk::walk;
 use super::{Entry, Fate, Fleet, Options};
-use crate::base::error::Error;
+use crate::base::error::{Error, RefusalKind};
 use crate::base::sync::lock;
 use crate::features::submit;
 use crate::scheduler::{Handle, Scheduler};
@@ -59,6 +60,9 @@ impl Application {
         self.note_held(0, held);
 
         let first = fleet.entries.len();
+        if self.checked.settled.iter().any(Option::is_none) {
+            self.look_for_losses_again().await;
+        }
         self.look_again(0..first).await;
         let departures = &self.checked.departures;
         // What leaves may still be serving, in place of the very instance that has failed.
@@ -75,6 +79,7 @@ impl Application {
         let held = walk(&departures.after, fleet.max_parallel, uninstall).await;
         self.note_held(first, held);
         if !departures.ids.is_empty() {
+            self.look_for_losses_again().await;
             self.look_again(0..first).await;
         }
     }
@@ -93,11 +98,27 @@ impl Application {
             is_new = before.is_none();
             fate = self.converge(place, before).await?;
         }
-        // The `deploy` of a new instance has only just seen its objects.
+        // The `deploy` of a new instance has only just seen its objects, and they are looked for again at the end.
         if fate.is_done() && !is_new {
             check_for_losses(&self.scheduler, &entry.id).await?;
         }
         Ok(fate)
+    }
+
+    /// Takes back the success of the entries that have lost an object while the others were applied.
+    async fn look_for_losses_again(&self) {
+        let fleet = &self.requests.fleet;
+        let look = async |place: usize| {
+            let is_done = lock(&self.fates)[place].is_done();
+            let id = &fleet.entries[place].id;
+            match if is_done { check_for_losses(&self.scheduler, id).await } else { Ok(()) } {
+                // That the whole instance has gone is for `look_again` to say.
+                Err(Error::Refused(refusal)) if refusal.kind == RefusalKind::NoInstance => {}
+                Err(error) => lock(&self.fates)[place] = Fate::Failed(error),
+                Ok(()) => {}
+            }
+        };
+        stream::iter(0..fleet.entries.len()).for_each_concurrent(fleet.max_parallel, look).await;
     }
 
     /// Takes back the success of those entries whose instances others have changed since. It gives the first of

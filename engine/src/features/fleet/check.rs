@@ -33,6 +33,10 @@ pub(super) async fn check(scheduler: &Scheduler, requests: &Requests) -> Result<
         let needs_are_settled = entry.needs.iter().all(|need| lock(&settled)[*need].is_some());
         match try_on_a_copy(&sandbox, requests, entry, !needs_are_settled).await {
             Ok(goal) => lock(&settled)[place] = goal.filter(|_| needs_are_settled),
+            // Another job may be applying the same file. The entry is checked again when its turn comes.
+            Err(Error::Refused(refusal))
+                if refusal.kind == RefusalKind::OwnedElsewhere
+                    && scheduler.is_installed_by_now(&entry.id).await == Ok(true) => {}
             Err(error) => lock(&faults).push((entry.id.clone(), Some(entry.line), error)),
         }
         true

@@ -4,17 +4,20 @@ use std::sync::Arc;
 
 use phaseline_plans::instance::{Instance, Life, State};
 use phaseline_plans::spec::Spec;
+use phaseline_plans::version::Policy;
 
 #[derive(Clone)]
 pub(super) struct Goal {
     uid: String,
     spec: Arc<Spec>,
+    policy: Policy,
 }
 
 impl Goal {
     /// What the instance is heading for.
     pub fn of(instance: &Instance) -> Self {
-        Self { uid: instance.head.uid.clone(), spec: instance.head.destination().clone() }
+        let head = &instance.head;
+        Self { uid: head.uid.clone(), spec: head.destination().clone(), policy: head.policy.clone() }
     }
 
     pub fn is_met_by(&self, instance: &Instance) -> bool {
@@ -23,6 +26,7 @@ impl Goal {
         head.uid == self.uid
             && head.life == Life::Installed
             && head.state() == State::Converged
+            && head.policy == self.policy
             && spec.tree == self.spec.tree
             && spec.effective() == self.spec.effective()
     }

@@ -69,6 +69,12 @@ impl Leg<'_> {
                 head.id.name
             ));
         }
+        if head.has_left_declared_values() {
+            return Some(format!(
+                "the values that are declared for {} have been rolled back; edit them first",
+                head.id.name
+            ));
+        }
         let (size, step) = self.largest();
         let allowed = self.instance.head.policy.auto_upgrade;
         let policy = allowed.map_or("never".into(), |allowed| allowed.to_string());

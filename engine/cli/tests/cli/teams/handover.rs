@@ -139,3 +139,23 @@ fn a_secret_reaches_a_chart_and_neither_the_store_nor_a_diff() {
     assert_eq!(data(&user, "url", "url"), "pg://second-text/2");
     assert_eq!(results(&job.ok("apply -f fleet.yaml -o json")), "c unchanged");
 }
+
+#[test]
+#[ignore = "needs the test bed"]
+fn two_jobs_that_install_the_same_file_at_once_both_succeed_with_one_revision() {
+    let user = administrator();
+    user.kubectl("create secret generic login --from-literal p=first");
+    let entry = |number| {
+        format!(
+            "\n  - {{name: i{number}, package: ./app, valuesFrom: {{PASSWORD: {{secret: login, key: p}}}}}}"
+        )
+    };
+    let jobs = [fresh_machine(&user), fresh_machine(&user)];
+    for job in &jobs {
+        write_fleet(job, "f", &(0..12).map(entry).collect::<String>());
+    }
+    for running in jobs.each_ref().map(|job| job.start("apply -f fleet.yaml -o json")) {
+        let report: serde_json::Value = serde_json::from_str(&running.exits(0).out).unwrap();
+        assert!(report["instances"].as_array().unwrap().iter().all(|each| each["revision"] == 1), "{report}");
+    }
+}

@@ -56,12 +56,14 @@ fn a_chart_follows_its_values_its_secret_and_its_policy() {
 
 #[test]
 #[ignore = "needs the test bed"]
-fn a_rollback_past_an_automatic_upgrade_holds_until_the_spec_is_edited() {
+fn a_rollback_holds_against_automatic_upgrades_and_a_rotated_secret_until_the_spec_is_edited() {
     let user = administrator();
     publish(&user, "1.0.0");
     let _controller = controller(&user, "--check-interval 1s").until("Serving");
+    user.kubectl("create secret generic login --from-literal p=none");
     let sized = |size: u32| {
-        let spec = json!({"source": "web", "catalogs": [user.path("site")], "autoUpgrade": "patch", "values": {"size": size}});
+        let from = json!({"auth.password": {"secret": "login", "key": "p"}});
+        let spec = json!({"source": "web", "catalogs": [user.path("site")], "autoUpgrade": "patch", "values": {"size": size}, "valuesFrom": from});
         instance("it", spec)
     };
     for size in [2, 3] {
@@ -74,9 +76,21 @@ fn a_rollback_past_an_automatic_upgrade_holds_until_the_spec_is_edited() {
     ask(&user, "back", json!({"action": "rollback", "revision": 1}));
     comes_to(&user, "back", "COMPLETE");
     comes_to_say(&user, "it", "was rolled back");
+    publish(&user, "1.0.2");
+    user.kubectl(r#"patch secret login -p {"stringData":{"p":"second"}}"#);
+    // By the time that another Instance has been upgraded twice, a whole check has come by.
+    user.apply(&instance(
+        "other",
+        json!({"source": "web", "catalogs": [user.path("site")], "autoUpgrade": "patch"}),
+    ));
+    for version in ["1.0.3", "1.0.4"] {
+        publish(&user, version);
+        eventually(|| data(&user, "other", "all"), format!("{version} 1 none"));
+    }
+    comes_to_say(&user, "it", "was rolled back");
     assert_eq!(data(&user, "it", "all"), "1.0.0 2 none");
     user.apply(&sized(4));
-    eventually(|| data(&user, "it", "all").ends_with(" 4 none"), true);
+    eventually(|| data(&user, "it", "all"), "1.0.4 4 second");
 }
 
 #[test]
