@@ -66,8 +66,23 @@ pub fn real(story: impl AsyncFn(&mut Scenario)) {
         (scenario.brief(), scenario.outcomes())
     });
     let expected = simulated(story).1;
+    let outcomes = without_chance_deletions(outcomes, &expected, &transcript);
     let first = outcomes.iter().zip(&expected).find(|(real, simulated)| real != simulated);
     assert!(outcomes == expected, "the clusters differ, first in (real, simulated) {first:?}:\n{transcript}");
+}
+
+/// Now and then, a real StatefulSet without `rollingUpdate` brings a pod back at its old revision, because it goes by
+/// a status that is out of date. The engine rightly deletes that pod, and the simulated cluster never has one.
+fn without_chance_deletions(mut outcomes: Vec<String>, expected: &[String], transcript: &str) -> Vec<String> {
+    let mut matched = 0;
+    outcomes.retain(|line| {
+        let is_expected = expected.get(matched) == Some(line);
+        matched += usize::from(is_expected);
+        let deleted_pod = line.trim().strip_prefix("cluster: delete Pod ");
+        let was_outdated = |pod| transcript.contains(&format!("deleted Pod {pod}, which was outdated"));
+        is_expected || !deleted_pod.is_some_and(was_outdated)
+    });
+    outcomes
 }
 
 /// The bed's pods run nothing, so this is what makes the next Pipe's files differ from the last's.
