@@ -31,7 +31,7 @@ fn a_log_in_another_namespace_is_shown_only_if_the_tenants_account_may_read_it()
         format!("{{name: main, image: {}, command: [sh, -c, 'printf %s-words last; exit 7']}}", *SHELL);
     let elsewhere = format!("name: work, namespace: {}", neighbour.namespace());
     let version = json!({
-        "operator": {"name": "app"},
+        "apiVersion": "phaseline.dev/v1", "operator": {"name": "app"},
         "templates": {"a.yaml": job("", &format!("containers: [{container}]")).replace("name: work", &elsewhere)},
         "tasks": [{"name": "job", "kind": "Apply", "spec": {"resources": ["a.yaml"]}}],
         "plans": {"deploy": {"phases": [{"name": "main", "steps": [{"name": "job", "tasks": ["job"]}]}]}},
