@@ -20,6 +20,8 @@ use crate::world::{Account, LONGEST_COMMIT, Odds, Process, World};
 
 /// An instance in any other namespace is alone there, and creates it.
 pub const SHARED_NAMESPACE: &str = "test";
+/// Longer than any backoff can be after the clock has been set back.
+const PATIENCE: Duration = Duration::from_secs(12 * 3600);
 
 struct Driver {
     world: Arc<World>,
@@ -60,7 +62,7 @@ pub async fn play(seed: u64, keeps_log: bool) -> Account {
         has_past: false,
         waiters: JoinSet::new(),
     };
-    if world.play(driver.story()).await.is_err() {
+    if world.play(driver.story(), PATIENCE).await.is_err() {
         world.violate(format!("it never ends: {:?}", driver.engine.unfinished().now_or_never()));
     }
     world.close()

@@ -14,9 +14,8 @@ use tokio::time::{Instant, timeout};
 use crate::model::{Model, Verdict};
 use crate::tally::Tally;
 
-/// A story that takes longer on the virtual clock counts as one that never ends. It is longer than any backoff
-/// can be after the clock has been set back.
-const PATIENCE: Duration = Duration::from_secs(48 * 3600);
+/// On the virtual clock, a story that takes longer counts as one that never ends.
+pub const PATIENCE: Duration = Duration::from_secs(48 * 3600);
 /// A slow commit is in the store before its actor hears of it, so for this long a status may lag behind.
 pub const LONGEST_COMMIT: Duration = Duration::from_secs(1);
 
@@ -95,7 +94,7 @@ impl World {
     }
 
     /// Plays a story until it ends, breaks a guarantee or has taken too long. The last is an error.
-    pub async fn play(&self, story: impl Future<Output = ()>) -> Result<(), Elapsed> {
+    pub async fn play(&self, story: impl Future<Output = ()>, patience: Duration) -> Result<(), Elapsed> {
         let until_a_violation = async {
             tokio::select! {
                 biased;
@@ -103,7 +102,7 @@ impl World {
                 () = story => {}
             }
         };
-        timeout(PATIENCE, until_a_violation).await
+        timeout(patience, until_a_violation).await
     }
 
     pub fn close(&self) -> Account {

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::model::{EXTRA, Model, SETTINGS};
 use super::observer::{NAMESPACE, Observer};
 use crate::client::Client;
-use crate::world::{Account, LONGEST_COMMIT, Odds, Process, World};
+use crate::world::{Account, LONGEST_COMMIT, Odds, PATIENCE, Process, World};
 
 struct Driver {
     world: Arc<World>,
@@ -29,7 +29,7 @@ pub async fn play(seed: u64, keeps_log: bool) -> Account {
     let observer = Observer { process, model };
     let client = Client::start(observer.clone(), MemoryCatalog::new()).await;
     let mut driver = Driver { world: world.clone(), observer, client, id: InstanceId::new(NAMESPACE, "a") };
-    if world.play(driver.story()).await.is_err() {
+    if world.play(driver.story(), PATIENCE).await.is_err() {
         world.violate("the chart's plans never end".into());
     }
     world.count("seeds with a chart");

@@ -17,7 +17,7 @@ use super::model::{Model, Turn};
 use super::outline::{self, ITEMS, Outline, TOOLBOX};
 use super::workload::Workload;
 use crate::client::Client;
-use crate::world::{Account, Odds, Process, World};
+use crate::world::{Account, Odds, PATIENCE, Process, World};
 
 const NAMESPACE: &str = "test";
 
@@ -42,7 +42,7 @@ pub async fn play(seed: u64, keeps_log: bool) -> Account {
     catalog.add(outline::part());
     let client = Client::start(workload.clone(), catalog).await;
     let mut driver = Driver { world: world.clone(), client, workload, id };
-    if world.play(driver.story()).await.is_err() {
+    if world.play(driver.story(), PATIENCE).await.is_err() {
         world.violate("the runbook never ends".into());
     }
     world.count("seeds with a runbook");

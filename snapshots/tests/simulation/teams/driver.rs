@@ -16,7 +16,7 @@ use tokio::time::sleep;
 use super::files::{File, NAMESPACE, VERSIONS, package};
 use super::model::{Model, Work};
 use super::store::{LEASE, Server, View};
-use crate::world::{Account, Odds, World};
+use crate::world::{Account, Odds, PATIENCE, World};
 
 const PASSWORD: &str = "s3cret-";
 
@@ -47,7 +47,7 @@ pub async fn play(seed: u64, keeps_log: bool) -> Account {
         catalog,
         processes: Cell::new(0),
     };
-    if world.play(driver.story()).await.is_err() {
+    if world.play(driver.story(), PATIENCE).await.is_err() {
         world.violate("the fleets never converge".into());
     }
     world.count("seeds with fleets");
