@@ -74,8 +74,7 @@ fn main() -> ExitCode {
 /// answer is printed, so that a slow reader of it holds up nobody.
 fn stateful(command: Command, global: Global, printer: &mut Printer) -> Result<Answer, Failure> {
     let mut lock = None;
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().enable_all().build().map_err(Failure::refused)?;
+    let runtime = tokio::runtime::Runtime::new().map_err(Failure::refused)?;
     let outcome =
         runtime.block_on(async { Session::open(global, command).await?.run(printer, &mut lock).await });
     // A catalog that hangs must not hold up the end.

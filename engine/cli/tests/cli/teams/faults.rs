@@ -37,6 +37,13 @@ fn own_store(user: &User) -> String {
     format!("--store cluster --shard {} --lease-duration 2s", user.namespace())
 }
 
+/// It is for a time at which no controller runs. Spaces part the `names`.
+fn delete_without_an_uninstall(user: &User, names: &str) {
+    let no_finalizers = json!({"metadata": {"finalizers": null}});
+    user.kubectl(&format!("patch instance {names} --type=merge -p {no_finalizers}"));
+    user.kubectl(&format!("delete instance {names}"));
+}
+
 #[test]
 #[ignore = "needs the test bed"]
 fn a_typo_a_costly_value_and_a_label_on_the_state_stop_nobody_else() {
@@ -104,8 +111,7 @@ fn what_has_gone_during_downtime_leaves_the_store_with_its_package() {
     apply_package(&user, "./app");
     comes_to_say(&user, "it", "ResourcesReady");
     first.signal("TERM").exits(0);
-    user.kubectl(r#"patch instance it --type=merge -p {"metadata":{"finalizers":null}}"#);
-    user.kubectl("delete instance it");
+    delete_without_an_uninstall(&user, "it");
     let _second = controller(&user, &store).until("Serving");
     let secrets = format!(
         "get secrets -n phaseline-system -l phaseline.dev/store=phaseline-{} -o name",
@@ -129,8 +135,7 @@ fn an_instance_that_was_made_anew_during_downtime_is_ready_only_by_its_own_deplo
     comes_to_say(&user, "blocked", "ResourcesReady");
     let password = data(&user, "it-kept", "password");
     first.signal("TERM").exits(0);
-    user.kubectl(r#"patch instance it blocked --type=merge -p {"metadata":{"finalizers":null}}"#);
-    user.kubectl("delete instance it blocked");
+    delete_without_an_uninstall(&user, "it blocked");
     user.kubectl("delete configmap it blocked --ignore-not-found");
     user.kubectl("create configmap blocked --from-literal size=theirs");
     user.apply(&both);
@@ -153,8 +158,7 @@ fn an_instance_that_was_made_anew_during_downtime_does_not_wait_for_the_earlier_
     ask(&user, "gated", json!({"action": "trigger", "plan": "gated"}));
     eventually(|| field(&user, "it", ".status.approvals[0].message"), "Go on?");
     first.signal("TERM").exits(0);
-    user.kubectl(r#"patch instance it --type=merge -p {"metadata":{"finalizers":null}}"#);
-    user.kubectl("delete instance it");
+    delete_without_an_uninstall(&user, "it");
     user.kubectl("delete configmap it --ignore-not-found");
     apply_package(&user, "./app");
 
