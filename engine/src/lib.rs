@@ -59,9 +59,12 @@ pub use phaseline_plans::problem::Problem;
 #[doc(hidden)]
 pub use phaseline_plans::problem::suggest;
 pub use phaseline_plans::run::Status;
+pub use phaseline_plans::unattended::DriftPolicy;
 pub use phaseline_plans::version::{OnFailure, StepSize};
 pub use phaseline_store::{MemoryStore, SledStore};
 
+#[doc(hidden)]
+pub use self::api::Overview;
 pub use self::api::{Builder, Engine, Filter, Health, ObjectHealth, Page, Statuses, Unhealthy};
 #[doc(no_inline)]
 pub use self::base::catalog::MemoryCatalog;

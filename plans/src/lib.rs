@@ -6,6 +6,7 @@
 //! is the stable one; only what that crate re-exports from here is promised.
 
 pub mod backoff;
+pub mod calendar;
 pub mod chart;
 pub mod chart_wants;
 pub mod child;
@@ -34,6 +35,7 @@ pub mod secrets;
 pub mod spec;
 pub mod template;
 pub mod time;
+pub mod unattended;
 pub mod variables;
 pub mod verify;
 pub mod version;

@@ -61,6 +61,7 @@ pub struct Operator {
     pub adopt: Arc<Plan>,
     pub move_children: Arc<Plan>,
     pub remedy: Arc<Plan>,
+    pub repair: Arc<Plan>,
     pub(crate) tasks: Vec<Task>,
     pub(crate) templates: Vec<TemplateFile>,
 }
@@ -146,6 +147,8 @@ pub enum TaskSpec {
     ListItems(Box<ItemSource>),
     /// Begins the rollback that the policy asks for after a failure, unless a descendant forbids it.
     Remedy,
+    /// Applies objects again that have drifted.
+    Repair,
 }
 
 /// A task of the plans that a chart gets.
@@ -253,6 +256,7 @@ impl TaskSpec {
             | Self::Operation(_)
             | Self::ListItems(_)
             | Self::Remedy
+            | Self::Repair
             | Self::Custom { .. }
             | Self::Remove(_)
             | Self::Follow

@@ -71,6 +71,8 @@ pub struct Plan {
     pub is_protected: bool,
     /// It may run while another run waits for a signal.
     pub while_waiting: bool,
+    /// It starts only within a window, if its instance has any.
+    pub is_disruptive: bool,
     /// Those of [`Section::Main`] come first.
     phases: Vec<Phase>,
     steps: Vec<Step>,

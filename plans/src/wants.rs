@@ -163,6 +163,7 @@ pub fn wants(inputs: &Inputs, place: Place, task: &Task) -> Result<Wants, Vec<Pr
         TaskSpec::Dummy(_)
         | TaskSpec::ListItems(_)
         | TaskSpec::Remedy
+        | TaskSpec::Repair
         | TaskSpec::Custom { .. }
         | TaskSpec::Remove(_)
         | TaskSpec::Follow

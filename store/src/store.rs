@@ -135,6 +135,8 @@ pub enum Table {
     Output,
     /// How far a plan has got on one revision, for a rollback.
     Footprint,
+    /// Marks an instance that has a schedule, a policy for drift, or alerts that wait to be delivered.
+    Attended,
 }
 
 impl Table {
@@ -158,6 +160,7 @@ impl Table {
         Self::Memo,
         Self::Output,
         Self::Footprint,
+        Self::Attended,
     ];
 
     /// The table that has this [name](Self::name).
@@ -186,6 +189,7 @@ impl Table {
             Self::Memo => "memo",
             Self::Output => "output",
             Self::Footprint => "footprint",
+            Self::Attended => "attended",
         }
     }
 }

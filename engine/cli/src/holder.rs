@@ -15,9 +15,11 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use crate::args::{Command, Settings};
+use crate::board::Board;
 use crate::execute::Execution;
 use crate::failure::{Exit, Failure};
 use crate::folder::Folder;
+use crate::page;
 use crate::place::Place;
 use crate::target::Identity;
 use crate::wire::{self, Answer, Call, Frame, Runner, Versioned};
@@ -34,6 +36,7 @@ pub enum Tenure {
 
 pub struct Holder {
     pub engine: Engine,
+    pub board: Arc<Board>,
     store: Arc<dyn Store>,
     place: Place,
     controller: Option<Controller>,
@@ -105,8 +108,10 @@ impl Holder {
         }
         let pid = std::process::id();
         let role = if call.command.serves() { Runner::Serve { pid } } else { Runner::Command { pid } };
+        let engine = builder.start().await?;
         Ok(Self {
-            engine: builder.start().await?,
+            board: Arc::new(Board::new(engine.clone(), controller.clone())),
+            engine,
             store,
             place,
             controller,
@@ -235,7 +240,13 @@ impl Holder {
         let (from, mut to) = stream.into_split();
         let mut from = BufReader::new(from).lines();
         let (frames, mut outbox) = mpsc::unbounded_channel();
-        let call = wire::receive(&mut from).await?.map(|Versioned::V5(call)| call);
+        let call = match wire::receive(&mut from).await? {
+            Ok(Versioned::V6(call)) => Ok(*call),
+            Ok(Versioned::Page(question)) => {
+                return wire::send(&mut to, &page::answer(&self.board, question).await).await.ok();
+            }
+            Err(failure) => Err(failure),
+        };
         let execute = async move {
             let needs_engine = call.as_ref().is_ok_and(|call| call.command.acts() || call.command.writes());
             let answer = async { self.execute(call?, self.role, frames.clone()).await }.await;

@@ -5,6 +5,8 @@
 
 mod adjustment;
 mod args;
+mod board;
+mod demo;
 mod execute;
 mod failure;
 mod fleet_file;
@@ -15,12 +17,14 @@ mod http;
 mod kubeconfig;
 mod local;
 mod output;
+mod page;
 mod place;
 mod prepare;
 mod seat;
 mod session;
 mod target;
 mod tls;
+mod webhook;
 mod wire;
 
 use std::process::ExitCode;
@@ -62,9 +66,9 @@ fn main() -> ExitCode {
         Top::Controller(Controller::Manifests(options)) => {
             Ok(Answer::Manifests(local::manifests::all(&global, &options, &printer)))
         }
-        Top::Controller(Controller::Run { mut share, tenancy, check_interval, listen }) => {
+        Top::Controller(Controller::Run { mut share, tenancy, check_interval, serving }) => {
             share.namespaces.extend(global.namespace.clone());
-            stateful(Command::Control { share, tenancy, check_interval, listen }, global, &mut printer)
+            stateful(Command::Control { share, tenancy, check_interval, serving }, global, &mut printer)
         }
     };
     ExitCode::from(adjustment::finish(printer, outcome, adjustment))

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use phaseline::MemoryStore;
 use phaseline::simulation::Script;
-use phaseline::{Engine, MemoryStore};
 use phaseline_kube::KubeCluster;
+use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::signal::unix::{SignalKind, signal};
@@ -16,17 +17,20 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep};
 
 use crate::args::{Command, Global, StoreKind};
+use crate::board::Board;
+use crate::demo;
 use crate::failure::{DAMAGED, Exit, Failure};
 use crate::fleet_file::FleetFile;
 use crate::folder::Folder;
 use crate::holder::{self, Holder, Tenure};
 use crate::host;
-use crate::http::{self, Pulse};
+use crate::http::{self, Backend, Pulse};
 use crate::output::Printer;
 use crate::place::Place;
 use crate::prepare::{prepare, read_text};
 use crate::seat::Seat;
 use crate::target::{self, Identity};
+use crate::webhook::Webhook;
 use crate::wire::{self, Answer, Call, Frame, Runner, Versioned};
 
 /// Less than the 30 s that Kubernetes gives a pod.
@@ -40,7 +44,9 @@ pub struct Session {
     seat: Option<Seat>,
     pulse: Pulse,
     /// Set once this process holds the state.
-    engine: watch::Sender<Option<Engine>>,
+    board: watch::Sender<Option<Arc<Board>>>,
+    /// The demo's folder is removed with it.
+    _demo: Option<TempDir>,
     /// That of its [`Holder`].
     leaving: Arc<AtomicBool>,
     call: Call,
@@ -52,6 +58,11 @@ impl Session {
     /// Checks all that can be checked without the store.
     pub async fn open(mut global: Global, mut command: Command) -> Result<Self, Failure> {
         prepare(&mut command)?;
+        command.serving().map(Webhook::of).transpose()?;
+        let demo = match &mut command {
+            Command::Ui(ui) if ui.demo => Some(demo::prepare(&mut global, ui)?),
+            _ => None,
+        };
         let fleet_file =
             if let Command::Apply(apply) = &command { Some(FleetFile::open(apply)?) } else { None };
         if let Some(file) = &fleet_file {
@@ -149,7 +160,8 @@ impl Session {
             cluster,
             pulse: if in_cluster { Pulse::of_the_cluster_store() } else { Pulse::default() },
             seat,
-            engine: watch::Sender::new(None),
+            board: watch::Sender::new(None),
+            _demo: demo,
             leaving: Arc::default(),
             call,
             runner: watch::Sender::new(None),
@@ -161,7 +173,7 @@ impl Session {
         printer
             .begin(&self.global, self.global.simulate || self.folder.cluster()? == Some(Identity::Simulated));
         self.call.live = printer.is_live();
-        let serves = self.call.command.serves();
+        let stays_up = self.call.command.stays_up();
         let timeout = self.call.command.timeout();
         let runner = self.runner.subscribe();
         let timed_out = async {
@@ -170,11 +182,7 @@ impl Session {
         };
         let mut interrupt = signal(SignalKind::interrupt()).map_err(Failure::refused)?;
         let mut terminate = signal(SignalKind::terminate()).map_err(Failure::refused)?;
-        if let Some(listen) = self.call.command.listen() {
-            for line in http::start(listen, self.engine.subscribe(), self.pulse.clone()).await? {
-                printer.tell(&line);
-            }
-        }
+        self.start_http(printer).await?;
         let ending = tokio::select! {
             biased;
             answer = self.deliver(printer, lock) => Ok(answer),
@@ -187,15 +195,32 @@ impl Session {
             Command::Apply(_) => "applying again goes on from here".to_owned(),
             _ => printer.what_goes_on(runner),
         };
-        self.leave(if serves && ending.is_err() { GRACE } else { Duration::ZERO }).await;
-        ending.unwrap_or_else(|failure| if serves { Ok(Answer::Nothing) } else { Err(failure.help(help)) })
+        self.leave(if stays_up && ending.is_err() { GRACE } else { Duration::ZERO }).await;
+        ending.unwrap_or_else(|failure| if stays_up { Ok(Answer::Nothing) } else { Err(failure.help(help)) })
+    }
+
+    async fn start_http(&self, printer: &Printer) -> Result<(), Failure> {
+        let backend = Backend {
+            board: self.board.subscribe(),
+            folder: self.seat.is_none().then(|| self.folder.clone()),
+            options: printer.options_for_any_namespace().to_owned(),
+        };
+        let lines = match (&self.call.command, self.call.command.serving()) {
+            (Command::Ui(ui), _) => http::start_page(ui, backend).await?,
+            (_, Some(serving)) => http::start(serving, backend, self.pulse.clone()).await?,
+            (_, None) => Vec::new(),
+        };
+        for line in lines {
+            printer.tell(&line);
+        }
+        Ok(())
     }
 
     /// Lets the tasks that are working finish, and hands over at once.
     async fn leave(&mut self, grace: Duration) {
         self.leaving.store(true, Ordering::SeqCst);
         let lease = self.seat.as_mut().and_then(|seat| seat.lease.take());
-        match (self.engine.send_replace(None), lease) {
+        match (self.board.send_replace(None).map(|board| board.engine.clone()), lease) {
             (Some(engine), Some(lease)) => lease.resign(&engine, grace).await,
             (None, Some(lease)) => lease.release().await,
             (Some(engine), None) if !grace.is_zero() => engine.drain(grace).await,
@@ -273,7 +298,7 @@ impl Session {
             None => Place::in_folder(&self.folder),
         };
         let holder = Holder::open(&self.folder, place, &self.call, self.cluster.clone(), tenure).await?;
-        self.engine.send_replace(Some(holder.engine.clone()));
+        self.board.send_replace(Some(holder.board.clone()));
         self.leaving = holder.leaving.clone();
         let (frames, mut inbox) = mpsc::unbounded_channel();
         // On a task of its own, so that a terminal that blocks does not stop the plans.
@@ -287,7 +312,7 @@ impl Session {
     /// `None` if the holder goes before it has answered.
     async fn visit(&mut self, stream: UnixStream, printer: &mut Printer) -> Option<Result<Answer, Failure>> {
         let (from, mut to) = stream.into_split();
-        wire::send(&mut to, &Versioned::V5(self.call.clone())).await.ok()?;
+        wire::send(&mut to, &Versioned::V6(Box::new(self.call.clone()))).await.ok()?;
         let mut from = BufReader::new(from).lines();
         loop {
             match wire::receive(&mut from).await? {

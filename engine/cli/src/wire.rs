@@ -14,13 +14,16 @@ use tokio::io::{self, AsyncBufRead, AsyncWrite, AsyncWriteExt, Lines};
 
 use crate::args::{Command, Settings};
 use crate::failure::{Exit, Failure};
+use crate::page::Question;
 use crate::target::Identity;
 
 /// A holder of another release must refuse the call, and not skip the options that it does not
 /// know: without `--keep-objects`, an uninstall deletes. Rename the variant when an option is added.
 #[derive(Serialize, Deserialize)]
 pub enum Versioned {
-    V5(Call),
+    V6(Box<Call>),
+    /// From the web view of a process that does not hold the state.
+    Page(Question),
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! What "be this" comes to: an install, an upgrade, an update, or nothing.
 
-use phaseline_plans::instance::{Instance, Life, Purpose, Work};
+use phaseline_plans::instance::{Instance, Life, Obligation, Purpose, Work};
 use phaseline_plans::package::Location;
 use phaseline_plans::params::Values;
 use phaseline_plans::spec::{Edit, Spec};
@@ -53,6 +53,7 @@ pub fn is_met(
     };
     head.life == Life::Installed
         && head.parent().is_none()
+        && !(options.now && head.required().any(Obligation::is_waiting))
         && has_package(instance, source, policy)
         && head.policy.edited(policy) == head.policy
         && (options.catalogs.is_empty() || options.catalogs == head.catalogs)

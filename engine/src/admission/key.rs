@@ -36,6 +36,7 @@ pub(super) fn fingerprint(verb: &Verb, options: &RequestOptions, package: Option
         ("force", options.force),
         ("ignore-edges", options.ignore_edges),
         ("keep-objects", keep_objects),
+        ("now", options.now),
         ("on-failure-hold", options.on_failure == Some(OnFailure::Hold)),
         ("on-failure-rollback", options.on_failure == Some(OnFailure::Rollback)),
         ("prune", options.prune),
@@ -58,7 +59,9 @@ pub(super) fn fingerprint(verb: &Verb, options: &RequestOptions, package: Option
         json!([verb.as_ref(), subject, options.values, options.unset, options.catalogs, constraints, flags]);
     let has_more = !options.declared.is_empty() || !options.values_from.is_empty();
     let more = has_more.then(|| json!([options.declared, options.values_from]).to_string());
-    Some(digest([content.to_string()].into_iter().chain(more))[..16].to_owned())
+    let unattended =
+        (options.unattended != Default::default()).then(|| json!(options.unattended).to_string());
+    Some(digest([content.to_string()].into_iter().chain(more).chain(unattended))[..16].to_owned())
 }
 
 /// The number of the receipt that the request's key was given before, if it was.

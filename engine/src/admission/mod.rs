@@ -266,6 +266,10 @@ impl<'a> Admission<'a> {
             let mut request = translate::request(action, declares, &self.options, fingerprint.clone());
             request.secret_texts = self.from_secrets.texts.clone();
             request.keeps_to_its_policy = before.as_ref().is_some_and(|it| self.keeps_to_the_policy_of(it));
+            if let Some(root) = before.as_ref().and_then(|instance| instance.head.lineage.first()) {
+                let root = self.scheduler.snapshot(&self.id.sibling(root)).await?;
+                request.root_policy = root.map(|root| root.head.policy.unattended.clone());
+            }
             let moves = vec![Move { id: self.id.clone(), before, request }];
             match record(self.scheduler, resolver, moves, self.options.deferred).await {
                 Ok(mut receipts) => return receipts.pop().ok_or(Error::Stopped),

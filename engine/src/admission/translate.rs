@@ -20,6 +20,7 @@ pub(super) fn policy_edit(options: &RequestOptions) -> Result<PolicyEdit, Refusa
         channel: part_edit(&options.channel, |text| Ok(text.to_owned()))?,
         auto_upgrade: options.auto_upgrade,
         on_failure: options.on_failure,
+        unattended: options.unattended.check().map_err(|why| Refusal::new(RefusalKind::Other, why))?,
         manager: options.manager.clone(),
     })
 }
@@ -64,7 +65,11 @@ pub(super) fn action(
             None,
             edit,
             Vec::new(),
-            PolicyEdit { on_failure: policy.on_failure, ..PolicyEdit::default() },
+            PolicyEdit {
+                on_failure: policy.on_failure,
+                unattended: policy.unattended,
+                ..PolicyEdit::default()
+            },
         ),
         (Verb::SetPolicy, _) => Action::SetPolicy { catalogs, policy },
         (Verb::Trigger(plan), _) => Action::Trigger { plan, values: edit.set },
@@ -98,6 +103,7 @@ pub(super) fn request(
         fingerprint,
         by: options.by.clone(),
         force: options.force,
+        now: options.now,
         permissions,
         adoption,
         manager: options.manager.clone(),

@@ -14,6 +14,7 @@ use crate::base::catalog::{MemoryCatalog, Reach};
 use crate::base::clock::Clock;
 use crate::base::cluster::Cluster;
 use crate::base::error::Error;
+use crate::features::unattended;
 use crate::kinds::{TaskError, TaskKind};
 use crate::scheduler::{Scheduler, Settings};
 
@@ -91,7 +92,8 @@ impl Builder {
     }
 
     /// How many runs each instance's history keeps: 100 unless set. A run that can still be
-    /// resumed is kept regardless.
+    /// resumed is kept regardless. Beyond the limit, the plan with the most runs loses its oldest. Each plan's
+    /// scheduled runs have the limit to themselves.
     pub fn history_limit(mut self, runs: usize) -> Self {
         self.settings.history_limit = runs;
         self
@@ -104,7 +106,8 @@ impl Builder {
         self
     }
 
-    /// Whether starting also takes up all unfinished work, as it does unless this is unset.
+    /// Whether starting also takes up all unfinished work and [runs unattended](Engine::run_unattended), as it does
+    /// unless this is unset.
     pub fn resume(mut self, resume: bool) -> Self {
         self.resume = resume;
         self
@@ -151,6 +154,7 @@ impl Builder {
         let engine = Engine { scheduler: Scheduler::start(self.settings) };
         if self.resume {
             engine.resume().await?;
+            engine.scheduler.spawner.spawn(unattended::attend(Arc::clone(&engine.scheduler)));
         }
         Ok(engine)
     }

@@ -1,6 +1,9 @@
 //! Turns the instance machine's state into the public status types.
 
-use phaseline_plans::instance::{APPROVAL, Head, Instance, Life, Obligation, RunRecord, Shortfall, Work};
+use phaseline_plans::calendar::Timetable;
+use phaseline_plans::instance::{
+    APPROVAL, Finding, Head, Instance, Life, Obligation, Repair, RunRecord, Shortfall, Work,
+};
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::operator::TaskSpec;
 use phaseline_plans::plan::{Plan, SlotIx, StepIx};
@@ -12,15 +15,19 @@ use phaseline_store::format::{DecisionRow, HistoryRow, SpanRow};
 use serde_json::Value;
 
 use crate::base::status::{
-    Awaiting, Decision, Failure, InstanceStatus, PhaseStatus, PlanOutline, PolicyStatus, RolledBack,
-    RunStatus, RunSummary, Span, StepStatus, TaskStatus, Timeline, Timestamp,
+    Awaiting, Decision, DriftStatus, Failure, InstanceStatus, PhaseStatus, PlanOutline, PolicyStatus,
+    RepairStatus, RolledBack, RunStatus, RunSummary, ScheduleStatus, Span, StepStatus, TaskStatus, Timeline,
+    Timestamp, WindowStatus,
 };
 
-pub(super) fn status(instance: &Instance) -> InstanceStatus {
+pub(super) fn status(instance: &Instance, now: Time) -> InstanceStatus {
     let head = &instance.head;
+    let unattended = &head.policy.unattended;
+    let window = window(instance, now);
     let operator = head.spec().operator();
-    let queued =
-        head.obligations.iter().filter(|obligation| obligation.is_waiting() && !is_on_a_route(obligation));
+    let queued = head.obligations.iter().filter(|obligation| {
+        obligation.is_waiting() && !is_on_a_route(obligation) && !obligation.work.is_repair()
+    });
     let (approvals, signals) = awaiting(instance).partition(|step| step.signal == APPROVAL);
     let leftovers = instance.inventory.notable().filter(|entry| entry.leftover);
     InstanceStatus {
@@ -46,12 +53,30 @@ pub(super) fn status(instance: &Instance) -> InstanceStatus {
             channel: head.policy.channel.clone(),
             auto_upgrade: head.policy.auto_upgrade,
             on_failure: head.policy.on_failure,
+            schedules: unattended
+                .schedules
+                .iter()
+                .map(|(plan, timetable)| (plan.clone(), timetable.to_string()))
+                .collect(),
+            windows: unattended.windows.iter().map(ToString::to_string).collect(),
+            time_zone: unattended.zone.to_string(),
+            drift: unattended.drift,
         },
         managed_by: head.policy.manager.as_ref().map(ToString::to_string),
         runner: head.runner.clone(),
+        schedules: schedules(head, now),
+        next_window: window.as_ref().and_then(|window| window.next.first().copied()),
+        window,
+        last_success: head
+            .last_successes
+            .iter()
+            .map(|(plan, at)| (plan.clone(), Timestamp::of(*at)))
+            .collect(),
+        drift: head.drift.findings.iter().cloned().map(finding).collect(),
+        repairs: head.drift.repairs.iter().cloned().map(repair).collect(),
         leftover_objects: leftovers.map(|entry| entry.object.clone()).collect(),
         leftover_children: head.dropped_children(head.spec()),
-        run: instance.recent_runs.last().map(|record| run_status(&head.id, record)),
+        run: instance.shown_run().map(|record| run_status(&head.id, record)),
         approvals,
         signals,
         rolled_back: head.rolled_back.as_ref().map(|left| RolledBack {
@@ -61,6 +86,37 @@ pub(super) fn status(instance: &Instance) -> InstanceStatus {
             failure: left.failure.as_ref().map(failure),
         }),
     }
+}
+
+fn next_three(now: Time, next_after: impl Fn(Time) -> Option<Time>) -> Vec<Timestamp> {
+    std::iter::successors(next_after(now), |time| next_after(*time)).take(3).map(Timestamp::of).collect()
+}
+
+fn schedules(head: &Head, now: Time) -> Vec<ScheduleStatus> {
+    let schedule = |(plan, timetable): (&String, &Timetable)| ScheduleStatus {
+        plan: plan.clone(),
+        schedule: timetable.to_string(),
+        next: next_three(now, |time| head.slot_after(plan, time)),
+        due: head.due_since(plan).map(Timestamp::of),
+    };
+    head.policy.unattended.schedules.iter().map(schedule).collect()
+}
+
+fn window(instance: &Instance, now: Time) -> Option<WindowStatus> {
+    let policy = &instance.head.policy.unattended;
+    (!policy.windows.is_empty()).then(|| WindowStatus {
+        open: policy.is_open(now),
+        next: next_three(now, |time| policy.next_opening(time)),
+        waiting: instance.waiting_for_a_window(now).map(|obligation| obligation.work.to_string()).collect(),
+    })
+}
+
+fn finding(Finding { instance, object, drift, reason }: Finding) -> DriftStatus {
+    DriftStatus { instance, object, drift, reason }
+}
+
+fn repair(Repair { at, object, has_succeeded, message }: Repair) -> RepairStatus {
+    RepairStatus { at: Timestamp::of(at), object, succeeded: has_succeeded, message }
 }
 
 /// Whether it is a hop of an upgrade, rather than a change that waits for its turn.
@@ -85,6 +141,10 @@ fn awaiting(instance: &Instance) -> impl Iterator<Item = Awaiting> {
             plan: run.plan.name.clone(),
             phase: run.plan.place(ticket.slot).phase.to_owned(),
             deadline: run.deadline(step).map(Timestamp::of),
+            since: match *run.step(step) {
+                Step::Active { started_at, .. } => Some(Timestamp::of(started_at)),
+                _ => None,
+            },
         }
     })
 }

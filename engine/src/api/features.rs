@@ -21,9 +21,16 @@ impl Engine {
     /// their policies allow; and records a proposal for each that could go further.
     ///
     /// An instance whose catalog cannot be read is left as it is, with its proposal. Automatic
-    /// upgrades that an earlier check left unfinished are taken up again.
+    /// upgrades that an earlier check left unfinished are taken up again. One that has to wait for a
+    /// [window](Request::window) becomes a proposal, which a check within the window carries out.
     pub async fn check_upgrades(&self, namespace: Option<&str>) -> Result<Check, Error> {
-        Check::start(&self.scheduler, namespace).await
+        Check::start(&self.scheduler, namespace, false).await
+    }
+
+    /// The same, but the upgrades wait for no window.
+    #[doc(hidden)]
+    pub async fn check_upgrades_now(&self, namespace: Option<&str>) -> Result<Check, Error> {
+        Check::start(&self.scheduler, namespace, true).await
     }
 
     /// [Checks for upgrades](Self::check_upgrades) now and then after every `interval`, until the

@@ -116,12 +116,16 @@ impl Engine {
                 .page(Table::Instance, filter.namespace.as_deref(), after.as_ref(), AT_ONCE)
                 .await?;
             for id in &ids {
-                items.extend(self.scheduler.snapshot(id).await?.as_ref().map(status).filter(|found| {
-                    let latest = found.run.as_ref().map_or(Status::NeverRun, |run| run.status);
-                    filter.operator.as_ref().is_none_or(|operator| *operator == found.operator)
-                        && filter.status.is_none_or(|status| status == latest)
-                        && filter.state.is_none_or(|state| state == found.state)
-                }));
+                items.extend(
+                    self.scheduler.snapshot(id).await?.map(|it| status(&it, self.scheduler.now())).filter(
+                        |found| {
+                            let latest = found.run.as_ref().map_or(Status::NeverRun, |run| run.status);
+                            filter.operator.as_ref().is_none_or(|operator| *operator == found.operator)
+                                && filter.status.is_none_or(|status| status == latest)
+                                && filter.state.is_none_or(|state| state == found.state)
+                        },
+                    ),
+                );
             }
             after = ids.pop();
             if after.is_none() {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use phaseline_plans::instance::{Instance, Recorded};
 use phaseline_plans::names::{InstanceId, ObjectRef};
 use phaseline_plans::secrets::Secrets;
 use serde::{Deserialize, Serialize};
@@ -14,7 +15,7 @@ use crate::base::error::Error;
 use crate::base::logs::ContainerLog;
 use crate::objects::health::Health as Found;
 use crate::objects::kinds::{is_custom, is_job, is_serving};
-use crate::objects::{CALLS_AT_ONCE, Owner, compare, explain, secret_values};
+use crate::objects::{CALLS_AT_ONCE, Owner, Topic, compare, explain, secret_values};
 
 /// An object that is missing or not healthy, from [`Engine::unhealthy`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -101,14 +102,39 @@ impl Engine {
             let Some(cluster) = self.scheduler.cluster_of(&instance) else { continue };
             let owner = Arc::new(self.scheduler.toolbox.owner(&instance));
             for entry in instance.inventory.in_order() {
-                let key = entry.object.key();
-                if instance.maintains(entry) && (is_serving(&key) || is_custom(&key)) {
+                if counts_for_health(&instance, entry) {
                     looks.push(unless_healthy(cluster.clone(), owner.clone(), entry.object.clone()).boxed());
                 }
             }
         }
         let verdicts: Vec<_> = stream::iter(looks).buffered(CALLS_AT_ONCE).try_collect().await?;
         Ok(verdicts.into_iter().flatten().collect())
+    }
+
+    /// Whether [`unhealthy`](Self::unhealthy) would find nothing. It is for a caller who asks again and again: the
+    /// answer comes from watches, which stay open for five minutes, and only what they do not show is read.
+    #[doc(hidden)]
+    pub async fn is_healthy(&self, id: &InstanceId) -> Result<bool, Error> {
+        for instance in self.scheduler.family(id).await? {
+            let toolbox = self.scheduler.toolbox_of(&instance);
+            let Some((cluster, watches)) = toolbox.cluster.as_ref().zip(toolbox.watches.as_ref()) else {
+                continue;
+            };
+            let owner = toolbox.owner(&instance);
+            for entry in instance.inventory.entries().filter(|entry| counts_for_health(&instance, entry)) {
+                let mut feed =
+                    watches.follow(Scope::of(&entry.object), Topic::Name(entry.object.name.clone()));
+                feed.linger();
+                let live = match feed.objects().pop() {
+                    Some(live) => Some(live),
+                    None => compare::read(&**cluster, &owner, &entry.object).await?.map(Arc::new),
+                };
+                if !live.is_some_and(|live| matches!(owner.health(&live), Found::Healthy)) {
+                    return Ok(false);
+                }
+            }
+        }
+        Ok(true)
     }
 
     /// The kinds and namespaces of the custom resources that [`unhealthy`](Self::unhealthy) asks about.
@@ -123,6 +149,11 @@ impl Engine {
         }
         Ok(scopes)
     }
+}
+
+fn counts_for_health(instance: &Instance, entry: &Recorded) -> bool {
+    let key = entry.object.key();
+    instance.maintains(entry) && (is_serving(&key) || is_custom(&key))
 }
 
 async fn unless_healthy(

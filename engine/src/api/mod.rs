@@ -11,9 +11,11 @@ mod query;
 mod revisions;
 mod statuses;
 mod transfer;
+mod unattended;
 
 pub use self::builder::Builder;
 pub use self::engine::Engine;
 pub use self::filter::{Filter, Page};
 pub use self::health::{Health, ObjectHealth, Unhealthy};
 pub use self::statuses::Statuses;
+pub use self::unattended::Overview;

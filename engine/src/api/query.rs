@@ -14,12 +14,12 @@ use crate::base::sync::heavy;
 impl Engine {
     /// An instance and its current or latest run.
     pub async fn status(&self, id: &InstanceId) -> Result<InstanceStatus, Error> {
-        Ok(status(&self.scheduler.existing(id).await?))
+        Ok(status(&self.scheduler.existing(id).await?, self.scheduler.now()))
     }
 
     /// Every instance of one namespace or, with `None`, of all, in order of namespace and name.
     pub async fn instances(&self, namespace: Option<&str>) -> Result<Vec<InstanceStatus>, Error> {
-        Ok(self.scheduler.gather(namespace, |instance| Some(status(&instance))).await?)
+        Ok(self.scheduler.gather(namespace, |instance| Some(status(&instance, self.scheduler.now()))).await?)
     }
 
     /// The plans of an instance's package, in order of name.
@@ -37,10 +37,14 @@ impl Engine {
         for child in self.scheduler.children(&instance).await? {
             children.push(Box::pin(self.tree_of(child)).await?);
         }
-        Ok(StatusTree { status: status(&instance), plans: outlines(&instance), children })
+        Ok(StatusTree {
+            status: status(&instance, self.scheduler.now()),
+            plans: outlines(&instance),
+            children,
+        })
     }
 
-    /// An instance's runs, oldest first, as many as [`history_limit`](crate::Builder::history_limit).
+    /// An instance's runs, oldest first, within the [`history_limit`](crate::Builder::history_limit).
     pub async fn history(&self, id: &InstanceId) -> Result<Vec<RunSummary>, Error> {
         Ok(self.timelines(id).await?.into_iter().map(|timeline| timeline.run).collect())
     }

@@ -55,7 +55,9 @@ impl Engine {
         let changes = self.changes().filter(move |changed| std::future::ready(*changed == wanted));
         let looks = stream::iter([id]).chain(changes).then(move |id| {
             let scheduler = scheduler.clone();
-            async move { scheduler.snapshot(&id).await.map(|instance| instance.as_ref().map(status)) }
+            async move {
+                scheduler.snapshot(&id).await.map(|instance| instance.map(|it| status(&it, scheduler.now())))
+            }
         });
         let news = looks.scan(None, |last: &mut Option<InstanceStatus>, look| {
             std::future::ready(match look {

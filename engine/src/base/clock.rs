@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use phaseline_plans::instance::Entropy;
 use phaseline_plans::names::InstanceId;
@@ -22,6 +22,13 @@ impl Clock {
             Self::Virtual { now, .. } => now(),
         };
         Time::default() + now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()
+    }
+
+    /// Sleeps until a time of day, or for a part of the way. Timers do not notice that the clock has been set or that
+    /// the machine has slept, so the caller must look at the clock again and again.
+    pub async fn sleep_towards(&self, time: Time) {
+        const LONGEST_SLEEP: Duration = Duration::from_secs(30);
+        tokio::time::sleep(time.since(self.now()).min(LONGEST_SLEEP)).await;
     }
 
     /// On virtual time it repeats from one telling to the next, as all else does.

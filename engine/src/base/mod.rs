@@ -16,4 +16,5 @@ pub mod request;
 pub mod source;
 pub mod status;
 pub mod sync;
+mod unattended;
 pub mod verbs;

@@ -11,6 +11,7 @@ use phaseline_plans::names::{InstanceId, ObjectRef};
 use phaseline_plans::package::Package;
 use phaseline_plans::params::DOCUMENT;
 use phaseline_plans::sealed::SecretKey;
+use phaseline_plans::unattended::{DriftPolicy, UnattendedTexts};
 use phaseline_plans::version::{Manager, OnFailure, PartEdit, StepSize};
 
 use super::catalog::Fetched;
@@ -105,6 +106,8 @@ pub(crate) struct RequestOptions {
     pub starting_version: Option<String>,
     pub auto_upgrade: PartEdit<StepSize>,
     pub on_failure: Option<OnFailure>,
+    pub unattended: UnattendedTexts,
+    pub now: bool,
     pub skip_undo: bool,
     pub ignore_edges: bool,
     pub key: Option<String>,
@@ -344,6 +347,48 @@ impl Request {
     /// What the instance does from now on when a plan that a change calls for fails.
     pub fn on_failure(mut self, policy: OnFailure) -> Self {
         self.options.on_failure = Some(policy);
+        self
+    }
+
+    /// Has a plan run by itself from now on: by five-field cron, such as `0 3 * * *`, or at an interval, such as
+    /// `@every 5m`. An empty text removes the plan's schedule. Other plans keep theirs.
+    ///
+    /// Each slot runs once. After downtime only the latest runs, and one that comes while the plan is running or
+    /// queued merges with that run. See [`Engine::run_unattended`](crate::Engine::run_unattended).
+    pub fn schedule(mut self, plan: impl Into<String>, timetable: impl Into<String>) -> Self {
+        self.options.unattended.schedules.insert(plan.into(), timetable.into());
+        self
+    }
+
+    /// Removes every [schedule](Self::schedule) that this request does not give.
+    pub fn replace_schedules(mut self, replace: bool) -> Self {
+        self.options.unattended.replaces_schedules = replace;
+        self
+    }
+
+    /// Lets automatic upgrades and plans with `disruptive: true` start only within a window, such as
+    /// `0 2 * * SUN=4h`. A request's windows replace the instance's. An empty text alone leaves it with none.
+    pub fn window(mut self, window: impl Into<String>) -> Self {
+        let windows = self.options.unattended.windows.get_or_insert_default();
+        windows.extend(Some(window.into()).filter(|window| !window.is_empty()));
+        self
+    }
+
+    /// The time zone of the schedules and windows, such as `Europe/Berlin`. At first, and with an empty text, it is UTC.
+    pub fn time_zone(mut self, name: impl Into<String>) -> Self {
+        self.options.unattended.zone = Some(name.into());
+        self
+    }
+
+    /// What is done from now on when somebody else edits or deletes an object of the instance or of a descendant.
+    pub fn drift(mut self, policy: DriftPolicy) -> Self {
+        self.options.unattended.drift = Some(policy);
+        self
+    }
+
+    /// Lets the plans that this request waits for start outside a [window](Self::window).
+    pub fn now(mut self, now: bool) -> Self {
+        self.options.now = now;
         self
     }
 

@@ -2,19 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
-pub use phaseline_plans::instance::RevisionState;
+pub use phaseline_plans::instance::{AlertKind, RevisionState};
 use phaseline_plans::instance::{Cause, Shortfall, State};
 use phaseline_plans::names::ObjectRef;
 use phaseline_plans::run::Status;
 use phaseline_plans::time::Time;
+use phaseline_plans::unattended::DriftPolicy;
 use phaseline_plans::variables::Item;
 use phaseline_plans::version::{OnFailure, StepSize};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
 use super::error::Error;
+pub use super::unattended::{Alert, DriftStatus, RepairStatus, ScheduleStatus, WindowStatus};
 
 /// An instance, and its current or latest run.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -81,6 +83,24 @@ pub struct InstanceStatus {
     /// On the cluster store, the process that runs its plans, or did when it was killed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub runner: Option<String>,
+    /// The plans that run by themselves.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub schedules: Vec<ScheduleStatus>,
+    /// When its next window opens, whether or not one is open now.
+    #[serde(default)]
+    pub next_window: Option<Timestamp>,
+    /// How its windows stand, if it has any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub window: Option<WindowStatus>,
+    /// When each plan last completed.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub last_success: BTreeMap<String, Timestamp>,
+    /// Up to 50 objects that have drifted, as a process that stays up last saw them. It is empty under the policy `ignore`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub drift: Vec<DriftStatus>,
+    /// The last 20 repairs of its own objects, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub repairs: Vec<RepairStatus>,
 }
 
 /// A step that waits for an approval or another signal.
@@ -101,6 +121,9 @@ pub struct Awaiting {
     pub phase: String,
     /// When the step times out.
     pub deadline: Option<Timestamp>,
+    /// When the step started.
+    #[serde(default)]
+    pub since: Option<Timestamp>,
 }
 
 /// A rollback that has been begun. The instance's `state` tells whether it has converged.
@@ -231,6 +254,18 @@ pub struct PolicyStatus {
     /// What it does when a plan that a change calls for fails.
     #[serde(default)]
     pub on_failure: OnFailure,
+    /// When plans run by themselves, by plan.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub schedules: BTreeMap<String, String>,
+    /// When automatic upgrades and disruptive plans may start.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub windows: Vec<String>,
+    /// The time zone of those two.
+    #[serde(default)]
+    pub time_zone: String,
+    /// What is done about drift.
+    #[serde(default)]
+    pub drift: DriftPolicy,
 }
 
 /// One run of a plan, with its phases.
@@ -407,8 +442,7 @@ pub struct Timestamp(SystemTime);
 
 impl Timestamp {
     pub(crate) fn of(time: Time) -> Self {
-        const END_OF_9999: u64 = 253_402_300_799_999;
-        Self(SystemTime::UNIX_EPOCH + Duration::from_millis(time.0.min(END_OF_9999)))
+        Self(time.into())
     }
 }
 

@@ -3,6 +3,7 @@
 use phaseline_plans::instance::{self, APPROVAL, Addressee};
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::package::Package;
+use phaseline_plans::unattended::DriftPolicy;
 use phaseline_plans::version::{OnFailure, StepSize};
 use serde_json::{Value, json};
 
@@ -44,6 +45,10 @@ macro_rules! option {
     (starting_version) => { option!(starting_version(version: impl Into<String>)); };
     (auto_upgrade) => { option!(auto_upgrade(largest: Option<StepSize>)); };
     (on_failure) => { option!(on_failure(policy: OnFailure)); };
+    (schedule) => { option!(schedule(plan: impl Into<String>, timetable: impl Into<String>)); };
+    (window) => { option!(window(window: impl Into<String>)); };
+    (time_zone) => { option!(time_zone(name: impl Into<String>)); };
+    (drift) => { option!(drift(policy: DriftPolicy)); };
     (key) => { option!(key(key: impl Into<String>)); };
     (by) => { option!(by(name: impl Into<String>)); };
     ($name:ident) => { option!($name(is_on: bool)); };
@@ -58,25 +63,28 @@ macro_rules! option {
 verb! {
     /// Installs a package, as [`Request::install`] does.
     Install: set, values, catalog, offer, version, app_version, channel, starting_version, auto_upgrade, on_failure,
-        take_ownership, adopt, redeploy, regenerate, create_namespace
+        take_ownership, adopt, redeploy, regenerate, create_namespace,
+        schedule, replace_schedules, window, time_zone, drift, now
 }
 
 verb! {
     /// Makes an instance have a package and exactly some values, as [`Request::ensure`] does.
     Ensure: set, values, catalog, offer, version, app_version, channel, starting_version, auto_upgrade, on_failure,
         ignore_edges, allow_downgrade, force, prune, purge, skip_cleanup, take_ownership, adopt, redeploy,
-        create_namespace
+        create_namespace, schedule, replace_schedules, window, time_zone, drift, now
 }
 
 verb! {
     /// Changes values, as [`Request::update`] does.
-    Update: set, values, unset, on_failure, force, prune, purge, skip_cleanup, take_ownership, regenerate
+    Update: set, values, unset, on_failure, force, prune, purge, skip_cleanup, take_ownership, regenerate,
+        schedule, replace_schedules, window, time_zone, drift, now
 }
 
 verb! {
     /// Moves to another version, as [`Request::upgrade`] does.
     Upgrade: set, values, unset, catalog, offer, version, app_version, channel, auto_upgrade, on_failure, ignore_edges,
-        allow_downgrade, force, prune, purge, skip_cleanup, take_ownership, regenerate
+        allow_downgrade, force, prune, purge, skip_cleanup, take_ownership, regenerate,
+        schedule, replace_schedules, window, time_zone, drift, now
 }
 
 verb! {
@@ -90,7 +98,7 @@ verb! {
 
 verb! {
     /// Runs a plan by name, as [`Request::trigger`] does.
-    Trigger: set, force, take_ownership
+    Trigger: set, force, take_ownership, now
 }
 
 verb! {
@@ -105,22 +113,23 @@ verb! {
 
 verb! {
     /// Takes up all that stands failed, as [`Request::retry`] does.
-    Retry: take_ownership
+    Retry: take_ownership, now
 }
 
 verb! {
     /// Removes an instance, as [`Request::uninstall`] does.
-    Uninstall: force, purge, skip_cleanup, keep_objects, take_ownership
+    Uninstall: force, purge, skip_cleanup, keep_objects, take_ownership, now
 }
 
 verb! {
     /// Changes an instance's policies, as [`Request::set_policy`] does.
-    SetPolicy: catalog, version, app_version, channel, auto_upgrade, on_failure
+    SetPolicy: catalog, version, app_version, channel, auto_upgrade, on_failure,
+        schedule, replace_schedules, window, time_zone, drift
 }
 
 verb! {
     /// Carries out an upgrade's proposal, as [`Request::approve`] does.
-    ApproveProposal:
+    ApproveProposal: now
 }
 
 verb! {

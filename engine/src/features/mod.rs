@@ -5,6 +5,7 @@ pub mod fleet;
 pub mod offline;
 pub mod preview;
 mod submit;
+pub(crate) mod unattended;
 pub mod upgrades;
 
 pub(crate) use self::submit::submit;

@@ -81,10 +81,16 @@ impl Assignment {
         if self.record.permissions.take_ownership { Takeover::Any } else { Takeover::None }
     }
 
-    /// Whether the run has `whileWaiting`, and is on an older revision than the run that waits.
+    /// Whether the run has gone past one that waits for an approval or a window, and is on an older revision.
     pub fn is_behind_a_waiting_run(&self) -> bool {
         let own = self.record.revision.number;
-        !self.record.is_undo() && self.instance.unfinished_runs().any(|other| other.revision.number > own)
+        let head = &self.instance.head;
+        let has_passed_a_window =
+            head.obligation(self.record.obligation).is_some_and(|it| it.pinned.is_some())
+                && !head.policy.unattended.windows.is_empty()
+                && own < head.revision.number;
+        let has_passed_a_run = self.instance.unfinished_runs().any(|other| other.revision.number > own);
+        !self.record.is_undo() && (has_passed_a_run || has_passed_a_window)
     }
 
     /// Whether a run that waits for an approval, or one before it, has written the object for a later revision.

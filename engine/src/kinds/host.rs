@@ -1,10 +1,14 @@
 //! What a task needs of whoever runs it. The scheduler implements both traits.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use futures::future::BoxFuture;
 use phaseline_plans::instance::{Instance, Note, Refusal, Request};
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::run::Report;
+use phaseline_plans::spec::Spec;
 
 use super::TaskError;
 use crate::base::error::Error;
@@ -35,6 +39,9 @@ pub(crate) trait Supervisor: Send + Sync {
 pub(crate) trait Family: Send + Sync {
     /// An instance as it was last committed.
     async fn snapshot(&self, id: &InstanceId) -> Result<Option<Instance>, Error>;
+
+    /// By number: the revisions from which an instance's objects have come.
+    async fn applied_specs(&self, instance: &Instance) -> Result<BTreeMap<u64, Arc<Spec>>, Error>;
 
     /// The instances of a namespace.
     async fn instances_in(&self, namespace: &str) -> Result<Vec<InstanceId>, Error>;

@@ -4,9 +4,11 @@
 //! [`Supervisor`], and other instances through a [`Family`].
 
 mod adopt;
+mod applied;
 mod assignment;
 mod chart;
 mod child;
+mod comparison;
 mod context;
 mod dummy;
 mod error;
@@ -21,6 +23,7 @@ mod parent;
 mod pipe;
 mod remedy;
 mod removal;
+mod repair;
 mod replacements;
 mod resources;
 mod restarts;
@@ -43,6 +46,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub(crate) use self::assignment::Assignment;
+pub(crate) use self::comparison::{Comparison, Divergence};
 pub use self::context::{Cancellation, ObjectWatch, ReceivedSignal, Rollout, TaskContext};
 pub use self::error::TaskError;
 pub(crate) use self::host::{Asked, Family, Supervisor};
@@ -163,6 +167,7 @@ pub(crate) fn dispatch(context: &TaskContext, method: Method) -> Working<'_> {
     match &task.spec {
         TaskSpec::Operation(spec) => operations::dispatch(spec, context, method),
         TaskSpec::ListItems(source) => call(&items::ItemsKind, source, context, method),
+        TaskSpec::Repair => call(&repair::RepairKind, &(), context, method),
         TaskSpec::Remedy => call(&remedy::RemedyKind, &(), context, method),
         TaskSpec::Apply(_) | TaskSpec::Delete(_) | TaskSpec::Toggle(_) => {
             call(&resources::ResourcesKind, &(), context, method)

@@ -12,6 +12,9 @@ use crate::objects::{ApplyOptions, Hold, secret_values};
 pub(crate) async fn set_up(context: &TaskContext) -> Result<(), TaskError> {
     let assignment = &context.assignment;
     let record = &assignment.record;
+    if record.work.is_repair() {
+        return Ok(());
+    }
     let needs_no_values =
         matches!(record.work, Work::Prune | Work::Follow(_) | Work::Remedy | Work::Uninstall)
             || assignment.instance.is_cleanup_without_hooks(&record.work);

@@ -1,12 +1,46 @@
 //! Compares a live object with the manifest that was applied to it.
 
-use phaseline_plans::names::ObjectRef;
+use phaseline_plans::names::{ObjectRef, items, text};
 use serde_json::Value;
 
 use super::apply::Prepared;
-use super::{Owner, growth, locate, operated, put, restart, shown, sizes};
+use super::marks::FIELD_MANAGER;
+use super::{Owner, growth, locate, managers, operated, put, restart, shown, sizes};
 use crate::base::cluster::{Cluster, ClusterError, ClusterErrorKind};
 use crate::base::json::{set, uid};
+
+/// The field managers that would lose a field if an object were applied again. Whoever has only removed one is not known.
+#[derive(Default)]
+pub struct Editors {
+    pub others: Vec<String>,
+    has_a_plan: bool,
+}
+
+impl Editors {
+    fn overruled_by(applied: &Value, live: &Value) -> Self {
+        let stays = |entry: &&Value| {
+            let is_the_same = |later: &Value| {
+                ["manager", "operation", "fieldsV1"].iter().all(|key| later[key] == entry[key])
+            };
+            items(applied, "/metadata/managedFields").iter().any(is_the_same)
+        };
+        let mut editors = Self::default();
+        for entry in items(live, "/metadata/managedFields").iter().filter(|entry| !stays(entry)) {
+            let name = text(entry, "/manager");
+            if managers::is_phaselines(entry) {
+                editors.has_a_plan |= name == FIELD_MANAGER && entry["operation"] == "Update";
+            } else if !name.contains('/') && !editors.others.iter().any(|other| other == name) {
+                editors.others.push(name.to_owned());
+            }
+        }
+        editors
+    }
+
+    /// Whether only a `Patch` task has changed the object.
+    pub fn is_only_a_plan(&self) -> bool {
+        self.has_a_plan && self.others.is_empty()
+    }
+}
 
 /// The object as it is now, in whichever version the cluster serves.
 pub async fn read(
@@ -51,13 +85,13 @@ pub async fn with_hash(
 }
 
 /// The object as it would be if the manifest were applied again, and as it is, if the two differ.
-/// Both are fit to be shown.
+/// Both are fit to be shown. With them come those who have made the difference.
 pub async fn difference(
     cluster: &dyn Cluster,
     owner: &Owner,
     mut manifest: Value,
     live: Value,
-) -> Result<Option<[Option<Value>; 2]>, ClusterError> {
+) -> Result<Option<([Option<Value>; 2], Editors)>, ClusterError> {
     put::respect(owner, &live, &mut manifest);
     sizes::keep_larger(&mut manifest, &live, false);
     operated::drop_placeholders(&mut manifest);
@@ -71,6 +105,7 @@ pub async fn difference(
         true => Some(live),
         false => cluster.get(&ObjectRef::of(&applied)).await?,
     };
+    let editors = live.as_ref().map(|live| Editors::overruled_by(&applied, live)).unwrap_or_default();
     let pair = shown::pair([Some(applied), live]);
-    Ok((pair[0] != pair[1]).then_some(pair))
+    Ok((pair[0] != pair[1]).then_some((pair, editors)))
 }

@@ -65,6 +65,18 @@ impl Objects<'_> {
     }
 }
 
+impl Objects<'_> {
+    /// Applies a manifest again that has been prepared before. It deletes nothing, and leaves the inventory as it is.
+    pub async fn restore(&self, manifest: Value, live: Option<&Value>) -> Result<(), ClusterError> {
+        let object = ObjectRef::of(&manifest);
+        let prepared =
+            Prepared { hash: marks::hash(&manifest), manifest, comes_with_autoscaler: false, basis: None };
+        let put =
+            Put { objects: self, object: &object, prepared: &prepared, options: ApplyOptions::default() };
+        put.write(live).await.map(drop)
+    }
+}
+
 impl Put<'_> {
     async fn until_settled(&self, seen: Option<Value>) -> Result<Written, ClusterError> {
         // Whatever is to be changed or deleted is looked at afresh.

@@ -45,7 +45,10 @@ struct Cache {
     by_instance: BTreeMap<String, BTreeSet<String>>,
     topics: BTreeMap<Topic, Audience>,
     is_broken: bool,
+    is_listed: bool,
     was_used: bool,
+    /// For so many more checks it stays open although nobody needs it.
+    reprieves: u32,
 }
 
 #[derive(Default)]
@@ -108,7 +111,8 @@ async fn pump(caches: Caches, cluster: Arc<dyn Cluster>, source: Source, cache: 
             _ = checks.tick() => {
                 let mut caches = lock(&caches);
                 let mut cache = lock(&cache);
-                if !std::mem::take(&mut cache.was_used) && cache.topics.is_empty() {
+                cache.reprieves = cache.reprieves.saturating_sub(1);
+                if !std::mem::take(&mut cache.was_used) && cache.topics.is_empty() && cache.reprieves == 0 {
                     caches.remove(&source);
                     return;
                 }
@@ -131,6 +135,7 @@ impl Cache {
                 }
             }
             WatchEvent::Listed(objects) => {
+                self.is_listed = true;
                 (self.objects, self.by_instance) = Default::default();
                 for object in objects {
                     self.insert(object);
@@ -190,6 +195,19 @@ impl Feed {
             Topic::Instance(instance) => cache.by_instance.get(instance).into_iter().flatten().collect(),
         };
         names.into_iter().filter_map(|name| cache.objects.get(name).cloned()).collect()
+    }
+
+    /// Returns once the watch has shown what there is, or has failed to.
+    pub async fn ready(&mut self) {
+        while !matches!(*lock(&self.cache), Cache { is_listed: true, .. } | Cache { is_broken: true, .. }) {
+            self.changed().await;
+            self.wakes.look();
+        }
+    }
+
+    /// Keeps the watch open for five minutes, for a caller who comes back now and then.
+    pub fn linger(&self) {
+        lock(&self.cache).reprieves = 10;
     }
 
     pub fn last_deleted(&self) -> Option<Arc<Value>> {

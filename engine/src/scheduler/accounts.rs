@@ -22,7 +22,11 @@ pub(super) struct Accounts(Mutex<BTreeMap<(String, String), Weak<Toolbox>>>);
 impl Scheduler {
     /// It is `None` if the cluster cannot act as the account. The engine's own rights never stand in for those.
     pub fn cluster_of(&self, instance: &Instance) -> Option<Arc<dyn Cluster>> {
-        self.toolbox_for(&instance.head.id.namespace, &instance.head.policy).cluster.clone()
+        self.toolbox_of(instance).cluster.clone()
+    }
+
+    pub fn toolbox_of(&self, instance: &Instance) -> Arc<Toolbox> {
+        self.toolbox_for(&instance.head.id.namespace, &instance.head.policy)
     }
 
     /// The same, with the rights that the instance has once a request has made this edit of its policy.
@@ -36,7 +40,7 @@ impl Scheduler {
         self.toolbox_for(&id.namespace, &policy.edited(edit)).cluster.clone()
     }
 
-    pub(super) fn toolbox_for(&self, namespace: &str, policy: &Policy) -> Arc<Toolbox> {
+    fn toolbox_for(&self, namespace: &str, policy: &Policy) -> Arc<Toolbox> {
         let Some(account) = policy.service_account().or(self.settings.tenant_account.as_deref()) else {
             return self.toolbox.clone();
         };

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::join_all;
-use phaseline_plans::instance::{Delta, Instance, Life, News, admit};
+use phaseline_plans::instance::{Action, Delta, Instance, Life, News, admit};
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::plan::SlotIx;
 use phaseline_plans::run::{Effect, Event, Report};
@@ -24,6 +24,7 @@ use super::claim::Claim;
 use super::host::{ActorLine, FamilyLine};
 use super::message::{Accepted, Applied, Message};
 use super::view::View;
+use super::window::{WindowWait, skip_the_wait};
 use super::workers::Lane;
 use super::{Answer, Scheduler, Submission};
 use crate::base::error::Error;
@@ -59,6 +60,7 @@ pub(super) fn spawn(scheduler: &Arc<Scheduler>, id: &InstanceId) -> Address {
         attempts: BTreeMap::new(),
         alarms: BTreeMap::new(),
         alarms_set: 0,
+        window: WindowWait::default(),
     };
     let span = tracing::info_span!(parent: None, "instance", namespace = id.namespace, name = id.name);
     scheduler.spawner.spawn(actor.live().instrument(span));
@@ -90,6 +92,7 @@ struct Actor {
     attempts: BTreeMap<SlotIx, Attempt>,
     alarms: BTreeMap<(Instant, u64), Event>,
     alarms_set: u64,
+    window: WindowWait,
 }
 
 /// A run that is being stopped is seen to its end, whether or not anybody has asked for that.
@@ -141,6 +144,7 @@ impl Actor {
                 self.alarms.pop_first().map(|(_, event)| Message::Event(event))
             }
             message = self.inbox.recv() => message,
+            () = self.window.end(&self.scheduler.settings.clock) => Some(Message::Look),
             () = self.claim.outlast_runner(self.instance.as_ref()) => Some(Message::Look),
         }
     }
@@ -246,7 +250,14 @@ impl Actor {
         let was_ours = self.claim.is_ours(instance);
         self.claim.settle(instance, wants_it_run(instance, self.driving), delta);
         let starts_runs = self.driving && self.claim.is_ours(instance);
-        instance.advance(starts_runs, self.scheduler.settings.history_limit, self.scheduler.now(), delta);
+        let now = self.scheduler.now();
+        let settings = &self.scheduler.settings;
+        instance.advance(starts_runs, settings.history_limit, now, delta);
+        if settings.previews && instance.current().is_none() {
+            skip_the_wait(instance, now, delta);
+            instance.advance(starts_runs, settings.history_limit, now, delta);
+        }
+        self.window.reconsider(instance, now, delta);
         self.claim.settle(instance, wants_it_run(instance, self.driving), delta);
         self.catching_up |= !was_ours;
     }
@@ -267,7 +278,7 @@ impl Actor {
     fn tell_of_another_runner(&mut self, delta: &mut Delta) {
         let Some(instance) = self.instance.as_ref().filter(|_| !self.is_idle()) else { return };
         let runner = self.claim.other_runner(instance).filter(|_| !self.scheduler.settings.stays_up);
-        if let Some((runner, record)) = runner.zip(instance.recent_runs.last())
+        if let Some((runner, record)) = runner.zip(instance.shown_run())
             && self.followed.replace(runner.to_owned()).as_deref() != Some(runner)
         {
             let text = format!(
@@ -360,7 +371,7 @@ impl Actor {
             admitted.receipt,
             self.address.view.clone(),
         );
-        if *drive && accepted.number.is_some() {
+        if *drive && (accepted.number.is_some() || matches!(request.action, Action::Chore(_))) {
             self.drive();
         }
         Answer::Accepted(accepted)
@@ -413,7 +424,7 @@ impl Actor {
         }
         // A cancel is not over until `finally` has run.
         let may_start_tasks = self.driving || record.run.is_winding_down();
-        let toolbox = self.scheduler.toolbox_for(&self.id.namespace, &instance.head.policy);
+        let toolbox = self.scheduler.toolbox_of(instance);
         let context = |ticket, writes| {
             TaskContext::new(
                 Assignment::new(instance, record, ticket),

@@ -5,13 +5,13 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use futures::TryFutureExt;
 use futures::future::join_all;
-use phaseline_plans::instance::Instance;
+use phaseline_plans::instance::{Action, Chore, Instance, Request};
 use phaseline_plans::names::InstanceId;
 use tokio::sync::{mpsc, oneshot};
 
 use super::message::Message;
 use super::view::View;
-use super::{Answer, Scheduler, Submission, actor};
+use super::{Answer, Expectation, Scheduler, Submission, actor};
 use crate::base::error::Error;
 use crate::base::sync::lock;
 
@@ -39,8 +39,23 @@ impl Actors {
 }
 
 impl Scheduler {
+    /// Whether this process is seeing to the instance, or another has said that it is.
+    pub fn is_running(&self, instance: &Instance) -> bool {
+        instance.head.runner.is_some() || self.actors.lock().contains_key(&instance.head.id)
+    }
+
     pub async fn admit(self: &Arc<Self>, id: &InstanceId, submission: Submission) -> Result<Answer, Error> {
         self.ask(id, |reply| Message::Admit(Box::new(submission), reply)).await?
+    }
+
+    /// Returns once the chore is on disk, or the instance has gone. What a chore queues is set going.
+    pub async fn do_chore(self: &Arc<Self>, instance: &Instance, chore: Chore) -> Result<(), Error> {
+        let submission = Submission {
+            drive: matches!(chore, Chore::KeepSchedules | Chore::Repair(_)),
+            request: Request::by_user(Action::Chore(chore)),
+            expects: Expectation::Uid(instance.head.uid.clone()),
+        };
+        self.admit(&instance.head.id, submission).await.map(drop)
     }
 
     /// Sets the instance going, whether or not the result is awaited.

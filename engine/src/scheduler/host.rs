@@ -1,5 +1,6 @@
 //! What the scheduler offers a task: a line to its own instance, and one to the others.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
@@ -7,6 +8,7 @@ use futures::FutureExt;
 use phaseline_plans::instance::{Instance, Note, Refusal, Request};
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::run::{Event, Report, Ticket};
+use phaseline_plans::spec::Spec;
 use phaseline_store::Table;
 use tokio::sync::oneshot;
 
@@ -69,6 +71,10 @@ pub(super) struct FamilyLine(pub Arc<Scheduler>);
 impl Family for FamilyLine {
     async fn snapshot(&self, id: &InstanceId) -> Result<Option<Instance>, Error> {
         Ok(self.0.snapshot(id).await?)
+    }
+
+    async fn applied_specs(&self, instance: &Instance) -> Result<BTreeMap<u64, Arc<Spec>>, Error> {
+        Ok(self.0.applied_specs(instance).await?)
     }
 
     async fn instances_in(&self, namespace: &str) -> Result<Vec<InstanceId>, Error> {

@@ -1,4 +1,4 @@
-//! What requests hold while they are admitted.
+//! What requests hold while they are admitted, and what lets only one caller do a standing duty.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, Weak};
@@ -13,6 +13,8 @@ use crate::base::sync::lock;
 pub(crate) struct Locks {
     /// Shared by whoever is about to refer to a stored package; `gc` takes it alone.
     pub packages: RwLock<()>,
+    /// Held by whoever keeps the schedules and watches for drift.
+    pub attendant: tokio::sync::Mutex<()>,
     by_name: Mutex<BTreeMap<String, Weak<RwLock<()>>>>,
 }
 

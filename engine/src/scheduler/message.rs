@@ -55,6 +55,8 @@ pub(crate) enum Expectation {
     /// The request means the same whatever has come before it.
     Anything,
     NoInstance,
+    /// It is the instance with this UID, whatever it has been asked since.
+    Uid(String),
     Generation {
         uid: String,
         generation: u64,
@@ -72,7 +74,11 @@ impl Expectation {
     }
 
     pub fn holds_for(&self, instance: Option<&Instance>) -> bool {
-        *self == Self::Anything || *self == Self::of(instance)
+        match self {
+            Self::Anything => true,
+            Self::Uid(uid) => instance.is_some_and(|instance| instance.head.uid == *uid),
+            Self::NoInstance | Self::Generation { .. } => *self == Self::of(instance),
+        }
     }
 }
 

@@ -4,7 +4,7 @@
 //! | module | job |
 //! |---|---|
 //! | `actors`, `message`, `view` | Reaching an actor, and seeing what it has committed |
-//! | `actor` | The loop that owns one instance |
+//! | `actor`, `window` | The loop that owns one instance, and its wait for a window |
 //! | `attempt`, `workers`, `host` | Running a task, and giving it what it needs |
 //! | `reading`, `receipt`, `broadcasts` | Reading instances, waiting for a request, and telling of changes |
 //! | `claim`, `others` | Sharing a store with other processes |
@@ -25,6 +25,7 @@ mod reading;
 mod receipt;
 mod settings;
 mod view;
+mod window;
 mod workers;
 
 use std::ops::Deref;

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 use futures::stream::BoxStream;
+use phaseline_plans::instance::Instance;
 use phaseline_plans::names::InstanceId;
-use phaseline_store::StoreError;
+use phaseline_store::{StoreError, Table};
 
 use super::Scheduler;
 use super::message::Message;
@@ -42,11 +43,16 @@ impl Scheduler {
 
     /// Whether the instance has work that this process should see to without having been asked.
     pub async fn is_ours_to_resume(&self, id: &InstanceId) -> Result<bool, StoreError> {
-        if !self.repository.has_work(id).await? {
+        if !self.repository.is_in(Table::Active, id).await? {
             return Ok(false);
         }
         Ok(!self.keeps_to_tenants()
-            || self.repository.load(id).await?.is_some_and(|it| it.head.policy.controller().is_some()))
+            || self.repository.load(id).await?.is_some_and(|it| self.may_act_for(&it)))
+    }
+
+    /// Whether this process may do something for the instance without having been asked.
+    pub fn may_act_for(&self, instance: &Instance) -> bool {
+        !self.keeps_to_tenants() || instance.head.policy.controller().is_some()
     }
 
     /// A controller with tenants lacks the rights for what commands have installed, so it leaves that to them.

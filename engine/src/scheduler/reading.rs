@@ -1,6 +1,6 @@
 //! Reads instances as they were last committed, without waiting for their actors.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use phaseline_plans::instance::{Instance, Life, Refusal};
@@ -85,6 +85,21 @@ impl Scheduler {
                 Err(error::Refusal::new(RefusalKind::NoRevision, message).into())
             }
         }
+    }
+
+    /// By number: the desired revision, and those from which the objects of the inventory have come.
+    pub async fn applied_specs(&self, instance: &Instance) -> Result<BTreeMap<u64, Arc<Spec>>, StoreError> {
+        let head = &instance.head;
+        let mut specs = BTreeMap::from([(head.revision.number, head.spec().clone())]);
+        let needed: BTreeSet<_> = instance.inputs.values().map(|inputs| inputs.revision).collect();
+        if needed.iter().any(|number| *number != head.revision.number) {
+            for row in self.repository.earlier_revisions(&head.id).await? {
+                if needed.contains(&row.number) {
+                    specs.insert(row.number, self.repository.spec_of(row).await?);
+                }
+            }
+        }
+        Ok(specs)
     }
 
     /// The instances of one namespace or of all, in order.

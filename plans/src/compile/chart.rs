@@ -43,6 +43,7 @@ pub(super) fn compile(package: &Package, is_new: bool) -> Result<Operator, Vec<P
         adopt: own_plans::of_one_task("adopt", TaskSpec::Adopt, &mut tasks),
         move_children: own_plans::of_one_task("children", TaskSpec::MoveChildren, &mut tasks),
         remedy: own_plans::of_one_task("remedy", TaskSpec::Remedy, &mut tasks),
+        repair: own_plans::of_one_task("repair", TaskSpec::Repair, &mut tasks),
         tasks,
         templates: Vec::new(),
     })

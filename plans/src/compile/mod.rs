@@ -169,6 +169,7 @@ impl<'a> Compiler<'a> {
             adopt: own_plans::of_one_task("adopt", TaskSpec::Adopt, &mut tasks),
             move_children: own_plans::of_one_task("children", TaskSpec::MoveChildren, &mut tasks),
             remedy: own_plans::of_one_task("remedy", TaskSpec::Remedy, &mut tasks),
+            repair: own_plans::of_one_task("repair", TaskSpec::Repair, &mut tasks),
             tasks,
             templates: std::mem::take(&mut templates.parsed),
         };

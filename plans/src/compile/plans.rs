@@ -57,6 +57,7 @@ impl Plans<'_> {
         }
         plan.is_protected = self.reader.flag(node, "supersede") == Some(false);
         plan.while_waiting = self.reader.flag(node, "whileWaiting") == Some(true);
+        plan.is_disruptive = self.reader.flag(node, "disruptive") == Some(true);
         for (key, section) in [(ON_FAILURE, Section::OnFailure), (FINALLY, Section::Finally)] {
             let steps = self.reader.named(node, key, "step").into_iter();
             let steps: Vec<_> = steps.map(|(name, step)| self.clean_up_step(name, step)).collect();

@@ -1,11 +1,14 @@
 //! Reads the keys of one entry. An environment has the same keys, and is read over the entry.
 
 use std::cell::Cell;
+use std::str::FromStr;
 
-use super::Entry;
 use super::reader::Reader;
+use super::{Entry, Policies};
+use crate::calendar::{Timetable, Window, Zone};
 use crate::problem::Problem;
 use crate::sealed::SecretKey;
+use crate::unattended::DriftPolicy;
 use crate::version::{OnFailure, Range, StepSize};
 use crate::yaml::{self, Content, Node};
 
@@ -17,6 +20,8 @@ const AUTO_UPGRADES: [(&str, Option<StepSize>); 4] = [
 ];
 const FAILURE_POLICIES: [(&str, OnFailure); 2] =
     [("hold", OnFailure::Hold), ("rollback", OnFailure::Rollback)];
+const DRIFT_POLICIES: [(&str, DriftPolicy); 3] =
+    [("ignore", DriftPolicy::Ignore), ("report", DriftPolicy::Report), ("repair", DriftPolicy::Repair)];
 
 /// An entry whose `needs` are still names.
 #[derive(Clone)]
@@ -39,6 +44,7 @@ impl Reader<'_> {
             package.clone_into(&mut entry.package);
         }
         self.read_policies(entry, node);
+        self.read_unattended_policies(&mut entry.policies, node);
         self.read_values_from(entry, node);
         let allowances = &mut entry.allowances;
         allowances.adopt = self.flag(node, "adopt").unwrap_or(allowances.adopt);
@@ -68,6 +74,35 @@ impl Reader<'_> {
             self.choice(node, "autoUpgrade", &AUTO_UPGRADES).unwrap_or(policies.auto_upgrade);
         policies.on_failure =
             self.choice(node, "onFailure", &FAILURE_POLICIES).unwrap_or(policies.on_failure);
+    }
+
+    /// An environment's schedules go over the entry's, plan by plan, and a null removes one.
+    fn read_unattended_policies(&mut self, policies: &mut Policies, node: &Node) {
+        for schedule in self.map(node, "schedules") {
+            let text = node.get("schedules").and_then(|all| self.text(all, &schedule.key));
+            match text.filter(|(text, _)| !text.is_empty()) {
+                Some(text) => {
+                    policies.schedules.insert(schedule.key.clone(), self.checked::<Timetable>(text))
+                }
+                None => policies.schedules.remove(&schedule.key),
+            };
+        }
+        if node.get("windows").is_some() {
+            policies.windows =
+                self.texts(node, "windows").into_iter().map(|text| self.checked::<Window>(text)).collect();
+        }
+        if let Some(name) = self.text(node, "timeZone") {
+            policies.time_zone = self.checked::<Zone>(name);
+        }
+        policies.drift = self.choice(node, "drift", &DRIFT_POLICIES).unwrap_or(policies.drift);
+    }
+
+    /// Gives the text, and reports it unless it is a `T`.
+    fn checked<T: FromStr<Err = String>>(&mut self, (text, line): (&str, usize)) -> String {
+        if let Err(why) = text.parse::<T>() {
+            self.report(line, why);
+        }
+        text.to_owned()
     }
 
     /// A value that an environment writes out takes the place of one from a Secret.

@@ -20,6 +20,7 @@ pub use self::file::{Setting, context_of, read};
 use crate::declared::DeclaredValues;
 use crate::names::InstanceId;
 use crate::sealed::SecretKey;
+use crate::unattended::DriftPolicy;
 use crate::version::{OnFailure, StepSize};
 
 pub const MAX_ENTRIES: usize = 10_000;
@@ -64,6 +65,11 @@ pub struct Policies {
     pub channel: String,
     pub auto_upgrade: Option<StepSize>,
     pub on_failure: OnFailure,
+    /// By plan.
+    pub schedules: BTreeMap<String, String>,
+    pub windows: Vec<String>,
+    pub time_zone: String,
+    pub drift: DriftPolicy,
 }
 
 /// What applying the entry may do, beyond an ordinary install or change.

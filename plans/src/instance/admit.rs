@@ -1,19 +1,19 @@
 //! Admission: checks a request against the instance, records it, and says why if it is refused.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::agenda::{Agenda, Caller};
 use super::{
-    Action, Adoption, Cause, Delta, Goal, Head, Inheritance, Instance, Life, Origin, Outcome, Purpose,
-    Receipt, Refusal, Request, Revision, Role, Work,
+    Action, Adoption, AlertKind, Cause, Chore, Delta, Goal, Head, Inheritance, Instance, Life, Origin,
+    Outcome, Purpose, Receipt, Refusal, Request, Revision, Role, Timing, Work,
 };
 use crate::names::{InstanceId, check_label};
-use crate::operator::Operator;
+use crate::operator::{Operator, UPGRADE};
 use crate::params::Values;
 use crate::spec::{Edit, Spec, Tree};
 use crate::template::Seed;
 use crate::time::Time;
+use crate::unattended::{DriftPolicy, Unattended};
 use crate::version::{Policy, PolicyEdit};
 
 pub struct Admitted {
@@ -44,8 +44,8 @@ pub fn admit(
         None => create(id, &entropy.uid, &new_seed, request, now)?,
     };
     instance.learn(&request.secret_texts);
-    if let Action::RecordCheck(found) = &request.action {
-        instance.head_mut(delta).upgrade_check.clone_from(found);
+    if let Action::Chore(chore) = &request.action {
+        do_chore(&mut instance, chore, now, delta);
         return Ok(Admitted { instance, receipt: None });
     }
     let number = match earlier_receipt(&instance, request)? {
@@ -57,6 +57,8 @@ pub fn admit(
     };
     check_origin(&instance.head, request)?;
 
+    check_schedules(&instance, &request.action)?;
+
     let unchanged = instance.head.clone();
     let was_dirty = delta.head;
     let caller = Caller::of(request, number, &instance.head);
@@ -64,6 +66,10 @@ pub fn admit(
     match before {
         Some(_) => decide(&mut agenda, request, new_seed)?,
         None => agenda.install(request.adoption),
+    }
+    heed_windows(&mut agenda, request);
+    if !Arc::ptr_eq(&unchanged, &agenda.instance.head) {
+        agenda.drop_where(|obligation| obligation.work.is_repair());
     }
     let manager = match (&request.origin, &request.action) {
         (Origin::Parent { controller, .. }, _) => Some(controller),
@@ -91,6 +97,50 @@ pub fn admit(
     instance.reconsider(delta);
     file_receipt(&mut instance, request, number, stops, delta);
     Ok(Admitted { instance, receipt: Some(number) })
+}
+
+fn do_chore(instance: &mut Instance, chore: &Chore, now: Time, delta: &mut Delta) {
+    match chore {
+        Chore::RecordCheck { found, alert } => {
+            instance.head_mut(delta).upgrade_check.clone_from(found);
+            if let Some(message) = alert {
+                instance.raise(AlertKind::Approval, UPGRADE, message.clone(), now, delta);
+            }
+        }
+        Chore::KeepSchedules => instance.keep_schedules(now, delta),
+        Chore::RecordDrift(_) if instance.head.policy.unattended.drift == DriftPolicy::Ignore => {}
+        Chore::RecordDrift(findings) => instance.record_findings(findings, delta),
+        Chore::Repair(objects) => instance.queue_a_repair(objects, now, delta),
+        Chore::Delivered(up_to) => instance.forget_delivered_alerts(*up_to, delta),
+    }
+}
+
+fn check_schedules(instance: &Instance, action: &Action) -> Result<(), Refusal> {
+    let (tree, policy) = match action {
+        Action::Install { tree, policy, .. } => (Some(tree), policy),
+        Action::Change { tree, policy, .. } => (tree.as_ref(), policy),
+        Action::SetPolicy { policy, .. } => (None, policy),
+        _ => return Ok(()),
+    };
+    let tree = tree.unwrap_or(&instance.head.destination().tree);
+    instance.head.check_schedules(&tree.operator, &policy.unattended)
+}
+
+/// A parent's run has started already, so what it asks of a child waits for no window.
+fn heed_windows(agenda: &mut Agenda, request: &Request) {
+    let timing = match request.origin {
+        Origin::Parent { .. } => Timing::Now,
+        _ if request.now => Timing::Now,
+        Origin::Check => Timing::Automatic,
+        Origin::User => Timing::Ordinary,
+    };
+    agenda.set_timing(timing);
+    if let Some(Unattended { windows, zone, .. }) = request.root_policy.clone() {
+        let inherited = Unattended { windows, zone, ..Unattended::default() };
+        if inherited != agenda.instance.head.policy.unattended {
+            agenda.head().policy.unattended = inherited;
+        }
+    }
 }
 
 fn decide(agenda: &mut Agenda, request: &Request, new_seed: Seed) -> Result<(), Refusal> {
@@ -153,7 +203,7 @@ fn decide(agenda: &mut Agenda, request: &Request, new_seed: Seed) -> Result<(), 
         }
         Action::Signal(to, signal) => agenda.signal(to, signal)?,
         Action::SetPolicy { catalogs, policy } => remember(agenda, catalogs, policy),
-        Action::RecordCheck(_) => {}
+        Action::Chore(_) => {}
         Action::Trigger { plan, values } => {
             agenda.trigger(plan, values)?;
             if let Origin::Parent { revision, .. } = request.origin {
@@ -211,7 +261,7 @@ fn create(
         Origin::Parent { lineage, .. } => lineage.clone(),
         Origin::User | Origin::Check => Vec::new(),
     };
-    let head = Head {
+    let mut head = Head {
         id: id.clone(),
         uid: crate::package::digest(["uid", uid])[..32].to_owned(),
         generation: 0,
@@ -229,7 +279,7 @@ fn create(
         next_obligation: 1,
         next_receipt: 1,
         next_run: 1,
-        archived: VecDeque::new(),
+        archived: Vec::new(),
         create_namespace,
         inheritance: Inheritance::None,
         left_behind: Default::default(),
@@ -238,7 +288,12 @@ fn create(
         last_undo_run: 0,
         parent_revisions: Vec::new(),
         runner: None,
+        cursors: Default::default(),
+        last_successes: Default::default(),
+        alerts: Default::default(),
+        drift: Default::default(),
     };
+    head.follow_schedules(&Unattended::default(), now);
     Ok(Instance {
         head: Arc::new(head),
         recent_runs: Vec::new(),
@@ -310,7 +365,13 @@ fn remember(agenda: &mut Agenda, catalogs: &[String], edit: &PolicyEdit) {
     }
     let policy = agenda.instance.head.policy.edited(edit);
     if policy != agenda.instance.head.policy {
-        agenda.head().policy = policy;
+        let now = agenda.now;
+        let head = agenda.head();
+        let before = std::mem::replace(&mut head.policy, policy);
+        head.follow_schedules(&before.unattended, now);
+        if head.policy.unattended.drift == DriftPolicy::Ignore {
+            head.drift.findings.clear();
+        }
     }
 }
 

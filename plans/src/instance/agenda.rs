@@ -18,6 +18,18 @@ pub(super) struct Caller {
 }
 
 impl Caller {
+    /// The engine itself, with no permissions.
+    pub fn nobody(head: &Head) -> Self {
+        Self {
+            requests: Vec::new(),
+            permissions: Permissions::default(),
+            needs_own_output_names: false,
+            force: false,
+            by: None,
+            first_obligation: head.next_obligation,
+        }
+    }
+
     pub fn of(request: &Request, receipt: u64, head: &Head) -> Self {
         Self {
             requests: vec![receipt],

@@ -90,6 +90,9 @@ impl Agenda<'_> {
     }
 
     pub fn cancel(&mut self) {
+        if self.caller.force || !self.instance.is_running_a_plan() {
+            self.cancel_what_waits_for_a_window();
+        }
         if !self.caller.force {
             let working = self.instance.current().map(|record| record.run.id());
             self.stops = working.and_then(|run| self.halt(run, Ending::Cancelled));
@@ -111,10 +114,11 @@ impl Agenda<'_> {
         let name = self.instance.head.id.name.clone();
         let is_stopping =
             |run: &Run| run.is_winding_down() && run.header().state != RunState::CleaningUp(Ending::Complete);
-        if self.instance.unfinished_runs().any(|record| is_stopping(&record.run)) {
+        if self.instance.unfinished_runs().any(|record| !record.work.is_repair() && is_stopping(&record.run))
+        {
             return Err(Refusal::Stopping(name));
         }
-        if self.instance.head.obligations.is_empty() {
+        if self.instance.head.obligations.iter().all(|it| it.work.is_repair()) {
             return Err(Refusal::NothingToRetry(name));
         }
         let failed = self.find(has_failed);
@@ -122,7 +126,9 @@ impl Agenda<'_> {
             self.edit(id, |obligation| obligation.on(ObligationEvent::Retry));
         }
         let takes_ownership = self.caller.permissions.take_ownership;
-        let awaited = self.find(|it| failed.is_empty() || failed.contains(&it.id) || it.is_required());
+        let awaited = self.find(|it| {
+            (failed.is_empty() && !it.work.is_repair()) || failed.contains(&it.id) || it.is_required()
+        });
         for id in awaited {
             self.attach(id);
             self.edit(id, |obligation| obligation.permissions.take_ownership |= takes_ownership);

@@ -260,12 +260,14 @@ impl Instance {
             by: hop.by.clone(),
             first_obligation: obligation.id,
         };
+        let first_new = self.head.next_obligation;
         let mut agenda = Agenda::new(self, caller, now, delta);
         agenda.revise(hop.spec.clone());
         // The new revision also has the values that others have set meanwhile, whose plans may still be queued.
         for id in agenda.find(|other| other.is_required() && other.work != Work::Prune) {
             agenda.attach(id);
         }
+        agenda.pass_on_the_timing(obligation.timing, first_new);
         self.reconsider(delta);
     }
 

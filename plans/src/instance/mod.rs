@@ -16,16 +16,21 @@
 //! | `revision` | Revisions and run inputs, and how long they are kept |
 //! | `since` | The transitions between two states, for a process that follows another |
 //! | `inventory`, `leftovers`, `note` | What the instance has put in the cluster |
+//! | `history` | Which earlier runs are remembered |
+//! | `schedule`, `window`, `drift`, `alerts` | Running unattended |
 //!
 //! Everything here only changes the state, and describes the change in a [`Delta`].
 
 mod admit;
 mod agenda;
+mod alerts;
 mod change;
 mod control;
 mod delta;
+mod drift;
 mod footprint;
 mod goal;
+mod history;
 mod hops;
 mod inventory;
 mod leftovers;
@@ -41,19 +46,24 @@ mod request;
 mod revision;
 mod rollback;
 mod runs;
+mod schedule;
 mod signal;
 mod since;
 mod state;
+mod window;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use rpds::RedBlackTreeMapSync;
 
 pub use self::admit::{Admitted, Entropy, admit, check_direction};
+pub use self::alerts::{Alert, AlertKind, Alerts};
 pub use self::delta::{Delta, News, Notice};
+pub use self::drift::{DriftRecord, Drifted, Finding, MOST_FINDINGS, Repair};
 pub use self::footprint::{Footprint, FootprintKey, Visit};
 pub use self::goal::{Extent, Goal};
+pub use self::history::Archived;
 pub use self::inventory::{Basis, Inventory, PipeRecord, Recorded, Writer};
 pub use self::memo::Memo;
 pub use self::note::Note;
@@ -63,14 +73,18 @@ pub use self::obligation::{
 };
 pub use self::receipt::{Outcome, Purpose, Receipt, approval_fingerprint};
 pub use self::record::RunRecord;
-pub use self::request::{Action, Adoption, Origin, Refusal, Request};
+pub use self::request::{Action, Adoption, Chore, Origin, Refusal, Request};
 pub use self::revision::{KEPT_REVISIONS, Revision, RevisionSpec, RevisionState, RunInputs};
 pub use self::rollback::{Rollback, RolledBack};
+pub use self::schedule::Cursor;
 pub use self::signal::{APPROVAL, Addressee, Decision, Signal, WAITING_FOR_APPROVAL};
 pub use self::state::State;
+pub use self::window::Timing;
 use crate::names::{InstanceId, ObjectKey, ObjectRef};
 use crate::sealed::SecretTexts;
 use crate::spec::Spec;
+use crate::time::Time;
+use crate::unattended::DriftPolicy;
 use crate::variables::OutputsByTask;
 use crate::version::Policy;
 
@@ -123,7 +137,7 @@ pub struct Head {
     pub next_receipt: u64,
     pub next_run: u64,
     /// The runs in the history, oldest first.
-    pub archived: VecDeque<u64>,
+    pub archived: Vec<Archived>,
     /// The namespace has yet to be created.
     pub create_namespace: bool,
     pub inheritance: Inheritance,
@@ -138,6 +152,12 @@ pub struct Head {
     pub parent_revisions: Vec<(u64, u64)>,
     /// In a store that several processes share: the only one that may run the instance's tasks.
     pub runner: Option<String>,
+    /// For each plan that has a schedule, how far that has got.
+    pub cursors: BTreeMap<String, Cursor>,
+    /// When each plan last completed.
+    pub last_successes: BTreeMap<String, Time>,
+    pub alerts: Alerts,
+    pub drift: DriftRecord,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -182,6 +202,13 @@ impl Head {
         self.hops().last().unwrap_or(self.spec())
     }
 
+    /// Whether a process that stays up has anything to do for it, even while it has no work.
+    pub fn needs_attending(&self) -> bool {
+        !self.cursors.is_empty()
+            || self.policy.unattended.drift != DriftPolicy::Ignore
+            || !self.alerts.pending.is_empty()
+    }
+
     /// Spreads this instance's retries apart from those of others.
     pub fn jitter_seed(&self) -> u64 {
         u64::from_str_radix(&crate::package::digest([self.id.to_string()])[..16], 16).unwrap_or(0)
@@ -192,6 +219,11 @@ impl Instance {
     /// The run that is working, if there is one.
     pub fn current(&self) -> Option<&RunRecord> {
         self.recent_runs.last().filter(|record| record.run.ending().is_none())
+    }
+
+    /// The working or latest run, as a status shows it.
+    pub fn shown_run(&self) -> Option<&RunRecord> {
+        self.recent_runs.iter().rfind(|record| !record.work.is_repair())
     }
 
     /// Every package that the desired revision, an obligation or a recent run needs.

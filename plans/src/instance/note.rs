@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Cause, Delta, Instance, News, Obligation, PipeRecord, Recorded, Role, Work};
+use super::{Cause, Delta, Instance, News, Obligation, PipeRecord, Recorded, Repair, Role, Work};
 use crate::chart::Release;
 use crate::names::{ObjectKey, ObjectRef};
 use crate::operator::{DEPLOY, UPGRADE};
@@ -37,6 +37,8 @@ pub enum Note {
     RollBack,
     /// Something forbids it, for this reason.
     NoRollback(String),
+    /// An object that had drifted has been applied again, or could not be.
+    Repaired(Repair),
     Warning(String),
     Removed(ObjectRef),
     /// The removal leaves these in place.
@@ -119,6 +121,7 @@ impl Instance {
                     failed.warn(Part::Plan, format!("it is not rolled back: {reason}"), delta);
                 }
             }
+            Note::Repaired(repair) => self.record_a_repair(repair, delta),
             Note::Warning(text) => record.warn(Part::Task(ticket.slot), text, delta),
             Note::Removed(object) => {
                 delta.notices.push(record.notice(Part::Task(ticket.slot), News::Removed(object)))

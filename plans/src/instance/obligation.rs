@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{RevisionSpec, Rollback};
+use super::{RevisionSpec, Rollback, Timing};
 use crate::names::ObjectRef;
 use crate::operator::Operator;
 use crate::params::Values;
@@ -47,6 +47,7 @@ pub struct Obligation {
     pub kept: Vec<ObjectRef>,
     /// The rollback that it is part of.
     pub rollback: Option<Rollback>,
+    pub timing: Timing,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -64,6 +65,8 @@ pub enum Work {
     Undo(Undone),
     /// See whether the rollback that the policy asks for is allowed, and begin it.
     Remedy,
+    /// Apply these objects again, as the runs that wrote them did.
+    Repair(Vec<ObjectRef>),
     Prune,
     Uninstall,
 }
@@ -141,6 +144,8 @@ pub enum Cause {
     Uninstall,
     /// The instance goes back to an earlier revision.
     Rollback,
+    /// A slot of the plan's schedule came.
+    Schedule,
 }
 
 /// An obligation that is queued or held may have a run that has begun. That run is parked: it keeps
@@ -275,10 +280,12 @@ impl Obligation {
             pinned: None,
             kept: Vec::new(),
             rollback: None,
+            timing: Timing::Ordinary,
         }
     }
 
     pub(super) fn on(&mut self, event: ObligationEvent) {
+        self.timing = self.timing.after(&event);
         if let Some(next) = self.progress.on(event) {
             self.progress = next;
         }
@@ -348,9 +355,15 @@ impl Work {
             Self::Hop(_) => None,
             Self::Undo(undone) => operator.undo_plans.get(&undone.plan),
             Self::Remedy => Some(&operator.remedy),
+            Self::Repair(_) => Some(&operator.repair),
             Self::Prune => Some(&operator.prune),
             Self::Uninstall => Some(&operator.uninstall),
         }
+    }
+
+    /// A repair is no plan to those who look at the instance. No status or notice shows its run.
+    pub fn is_repair(&self) -> bool {
+        matches!(self, Self::Repair(_))
     }
 
     /// The engine's housekeeping around a plan is no part of the history.
@@ -369,6 +382,7 @@ impl fmt::Display for Work {
             Self::Hop(hop) => hop.queued_as.as_deref().unwrap_or(hop.spec.operator().upgrade_plan()),
             Self::Undo(_) => "undo",
             Self::Remedy => "remedy",
+            Self::Repair(_) => "repair",
             Self::Prune => "prune",
             Self::Uninstall => "uninstall",
         })

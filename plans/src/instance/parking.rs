@@ -4,6 +4,7 @@
 //! after it among the recent ones and is the working one. Only one run is parked at a time.
 
 use super::{Delta, Instance, Obligation, Progress, RevisionSpec, Role, RunRecord, Work};
+use crate::time::Time;
 
 impl Instance {
     /// The working run, and the one that is parked behind it.
@@ -12,7 +13,7 @@ impl Instance {
     }
 
     /// A queued plan that may run now although the working run has not ended, with the revision to run it on.
-    pub(super) fn next_while_waiting(&self) -> Option<Obligation> {
+    pub(super) fn next_while_waiting(&self, now: Time) -> Option<Obligation> {
         if !self.current()?.run.is_waiting() || self.unfinished_runs().count() > 1 {
             return None;
         }
@@ -25,8 +26,9 @@ impl Instance {
                 obligation.role == Role::Named && matches!(obligation.progress, Progress::Queued { .. });
             is_free && plans[0].is_some() && plans.into_iter().flatten().any(|plan| plan.while_waiting)
         };
-        let obligation = self.head.obligations.iter().find(may_run)?;
-        Some(Obligation { pinned: Some(converged), ..obligation.clone() })
+        let pinned =
+            |obligation: &Obligation| Obligation { pinned: Some(converged.clone()), ..obligation.clone() };
+        self.head.obligations.iter().filter(may_run).find_map(|it| self.within_the_windows(&pinned(it), now))
     }
 
     /// Makes the parked run the working one again, and tells whether there was one.

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use super::{Addressee, Leader, Permissions, RevisionSpec, Rollback, Shortfall, Signal};
-use crate::names::InstanceId;
+use super::{Addressee, Finding, Leader, Permissions, RevisionSpec, Rollback, Shortfall, Signal};
+use crate::names::{InstanceId, ObjectRef};
 use crate::params::{ValueError, Values};
 use crate::sealed::SecretTexts;
 use crate::spec::{Edit, Generated, Tree};
 use crate::template::Seed;
+use crate::unattended::Unattended;
 use crate::version::{Manager, PolicyEdit};
 
 #[derive(Clone, Debug)]
@@ -22,6 +23,10 @@ pub struct Request {
     pub by: Option<String>,
     /// Cancel the running plan first.
     pub force: bool,
+    /// Wait for no window.
+    pub now: bool,
+    /// For a person's request to a child: the policies of its root, whose windows hold for it.
+    pub root_policy: Option<Unattended>,
     pub permissions: Permissions,
     pub adoption: Adoption,
     /// What an earlier instance of this name has left in the cluster, for this one to go on with.
@@ -107,8 +112,7 @@ pub enum Action {
         plan: String,
         values: Values,
     },
-    /// Keep what a check for upgrades has found.
-    RecordCheck(Option<Arc<serde_json::Value>>),
+    Chore(Chore),
     Cancel,
     Retry,
     Prune,
@@ -117,6 +121,24 @@ pub enum Action {
     Withdraw {
         prefix: String,
     },
+}
+
+/// What the engine does for an instance by itself. It gets no receipt.
+#[derive(Clone, Debug)]
+pub enum Chore {
+    /// Keep what a check for upgrades has found.
+    RecordCheck {
+        found: Option<Arc<serde_json::Value>>,
+        /// What to tell a person, if it has a proposal that is new.
+        alert: Option<String>,
+    },
+    /// Queue the plans whose slots have come.
+    KeepSchedules,
+    RecordDrift(Vec<Finding>),
+    /// Queue a repair of these objects, if one may be made.
+    Repair(Vec<ObjectRef>),
+    /// Forget the alerts up to this number.
+    Delivered(u64),
 }
 
 impl Request {
@@ -128,6 +150,8 @@ impl Request {
             fingerprint: None,
             by: None,
             force: false,
+            now: false,
+            root_policy: None,
             permissions: Permissions::default(),
             adoption: Adoption::No,
             inherited: None,

@@ -188,14 +188,8 @@ impl Instance {
         let Some((remedy, target)) = remedy.zip(self.last_converged.clone()) else { return Ok(()) };
         self.check_reversible(target.number)?;
         self.head_mut(delta).let_down(&remedy.requests, &remedy);
-        let caller = Caller {
-            requests: remedy.requests,
-            permissions: Default::default(),
-            force: false,
-            needs_own_output_names: false,
-            by: Some("policy".into()),
-            first_obligation: self.head.next_obligation,
-        };
+        let caller =
+            Caller { requests: remedy.requests, by: Some("policy".into()), ..Caller::nobody(&self.head) };
         let rollback = Rollback { to: target.number, force: false, skip_undo: false };
         Agenda::new(self, caller, now, delta).roll_back(&target.spec, rollback)?;
         let head = self.head_mut(delta);

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{
-    Delta, Instance, Life, Memo, News, Obligation, ObligationEvent, Progress, RevisionSpec, RunInputs,
-    RunRecord, Shortfall, Work,
+    Delta, Instance, Life, Memo, News, Obligation, ObligationEvent, Progress, RevisionSpec, Role, RunInputs,
+    RunRecord, Shortfall, Timing, Work,
 };
 use crate::evaluate::NO_LOCALS;
 use crate::plan::{Condition, Plan, StepIx};
@@ -34,6 +34,7 @@ impl Instance {
             Event::Task(ticket, _) if self.recent_runs[place].run.is_running(*ticket) => Some(*ticket),
             _ => None,
         };
+        let begins_to_wait = matches!(event, Event::Task(_, Report::Awaiting(_)));
         // The `when` of the next step may read them.
         if let (Some(ticket), Event::Task(_, Report::DoneWith(outputs))) = (ticket, &event) {
             self.keep_outputs(place, ticket.slot, outputs, delta);
@@ -52,8 +53,13 @@ impl Instance {
             self.recent_runs[place].warn(Part::Plan, warning, delta);
         }
         match (ending, ticket) {
-            (Some(ending), _) if was_open => self.conclude(&self.recent_runs[place].clone(), ending, delta),
-            (None, Some(ticket)) => self.hand_over_early_signal(place, ticket, now, delta),
+            (Some(ending), _) if was_open => {
+                self.conclude(&self.recent_runs[place].clone(), ending, now, delta)
+            }
+            (None, Some(ticket)) if begins_to_wait => {
+                self.alert_of_a_question(ticket, now, delta);
+                self.hand_over_early_signal(place, ticket, now, delta);
+            }
             _ => {}
         }
     }
@@ -96,7 +102,12 @@ impl Instance {
         output
     }
 
-    fn conclude(&mut self, record: &RunRecord, ending: Ending, delta: &mut Delta) {
+    fn conclude(&mut self, record: &RunRecord, ending: Ending, now: Time, delta: &mut Delta) {
+        if record.work.is_repair() {
+            self.head_mut(delta).obligations.retain(|obligation| obligation.id != record.obligation);
+            delta.retired_runs.extend(self.recent_runs.pop());
+            return;
+        }
         self.leave_footprint(record, delta);
         if let Work::Undo(undone) = &record.work {
             self.head_mut(delta).last_undo_run = record.run.id();
@@ -106,7 +117,12 @@ impl Instance {
         let head = self.head_mut(delta);
         // If the run was superseded or its obligation dropped, nothing depends on how it ended.
         let running = Progress::Running { run: record.run.id() };
-        if let Some(index) = head.obligations.iter().position(|obligation| obligation.progress == running) {
+        let index = head.obligations.iter().position(|obligation| obligation.progress == running);
+        let carried_out = index.map(|index| head.obligations[index].clone());
+        if let (Work::Plan(plan), Ending::Complete) = (&record.work, &ending) {
+            head.last_successes.insert(plan.clone(), now);
+        }
+        if let Some(index) = index {
             if ending == Ending::Complete {
                 let done = head.obligations.remove(index);
                 head.credit(&done, &record.revision.spec);
@@ -135,6 +151,9 @@ impl Instance {
         self.note_ending_in_inputs(record.run.id(), ending != Ending::Complete, delta);
         delta.recheck_leftovers |= self.may_have_renamed_objects(record);
         self.reconsider(delta);
+        if let Some(obligation) = carried_out {
+            self.alert_of_an_ending(&obligation, &ending, now, delta);
+        }
         self.forget_what_is_unused(delta);
     }
 
@@ -169,15 +188,22 @@ impl Instance {
         while self.head.life != Life::Gone {
             match self.current().map(|record| &record.run.header().state) {
                 Some(RunState::Pending) if driving => self.feed(Event::Start, now, delta),
-                Some(_) => match self.next_while_waiting() {
-                    Some(obligation) => self.start(obligation, history_limit, now, delta),
-                    None => return,
-                },
+                Some(_) => {
+                    match self.next_while_waiting(now).filter(|next| driving || !self.needs_a_window(next)) {
+                        Some(obligation) => self.start(obligation, history_limit, now, delta),
+                        None => return,
+                    }
+                }
                 None => {
                     if self.unpark(delta) {
                         continue;
                     }
-                    let Some(obligation) = self.head.next_to_start().cloned() else { return };
+                    let next =
+                        self.head.ready().find_map(|obligation| self.within_the_windows(obligation, now));
+                    // The window could have closed by the time that somebody drives a pending run.
+                    let Some(obligation) = next.filter(|next| driving || !self.needs_a_window(next)) else {
+                        return;
+                    };
                     match &obligation.work {
                         Work::Hop(hop) => self.take_hop(&obligation, hop, now, delta),
                         _ => self.start(obligation, history_limit, now, delta),
@@ -220,7 +246,7 @@ impl Instance {
         for other in &mut head.obligations {
             if other.id == obligation.id {
                 *other = obligation.clone();
-            } else {
+            } else if !obligation.work.is_repair() {
                 other.make_way_for(&obligation);
             }
         }
@@ -232,6 +258,9 @@ impl Instance {
                 head.let_down(&failed.requests, &failed);
                 head.obligations.retain(|other| other.id != failed.id);
             }
+        }
+        if obligation.timing == Timing::Automatic && obligation.role == Role::Upgrade {
+            self.go_on_with_the_upgrade(delta);
         }
         delta.parts.insert((record.run.id(), Part::Plan));
         self.recent_runs.push(record);
@@ -292,25 +321,6 @@ impl Instance {
         let undone = self.footprint_for(&obligation.work).map(|footprint| &footprint.revision);
         undone.or(obligation.pinned.as_ref()).cloned().unwrap_or_else(|| self.head.revision.numbered_spec())
     }
-
-    /// Moves the runs that nothing can resume or show any more to the history, and trims that.
-    fn retire_runs(&mut self, history_limit: usize, delta: &mut Delta) {
-        let mut needed: Vec<u64> = self.head.obligations.iter().filter_map(|it| it.progress.run()).collect();
-        needed.extend(self.unfinished_runs().map(|record| record.run.id()));
-        needed.extend(
-            self.recent_runs.iter().rfind(|record| record.work.is_history()).map(|record| record.run.id()),
-        );
-        let retired: Vec<_> =
-            self.recent_runs.extract_if(.., |record| !needed.contains(&record.run.id())).collect();
-        let recent = self.recent_runs.iter().filter(|record| record.work.is_history()).count();
-        let archived = &mut self.head_mut(delta).archived;
-        archived
-            .extend(retired.iter().filter(|record| record.work.is_history()).map(|record| record.run.id()));
-        archived.make_contiguous().sort_unstable();
-        let excess = (archived.len() + recent).saturating_sub(history_limit).min(archived.len());
-        delta.forgotten_runs.extend(archived.drain(..excess));
-        delta.retired_runs.extend(retired);
-    }
 }
 
 impl RunRecord {
@@ -324,7 +334,7 @@ impl RunRecord {
             delta.loops.insert((run, phase));
             delta.parts.insert((run, Part::Plan));
         }
-        for shown in output.shown {
+        for shown in output.shown.into_iter().filter(|_| !self.work.is_repair()) {
             let message = match shown.part {
                 Part::Task(_) if shown.status == Status::Complete => self.reuse(shown.part),
                 _ => shown.message,

@@ -9,7 +9,7 @@ impl Instance {
     pub fn notices_since(&self, earlier: Option<&Self>) -> Vec<Notice> {
         let earlier_runs = earlier.map_or(&[][..], |earlier| &earlier.recent_runs);
         let mut notices = Vec::new();
-        for record in &self.recent_runs {
+        for record in self.recent_runs.iter().filter(|record| !record.work.is_repair()) {
             let before = earlier_runs.iter().find(|before| before.run.id() == record.run.id());
             notices.extend(record.notices_since(before));
         }

@@ -71,13 +71,16 @@ impl Head {
         self.obligations.iter().any(|obligation| obligation.role >= Role::Upgrade || obligation.is_hop())
     }
 
-    /// The obligation whose turn it is, once no run is working. A hop takes no time, so it goes first.
-    pub(super) fn next_to_start(&self) -> Option<&Obligation> {
-        let mut ready = self.obligations.iter().filter(|obligation| {
+    /// The obligations whose turn it is, once no run is working. A hop takes no time, so it goes first.
+    pub(super) fn ready(&self) -> impl Iterator<Item = &Obligation> {
+        let ready = self.obligations.iter().filter(|obligation| {
             matches!(obligation.progress, Progress::Queued { .. })
                 && self.prerequisites(obligation).next().is_none()
         });
-        ready.clone().find(|obligation| obligation.is_hop()).or_else(|| ready.next())
+        ready
+            .clone()
+            .filter(|obligation| obligation.is_hop())
+            .chain(ready.filter(|obligation| !obligation.is_hop()))
     }
 
     fn prerequisites<'a>(&'a self, obligation: &'a Obligation) -> impl Iterator<Item = &'a Obligation> {
@@ -140,9 +143,9 @@ impl Instance {
         }
     }
 
-    /// Whether a run is unfinished, or an obligation could start.
+    /// Whether a run is unfinished, or an obligation could start, now or in a window.
     pub fn has_work(&self) -> bool {
-        self.unfinished_runs().next().is_some() || self.head.next_to_start().is_some()
+        self.unfinished_runs().next().is_some() || self.head.ready().next().is_some()
     }
 }
 

@@ -82,6 +82,14 @@ struct Keys {
     auto_upgrade: Option<AutoUpgrade>,
     /// What the instance does when a change fails.
     on_failure: Option<OnFailure>,
+    /// When plans run by themselves, by plan: five-field cron, or an interval such as "@every 5m".
+    schedules: Option<BTreeMap<String, Option<String>>>,
+    /// When automatic upgrades and disruptive plans may start, each as CRON=DURATION.
+    windows: Option<Vec<String>>,
+    /// The time zone of the schedules and windows, such as Europe/Berlin. The default is UTC.
+    time_zone: Option<String>,
+    /// What is done when somebody else edits or deletes one of its objects.
+    drift: Option<Drift>,
     /// Take over a Helm release of this name, or an instance that the store does not know.
     adopt: Option<bool>,
     /// Allow a lower version than the installed one.
@@ -111,4 +119,12 @@ enum AutoUpgrade {
 enum OnFailure {
     Hold,
     Rollback,
+}
+
+#[derive(JsonSchema)]
+#[schemars(rename_all = "lowercase")]
+enum Drift {
+    Ignore,
+    Report,
+    Repair,
 }

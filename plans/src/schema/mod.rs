@@ -220,6 +220,9 @@ struct Plan {
     /// It may run, on the last converged revision, while another run waits for an approval.
     #[schemars(extend("x-needs-v1" = true))]
     while_waiting: Option<Flag>,
+    /// It starts only within a window, if its instance has any.
+    #[schemars(extend("x-needs-v1" = true))]
+    disruptive: Option<Flag>,
     /// Steps that run after a failure.
     #[schemars(extend("x-needs-v1" = true))]
     on_failure: Option<Vec<CleanUpStep>>,

@@ -3,7 +3,7 @@
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use bstr::ByteSlice;
-use jiff::{Span, Zoned};
+use jiff::{Span, ZonedDateTime};
 
 use super::encode::{Unwritten, yaml};
 use super::format::{own_string, without_suffix};
@@ -156,7 +156,7 @@ const VERSION: Table = &[
     }),
 ];
 
-fn time(value: &Value) -> Result<&Zoned, String> {
+fn time(value: &Value) -> Result<&ZonedDateTime, String> {
     if let Value::Time(time) = value { Ok(time) } else { Err(WRONG_TYPE.into()) }
 }
 

@@ -31,7 +31,7 @@ pub enum Value {
     Map(Rc<Map>),
     /// What `semver` gives. It is known to parse.
     Version(Rc<Version>),
-    Time(Rc<jiff::Zoned>),
+    Time(Rc<jiff::ZonedDateTime>),
 }
 
 pub struct List {

@@ -1,5 +1,5 @@
-//! Which versions an instance accepts, how far it moves without asking, whether it goes back by itself, and who
-//! declares what it is to be.
+//! Which versions an instance accepts, how far it moves without asking, whether it goes back by itself, how it
+//! is looked after, and who declares what it is to be.
 
 use std::fmt;
 use std::sync::Arc;
@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Listing, Range, StepSize};
+use crate::unattended::{Unattended, UnattendedEdit};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Policy {
@@ -16,6 +17,7 @@ pub struct Policy {
     /// `None` is `never`.
     pub auto_upgrade: Option<StepSize>,
     pub on_failure: OnFailure,
+    pub unattended: Unattended,
     pub manager: Option<Arc<Manager>>,
 }
 
@@ -82,6 +84,7 @@ pub struct PolicyEdit {
     pub channel: PartEdit<String>,
     pub auto_upgrade: PartEdit<StepSize>,
     pub on_failure: Option<OnFailure>,
+    pub unattended: UnattendedEdit,
     pub manager: Option<Arc<Manager>>,
 }
 
@@ -119,6 +122,7 @@ impl Policy {
             channel: edit.channel.applied_to(&self.channel),
             auto_upgrade: edit.auto_upgrade.applied_to(&self.auto_upgrade),
             on_failure: edit.on_failure.unwrap_or(self.on_failure),
+            unattended: self.unattended.edited(&edit.unattended),
             manager: edit.manager.clone().or_else(|| self.manager.clone()),
         }
     }

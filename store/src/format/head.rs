@@ -1,9 +1,11 @@
 //! The `instance` record.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use phaseline_plans::instance::{Head, Inheritance, Life};
+use phaseline_plans::instance::{Archived, Head, Inheritance, Life};
 use phaseline_plans::names::InstanceId;
+use phaseline_plans::time::Time;
 use phaseline_plans::version::{Manager, OnFailure, Policy, Range, StepSize};
 use serde::{Deserialize, Serialize};
 
@@ -11,6 +13,7 @@ use super::objects::RefRow;
 use super::obligation::ObligationRow;
 use super::receipt::ReceiptRow;
 use super::rollback::RolledBackRow;
+use super::unattended::{AlertsRow, CursorRow, DriftRow, UnattendedRow};
 use super::{Operators, RevisionRow, VERSION, is_default};
 use crate::store::StoreError;
 
@@ -42,7 +45,7 @@ pub struct HeadRow {
     next_receipt: u64,
     next_run: u64,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    archived: Vec<u64>,
+    archived: Vec<ArchivedRow>,
     #[serde(default, skip_serializing_if = "is_default")]
     create_namespace: bool,
     #[serde(default, skip_serializing_if = "is_default", with = "InheritanceRow")]
@@ -59,6 +62,38 @@ pub struct HeadRow {
     parent_revisions: Vec<(u64, u64)>,
     #[serde(default, skip_serializing_if = "is_default")]
     runner: Option<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    cursors: BTreeMap<String, CursorRow>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    last_successes: BTreeMap<String, u64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    alerts: AlertsRow,
+    #[serde(default, skip_serializing_if = "DriftRow::is_empty")]
+    drift: DriftRow,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum ArchivedRow {
+    Run(u64),
+    /// The run, its plan, and whether a schedule has started it.
+    OfAPlan(u64, String, bool),
+}
+
+impl ArchivedRow {
+    fn of(archived: &Archived) -> Self {
+        match archived.plan.as_str() {
+            "" => Self::Run(archived.run),
+            plan => Self::OfAPlan(archived.run, plan.to_owned(), archived.is_scheduled),
+        }
+    }
+
+    fn decode(self) -> Archived {
+        match self {
+            Self::Run(run) => Archived::of_an_unknown_plan(run),
+            Self::OfAPlan(run, plan, is_scheduled) => Archived { run, plan, is_scheduled },
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -79,6 +114,8 @@ pub(super) struct PolicyRow {
     #[serde(skip_serializing_if = "is_default")]
     on_failure: OnFailure,
     #[serde(skip_serializing_if = "is_default")]
+    unattended: UnattendedRow,
+    #[serde(skip_serializing_if = "is_default")]
     manager: Option<Arc<Manager>>,
 }
 
@@ -90,19 +127,21 @@ impl PolicyRow {
             channel: policy.channel.clone(),
             auto_upgrade: policy.auto_upgrade,
             on_failure: policy.on_failure,
+            unattended: UnattendedRow::of(&policy.unattended),
             manager: policy.manager.clone(),
         }
     }
 
-    pub fn decode(self) -> Policy {
-        Policy {
+    pub fn decode(self) -> Result<Policy, StoreError> {
+        Ok(Policy {
             version: self.version.as_deref().map(Range::parse_or_literal),
             app_version: self.app_version.as_deref().map(Range::parse_or_literal),
             channel: self.channel,
             auto_upgrade: self.auto_upgrade,
             on_failure: self.on_failure,
+            unattended: self.unattended.decode()?,
             manager: self.manager,
-        }
+        })
     }
 }
 
@@ -126,7 +165,7 @@ impl HeadRow {
             next_obligation: head.next_obligation,
             next_receipt: head.next_receipt,
             next_run: head.next_run,
-            archived: head.archived.iter().copied().collect(),
+            archived: head.archived.iter().map(ArchivedRow::of).collect(),
             create_namespace: head.create_namespace,
             inheritance: head.inheritance,
             left_behind: head.left_behind.iter().map(RefRow::of).collect(),
@@ -135,6 +174,14 @@ impl HeadRow {
             last_undo_run: head.last_undo_run,
             parent_revisions: head.parent_revisions.clone(),
             runner: head.runner.clone(),
+            cursors: head
+                .cursors
+                .iter()
+                .map(|(plan, cursor)| (plan.clone(), CursorRow::of(cursor)))
+                .collect(),
+            last_successes: head.last_successes.iter().map(|(plan, at)| (plan.clone(), at.0)).collect(),
+            alerts: AlertsRow::of(&head.alerts),
+            drift: DriftRow::of(&head.drift),
         }
     }
 
@@ -171,13 +218,13 @@ impl HeadRow {
             obligations: obligations.collect::<Result<_, _>>()?,
             receipts: self.receipts.into_iter().map(ReceiptRow::decode).collect(),
             catalogs: self.catalogs,
-            policy: self.policy.decode(),
+            policy: self.policy.decode()?,
             upgrade_check: self.upgrade_check,
             life: if self.leaving { Life::Leaving } else { Life::Installed },
             next_obligation: self.next_obligation,
             next_receipt: self.next_receipt,
             next_run: self.next_run,
-            archived: self.archived.into(),
+            archived: self.archived.into_iter().map(ArchivedRow::decode).collect(),
             create_namespace: self.create_namespace,
             inheritance: self.inheritance,
             left_behind: self.left_behind.iter().map(RefRow::decode).collect(),
@@ -186,6 +233,10 @@ impl HeadRow {
             last_undo_run: self.last_undo_run,
             parent_revisions: self.parent_revisions,
             runner: self.runner,
+            cursors: self.cursors.into_iter().map(|(plan, row)| (plan, row.decode())).collect(),
+            last_successes: self.last_successes.into_iter().map(|(plan, at)| (plan, Time(at))).collect(),
+            alerts: self.alerts.decode(),
+            drift: self.drift.decode(),
         })
     }
 }

@@ -14,6 +14,7 @@ mod receipt;
 mod revision;
 mod rollback;
 mod run;
+mod unattended;
 pub(crate) mod v1;
 mod variables;
 

@@ -1,7 +1,7 @@
 //! An obligation, within the `instance` record.
 
 use phaseline_plans::instance::{
-    Cause, Hop, Leader, Obligation, Permissions, Progress, RevisionSpec, Role, Standing, Undone, Work,
+    Cause, Hop, Leader, Obligation, Permissions, Progress, RevisionSpec, Role, Standing, Timing, Undone, Work,
 };
 use phaseline_plans::params::Values;
 use serde::{Deserialize, Serialize};
@@ -38,6 +38,16 @@ pub(super) struct ObligationRow {
     kept: Vec<RefRow>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     rollback: Option<RollbackRow>,
+    #[serde(default, skip_serializing_if = "is_default", with = "TimingRow")]
+    timing: Timing,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Timing", rename_all = "camelCase")]
+enum TimingRow {
+    Ordinary,
+    Automatic,
+    Now,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -62,6 +72,7 @@ pub(super) enum WorkRow {
         run: u64,
     },
     Remedy,
+    Repair(Vec<RefRow>),
     Prune,
     Uninstall,
 }
@@ -125,6 +136,7 @@ impl ObligationRow {
             pinned: obligation.pinned.as_ref().map(|pinned| (pinned.number, SpecRow::of(&pinned.spec))),
             kept: obligation.kept.iter().map(RefRow::of).collect(),
             rollback: obligation.rollback.map(RollbackRow::of),
+            timing: obligation.timing,
         }
     }
 
@@ -161,6 +173,7 @@ impl ObligationRow {
             pinned,
             kept: self.kept.iter().map(RefRow::decode).collect(),
             rollback: self.rollback.map(RollbackRow::decode),
+            timing: self.timing,
         })
     }
 }
@@ -177,6 +190,7 @@ impl WorkRow {
             }
             Work::Undo(Undone { revision, plan, run }) => Self::Undo { revision, plan, run },
             Work::Remedy => Self::Remedy,
+            Work::Repair(objects) => Self::Repair(objects.iter().map(RefRow::of).collect()),
             Work::Prune => Self::Prune,
             Work::Uninstall => Self::Uninstall,
         }
@@ -193,6 +207,7 @@ impl WorkRow {
             }
             Self::Undo { revision, plan, run } => Work::Undo(Undone { revision, plan, run }),
             Self::Remedy => Work::Remedy,
+            Self::Repair(objects) => Work::Repair(objects.iter().map(RefRow::decode).collect()),
             Self::Prune => Work::Prune,
             Self::Uninstall => Work::Uninstall,
         })

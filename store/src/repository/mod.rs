@@ -61,9 +61,10 @@ impl Repository {
         (&*self.store, self.gate.write().await)
     }
 
-    pub async fn has_work(&self, id: &InstanceId) -> Result<bool, StoreError> {
+    /// Whether the instance has a record in `table`.
+    pub async fn is_in(&self, table: Table, id: &InstanceId) -> Result<bool, StoreError> {
         let owner = id.to_string();
-        Ok(self.store.owners(Table::Active, &owner, 1).await? == [owner])
+        Ok(self.store.owners(table, &owner, 1).await? == [owner])
     }
 
     /// The instances that have a record in `table`: of one namespace, or of all.

@@ -25,7 +25,11 @@ impl Repository {
         let mut commit = Commit::new(instance.head.id.to_string());
         commit.expects = version;
         if instance.head.life == Life::Gone {
-            let all = [&LIVE[..], &[Table::Active, Table::Related, Table::History, Table::Revision]].concat();
+            let all = [
+                &LIVE[..],
+                &[Table::Active, Table::Related, Table::Attended, Table::History, Table::Revision],
+            ]
+            .concat();
             for record in self.store.read(&commit.owner, &all).await? {
                 commit.write(record.table, record.item, None);
             }
@@ -36,6 +40,7 @@ impl Repository {
             commit.write(Table::Instance, "", encode(HeadRow::of(&instance.head)));
             commit.write(Table::Active, "", instance.has_work().then(Vec::new));
             commit.write(Table::Related, "", has_relations.then(Vec::new));
+            commit.write(Table::Attended, "", instance.head.needs_attending().then(Vec::new));
         }
         write_revisions(&mut commit, delta);
         write_retired_runs(&mut commit, instance, delta);

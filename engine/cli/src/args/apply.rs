@@ -28,6 +28,9 @@ pub struct Apply {
     /// Allow a lower version, for every instance
     #[arg(long)]
     pub allow_downgrade: bool,
+    /// Start at once, even outside the instances' windows
+    #[arg(long)]
+    pub now: bool,
     /// How many instances may be changing at once [default: the file's maxParallel, or 8]
     #[arg(long, value_name = "COUNT")]
     pub max_parallel: Option<NonZeroUsize>,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::{Args, Subcommand};
 use serde::{Deserialize, Serialize};
 
-use super::Listen;
+use super::Serving;
 
 #[derive(Subcommand)]
 pub enum Controller {
@@ -25,7 +25,7 @@ pub enum Controller {
         #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = humantime::parse_duration)]
         check_interval: Duration,
         #[command(flatten)]
-        listen: Listen,
+        serving: Serving,
     },
 }
 

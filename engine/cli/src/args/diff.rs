@@ -41,7 +41,7 @@ pub struct Diff {
 /// These options are accepted so that `diff` can replace the word `update` or `upgrade` in any line.
 pub(super) fn hide_if_without_effect(option: clap::Arg) -> clap::Arg {
     match option.get_id().as_str() {
-        "dry_run" | "no_wait" | "timeout" => option.hide(true),
+        "dry_run" | "no_wait" | "now" | "timeout" => option.hide(true),
         _ => option,
     }
 }
@@ -125,7 +125,7 @@ impl UpgradeOrInstall {
             take_ownership: change.take_ownership,
             values: change.values,
             versions,
-            remedy: change.remedy,
+            policies: change.policies,
             wait: change.wait,
             dry: change.dry,
         }

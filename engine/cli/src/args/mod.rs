@@ -52,7 +52,7 @@ pub enum Top {
 impl Top {
     pub fn stays_up(&self) -> bool {
         matches!(self, Self::Controller(Controller::Run { .. }))
-            || matches!(self, Self::Stateful(command) if command.serves())
+            || matches!(self, Self::Stateful(command) if command.stays_up())
     }
 }
 

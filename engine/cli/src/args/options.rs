@@ -28,7 +28,7 @@ pub struct Change {
     #[arg(long)]
     pub prune: bool,
     #[command(flatten)]
-    pub remedy: Remedy,
+    pub policies: Policies,
     #[command(flatten)]
     pub sweep: Sweep,
     #[command(flatten)]
@@ -38,10 +38,45 @@ pub struct Change {
 }
 
 #[derive(Args, Clone, Serialize, Deserialize)]
-pub struct Remedy {
+pub struct Policies {
     /// What the instance does, from now on, when a change fails; at first, hold
     #[arg(long, value_enum, value_name = "POLICY")]
     pub on_failure: Option<FailurePolicy>,
+    /// Run a plan by itself, as in 'backup=0 3 * * *' or 'backup=@every 6h'; 'backup=' stops that, and '' stops all
+    #[arg(long = "schedule", value_name = "PLAN=CRON", value_parser = schedule, help_heading = UNATTENDED)]
+    pub schedules: Vec<(String, String)>,
+    /// Start automatic upgrades and disruptive plans only then, as in '0 2 * * SUN=4h'; it may be repeated, and '' lifts all
+    #[arg(long = "window", value_name = "CRON=DURATION", help_heading = UNATTENDED)]
+    pub windows: Vec<String>,
+    /// The time zone of the schedules and windows, such as Europe/Berlin; at first, UTC
+    #[arg(long, alias = "timezone", value_name = "ZONE", help_heading = UNATTENDED)]
+    pub time_zone: Option<String>,
+    /// What to do when somebody else edits or deletes an object; at first, ignore
+    #[arg(long, value_enum, value_name = "POLICY", help_heading = UNATTENDED)]
+    pub drift: Option<OnDrift>,
+}
+
+const UNATTENDED: &str = "Policies that serve and the controller carry out";
+
+/// An empty text gives an empty plan, which stands for all.
+fn schedule(text: &str) -> Result<(String, String), String> {
+    match text.rsplit_once('=') {
+        None if text.is_empty() => Ok(Default::default()),
+        Some((plan, timetable)) if !plan.trim().is_empty() => {
+            Ok((plan.trim().into(), timetable.trim().into()))
+        }
+        _ => Err("write PLAN=CRON, such as 'backup=0 3 * * *'".into()),
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum, Serialize, Deserialize)]
+pub enum OnDrift {
+    /// Do not watch the objects
+    Ignore,
+    /// List them in the status and the metrics
+    Report,
+    /// Apply them again, as their revision had them
+    Repair,
 }
 
 #[derive(Clone, Copy, ValueEnum, Serialize, Deserialize)]
@@ -201,6 +236,9 @@ pub struct Wait {
     /// KUDO's flag. Waiting is the default here.
     #[arg(long, hide = true)]
     pub wait: bool,
+    /// Start at once, even outside the instance's windows
+    #[arg(long)]
+    pub now: bool,
     #[command(flatten)]
     pub patience: Patience,
 }
@@ -222,13 +260,38 @@ impl Patience {
 }
 
 #[derive(Args, Clone, Serialize, Deserialize)]
-pub struct Listen {
-    /// Serve status, health and metrics over HTTP: on a PORT of loopback, or on ADDRESS:PORT
+pub struct Serving {
+    /// Serve the web view, status, health and metrics over HTTP, read-only: on a PORT of loopback, or on ADDRESS:PORT
     #[arg(long = "listen", value_name = "[ADDRESS:]PORT", num_args = 0..=1, default_missing_value = "8080", value_parser = address)]
     pub address: Option<SocketAddr>,
     /// Serve health and metrics alone, on a second address that more may reach
     #[arg(long = "listen-probes", value_name = "[ADDRESS:]PORT", value_parser = address)]
     pub probes: Option<SocketAddr>,
+    /// How many instances get metrics of their own, those that need a person first
+    #[arg(long, value_name = "COUNT", default_value = "1000")]
+    pub metrics_instances: usize,
+    /// Post failures, recoveries and approvals to this URL, in a form that Slack accepts
+    #[arg(long, value_name = "URL", env = "PHASELINE_WEBHOOK", hide_env_values = true)]
+    pub webhook: Option<String>,
+}
+
+#[derive(Args, Clone, Serialize, Deserialize)]
+pub struct Ui {
+    /// The port, on loopback [default: any that is free]
+    #[arg(long, default_value = "0", hide_default_value = true)]
+    pub port: u16,
+    /// Serve it read-only, and without a token, on a PORT of loopback or on ADDRESS:PORT
+    #[arg(long, value_name = "[ADDRESS:]PORT", num_args = 0..=1, default_missing_value = "8080", value_parser = address, conflicts_with = "port")]
+    pub listen: Option<SocketAddr>,
+    /// Print the address, and open no browser
+    #[arg(long, alias = "no-browser")]
+    pub no_open: bool,
+    /// Show a few made-up instances on a simulated cluster, and keep nothing
+    #[arg(long)]
+    pub demo: bool,
+    /// Where the demo's packages and state are.
+    #[arg(skip)]
+    pub demo_folder: Option<PathBuf>,
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {

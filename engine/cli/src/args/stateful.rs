@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::instance::{OPERAND, allow_beside_option};
 use super::{
-    Apply, Change, Decision, DryRun, Listen, Of, Patience, Remedy, Rollback, Share, Sweep, Tenancy,
+    Apply, Change, Decision, DryRun, Of, Patience, Policies, Rollback, Serving, Share, Sweep, Tenancy, Ui,
     UpgradeOrInstall, Values, Versions, Wait,
 };
 
@@ -41,7 +41,7 @@ pub enum Command {
         #[command(flatten)]
         versions: Versions,
         #[command(flatten)]
-        remedy: Remedy,
+        policies: Policies,
         #[command(flatten)]
         wait: Wait,
         #[command(flatten)]
@@ -109,7 +109,7 @@ pub enum Command {
     /// List instances, or an instance's revisions, values, outputs or objects
     #[command(subcommand)]
     Get(Get),
-    /// Say which versions an instance accepts, how far it moves without asking, and what follows a failure
+    /// Say which versions an instance accepts, how far it moves without asking, and how it is looked after
     #[command(subcommand)]
     Policy(Policy),
     /// Find, show and approve upgrades, in every namespace unless -n names one
@@ -120,17 +120,19 @@ pub enum Command {
         #[command(flatten)]
         patience: Patience,
     },
-    /// Run everything that is unfinished, and stay up to run what other commands ask for
+    /// Stay up: run what is unfinished and what other commands ask for, keep the schedules, and watch for drift
     Serve {
         /// How often to check for upgrades, beginning at once; 0s never does
         #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = humantime::parse_duration)]
         check_interval: Duration,
         #[command(flatten)]
-        listen: Listen,
+        serving: Serving,
     },
+    /// Open the web view, in which you can follow, approve, retry and roll back plans
+    Ui(Ui),
     /// `controller run`.
     #[command(skip)]
-    Control { share: Share, tenancy: Tenancy, check_interval: Duration, listen: Listen },
+    Control { share: Share, tenancy: Tenancy, check_interval: Duration, serving: Serving },
     /// Remove stored packages that no instance needs any more
     Gc,
     /// Write the whole state, values included, to a file
@@ -266,14 +268,14 @@ pub enum Get {
 
 #[derive(Subcommand, Clone, Serialize, Deserialize)]
 pub enum Policy {
-    /// Change an instance's constraints, catalogs, auto-upgrade or answer to a failure, and recompute its proposal
+    /// Change an instance's constraints, catalogs, schedules, windows or other policies, and recompute its proposal
     Set {
         #[command(flatten)]
         of: Of,
         #[command(flatten)]
         versions: Versions,
         #[command(flatten)]
-        remedy: Remedy,
+        policies: Policies,
     },
 }
 
@@ -332,7 +334,7 @@ impl Command {
         matches!(
             self,
             Self::Install { .. } | Self::Apply(_) | Self::PreviewUpgradeOrInstall(_) | Self::Import { .. }
-        ) || self.serves()
+        ) || self.stays_up()
     }
 
     /// Whether it makes the state folder, if that is missing.
@@ -356,12 +358,21 @@ impl Command {
     }
 
     pub fn serves(&self) -> bool {
-        self.listen().is_some()
+        self.serving().is_some()
     }
 
-    pub fn listen(&self) -> Option<&Listen> {
+    /// Whether it goes on until it is told to stop.
+    pub fn stays_up(&self) -> bool {
+        self.serves() || matches!(self, Self::Ui(_))
+    }
+
+    pub fn is_for_now(&self) -> bool {
+        self.wait().is_some_and(|wait| wait.now)
+    }
+
+    pub fn serving(&self) -> Option<&Serving> {
         match self {
-            Self::Serve { listen, .. } | Self::Control { listen, .. } => Some(listen),
+            Self::Serve { serving, .. } | Self::Control { serving, .. } => Some(serving),
             _ => None,
         }
     }

@@ -22,6 +22,7 @@ impl Execution<'_> {
             purge: apply.sweep.purge,
             skip_cleanup: apply.sweep.skip_cleanup,
             allow_downgrade: apply.allow_downgrade,
+            now: apply.now,
             by: self.call.user.clone(),
         };
         if apply.dry.dry_run {

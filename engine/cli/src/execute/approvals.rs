@@ -1,22 +1,24 @@
-//! Tells a caller who waits that a step needs a person, and sees a rejection through.
+//! Tells a caller who waits that a step needs a person or a plan a window, and sees a rejection through.
 
 use std::collections::BTreeSet;
 
 use phaseline::status::StatusTree;
-use phaseline::{Error, InstanceId, News, Notice, OnFailure};
+use phaseline::{Error, InstanceId, News, Notice, OnFailure, Status};
 use phaseline_plans::instance::WAITING_FOR_APPROVAL;
 
 use super::Execution;
 use super::outcome::failed;
 use crate::failure::PROGRAM;
 use crate::output::text::quote;
+use crate::output::unattended::local_time;
 use crate::wire::{Ending, Frame};
 
 /// The approvals of which the caller has been told, each by its instance, run and step.
 pub(super) type Announced = BTreeSet<(InstanceId, u64, String)>;
 
-pub(super) fn asks_for_approval(notice: &Notice) -> bool {
-    matches!(&notice.news, News::Transition { message: Some(message), .. } if message.starts_with(WAITING_FOR_APPROVAL))
+pub(super) fn begins_a_long_wait(notice: &Notice) -> bool {
+    let News::Transition { status, message: Some(message), .. } = &notice.news else { return false };
+    message.starts_with(WAITING_FOR_APPROVAL) || *status == Status::Pending
 }
 
 impl Execution<'_> {
@@ -29,6 +31,17 @@ impl Execution<'_> {
         while let Some(StatusTree { status, children, .. }) = trees.pop() {
             trees.extend(children);
             let id = InstanceId::new(&status.namespace, &status.instance);
+            if let Some(plan) = status.window.iter().flat_map(|window| &window.waiting).next()
+                && let Some(opening) = status.next_window
+                && announced.insert((id.clone(), 0, plan.clone()))
+            {
+                self.send(Frame::Help(format!(
+                    "plan {plan} of {} starts when its window opens, on {}, if a process is up then; \
+                     the same command with --now starts it at once",
+                    id.name,
+                    local_time(opening, &status)
+                )));
+            }
             for approval in &status.approvals {
                 let step = format!("{}/{}", approval.phase, approval.step);
                 let namespace = if id.namespace == self.call.namespace {

@@ -7,6 +7,7 @@ mod outcome;
 mod progress;
 mod request;
 mod resume;
+mod serve;
 mod submit;
 mod upgrades;
 
@@ -57,8 +58,9 @@ impl Execution<'_> {
                 Answer::Preview(engine.preview(request::of(self.call)?).await?)
             }
             Command::Resume { .. } => self.resume().await?,
-            Command::Serve { check_interval, .. } => self.serve(*check_interval).await?,
-            Command::Control { .. } => self.serve(Duration::ZERO).await?,
+            Command::Serve { check_interval, serving } => self.serve(*check_interval, serving).await?,
+            Command::Control { serving, .. } => self.serve(Duration::ZERO, serving).await?,
+            Command::Ui(ui) => self.stay_for_the_page(ui).await?,
             Command::Policy(_) => self.set_policy(request::of(self.call)?).await?,
             _ => Answer::Request(Box::new(self.submit(request::of(self.call)?).await?)),
         })
@@ -172,13 +174,6 @@ impl Execution<'_> {
             text: format!("Imported {}.\n", count(instances, "instance")),
             data: serde_json::json!({"instances": instances}),
         })
-    }
-
-    async fn serve(&self, check_interval: Duration) -> Result<Answer, Failure> {
-        let notices = self.engine.notices();
-        self.engine.resume().await?;
-        self.send(Frame::Accepted { request: None, runner: self.runner });
-        match self.follow(notices, None, self.keep_checking(check_interval)).await {}
     }
 }
 

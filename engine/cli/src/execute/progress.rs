@@ -8,7 +8,7 @@ use phaseline::{Crash, Crashes, InstanceId, News, Notice, Notices};
 use tokio::time::{Instant, sleep_until};
 
 use super::Execution;
-use super::approvals::{Announced, asks_for_approval};
+use super::approvals::{Announced, begins_a_long_wait};
 use crate::wire::Frame;
 
 const REDRAW_AFTER: Duration = Duration::from_millis(80);
@@ -70,7 +70,7 @@ impl Execution<'_> {
                 }
                 Some(Some(crash)) = OptionFuture::from(crashes.as_mut().map(Crashes::next)) => show(crash),
                 Some(notice) = notices.next() => {
-                    if asks_for_approval(&notice) {
+                    if begins_a_long_wait(&notice) {
                         announce_at.get_or_insert_with(|| Instant::now() + REDRAW_AFTER);
                     }
                     if pass_on(notice) && draws_trees {

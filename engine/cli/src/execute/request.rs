@@ -3,18 +3,18 @@
 use std::path::Path;
 
 use phaseline::request::{self, Decide};
-use phaseline::{InstanceId, OnFailure, Request, Source, StepSize};
+use phaseline::{DriftPolicy, InstanceId, OnFailure, Request, Source, StepSize};
 use phaseline_plans::package::is_url;
 
 use crate::args::{
-    AutoUpgrade, Change, Command, Decision, FailurePolicy, Of, Plan, Policy, Remedy, Sweep, Upgrades, Values,
-    Versions,
+    AutoUpgrade, Change, Command, Decision, FailurePolicy, Of, OnDrift, Plan, Policies, Policy, Sweep,
+    Upgrades, Values, Versions,
 };
 use crate::failure::Failure;
 use crate::wire::Call;
 
 pub fn of(call: &Call) -> Result<Request, Failure> {
-    let request = of_command(&call.command, &call.namespace)?;
+    let request = of_command(&call.command, &call.namespace)?.now(call.command.is_for_now());
     Ok(match &call.user {
         Some(user) => request.by(user),
         None => request,
@@ -34,7 +34,7 @@ fn of_command(command: &Command, namespace: &str) -> Result<Request, Failure> {
             take_ownership,
             values,
             versions,
-            remedy,
+            policies,
             ..
         } => {
             let request = match instance {
@@ -43,7 +43,7 @@ fn of_command(command: &Command, namespace: &str) -> Result<Request, Failure> {
                 None => Request::install_in(namespace, source(package)),
             };
             let request = starting_version.iter().fold(request, Request::starting_version);
-            with_remedy(with_versions(with_values(request, values), versions), remedy)
+            with_policies(with_versions(with_values(request, values), versions), policies)
                 .create_namespace(*create_namespace)
                 .adopt(*adopt)
                 .redeploy(*adopt)
@@ -79,8 +79,8 @@ fn of_command(command: &Command, namespace: &str) -> Result<Request, Failure> {
         Command::Plan(Plan::Retry { of, take_ownership, .. }) => {
             Request::retry(id(of)).take_ownership(*take_ownership)
         }
-        Command::Policy(Policy::Set { of, versions, remedy }) => {
-            with_remedy(with_versions(Request::set_policy(id(of)), versions), remedy)
+        Command::Policy(Policy::Set { of, versions, policies }) => {
+            with_policies(with_versions(Request::set_policy(id(of)), versions), policies)
         }
         Command::Upgrades(Upgrades::Approve { id, .. }) => Request::approve(id),
         _ => return Err(Failure::refused("this command makes no request")),
@@ -105,8 +105,20 @@ fn with_decision(request: Decide, decision: &Decision) -> Request {
     decision.comment.iter().fold(request, Decide::comment).into()
 }
 
-fn with_remedy(request: Request, remedy: &Remedy) -> Request {
-    match remedy.on_failure {
+fn with_policies(request: Request, policies: &Policies) -> Request {
+    let request = policies.schedules.iter().fold(request, |request, (plan, timetable)| match plan.as_str() {
+        "" => request.replace_schedules(true),
+        plan => request.schedule(plan, timetable),
+    });
+    let request = policies.windows.iter().fold(request, Request::window);
+    let request = policies.time_zone.iter().fold(request, Request::time_zone);
+    let request = match policies.drift {
+        None => request,
+        Some(OnDrift::Ignore) => request.drift(DriftPolicy::Ignore),
+        Some(OnDrift::Report) => request.drift(DriftPolicy::Report),
+        Some(OnDrift::Repair) => request.drift(DriftPolicy::Repair),
+    };
+    match policies.on_failure {
         None => request,
         Some(FailurePolicy::Hold) => request.on_failure(OnFailure::Hold),
         Some(FailurePolicy::Rollback) => request.on_failure(OnFailure::Rollback),
@@ -119,7 +131,7 @@ fn with_sweep(request: Request, sweep: &Sweep) -> Request {
 
 fn with_change(request: Request, change: &Change) -> Request {
     let request = change.unset.iter().fold(with_values(request, &change.values), Request::unset);
-    with_sweep(with_remedy(request, &change.remedy), &change.sweep)
+    with_sweep(with_policies(request, &change.policies), &change.sweep)
         .force(change.force)
         .take_ownership(change.take_ownership)
         .prune(change.prune)

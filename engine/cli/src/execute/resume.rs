@@ -101,9 +101,9 @@ impl Execution<'_> {
             return Ok(failed_run(id, &failure.plan, failure.status, failure.message.as_deref()));
         }
         // A plan that was asked for by name does not decide the state, but it is this command that ran it.
-        if let Some(run) =
-            runs.iter().rfind(|run| run.cause == Cause::Trigger && run.status != Status::Complete)
-        {
+        if let Some(run) = runs.iter().rfind(|run| {
+            matches!(run.cause, Cause::Trigger | Cause::Schedule) && run.status != Status::Complete
+        }) {
             return Ok(failed_run(id, &run.plan, run.status, run.message.as_deref()));
         }
         let completed = runs.into_iter().filter(|run| run.status == Status::Complete);

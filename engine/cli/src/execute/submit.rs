@@ -15,7 +15,9 @@ impl Execution<'_> {
         let no_wait = call.command.no_wait();
         let stops_a_run = match &call.command {
             Command::Plan(Plan::Cancel { of, .. }) => {
-                Some(self.engine.status(&self.id(of)).await?.run.is_some_and(|run| is_open(run.status)))
+                let status = self.engine.status(&self.id(of)).await?;
+                let waits_for_a_window = status.window.is_some_and(|window| !window.waiting.is_empty());
+                Some(waits_for_a_window || status.run.is_some_and(|run| is_open(run.status)))
             }
             _ => None,
         };

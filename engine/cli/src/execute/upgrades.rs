@@ -40,7 +40,10 @@ impl Execution<'_> {
 
     pub(super) async fn check(&self) -> Result<Answer, Failure> {
         let notices = self.engine.notices();
-        let check = self.engine.check_upgrades(self.scope()).await?;
+        let check = match self.call.command.is_for_now() {
+            true => self.engine.check_upgrades_now(self.scope()).await?,
+            false => self.engine.check_upgrades(self.scope()).await?,
+        };
         self.warn_of(check.warnings());
         self.send(Frame::Accepted { request: None, runner: self.runner });
         let roots = check.upgrading();

@@ -1,4 +1,4 @@
-//! The metrics. No label names an instance, so their number does not grow with the instances.
+//! The metrics of the process, and of all its instances together.
 
 use std::collections::BTreeMap;
 use std::time::SystemTime;
@@ -6,26 +6,29 @@ use std::time::SystemTime;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
-use phaseline::{Engine, Error, Filter, News, Status};
-use prometheus_client::metrics::counter::Counter;
+use phaseline::{News, Status};
+use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Registry, Unit};
 
-use super::{Fault, Server};
+use super::{Fault, Server, instance_metrics};
+use crate::board::Rows;
 
-type Labels = Vec<(&'static str, String)>;
+pub(super) type Labels = Vec<(&'static str, String)>;
 
 pub(super) struct Metrics {
     runs: Family<Labels, Counter>,
     durations: Family<Labels, Histogram>,
     transitions: Counter,
     retries: Counter,
+    /// How many instances get series of their own.
+    most_instances: usize,
 }
 
-impl Default for Metrics {
-    fn default() -> Self {
+impl Metrics {
+    pub fn new(most_instances: usize) -> Self {
         let durations =
             Family::<_, _>::new_with_constructor(|| Histogram::new(exponential_buckets(0.25, 2.0, 16)));
         Self {
@@ -33,17 +36,18 @@ impl Default for Metrics {
             durations,
             transitions: Counter::default(),
             retries: Counter::default(),
+            most_instances,
         }
     }
 }
 
 /// A plan's name may be any text, and must not be able to end its label.
-fn label(text: &str) -> String {
+pub(super) fn label(text: &str) -> String {
     text.chars().take(63).map(|c| if c.is_alphanumeric() || "-_.".contains(c) { c } else { '_' }).collect()
 }
 
-pub(super) async fn count(Server { mut engine, metrics, .. }: Server) -> Option<()> {
-    let mut notices = engine.wait_for(Option::is_some).await.ok()?.as_ref()?.notices();
+pub(super) async fn count(Server { mut backend, metrics, .. }: Server) -> Option<()> {
+    let mut notices = backend.board.wait_for(Option::is_some).await.ok()?.as_ref()?.engine.notices();
     let mut started = BTreeMap::new();
     loop {
         let notice = notices.next().await?;
@@ -65,7 +69,6 @@ pub(super) async fn count(Server { mut engine, metrics, .. }: Server) -> Option<
     }
 }
 
-/// The instances, counted in one pass that holds a page of them at a time.
 #[derive(Default)]
 struct Census {
     by_status: Family<Labels, Gauge>,
@@ -73,36 +76,31 @@ struct Census {
 }
 
 impl Census {
-    async fn take(engine: &Engine) -> Result<Self, Error> {
+    fn take(rows: &Rows) -> Self {
         let census = Self::default();
         let state_label = |state: phaseline::State| vec![("state", state.to_string())];
         // An alert on `FAILED` needs a series that is there while it is 0.
         for state in [phaseline::State::Converged, phaseline::State::Failed, phaseline::State::InProgress] {
             census.by_state.get_or_create(&state_label(state)).set(0);
         }
-        let mut filter = Filter::new().limit(1000);
-        loop {
-            let page = engine.list(&filter).await?;
-            for instance in page.items {
-                let status = instance.run.map_or(Status::NeverRun, |run| run.status);
-                let labels = vec![
-                    ("namespace", instance.namespace),
-                    ("operator", label(&instance.operator)),
-                    ("status", status.to_string()),
-                ];
-                census.by_status.get_or_create(&labels).inc();
-                census.by_state.get_or_create(&state_label(instance.state)).inc();
-            }
-            let Some(next) = page.next else { return Ok(census) };
-            filter = filter.after(next);
+        for (id, row) in rows {
+            let status = row.run.as_ref().map_or(Status::NeverRun, |run| run.status);
+            let labels = vec![
+                ("namespace", id.namespace.clone()),
+                ("operator", label(&row.operator)),
+                ("status", status.to_string()),
+            ];
+            census.by_status.get_or_create(&labels).inc();
+            census.by_state.get_or_create(&state_label(row.state)).inc();
         }
+        census
     }
 }
 
 pub(super) async fn scrape(State(server): State<Server>) -> Result<impl IntoResponse, Fault> {
-    let engine = server.engine().ok();
-    let census = match &engine {
-        Some(engine) => Census::take(engine).await?,
+    let board = server.board().ok();
+    let census = match &board {
+        Some(board) => Census::take(&*board.rows().await?),
         None => Census::default(),
     };
     let metrics = &server.metrics;
@@ -110,7 +108,7 @@ pub(super) async fn scrape(State(server): State<Server>) -> Result<impl IntoResp
     registry.register(
         "leader",
         "Whether this process holds the state",
-        ConstGauge::new(i64::from(engine.is_some())),
+        ConstGauge::new(i64::from(board.is_some())),
     );
     registry.register("instances", "Instances, by the status of their latest run", census.by_status);
     registry.register("instances_by_state", "Instances, by whether they have converged", census.by_state);
@@ -127,6 +125,17 @@ pub(super) async fn scrape(State(server): State<Server>) -> Result<impl IntoResp
         metrics.transitions.clone(),
     );
     registry.register("task_retries", "Attempts that failed and were put off", metrics.retries.clone());
+    if let Some(board) = &board {
+        instance_metrics::register(&mut registry, board, metrics.most_instances).await?;
+    }
+    if let Some(controller) = board.as_ref().and_then(|board| board.controller.as_ref()) {
+        let errors = ConstCounter::new(controller.reconcile_errors());
+        registry.register(
+            "reconcile_errors",
+            "Reconciles of Instances and PlanRuns that have ended in an error",
+            errors,
+        );
+    }
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &registry)
         .map_err(|error| Fault(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;

@@ -1,10 +1,14 @@
-//! The read-only HTTP server. It is up while the process stands by, too, for the sake of probes.
+//! The HTTP server. It is up while the process stands by, too, for the sake of probes.
+//!
+//! It is read-only, but for the actions of the web view that `phaseline ui` starts.
 
 mod api;
+mod instance_metrics;
 mod metrics;
+mod page;
 mod probes;
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
 use axum::extract::Request;
@@ -21,15 +25,29 @@ use tokio::sync::watch;
 
 use self::metrics::Metrics;
 pub use self::probes::Pulse;
-use crate::args::Listen;
+use crate::args::{Serving, Ui};
+use crate::board::Board;
 use crate::failure::Failure;
+use crate::folder::Folder;
+
+/// Where the answers come from.
+#[derive(Clone)]
+pub struct Backend {
+    /// It is set once this process holds the state.
+    pub board: watch::Receiver<Option<Arc<Board>>>,
+    /// The state folder, whose holder answers for the web view until then.
+    pub folder: Option<Folder>,
+    /// The global options for the commands that the web view shows.
+    pub options: String,
+}
 
 #[derive(Clone)]
 struct Server {
-    /// The engine, once this process holds the state.
-    engine: watch::Receiver<Option<Engine>>,
+    backend: Backend,
     metrics: Arc<Metrics>,
     pulse: Pulse,
+    /// Without one, the web view is read-only.
+    token: Option<Arc<str>>,
 }
 
 struct Fault(StatusCode, String);
@@ -41,24 +59,51 @@ impl IntoResponse for Fault {
 }
 
 impl Server {
-    fn engine(&self) -> Result<Engine, Fault> {
+    fn board(&self) -> Result<Arc<Board>, Fault> {
         let standing_by =
             || Fault(StatusCode::SERVICE_UNAVAILABLE, "this process stands by; ask the leader".into());
-        self.engine.borrow().clone().ok_or_else(standing_by)
+        self.backend.board.borrow().clone().ok_or_else(standing_by)
+    }
+
+    fn engine(&self) -> Result<Engine, Fault> {
+        Ok(self.board()?.engine.clone())
     }
 }
 
+/// Serves the web view alone, and opens it. It gives the lines to print.
+pub async fn start_page(ui: &Ui, backend: Backend) -> Result<Vec<String>, Failure> {
+    let token = ui.listen.is_none().then(|| uuid::Uuid::new_v4().simple().to_string());
+    let server = Server {
+        backend,
+        metrics: Arc::new(Metrics::new(0)),
+        pulse: Pulse::default(),
+        token: token.as_deref().map(Arc::from),
+    };
+    let (option, address) =
+        ui.listen.map_or(("--port", (Ipv4Addr::LOCALHOST, ui.port).into()), |address| ("--listen", address));
+    let address = serve(option, address, page::routes(), &server).await?;
+    let Some(token) = token else { return Ok(vec![format!("Listening on http://{address}")]) };
+    // A browser sends no fragment to any server.
+    let url =
+        format!("http://{address}/#{}?token={token}", if ui.demo { crate::demo::FIRST_VIEW } else { "/" });
+    let mut lines = vec![
+        format!("The web view is at {url}"),
+        "Whoever has that address can act as you. Ctrl-C ends it.".into(),
+    ];
+    if !ui.no_open && open::that_detached(&url).is_err() {
+        lines.push("No browser could be opened, so open the address yourself.".into());
+    }
+    Ok(lines)
+}
+
 /// Gives a line about each address that it listens on, since the system may have chosen the port.
-pub async fn start(
-    listen: &Listen,
-    engine: watch::Receiver<Option<Engine>>,
-    pulse: Pulse,
-) -> Result<Vec<String>, Failure> {
+pub async fn start(listen: &Serving, backend: Backend, pulse: Pulse) -> Result<Vec<String>, Failure> {
     let mut lines = Vec::new();
     if listen.address.is_none() && listen.probes.is_none() {
         return Ok(lines);
     }
-    let server = Server { engine, metrics: Arc::default(), pulse };
+    let server =
+        Server { backend, metrics: Arc::new(Metrics::new(listen.metrics_instances)), pulse, token: None };
     tokio::spawn(metrics::count(server.clone()));
     let not_found = |hint: &'static str| async move || Fault(StatusCode::NOT_FOUND, hint.into());
     let probes = Router::new()
@@ -75,7 +120,8 @@ pub async fn start(
     if let Some(address) = listen.address {
         let routes = probes
             .nest("/v1", api::routes())
-            .fallback(not_found("try /v1/instances, /v1/transitions or /metrics"));
+            .merge(page::routes())
+            .fallback(not_found("try /, /v1/instances, /v1/transitions or /metrics"));
         lines.push(format!("Listening on http://{}", serve("--listen", address, routes, &server).await?));
     }
     Ok(lines)

@@ -74,6 +74,7 @@ fn describe(operator: &Operator, task: &Task) -> String {
         | TaskSpec::Adopt
         | TaskSpec::ListItems(_)
         | TaskSpec::Remedy
+        | TaskSpec::Repair
         | TaskSpec::MoveChildren => "dummy",
     };
     format!("{kind} {}", task.name)
@@ -140,6 +141,9 @@ impl Graph {
         let mut lines: Vec<_> = [plan.name.clone()].into_iter().chain(cause).collect();
         if plan.is_protected {
             lines.push("later changes wait for it".into());
+        }
+        if plan.is_disruptive {
+            lines.push("starts only within a window".into());
         }
         if plan.while_waiting {
             lines.push("may run while another plan waits".into());

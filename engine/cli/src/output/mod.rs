@@ -10,6 +10,7 @@ mod results;
 pub mod text;
 mod timeline;
 mod tree;
+pub mod unattended;
 mod upgrades;
 
 use std::io::{IsTerminal, Write};
@@ -32,6 +33,7 @@ pub struct Printer {
     store_is_shared: bool,
     /// The options with which a suggested command reaches the same instance.
     options: String,
+    options_for_any_namespace: String,
     live: Option<ProgressBar>,
 }
 
@@ -43,6 +45,7 @@ impl Printer {
             simulated: false,
             store_is_shared: global.storage.store == StoreKind::Cluster,
             options: String::new(),
+            options_for_any_namespace: String::new(),
             live: None,
         }
     }
@@ -59,15 +62,22 @@ impl Printer {
             ("--store-namespace", Some(storage.store_namespace.clone()).filter(|it| it != SYSTEM_NAMESPACE)),
             ("--shard", storage.shard.clone()),
         ];
-        self.options = given
-            .iter()
-            .filter_map(|(flag, value)| Some(format!(" {flag} {}", quote(value.as_ref()?))))
-            .collect();
+        let option =
+            |(flag, value): &(&str, Option<String>)| Some(format!(" {flag} {}", quote(value.as_ref()?)));
+        self.options = given.iter().filter_map(option).collect();
+        self.options_for_any_namespace =
+            given.iter().filter(|(flag, _)| *flag != "-n").filter_map(option).collect();
         self.simulated = simulated;
         if simulated {
             self.options.insert_str(0, " --simulate");
+            self.options_for_any_namespace.insert_str(0, " --simulate");
             self.say(style("Simulated cluster: nothing here reaches Kubernetes.").for_stderr().magenta());
         }
+    }
+
+    /// The global options that a command must repeat in order to reach the same state, each after a space.
+    pub fn options_for_any_namespace(&self) -> &str {
+        &self.options_for_any_namespace
     }
 
     /// Who goes on with a request once this command has ended.

@@ -7,6 +7,7 @@ use phaseline::status::{
 use phaseline::{State, Status};
 
 use super::text::{clean, count};
+use super::unattended;
 
 const MOST_ITEMS_IN_FULL: usize = 12;
 
@@ -278,6 +279,7 @@ pub fn notes(tree: &StatusTree) -> Vec<String> {
         ("Owed", status.owed.iter().filter(|plan| !is_running(plan)).cloned().collect()),
         ("Versions to come", status.pending_versions.clone()),
         ("Queued", status.queued.clone()),
+        ("Waiting for a window", status.window.iter().flat_map(|window| window.waiting.clone()).collect()),
         ("Left over", leftovers.collect()),
     ];
     let own = lists
@@ -294,5 +296,13 @@ pub fn notes(tree: &StatusTree) -> Vec<String> {
             status.instance, rollback.to, rollback.from
         ))
     });
-    failures(status).chain(rollback).chain(own).chain(tree.children.iter().flat_map(notes)).collect()
+    // A child that has windows has them from its root.
+    let times = if status.parent.is_none() { unattended::next_times(status) } else { Vec::new() };
+    failures(status)
+        .chain(rollback)
+        .chain(own)
+        .chain(times)
+        .chain(unattended::drift(status))
+        .chain(tree.children.iter().flat_map(notes))
+        .collect()
 }

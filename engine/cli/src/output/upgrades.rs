@@ -1,8 +1,8 @@
 //! Policies, proposals and explanations, as text.
 
-use phaseline::OnFailure;
 use phaseline::status::InstanceStatus;
 use phaseline::upgrades::{Change, Explanation, Proposal};
+use phaseline::{DriftPolicy, OnFailure};
 
 use super::text::clean;
 use crate::failure::PROGRAM;
@@ -15,16 +15,24 @@ pub fn policy(status: &InstanceStatus) -> String {
     let policy = &status.policy;
     let step = Some(policy.auto_upgrade.map_or("never".into(), |step| step.to_string()));
     let on_failure = (policy.on_failure != OnFailure::Hold).then(|| policy.on_failure.to_string());
+    let drift = (policy.drift != DriftPolicy::Ignore).then(|| policy.drift.to_string());
+    let zone = Some(policy.time_zone.clone()).filter(|zone| zone != "UTC");
     let parts = [
         ("version", &policy.version),
         ("app version", &policy.app_version),
         ("channel", &policy.channel),
         ("auto-upgrade", &step),
         ("on failure", &on_failure),
+        ("drift", &drift),
+        ("time zone", &zone),
     ];
     let parts: Vec<_> =
         parts.iter().filter_map(|(what, value)| Some(format!("{what} {}", value.as_ref()?))).collect();
-    lines([format!("{}: {}", status.instance, parts.join("; "))])
+    lines(
+        [format!("{}: {}", status.instance, parts.join("; "))]
+            .into_iter()
+            .chain(super::unattended::next_times(status)),
+    )
 }
 
 pub fn proposals(proposals: &[Proposal]) -> String {

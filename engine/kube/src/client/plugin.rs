@@ -106,6 +106,8 @@ fn parse(output: &[u8]) -> Result<Credential, String> {
     let expiry = expiry.map_err(|_| "gave an expirationTimestamp that is not in the form of RFC 3339")?;
     // If it has expired on arrival, a clock is wrong. It then serves until the server refuses it, since
     // otherwise the plugin would run for every request.
-    let renew_at = expiry.map(SystemTime::from).filter(|expiry| *expiry > SystemTime::now());
+    let renew_at = expiry
+        .and_then(|expiry| SystemTime::try_from(expiry).ok())
+        .filter(|expiry| *expiry > SystemTime::now());
     Ok(Credential { authorization, certificate, renew_at })
 }

@@ -86,6 +86,14 @@ pub fn of_state(status: &InstanceStatus) -> Option<ConditionReason> {
             let detail = steps.find_map(|step| step.message.as_deref());
             ConditionReason::of_plan(&run.plan, run.status, detail)
         }
+        _ if let Some(window) = &status.window
+            && let Some((plan, opening)) = window.waiting.first().zip(window.next.first()) =>
+        {
+            ConditionReason::new(
+                Reason::PlanInProgress,
+                format!("plan {plan} waits for the window that opens at {opening}"),
+            )
+        }
         _ => ConditionReason::new(Reason::PlanInProgress, "a plan waits for its turn"),
     })
 }

@@ -58,9 +58,9 @@ pub async fn declare(
     };
     let Some(Wanted { request, version, offered }) = wanted else { return Ok(()) };
     let account = spec::service_account(controller, resource);
-    let request = spec::with_values(request, &resource.live["spec"])
+    let request = spec::with_values(request, &resource.live["spec"]);
+    let request = spec::with_policies(request, &resource.live["spec"])
         .for_the_controller(account.clone())
-        .on_failure(spec::on_failure(&resource.live["spec"]))
         .allow_downgrade(resource.asks("allow-downgrade"))
         .prune(resource.asks("prune"))
         .purge(resource.asks("purge"))

@@ -76,6 +76,10 @@ pub(super) fn instance_spec() -> Value {
         "channel": text("The channel whose versions to accept."),
         "autoUpgrade": choice("The largest step that a check takes without asking.", &["never", "patch", "minor", "major"]),
         "onFailure": choice("What the instance does when a change fails.", &["hold", "rollback"]),
+        "schedules": texts("When plans run by themselves, by plan: five-field cron, or an interval such as @every 5m."),
+        "windows": {"type": "array", "items": {"type": "string"}, "description": "When automatic upgrades and disruptive plans may start, each as CRON=DURATION."},
+        "timeZone": text("The time zone of the schedules and windows, such as Europe/Berlin. The default is UTC."),
+        "drift": choice("What is done when somebody else edits or deletes one of its objects.", &["ignore", "report", "repair"]),
         "planExecution": open(json!({
             "planName": text("Set it to run that plan, and clear it to cancel. It is cleared when the plan ends."),
             "uid": text("The controller sets it, to tell one request from the next."),
@@ -94,6 +98,7 @@ fn instance_status() -> Value {
         "acceptedRevision": number("The revision that it came to."),
         "plan": text("The plan of the current or latest run."),
         "status": text("The status of that run."),
+        "nextWindow": text("When its next window opens."),
     })
 }
 
@@ -107,6 +112,7 @@ pub(super) fn plan_run_spec() -> Value {
         "run": number("For approve and reject: refuse unless it is this run that waits."),
         "comment": text("For approve and reject: a remark for the history."),
         "revision": number("For rollback: the revision to go back to. By default it is the last converged one before the present."),
+        "now": {"type": "boolean", "description": "For trigger and retry: wait for no window. A retry then also starts what waits for one."},
         "force": {"type": "boolean", "description": "For trigger, cancel and rollback: what --force does."},
     });
     let mut spec = open(properties);

@@ -37,6 +37,7 @@ mod watches;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -68,6 +69,7 @@ pub struct Controller {
     source_hosts: Vec<String>,
     lease: Option<Lease>,
     anchors: Arc<children::Anchors>,
+    reconcile_errors: Arc<AtomicU64>,
 }
 
 /// What a reconcile works with.
@@ -103,6 +105,7 @@ impl Controller {
             source_hosts: Vec::new(),
             lease: None,
             anchors: Arc::default(),
+            reconcile_errors: Arc::default(),
         }
     }
 
@@ -143,6 +146,11 @@ impl Controller {
         self
     }
 
+    /// How many reconciles have ended in an error, in this controller and its clones. A refused spec is no error.
+    pub fn reconcile_errors(&self) -> u64 {
+        self.reconcile_errors.load(Ordering::Relaxed)
+    }
+
     /// What the controller's Lease says of its share, so that another can keep out of it.
     #[doc(hidden)]
     pub fn describe_share(&self) -> String {
@@ -172,7 +180,7 @@ impl Controller {
         })
     }
 
-    /// Reconciles until the future is dropped. It fails at once if the cluster lacks the [definitions], or if the
+    /// Reconciles, and [runs unattended](Engine::run_unattended), until the future is dropped. It fails at once if the cluster lacks the [definitions], or if the
     /// Instances can be listed in none of its namespaces.
     pub async fn run(self, engine: Engine) -> Result<(), Error> {
         if self.cluster.kind("kudo.dev", Some("v1beta1"), "Instance").await?.is_none() {
@@ -189,6 +197,7 @@ impl Controller {
         tokio::select! {
             _ = join_all(serving) => Ok(()),
             never = sweep::keep_sweeping(&self, &engine, &sweep_is_due) => match never {},
+            never = engine.run_unattended() => match never {},
         }
     }
 

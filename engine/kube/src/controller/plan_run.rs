@@ -144,8 +144,8 @@ fn readiness<'a, 'c>(
 fn request(id: &InstanceId, spec: &Value) -> Result<Request, String> {
     let action = text(&spec["action"]);
     let takes: &[&str] = match action {
-        "trigger" => &["plan", "parameters", "force"],
-        "retry" => &[],
+        "trigger" => &["plan", "parameters", "force", "now"],
+        "retry" => &["now"],
         "cancel" => &["force"],
         "approve" | "reject" => &["step", "run", "comment"],
         "rollback" => &["revision", "force"],
@@ -157,6 +157,7 @@ fn request(id: &InstanceId, spec: &Value) -> Result<Request, String> {
     }
     let id = id.clone();
     let force = spec["force"] == true;
+    let now = spec["now"] == true;
     Ok(match action {
         "trigger" if text(&spec["plan"]).is_empty() => {
             return Err("the action trigger needs spec.plan".into());
@@ -165,8 +166,9 @@ fn request(id: &InstanceId, spec: &Value) -> Result<Request, String> {
             .fold(Request::trigger(id, text(&spec["plan"])), |request, (name, value)| {
                 request.set(name, text(value))
             })
-            .force(force),
-        "retry" => Request::retry(id),
+            .force(force)
+            .now(now),
+        "retry" => Request::retry(id).now(now),
         "cancel" => Request::cancel(id).force(force),
         "rollback" => {
             spec["revision"].as_u64().into_iter().fold(Rollback::new(id).force(force), Rollback::to).into()

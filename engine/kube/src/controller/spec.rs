@@ -1,6 +1,6 @@
 //! Reads what an Instance declares beside its package: values, policies, and the account to act as.
 
-use phaseline::{OnFailure, Request, Source, StepSize};
+use phaseline::{Request, Source, StepSize};
 use serde_json::Value;
 
 use super::Controller;
@@ -80,8 +80,18 @@ pub fn with_versions(request: Request, spec: &Value) -> Request {
         .auto_upgrade(step)
 }
 
-pub fn on_failure(spec: &Value) -> OnFailure {
-    text(&spec["onFailure"]).parse().unwrap_or_default()
+/// A policy that the spec lacks returns to its default.
+pub fn with_policies(request: Request, spec: &Value) -> Request {
+    let schedules = entries(&spec["schedules"]);
+    let request =
+        schedules.fold(request, |request, (plan, timetable)| request.schedule(plan, text(timetable)));
+    items(&spec["windows"])
+        .iter()
+        .fold(request.window(""), |request, window| request.window(text(window)))
+        .replace_schedules(true)
+        .time_zone(text(&spec["timeZone"]))
+        .drift(text(&spec["drift"]).parse().unwrap_or_default())
+        .on_failure(text(&spec["onFailure"]).parse().unwrap_or_default())
 }
 
 /// What the status remembers of the package that a spec has named.

@@ -159,9 +159,10 @@ fn id_of(instance: &DynamicObject) -> InstanceId {
     InstanceId::new(instance.namespace().unwrap_or_default(), instance.name_any())
 }
 
-fn after_error(instance: Arc<DynamicObject>, error: &Error, _: Arc<Context>) -> Action {
+fn after_error(instance: Arc<DynamicObject>, error: &Error, context: Arc<Context>) -> Action {
     // A conflict means that there is a newer version, which is on its way here.
     if !matches!(error, Error::Cluster(ClusterError { kind: ClusterErrorKind::Conflict, .. })) {
+        context.controller.reconcile_errors.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
         let namespace = instance.namespace();
         tracing::warn!(namespace, name = instance.name_any(), %error, "the resource will be reconciled again");
     }

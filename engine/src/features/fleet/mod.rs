@@ -44,6 +44,8 @@ pub struct Options {
     pub skip_cleanup: bool,
     /// Every entry may go to a lower version.
     pub allow_downgrade: bool,
+    /// Wait for no window.
+    pub now: bool,
     /// Who applies, for the revisions.
     pub by: Option<String>,
 }

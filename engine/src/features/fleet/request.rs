@@ -6,6 +6,7 @@ use std::sync::Arc;
 use phaseline_plans::instance::{Instance, Life};
 use phaseline_plans::names::{InstanceId, ObjectRef};
 use phaseline_plans::package::is_url;
+use phaseline_plans::unattended::UnattendedTexts;
 use phaseline_plans::version::Manager;
 
 use super::{Entry, Fleet, Options};
@@ -52,6 +53,13 @@ impl Requests {
             .prune(self.options.prune);
         let options = &mut request.options;
         options.catalogs.clone_from(&policies.catalogs);
+        options.unattended = UnattendedTexts {
+            replaces_schedules: true,
+            schedules: policies.schedules.clone(),
+            windows: Some(policies.windows.clone()),
+            zone: Some(policies.time_zone.clone()),
+            drift: Some(policies.drift),
+        };
         options.declared = entry.values.clone();
         options.values_from.clone_from(&entry.values_from);
         options.fetched = self.fetched.clone();
@@ -110,7 +118,7 @@ impl Requests {
 
     fn with_options(&self, mut request: Request) -> Request {
         request.options.by.clone_from(&self.options.by);
-        request.purge(self.options.purge).skip_cleanup(self.options.skip_cleanup)
+        request.now(self.options.now).purge(self.options.purge).skip_cleanup(self.options.skip_cleanup)
     }
 }
 

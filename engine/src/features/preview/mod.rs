@@ -8,12 +8,13 @@ mod cluster;
 mod sandbox;
 mod store;
 
+pub use phaseline_plans::instance::Drifted;
 use phaseline_plans::names::ObjectRef;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub(crate) use self::sandbox::Sandbox;
-pub use super::drift::{Drift, Drifted};
+pub use super::drift::Drift;
 use crate::base::error::Error;
 use crate::base::request::Request;
 use crate::scheduler::Scheduler;

@@ -180,6 +180,7 @@ fn reason(plan: &str, cause: Option<Cause>, before: Option<&Instance>, after: Op
         }
         Some(Cause::Rollback) if from.is(to) => "the instance goes back to an earlier revision".into(),
         Some(Cause::Rollback) => format!("{} goes back to {}", from.release(), to.release()),
+        Some(Cause::Schedule) => "its schedule calls for it".into(),
         Some(Cause::Trigger) => "it is asked for by name".into(),
         Some(Cause::Uninstall) => "the instance is removed".into(),
         _ if reasons.is_empty() && before.seed != after.seed => "the generated values are made anew".into(),

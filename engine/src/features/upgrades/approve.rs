@@ -85,6 +85,7 @@ async fn try_to_approve(
     for each in &mut moves {
         each.request.key.clone_from(&options.key);
         each.request.by.clone_from(&options.by);
+        each.request.now = options.now;
         each.request.fingerprint = Some(approval_fingerprint(&format!("part of {id}")));
     }
     if let Some(last) = moves.last_mut() {

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures::future::{join_all, try_join_all};
-use phaseline_plans::instance::{Action, Instance, Origin, Purpose, Request};
+use phaseline_plans::instance::{Action, Chore, Instance, Origin, Purpose, Request};
 use phaseline_plans::names::InstanceId;
+use phaseline_plans::time::Time;
 use phaseline_store::Table;
 
-use super::proposal::UpgradeCheck;
+use super::proposal::{Proposal, UpgradeCheck};
 use super::survey::{self, Survey};
 use crate::admission::{NotRecorded, Resolver, cluster_version, record};
 use crate::base::error::Error;
@@ -20,8 +21,17 @@ const MAX_ROUNDS: usize = 3;
 /// A check whose automatic upgrades are recorded and running. They go on if it is dropped.
 pub struct Check {
     scheduler: Handle,
-    receipts: Vec<Receipt>,
+    taken: Taken,
     warnings: Vec<String>,
+}
+
+/// What has come of the automatic upgrades that a check has found.
+#[derive(Default)]
+struct Taken {
+    ignores_windows: bool,
+    receipts: Vec<Receipt>,
+    /// When the first window opens for which one of the others waits.
+    next_opening: Option<Time>,
 }
 
 /// What came of a [`Check`].
@@ -35,24 +45,32 @@ pub struct Checked {
 }
 
 impl Check {
-    pub(crate) async fn start(scheduler: &Handle, namespace: Option<&str>) -> Result<Self, Error> {
+    pub(crate) async fn start(
+        scheduler: &Handle,
+        namespace: Option<&str>,
+        ignores_windows: bool,
+    ) -> Result<Self, Error> {
         let mut resolver = Resolver::new(&scheduler.settings);
-        let mut receipts = Vec::new();
+        let mut taken = Taken { ignores_windows, ..Taken::default() };
         for namespace in namespaces_to_check(scheduler, namespace).await? {
             let instances = scheduler.instances(Some(&namespace)).await?;
             for instance in &instances {
                 if let Some(number) = unfinished_automatic_upgrade(instance) {
-                    receipts.push(Receipt::earlier(scheduler, instance, number, false).await?);
+                    taken.receipts.push(Receipt::earlier(scheduler, instance, number, false).await?);
                 }
             }
-            receipts.extend(check(scheduler, &mut resolver, instances, |_| true).await?);
+            check(scheduler, &mut resolver, instances, |_| true, &mut taken).await?;
         }
-        Ok(Self { scheduler: scheduler.clone(), receipts, warnings: resolver.catalogs.warnings })
+        Ok(Self { scheduler: scheduler.clone(), taken, warnings: resolver.catalogs.warnings })
     }
 
     /// The instances that are being upgraded.
     pub fn upgrading(&self) -> Vec<InstanceId> {
-        self.receipts.iter().map(|receipt| receipt.instance().clone()).collect()
+        self.taken.receipts.iter().map(|receipt| receipt.instance().clone()).collect()
+    }
+
+    pub(super) fn next_opening(&self) -> Option<Time> {
+        self.taken.next_opening
     }
 
     /// Catalogs that are down, broken packages, and automatic upgrades that cannot be admitted.
@@ -63,22 +81,21 @@ impl Check {
 
     /// Waits for the upgrades, and then checks those instances again, from their new versions.
     pub async fn wait(self) -> Result<Checked, Error> {
-        let Self { scheduler, mut receipts, warnings: told } = self;
+        let Self { scheduler, mut taken, warnings: told } = self;
         let mut checked = Checked { upgrades: BTreeMap::new(), warnings: Vec::new() };
-        while !receipts.is_empty() {
+        while !taken.receipts.is_empty() {
             let wait = |receipt: Receipt| async move {
                 (receipt.instance().clone(), receipt.wait().await.map(drop))
             };
-            let ended = join_all(std::mem::take(&mut receipts).into_iter().map(wait)).await;
+            let ended = join_all(std::mem::take(&mut taken.receipts).into_iter().map(wait)).await;
             let moved: BTreeSet<_> =
                 ended.iter().filter(|(_, outcome)| outcome.is_ok()).map(|(id, _)| id.clone()).collect();
             checked.upgrades.extend(ended);
             let mut resolver = Resolver::new(&scheduler.settings);
             for namespace in moved.iter().map(|id| &id.namespace).collect::<BTreeSet<_>>() {
                 let instances = scheduler.instances(Some(namespace)).await?;
-                receipts.extend(
-                    check(&scheduler, &mut resolver, instances, |it| is_concerned(it, &moved)).await?,
-                );
+                check(&scheduler, &mut resolver, instances, |it| is_concerned(it, &moved), &mut taken)
+                    .await?;
             }
             checked
                 .warnings
@@ -118,16 +135,16 @@ async fn check(
     resolver: &mut Resolver<'_>,
     mut namespace: Vec<Instance>,
     wanted: impl Fn(&Instance) -> bool,
-) -> Result<Vec<Receipt>, Error> {
+    taken: &mut Taken,
+) -> Result<(), Error> {
     let mut open: BTreeSet<_> =
         namespace.iter().filter(|it| wanted(it)).map(|it| it.head.id.clone()).collect();
-    let mut receipts = Vec::new();
     for _ in 0..MAX_ROUNDS {
-        open = check_once(scheduler, resolver, &namespace, &open, &mut receipts).await?;
+        open = check_once(scheduler, resolver, &namespace, &open, taken).await?;
         let Some(changed) = open.first() else { break };
         namespace = scheduler.instances(Some(&changed.namespace)).await?;
     }
-    Ok(receipts)
+    Ok(())
 }
 
 /// Gives the instances that changed while they were looked at.
@@ -136,18 +153,24 @@ async fn check_once(
     resolver: &mut Resolver<'_>,
     namespace: &[Instance],
     wanted: &BTreeSet<InstanceId>,
-    receipts: &mut Vec<Receipt>,
+    taken: &mut Taken,
 ) -> Result<BTreeSet<InstanceId>, Error> {
     let mut survey = Survey::new(scheduler, resolver, namespace, cluster_version(scheduler).await?);
     let mut changed = BTreeSet::new();
     let mut results = Vec::new();
     for instance in namespace.iter().filter(|it| survey::is_free(it) && wanted.contains(&it.head.id)) {
-        let is_left_to_commands = scheduler.keeps_to_tenants() && instance.head.policy.controller().is_none();
-        if survey.has_moved(instance) || is_left_to_commands {
+        if survey.has_moved(instance) || !scheduler.may_act_for(instance) {
             continue;
         }
         let mut findings = survey.findings(instance);
-        let Some(course) = survey.automatic(instance, &mut findings).await? else {
+        let course = survey.automatic(instance, &mut findings).await?;
+        // Until its window opens, the upgrade is not even recorded. So it holds up no other change.
+        let opening = course
+            .as_ref()
+            .and_then(|course| course.must_wait_until(scheduler.now()))
+            .filter(|_| !taken.ignores_windows);
+        taken.next_opening = taken.next_opening.into_iter().chain(opening).min();
+        let Some(course) = course.filter(|_| opening.is_none()) else {
             survey.propose(instance, &mut findings).await?;
             results.push((instance, survey.conclude(instance, findings)));
             continue;
@@ -155,12 +178,13 @@ async fn check_once(
         let mut moves = course.moves();
         for each in &mut moves {
             each.request.origin = Origin::Check;
+            each.request.now = taken.ignores_windows;
             each.request.by = Some("automatic upgrade".into());
         }
         match record(scheduler, survey.resolver, moves, false).await {
             Ok(recorded) => {
                 survey.note_moved(&course);
-                receipts.extend(recorded);
+                taken.receipts.extend(recorded);
             }
             Err(NotRecorded::Error(error @ (Error::Store(_) | Error::Cluster(_) | Error::Stopped))) => {
                 return Err(error);
@@ -205,10 +229,21 @@ pub(crate) async fn reconsider(
 
 /// Stores what a check has found, if it is new. It gives false if the instance has changed meanwhile.
 async fn store(scheduler: &Arc<Scheduler>, instance: &Instance, found: &UpgradeCheck) -> Result<bool, Error> {
-    if *found == UpgradeCheck::of(instance) {
+    let before = UpgradeCheck::of(instance);
+    if *found == before {
         return Ok(true);
     }
-    let request = Request::by_user(Action::RecordCheck(found.stored()));
+    let is_new = |proposal: &&Proposal| before.proposal.as_ref().is_none_or(|old| old.id != proposal.id);
+    let for_a_person =
+        found.proposal.as_ref().filter(is_new).filter(|proposal| needs_a_person(instance, proposal));
+    let alert = for_a_person.map(|proposal| format!("proposal {}: {}", proposal.id, proposal.reason));
+    let request = Request::by_user(Action::Chore(Chore::RecordCheck { found: found.stored(), alert }));
     let submission = Submission { request, expects: Expectation::of(Some(instance)), drive: false };
     Ok(!matches!(scheduler.admit(&instance.head.id, submission).await?, Answer::Stale))
+}
+
+/// A joint proposal is stored with each of its instances, and only the first tells of it.
+fn needs_a_person(instance: &Instance, proposal: &Proposal) -> bool {
+    let is_first = proposal.changes.first().is_some_and(|change| change.instance == instance.head.id.name);
+    is_first && !proposal.waits_for_window && proposal.reason != super::course::TAKEN_BY_A_CHECK
 }

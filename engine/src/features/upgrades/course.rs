@@ -7,11 +7,14 @@ use phaseline_plans::instance::{Action, Instance, Leader, Request};
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::package::digest;
 use phaseline_plans::spec::{Edit, Tree};
+use phaseline_plans::time::Time;
 use phaseline_plans::version::relations::in_dependency_order;
 use phaseline_plans::version::{Listing, PolicyEdit, StepSize};
 
 use super::proposal::{Change, ChildChange, PlannedRun, Proposal};
 use crate::admission::Move;
+
+pub const TAKEN_BY_A_CHECK: &str = "the policy allows it, so a check will take it";
 
 /// A digest of all that a proposal for the instance rests on.
 pub fn basis(instance: &Instance) -> String {
@@ -172,12 +175,23 @@ impl<'a> Course<'a> {
         moves
     }
 
-    pub fn proposal(&self, plans: &[(InstanceId, String)], obstacle: Option<String>) -> Proposal {
+    /// If any of the instances is outside its windows: when the first of those next opens.
+    pub fn must_wait_until(&self, now: Time) -> Option<Time> {
+        let policies = self.0.iter().map(|leg| &leg.instance.head.policy.unattended);
+        policies.filter(|policy| !policy.is_open(now)).filter_map(|policy| policy.next_opening(now)).min()
+    }
+
+    pub fn proposal(&self, plans: &[(InstanceId, String)], obstacle: Option<String>, now: Time) -> Proposal {
         let reasons: Vec<_> = self.0.iter().filter_map(Leg::objection).collect();
+        let waits_for_window =
+            reasons.is_empty() && obstacle.is_none() && self.must_wait_until(now).is_some();
         let reason = match (reasons.is_empty(), &obstacle) {
             (false, _) => reasons.join("; "),
             (true, Some(_)) => "the policy allows it, and it cannot be admitted as it is".into(),
-            (true, None) => "the policy allows it, so a check will take it".into(),
+            (true, None) if waits_for_window => {
+                "the policy allows it, so it is taken when a window opens".into()
+            }
+            (true, None) => TAKEN_BY_A_CHECK.into(),
         };
         let namespace = self.0.first().map(|leg| leg.instance.head.id.namespace.clone()).unwrap_or_default();
         Proposal {
@@ -186,6 +200,7 @@ impl<'a> Course<'a> {
             reason,
             obstacle,
             stale: false,
+            waits_for_window,
             changes: self.0.iter().map(|leg| leg.change(plans)).collect(),
         }
     }

@@ -57,6 +57,13 @@ pub(crate) async fn explain(scheduler: &Scheduler, id: &InstanceId) -> Result<Ex
     Survey::new(scheduler, &mut resolver, &namespace, None).explain(&instance).await
 }
 
+/// The proposal that the last check has recorded with the instance, unless the instance has changed since.
+pub(crate) fn standing_proposal(instance: &Instance) -> Option<Proposal> {
+    let (proposal, bases) = proposed(instance)?;
+    let is_current = bases.get(&instance.head.id.name).is_none_or(|basis| *basis == course::basis(instance));
+    is_current.then_some(proposal)
+}
+
 /// The instance's proposal, with what it rests on for each instance that it moves.
 fn proposed(instance: &Instance) -> Option<(Proposal, BTreeMap<String, String>)> {
     let UpgradeCheck { proposal, bases, .. } = UpgradeCheck::of(instance);

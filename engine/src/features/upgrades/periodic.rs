@@ -37,7 +37,9 @@ pub(crate) async fn keep_checking(
                     tell(String::clone(new));
                 }
                 told = news;
-                due = Instant::now().checked_add(interval);
+                // A window may be shorter than the interval.
+                let until_opening = check.as_ref().and_then(Check::next_opening).map(|at| at.since(scheduler.now()));
+                due = Instant::now().checked_add(until_opening.unwrap_or(interval).min(interval));
                 let upgrading = check.iter().flat_map(Check::upgrading);
                 let ids: BTreeSet<_> = upgrading.filter(|id| awaited.insert(id.clone())).collect();
                 if !ids.is_empty() && let Some(check) = check {
@@ -51,12 +53,15 @@ pub(crate) async fn keep_checking(
 
 /// Gives the check, with all that there is to tell of it.
 async fn check_once(scheduler: &Handle, namespace: Option<&str>) -> (Option<Check>, BTreeSet<String>) {
-    let check = match Check::start(scheduler, namespace).await {
+    let check = match Check::start(scheduler, namespace, false).await {
         Ok(check) => check,
         Err(error) => return (None, [format!("the check for upgrades failed: {error}")].into()),
     };
     let proposals = proposals(scheduler, namespace).await.unwrap_or_default();
-    let waiting = proposals.iter().map(|it| format!("proposal {} waits for approval: {}", it.id, it.reason));
+    let waiting = proposals.iter().map(|it| {
+        let what = if it.waits_for_window { "a window" } else { "approval" };
+        format!("proposal {} waits for {what}: {}", it.id, it.reason)
+    });
     let news = check.warnings().iter().cloned().chain(waiting).collect();
     (Some(check), news)
 }

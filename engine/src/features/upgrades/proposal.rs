@@ -24,6 +24,9 @@ pub struct Proposal {
     pub obstacle: Option<String>,
     /// One of its instances has changed since, so it can no longer be approved.
     pub stale: bool,
+    /// The policies allow it, so it waits only for a window. Approving it takes it sooner.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub waits_for_window: bool,
     /// In the order in which the instances move.
     pub changes: Vec<Change>,
 }

@@ -158,9 +158,11 @@ impl<'a, 'r> Survey<'a, 'r> {
                 break;
             }
             if let Some((course, outcome)) = self.attempt(instance, option, false, findings).await? {
-                findings.upgrade_check.proposal = Some(
-                    course.proposal(outcome.as_deref().unwrap_or_default(), outcome.as_ref().err().cloned()),
-                );
+                findings.upgrade_check.proposal = Some(course.proposal(
+                    outcome.as_deref().unwrap_or_default(),
+                    outcome.as_ref().err().cloned(),
+                    self.scheduler.now(),
+                ));
                 findings.upgrade_check.bases = course.bases();
                 break;
             }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::{Offset, TimeZone};
-use jiff::{SignedDuration, Timestamp, Zoned};
+use jiff::{SignedDuration, Timestamp, ZonedDateTime};
 
 use super::Arity::Exactly;
 use super::{Call, Outcome, Plain, string};
@@ -106,12 +106,12 @@ fn now(call: &Call) -> Timestamp {
     Timestamp::from_millisecond(call.session.now.0 as i64).unwrap_or_default()
 }
 
-pub(in crate::template) fn time_value(time: Zoned) -> Outcome {
+pub(in crate::template) fn time_value(time: ZonedDateTime) -> Outcome {
     Ok(Value::Time(Rc::new(time)))
 }
 
 fn in_utc(time: Timestamp) -> Outcome {
-    time_value(time.to_zoned(TimeZone::UTC))
+    time_value(time.to_zoned_datetime(TimeZone::UTC))
 }
 
 fn to_date(call: &Call) -> Result<Option<Timestamp>, String> {
@@ -145,11 +145,13 @@ fn time(call: &Call, index: usize) -> Option<Timestamp> {
 fn in_zone(call: &Call, layout: &str, index: usize, zone: &str) -> Outcome {
     format(
         layout,
-        &time(call, index).unwrap_or(now(call)).to_zoned(TimeZone::get(zone).unwrap_or(TimeZone::UTC)),
+        &time(call, index)
+            .unwrap_or(now(call))
+            .to_zoned_datetime(TimeZone::get(zone).unwrap_or(TimeZone::UTC)),
     )
 }
 
-pub(in crate::template) fn format(layout: &str, time: &Zoned) -> Outcome {
+pub(in crate::template) fn format(layout: &str, time: &ZonedDateTime) -> Outcome {
     let pattern = pattern(layout, !time.offset().is_zero())?;
     string(jiff::fmt::strtime::format(pattern, time).map_err(|_| "the layout cannot be used")?)
 }

@@ -10,7 +10,7 @@ mod rows;
 use std::collections::BTreeMap;
 
 use phaseline_plans::instance::{
-    Head, Inheritance, Life, Outcome, Purpose, Receipt, Shortfall, Work, approval_fingerprint,
+    Archived, Head, Inheritance, Life, Outcome, Purpose, Receipt, Shortfall, Work, approval_fingerprint,
 };
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::operator::TaskSpec;
@@ -116,12 +116,12 @@ impl Stored {
             obligations,
             receipts: old.receipts.into_iter().map(|old| receipt(old, &uninstalling)).collect(),
             catalogs: old.catalogs,
-            policy: old.policy.decode(),
+            policy: old.policy.decode()?,
             upgrade_check: old.outlook,
             life: if old.leaving { Life::Leaving } else { Life::Installed },
             next_receipt: old.next_receipt,
             next_run: old.next_run,
-            archived: old.archived.into(),
+            archived: old.archived.into_iter().map(Archived::of_an_unknown_plan).collect(),
             create_namespace: old.create_namespace,
             inheritance: Inheritance::None,
             left_behind: Default::default(),
@@ -130,6 +130,10 @@ impl Stored {
             last_undo_run: 0,
             parent_revisions: Vec::new(),
             runner: None,
+            cursors: Default::default(),
+            last_successes: Default::default(),
+            alerts: Default::default(),
+            drift: Default::default(),
         };
         commit.write(Table::Instance, "", encode(HeadRow::of(&head)));
         Ok(commit)

@@ -38,6 +38,7 @@ fn pod(installation: &Installation, global: &Global, selector: &Value) -> Value 
         "name": "controller",
         "image": installation.options.image,
         "args": arguments(installation, global),
+        "env": [{"name": "PHASELINE_WEBHOOK", "valueFrom": {"secretKeyRef": {"name": "phaseline-webhook", "key": "url", "optional": true}}}],
         "ports": [{"name": "http", "containerPort": PORT}],
         "livenessProbe": probe("/healthz"),
         "readinessProbe": probe("/readyz"),

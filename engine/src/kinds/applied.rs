@@ -10,10 +10,8 @@ use phaseline_plans::spec::Spec;
 use phaseline_plans::wants::{Inputs, Wants, wants};
 use serde_json::Value;
 
-use crate::base::error::Error;
 use crate::base::sync::heavy;
 use crate::objects::generated;
-use crate::scheduler::Scheduler;
 
 /// A task may be used in several steps, so an object may have several renderings.
 type Manifests = BTreeMap<ObjectKey, Vec<Value>>;
@@ -25,21 +23,8 @@ pub(super) struct Renderings {
 }
 
 impl Renderings {
-    pub async fn of(scheduler: &Scheduler, instance: &Instance) -> Result<Self, Error> {
-        let head = &instance.head;
-        let mut specs = BTreeMap::from([(head.revision.number, head.spec().clone())]);
-        let needed: BTreeSet<_> = instance.inputs.values().map(|inputs| inputs.revision).collect();
-        if needed.iter().any(|number| *number != head.revision.number) {
-            for row in scheduler.repository.earlier_revisions(&head.id).await? {
-                if needed.contains(&row.number) {
-                    let number = row.number;
-                    let spec = scheduler.repository.spec_of(row).await?;
-                    spec.secret_texts.add_all(&head.spec().secret_texts);
-                    specs.insert(number, spec);
-                }
-            }
-        }
-        Ok(heavy(|| Self { recorded: recorded(instance, &specs), unrecorded: unrecorded(instance) }))
+    pub fn of(instance: &Instance, specs: &BTreeMap<u64, Arc<Spec>>) -> Self {
+        heavy(|| Self { recorded: recorded(instance, specs), unrecorded: unrecorded(instance) })
     }
 
     /// What the run that the inventory names has rendered for the object.

@@ -1,0 +1,3 @@
+apiVersion: phaseline.dev/v1
+parameters:
+  - {name: LOG_LEVEL, default: info, description: How much the servers log}

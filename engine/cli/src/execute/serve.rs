@@ -1,0 +1,45 @@
+//! The commands that stay up.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use super::Execution;
+use crate::args::{Serving, Ui};
+use crate::demo;
+use crate::failure::Failure;
+use crate::webhook::Webhook;
+use crate::wire::{Answer, Frame, Runner};
+
+impl Execution<'_> {
+    pub(super) async fn serve(&self, check_interval: Duration, serving: &Serving) -> Result<Answer, Failure> {
+        let webhook = Webhook::of(serving)?;
+        let notices = self.engine.notices();
+        self.engine.resume().await?;
+        self.send(Frame::Accepted { request: None, runner: self.runner });
+        let duties = async {
+            tokio::select! {
+                never = self.keep_checking(check_interval) => never,
+                never = self.engine.run_unattended() => never,
+                never = self.keep_alerting(webhook) => never,
+            }
+        };
+        match self.follow(notices, None, duties).await {}
+    }
+
+    /// A process that only stands by leaves the alerts to a holder that serves.
+    async fn keep_alerting(&self, webhook: Option<Webhook>) -> Infallible {
+        match webhook.filter(|_| !matches!(self.runner, Runner::Serve { .. })) {
+            Some(webhook) => self.engine.deliver_alerts(|alert| webhook.clone().post(alert)).await,
+            None => std::future::pending().await,
+        }
+    }
+
+    /// Looking at a plan does not start it, so nothing is resumed.
+    pub(super) async fn stay_for_the_page(&self, ui: &Ui) -> Result<Answer, Failure> {
+        self.send(Frame::Accepted { request: None, runner: self.runner });
+        match &ui.demo_folder {
+            Some(folder) => match demo::play(self.engine, folder).await? {},
+            None => std::future::pending().await,
+        }
+    }
+}

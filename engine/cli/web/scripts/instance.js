@@ -1,0 +1,303 @@
+// One instance: how it stands, what it needs, and its tabs.
+
+import { button, cancel, retry, rollBack, trigger } from "./actions.js";
+import { idOf, ofInstance, pathOf } from "./address.js";
+import { approvalCard, proposalCard } from "./decisions.js";
+import { element } from "./dom.js";
+import { graph } from "./graph.js";
+import { Refusal, ask } from "./server.js";
+import * as tables from "./tables.js";
+import { timeline } from "./timeline.js";
+import { absolute, badge, duration, icon, isOpen, relative, took } from "./words.js";
+
+const TABS = { plan: "Plan", history: "History", revisions: "Revisions", objects: "Objects" };
+/** Reading the objects asks much of the cluster, so it is done less often than the rest. */
+const OBJECTS_LAST = 10000;
+
+/** @type {{path: string, askedAt: number, answer: LiveObject[] | string} | null} */
+let latestObjects = null;
+
+/**
+ * @param {Id} id
+ * @param {string[]} rest What follows the instance in the address.
+ * @returns {View}
+ */
+export function instanceView(id, [tab = "plan", run]) {
+  return {
+    title: id.name,
+    refreshAfter: 750,
+    async load() {
+      /** @type {Instance} */
+      const instance = await ask(pathOf(id));
+      const chosen = tab === "runs" ? "history" : tab;
+      const links = Object.entries(TABS).map(([name, label]) =>
+        element(
+          "a",
+          {
+            href: name === "plan" ? ofInstance(id) : ofInstance(id, name),
+            "aria-current": name === chosen && "page",
+          },
+          label,
+        ),
+      );
+      return element(
+        "div",
+        { "data-key": pathOf(id) },
+        heading(instance),
+        facts(instance.tree.status),
+        element("div", {}, notices(instance)),
+        element("nav.tabs", { "aria-label": "Parts of the instance" }, links),
+        element("section", { "data-key": tab }, await content(instance, tab, run)),
+      );
+    },
+  };
+}
+
+/**
+ * @param {Instance} instance
+ * @param {string} tab
+ * @param {string | undefined} run
+ */
+async function content(instance, tab, run) {
+  const { status } = instance.tree;
+  if (tab === "plan")
+    return status.run ? latestRun(instance, status.run) : element("p.muted", {}, "No plan has run yet.");
+  if (tab === "history") return tables.history(instance);
+  if (tab === "revisions") return tables.revisions(instance);
+  if (tab === "objects") return objects(status);
+  /** @type {Timeline | null} */
+  const found = tab === "runs" && run ? await ask(pathOf(idOf(status), "runs", run)) : null;
+  if (!found) throw new Refusal(`instance ${status.instance} has no such page or run`);
+  return [
+    runHeading(found, duration(took(found))),
+    found.message && element("p.message", {}, found.message),
+    tables.decisionsIn(found),
+    timeline(found),
+  ];
+}
+
+/**
+ * @param {Instance} instance
+ * @param {NonNullable<InstanceStatus["run"]>} run
+ */
+async function latestRun({ tree }, run) {
+  /** @type {Timeline | null} */
+  const times = await ask(pathOf(idOf(tree.status), "runs", run.id));
+  return [
+    runHeading(run, times && duration(took(times))),
+    element(
+      "div.graph",
+      { tabindex: 0, role: "group", "aria-label": `The phases of plan ${run.plan}` },
+      graph(tree),
+    ),
+    run.warnings.map((warning) => element("p.warning-line", {}, icon("warning"), warning)),
+    times && [element("h2", {}, "Timeline"), timeline(times)],
+  ];
+}
+
+/**
+ * @param {{id: number, plan: string, status: Status, cause: string, startedAt: Time}} run
+ * @param {string | null} length
+ */
+function runHeading(run, length) {
+  const facts = element(
+    "small",
+    {},
+    `Run ${run.id} · cause: ${run.cause} · started `,
+    relative(run.startedAt),
+    length && !isOpen(run.status) && ` · took ${length}`,
+  );
+  return element("header.run", {}, element("h2", {}, `Plan ${run.plan}`), badge(run.status), facts);
+}
+
+/**
+ * The rest of the page does not wait for the cluster's answer.
+ * @param {InstanceStatus} status
+ */
+function objects(status) {
+  const path = pathOf(idOf(status), "objects");
+  if (latestObjects?.path !== path || Date.now() - latestObjects.askedAt > 3 * OBJECTS_LAST) {
+    latestObjects = { path, askedAt: Date.now() - OBJECTS_LAST, answer: "Asking the cluster…" };
+  }
+  const latest = latestObjects;
+  if (Date.now() - latest.askedAt >= OBJECTS_LAST) {
+    latest.askedAt = Infinity;
+    ask(path, { patience: 60000 })
+      .catch((error) => `How the objects are doing is not known: ${error.message}`)
+      .then((answer) => {
+        Object.assign(latest, { answer, askedAt: Date.now() });
+        dispatchEvent(new Event("refresh"));
+      });
+  }
+  return typeof latest.answer === "string"
+    ? element("p.muted", {}, latest.answer)
+    : tables.objects(status, latest.answer);
+}
+
+/** @param {Instance} instance */
+function heading({ tree: { status, plans }, revisions }) {
+  const { namespace, parent, run } = status;
+  const trail = element(
+    "nav.trail",
+    { "aria-label": "Where this is" },
+    element("a", { href: `#/?${new URLSearchParams({ namespace })}` }, namespace),
+    parent && [" / ", element("a", { href: ofInstance({ namespace, name: parent }) }, parent)],
+  );
+  const toCancel = isOpen(run?.status) ? run?.plan : status.window?.waiting[0];
+  const earlier = revisions.findLast((it) => it.state === "CONVERGED" && it.revision < status.revision);
+  const choices = plans
+    .filter((plan) => plan !== "cleanup")
+    .map((plan) => button(`${plan}…`, trigger(status, plan)));
+  const close = (/** @type {Event} */ event) =>
+    /** @type {Element} */ (event.target).closest("details")?.removeAttribute("open");
+  const buttons = element(
+    "div.buttons",
+    {},
+    !status.uninstalling &&
+      element(
+        "details.menu",
+        { "data-key": "plans" },
+        element("summary.button", {}, "Run a plan"),
+        element("div", { onclick: close }, choices),
+      ),
+    earlier && !parent && !status.uninstalling && button("Roll back…", rollBack(status, earlier.revision)),
+    toCancel && button("Cancel…", cancel(status, toCancel)),
+  );
+  const title = element(
+    "div.title",
+    {},
+    element("h1", {}, status.instance),
+    badge(status.state),
+    status.uninstalling && element("span.tag", {}, "being uninstalled"),
+  );
+  return element("header.heading", {}, element("div", {}, trail, title), buttons);
+}
+
+/** @param {InstanceStatus} status */
+function facts(status) {
+  const fact = (
+    /** @type {string} */ name,
+    /** @type {Content} */ value,
+    /** @type {Content} */ detail = null,
+  ) => element("div", {}, element("dt", {}, name), element("dd", {}, value, element("small", {}, detail)));
+  const { revision, convergedRevision, window, policy } = status;
+  const schedules = (status.schedules ?? []).map(({ plan, schedule, next: [next] }) => {
+    const last = status.lastSuccess?.[plan];
+    return fact(`Next ${plan}`, next ? absolute(next) : "Never", [
+      element("code", {}, schedule),
+      last ? [" · succeeded ", relative(last)] : " · no success yet",
+    ]);
+  });
+  const opening = window?.next[0];
+  return element(
+    "dl.facts",
+    {},
+    fact(
+      "Package",
+      `${status.operator} ${status.operatorVersion}`,
+      status.appVersion && `app ${status.appVersion}`,
+    ),
+    fact(
+      "Revision",
+      revision,
+      convergedRevision !== revision &&
+        (convergedRevision === null ? "none has converged" : `${convergedRevision} converged last`),
+    ),
+    schedules,
+    window &&
+      fact(
+        "Next window",
+        opening ? absolute(opening) : "Never",
+        window.open ? "one is open now" : "closed now",
+      ),
+    policy.drift !== "ignore" && fact("On drift", policy.drift),
+    status.managedBy && fact("Managed by", status.managedBy),
+    status.queued.length > 0 && fact("Queued", status.queued.join(", ")),
+  );
+}
+
+/**
+ * @param {import("./words.js").Tone} tone
+ * @param {string} title
+ * @param {Content} text
+ * @param {Content} buttons
+ */
+function notice(tone, title, text, buttons = null) {
+  return element(
+    `article.notice.${tone}`,
+    { "data-key": title },
+    icon(tone),
+    element("div", {}, element("h3", {}, title), element("p.message", {}, text)),
+    element("div.buttons", {}, buttons),
+  );
+}
+
+/**
+ * @param {Member} member
+ * @returns {Content}
+ */
+function approvalsIn({ status, children }) {
+  return [
+    status.approvals.map((approval) => approvalCard(idOf(status), approval)),
+    children.map(approvalsIn),
+  ];
+}
+
+/** @param {Instance} instance */
+function notices({ tree, needs, proposal, isAbandoned }) {
+  const { status } = tree;
+  const { run, window, rolledBack } = status;
+  const stopped =
+    run && (run.status === "FATAL_ERROR" || run.status === "CANCELLED") && status.state === "CONVERGED"
+      ? [run]
+      : [];
+  const failures = [...status.failures, ...stopped].map(({ plan, status: how, message }) =>
+    notice(
+      "bad",
+      `Plan ${plan} ${how === "CANCELLED" ? "was cancelled" : "has failed"}`,
+      message,
+      button("Retry…", retry(status), "primary"),
+    ),
+  );
+  const opening = window?.next[0];
+  const drift = (status.drift ?? []).map(
+    (it) => `${it.kind} ${it.name} is ${it.drift}${it.reason ? `: ${it.reason}` : ""}`,
+  );
+  const overdue = (status.schedules ?? []).filter(({ due }) => due && Date.parse(due) < Date.now());
+  return [
+    failures,
+    approvalsIn(tree),
+    window?.waiting[0] &&
+      opening &&
+      notice(
+        "waiting",
+        `Plan ${window.waiting.join(", ")} waits for a window`,
+        ["The next opens ", relative(opening), "."],
+        button("Start now…", { ...retry(status), startsNow: true }),
+      ),
+    isAbandoned &&
+      status.approvals.length === 0 &&
+      notice(
+        "warning",
+        "No process is running this instance",
+        "Its work goes on when phaseline serve, resume or a controller takes it up.",
+        button("Resume…", retry(status)),
+      ),
+    needs.includes("overdue") &&
+      notice(
+        "warning",
+        "A scheduled plan is overdue",
+        overdue.map(
+          ({ plan, due }) => due && [`${plan} was due `, relative(due), ", and has not succeeded since. "],
+        ),
+      ),
+    drift.length > 0 && notice("warning", "Objects have drifted", drift.join("\n")),
+    rolledBack &&
+      notice(
+        "dropped",
+        `Revision ${rolledBack.from} was left by a rollback`,
+        `The desired revision equals revision ${rolledBack.to}.`,
+      ),
+    proposal && proposalCard(proposal),
+  ];
+}
