@@ -1,5 +1,6 @@
 //! Drives an engine through a story.
 
+use std::convert::Infallible;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,7 +23,7 @@ pub(crate) const NAMESPACE: &str = "test";
 
 type Configure = Box<dyn Fn(Builder) -> Builder + Send + Sync>;
 
-/// An engine on a store in memory, and the transcript of all that it does.
+/// An engine on a store in memory, and the transcript of all that it does. Its clock starts at the beginning of 1970.
 ///
 /// Nothing here panics or hangs: what goes wrong, or never happens, is a line in the transcript.
 pub struct Scenario {
@@ -33,6 +34,8 @@ pub struct Scenario {
     patience: Duration,
     /// Each waits for a request, and then writes down how it ended.
     waiters: JoinSet<()>,
+    /// Keeps the schedules, and watches for drift.
+    unattended: JoinSet<Infallible>,
 }
 
 /// What outlasts a crash.
@@ -59,6 +62,11 @@ impl Parts {
     }
 }
 
+fn run_unattended(engine: &Engine) -> JoinSet<Infallible> {
+    let engine = engine.clone();
+    JoinSet::from_iter([async move { engine.run_unattended().await }])
+}
+
 impl Scenario {
     /// A scenario on a simulated cluster. Run it on a paused clock.
     pub async fn simulated() -> Self {
@@ -82,8 +90,10 @@ impl Scenario {
             transcript: Arc::new(Transcript::new()),
             configure: Box::new(|builder| builder),
         };
+        let engine = parts.start().await;
         Self {
-            engine: parts.start().await,
+            unattended: run_unattended(&engine),
+            engine,
             parts,
             simulation: None,
             namespace: namespace.into(),
@@ -264,6 +274,7 @@ impl Scenario {
         self.engine.shutdown().await;
         self.waiters.shutdown().await;
         self.engine = self.parts.start().await;
+        self.unattended = run_unattended(&self.engine);
         if let Err(error) = self.engine.resume().await {
             self.note(format!("!! {error}"));
         }

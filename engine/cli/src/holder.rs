@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use futures::FutureExt;
 use futures::future::OptionFuture;
 use phaseline::simulation::{Script, SimulatedCluster};
 use phaseline::store::{StoreError, Table};
@@ -184,7 +185,7 @@ impl Holder {
             ));
         }
         let is_idle = self.is_alone && runner == Runner::Nobody;
-        Execution { engine: &self.engine, call: &call, runner, is_idle, frames }.run().await
+        Execution { engine: &self.engine, call: &call, runner, is_idle, frames }.run().boxed().await
     }
 
     /// A store that has never held an instance counts as missing, whichever command made its folder.
@@ -243,7 +244,7 @@ impl Holder {
         let call = match wire::receive(&mut from).await? {
             Ok(Versioned::V6(call)) => Ok(*call),
             Ok(Versioned::Page(question)) => {
-                return wire::send(&mut to, &page::answer(&self.board, question).await).await.ok();
+                return wire::send(&mut to, &page::answer(&self.board, question).boxed().await).await.ok();
             }
             Err(failure) => Err(failure),
         };

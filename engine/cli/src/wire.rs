@@ -139,6 +139,8 @@ pub struct Report {
     pub upgraded: bool,
     /// What a chart has to say after its plan. It may hold a password, so it is for the terminal alone.
     pub notes: String,
+    /// The command has set a schedule or a window, so the user wants to hear when those come.
+    pub sets_times: bool,
 }
 
 #[derive(Serialize, Deserialize)]

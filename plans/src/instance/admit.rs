@@ -129,10 +129,9 @@ fn check_schedules(instance: &Instance, action: &Action) -> Result<(), Refusal> 
 /// A parent's run has started already, so what it asks of a child waits for no window.
 fn heed_windows(agenda: &mut Agenda, request: &Request) {
     let timing = match request.origin {
-        Origin::Parent { .. } => Timing::Now,
-        _ if request.now => Timing::Now,
+        _ if agenda.caller.is_for_now => Timing::Now,
         Origin::Check => Timing::Automatic,
-        Origin::User => Timing::Ordinary,
+        Origin::User | Origin::Parent { .. } => Timing::Ordinary,
     };
     agenda.set_timing(timing);
     if let Some(Unattended { windows, zone, .. }) = request.root_policy.clone() {

@@ -1,7 +1,8 @@
 //! Edits an instance's list of obligations on behalf of one caller.
 
 use super::{
-    Cause, Delta, Head, Instance, Obligation, ObligationEvent, Permissions, Progress, Request, Role, Work,
+    Cause, Delta, Head, Instance, Obligation, ObligationEvent, Origin, Permissions, Progress, Request, Role,
+    Work,
 };
 use crate::run::{Ending, Event};
 use crate::time::Time;
@@ -11,6 +12,8 @@ pub(super) struct Caller {
     pub requests: Vec<u64>,
     pub permissions: Permissions,
     pub force: bool,
+    /// It waits for no window.
+    pub is_for_now: bool,
     pub needs_own_output_names: bool,
     pub by: Option<String>,
     /// Obligations with lower ids than this were made by earlier requests.
@@ -25,6 +28,7 @@ impl Caller {
             permissions: Permissions::default(),
             needs_own_output_names: false,
             force: false,
+            is_for_now: false,
             by: None,
             first_obligation: head.next_obligation,
         }
@@ -36,6 +40,7 @@ impl Caller {
             permissions: request.permissions,
             needs_own_output_names: request.needs_own_output_names,
             force: request.force,
+            is_for_now: request.now || matches!(request.origin, Origin::Parent { .. }),
             by: request.by.clone(),
             first_obligation: head.next_obligation,
         }

@@ -2,7 +2,8 @@
 //! obligation. A hop is taken in the commit that completes the plan of the one before, so it needs no
 //! care after a crash, and it is held where a plan fails.
 //!
-//! A change that queues behind a plan with `supersede: false` is a hop too.
+//! A change that queues behind a plan with `supersede: false`, or behind a disruptive one whose window has closed,
+//! is a hop too.
 
 use std::sync::Arc;
 
@@ -81,7 +82,7 @@ impl Agenda<'_> {
     }
 
     fn must_queue(&self) -> bool {
-        !self.caller.force && self.instance.protected_run().is_some()
+        !self.caller.force && (self.instance.protected_run().is_some() || self.would_leave_a_run_halfway())
     }
 
     /// Puts revisions behind all that is under way, and tells whether any of them changes anything.
@@ -255,10 +256,9 @@ impl Instance {
         let caller = Caller {
             requests: obligation.requests.clone(),
             permissions: obligation.permissions,
-            force: false,
-            needs_own_output_names: false,
             by: hop.by.clone(),
             first_obligation: obligation.id,
+            ..Caller::nobody(&self.head)
         };
         let first_new = self.head.next_obligation;
         let mut agenda = Agenda::new(self, caller, now, delta);

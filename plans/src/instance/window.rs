@@ -212,6 +212,19 @@ impl Agenda<'_> {
         }
     }
 
+    /// Whether a change that superseded a disruptive run would leave its work half done until the next window.
+    pub fn would_leave_a_run_halfway(&self) -> bool {
+        let instance = &*self.instance;
+        let goes_on = |it: &Obligation| {
+            instance
+                .unfinished_runs()
+                .any(|record| record.obligation == it.id && !record.run.is_failing_or_cancelled())
+        };
+        !self.caller.is_for_now
+            && !instance.head.policy.unattended.is_open(self.now)
+            && instance.head.required().any(|it| it.is_running() && goes_on(it) && instance.is_disruptive(it))
+    }
+
     /// Cancels what waits for a window. Required work then stands failed, as after any cancel.
     pub fn cancel_what_waits_for_a_window(&mut self) {
         let waiting: Vec<u64> = self.instance.waiting_for_a_window(self.now).map(|it| it.id).collect();

@@ -20,6 +20,7 @@ mod stories;
 mod strategies;
 mod table;
 mod truth;
+mod unattended;
 mod versions;
 
 #[track_caller]

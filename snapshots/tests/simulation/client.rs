@@ -1,17 +1,26 @@
 //! Somebody who sends requests to an engine, and starts it again whenever it has crashed.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use futures::{FutureExt, StreamExt};
+use phaseline::store::Commit;
 use phaseline::{Cluster, Engine, Error, MemoryCatalog, Request};
 use tokio::time::sleep;
 
-use crate::disk::UnreadDisk;
+use crate::disk::Disk;
 use crate::world::{Process, World};
 
 /// The cluster of one life of the engine.
 pub trait Surroundings: Cluster + Clone {
     fn process(&mut self) -> &mut Process;
+
+    fn see_commit(&self, _: &Commit) {}
+
+    /// The engine has read this time from its clock.
+    fn see_reading(&self, _: SystemTime) {}
+
+    fn see_start(&self, _: &Engine) {}
 }
 
 pub struct Client<S> {
@@ -26,10 +35,22 @@ pub struct Client<S> {
 async fn start(mut surroundings: impl Surroundings, catalog: MemoryCatalog) -> Engine {
     let world = surroundings.process().world.clone();
     let workers = [1, 2, 64][world.below(3) as usize];
-    let clock = world.clone();
-    let disk = UnreadDisk { process: surroundings.process().clone() };
-    let builder = Engine::builder(disk).cluster(surroundings).catalog(catalog);
-    let builder = builder.max_tasks(workers, workers).virtual_clock(move || clock.now()).resume(false);
+    let clock = {
+        let world = world.clone();
+        let reader = surroundings.clone();
+        move || {
+            let now = world.now();
+            reader.see_reading(now);
+            now
+        }
+    };
+    let reader = surroundings.clone();
+    let disk = Disk {
+        process: surroundings.process().clone(),
+        see: move |commit: &Commit| reader.see_commit(commit),
+    };
+    let builder = Engine::builder(disk).cluster(surroundings.clone()).catalog(catalog);
+    let builder = builder.max_tasks(workers, workers).virtual_clock(clock).resume(false);
     let engine = builder.start().await.unwrap();
     let mut notices = Box::pin(engine.notices().into_stream());
     tokio::spawn(async move {
@@ -38,6 +59,7 @@ async fn start(mut surroundings: impl Surroundings, catalog: MemoryCatalog) -> E
         }
     });
     engine.resume().await.unwrap();
+    surroundings.see_start(&engine);
     engine
 }
 

@@ -38,15 +38,17 @@ impl Store for Process {
     }
 }
 
-/// The same store, for seeds whose model reads no commit.
-pub struct UnreadDisk {
+/// The same store, for seeds that have a model of their own.
+pub struct Disk<F> {
     pub process: Process,
+    /// Shows that model a commit.
+    pub see: F,
 }
 
 #[async_trait]
-impl Store for UnreadDisk {
+impl<F: Fn(&Commit) + Send + Sync + 'static> Store for Disk<F> {
     async fn commit(&self, commit: Commit) -> Result<(), StoreError> {
-        self.process.commit_and_then(commit, |_| ()).await
+        self.process.commit_and_then(commit, &self.see).await
     }
 
     async fn read(&self, owner: &str, tables: &[Table]) -> Result<Vec<Record>, StoreError> {

@@ -2,8 +2,8 @@
 //! scheduler on virtual time, with the guarantees checked by a model that shares no code with it.
 //!
 //! `SEEDS=0..100000` chooses the seeds. A single one, as in `SEEDS=7`, also prints all that happens.
-//! Every fourth seed plays a runbook, every eighth a chart, every eighth fleets in several processes, and the others
-//! packages in KUDO's format.
+//! Every fourth seed plays a runbook, every eighth a chart, every eighth fleets in several processes, every eighth
+//! an instance that runs unattended, and the others packages in KUDO's format.
 //! A batch stops once ten seeds have failed, or as many as `FAILURES` says.
 
 mod charts;
@@ -21,6 +21,7 @@ mod runbooks;
 mod stranger;
 mod tally;
 mod teams;
+mod unattended;
 mod world;
 
 use std::collections::BTreeMap;
@@ -43,6 +44,8 @@ fn simulate(seed: u64, keeps_log: bool) -> Account {
         runtime.block_on(runbooks::play(seed, keeps_log))
     } else if seed % 8 == 5 {
         runtime.block_on(charts::play(seed, keeps_log))
+    } else if seed % 8 == 6 {
+        runtime.block_on(unattended::play(seed, keeps_log))
     } else if seed % 8 == 1 {
         runtime.block_on(teams::play(seed, keeps_log))
     } else {

@@ -5,8 +5,24 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 /// Everything that is counted, by heading.
-const COUNTED: [(&str, &[&str]); 8] = [
+const COUNTED: [(&str, &[&str]); 9] = [
     ("Work", &["seeds", "acknowledged requests", "completed requests", "refusals", "commits", "probes"]),
+    (
+        "Unattended",
+        &[
+            "seeds that run unattended",
+            "jumps of the clock",
+            "slots run",
+            "slots merged",
+            "starts within a window",
+            "starts with --now",
+            "automatic upgrades within a window",
+            "backups that went past a waiting plan",
+            "repairs",
+            "alerts delivered",
+            "alerts delivered twice",
+        ],
+    ),
     (
         "Runbooks",
         &[

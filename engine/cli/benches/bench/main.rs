@@ -36,6 +36,7 @@ async fn main() -> Outcome {
         ("loops", steps::loops().boxed_local()),
         ("growth", steps::growth().boxed_local()),
         ("rest", rest::run().boxed_local()),
+        ("scheduled", rest::scheduled().boxed_local()),
         ("versions", versions::run().boxed_local()),
         ("limits", limits::run().boxed_local()),
         ("disk", disk::run().boxed_local()),

@@ -1,11 +1,13 @@
-//! What 100,000 finished instances cost.
+//! What 100,000 finished instances cost, and 10,000 that have a schedule.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use phaseline::{Engine, SledStore};
+use futures::{StreamExt, TryStreamExt, stream};
+use phaseline::{Engine, Request, SledStore};
 
 use crate::measure::{at_most, medians, on_disk, seconds, show};
 use crate::process::{PHASELINE, at_rest, cost};
@@ -77,5 +79,63 @@ pub async fn run() -> Outcome {
         "times",
         2.0,
     );
+    Ok(())
+}
+
+/// The seconds until the whole answer has come.
+fn get(address: &str, path: &str) -> Outcome<f64> {
+    let start = Instant::now();
+    let mut stream = TcpStream::connect(address)?;
+    write!(stream, "GET {path} HTTP/1.0\r\n\r\n")?;
+    let mut answer = String::new();
+    stream.read_to_string(&mut answer)?;
+    if answer.starts_with("HTTP/1.0 200") { Ok(start.elapsed().as_secs_f64()) } else { Err(answer.into()) }
+}
+
+pub async fn scheduled() -> Outcome {
+    const INSTANCES: usize = 10_000;
+    let state = on_disk()?;
+    {
+        let engine = Engine::builder(SledStore::open(state.path().join("db"))?).start().await?;
+        let package = steps::package(3);
+        let install = async |number| {
+            let request =
+                Request::install(steps::id(number), package.clone()).schedule("deploy", "0 3 29 2 *");
+            engine.submit(request.time_zone("Europe/Berlin")).await?.wait().await.map(drop)
+        };
+        stream::iter(0..INSTANCES).map(install).buffer_unordered(1000).try_collect::<()>().await?;
+        engine.shutdown().await;
+    }
+    let [memory, idle, first, list, search, scrape] = medians(async |_| {
+        let mut serve = Command::new(PHASELINE);
+        let mut child = serve
+            .args(["serve", "--listen", "0", "--simulate", "--state"])
+            .arg(state.path())
+            .stderr(Stdio::piped())
+            .spawn()?;
+        let mut said = BufReader::new(child.stderr.take().ok_or("no stderr")?).lines().map_while(Result::ok);
+        let mut measure = || {
+            let address = said
+                .find_map(|line| Some(line.strip_prefix("Listening on http://")?.to_owned()))
+                .ok_or("it has ended")?;
+            said.find(|line| line.starts_with("Serving")).ok_or("it has ended")?;
+            let first = get(&address, "/ui/instances")?;
+            let [list, search, scrape] =
+                ["/ui/instances", "/ui/instances?search=i77", "/metrics"].map(|path| get(&address, path));
+            let [memory, idle] = at_rest(child.id())?;
+            Ok([memory, idle, first, list?, search?, scrape?])
+        };
+        let figures = measure();
+        child.kill()?;
+        child.wait()?;
+        figures
+    })
+    .await?;
+    at_most("`serve` with 10,000 schedules and nothing due, of a core", idle, "%", 0.0);
+    show("  its memory", memory, "MB");
+    show("the web view's list, the first time", first * 1e3, "ms");
+    show("  from then on", list * 1e3, "ms");
+    show("  with a search", search * 1e3, "ms");
+    show("a scrape", scrape * 1e3, "ms");
     Ok(())
 }

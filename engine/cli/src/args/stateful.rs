@@ -366,6 +366,18 @@ impl Command {
         self.serves() || matches!(self, Self::Ui(_))
     }
 
+    /// Whether it changes when a schedule's slots come, or when the windows open.
+    pub fn sets_times(&self) -> bool {
+        match self {
+            Self::Install { policies, .. }
+            | Self::Update { change: Change { policies, .. }, .. }
+            | Self::Upgrade { change: Change { policies, .. }, .. } => {
+                !policies.schedules.is_empty() || !policies.windows.is_empty() || policies.time_zone.is_some()
+            }
+            _ => false,
+        }
+    }
+
     pub fn is_for_now(&self) -> bool {
         self.wait().is_some_and(|wait| wait.now)
     }

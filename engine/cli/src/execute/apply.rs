@@ -3,12 +3,14 @@
 use std::time::Duration;
 
 use phaseline::fleet::{Fate, Options};
+use phaseline::status::PolicyStatus;
 use phaseline::{Error, InstanceId};
 
 use super::Execution;
 use super::outcome::unless_gone;
 use crate::args::Apply;
 use crate::failure::Failure;
+use crate::output::unattended::next_times;
 use crate::wire::{Answer, Applied, FleetForecast, FleetReport, Frame, Verdict};
 
 impl Execution<'_> {
@@ -31,6 +33,17 @@ impl Execution<'_> {
             return Ok(Answer::FleetForecast(FleetForecast { name, instances, exit_code, markdown }));
         }
 
+        let mut earlier_policies = Vec::new();
+        for entry in fleet
+            .entries
+            .iter()
+            .filter(|it| !it.policies.schedules.is_empty() || !it.policies.windows.is_empty())
+        {
+            earlier_policies.push((
+                entry.id.clone(),
+                self.engine.status(&entry.id).await.ok().map(|status| status.policy),
+            ));
+        }
         let notices = self.engine.notices();
         let application = self.engine.check_fleet(fleet, options).await?;
         self.send(Frame::Accepted { request: None, runner: self.runner });
@@ -39,11 +52,24 @@ impl Execution<'_> {
             tokio::time::timeout(apply.patience.limit().unwrap_or(Duration::MAX), application.run());
         let has_timed_out = self.follow(notices, Some(&roots), running).await.is_err();
         self.warn_of(&application.warnings());
+        for (id, before) in earlier_policies {
+            self.tell_of_new_times(&id, before).await;
+        }
         let mut instances = Vec::new();
         for (id, fate) in application.fates() {
             instances.push(self.applied(id, fate).await);
         }
         Ok(Answer::Fleet(FleetReport { name, instances, has_timed_out }))
+    }
+
+    async fn tell_of_new_times(&self, id: &InstanceId, before: Option<PolicyStatus>) {
+        if let Ok(status) = self.engine.status(id).await
+            && before.as_ref() != Some(&status.policy)
+        {
+            for line in next_times(&status) {
+                self.send(Frame::Help(format!("{id}: {line}")));
+            }
+        }
     }
 
     async fn applied(&self, id: InstanceId, fate: Fate) -> Applied {

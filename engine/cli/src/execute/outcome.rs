@@ -17,7 +17,15 @@ impl Execution<'_> {
             Some(tree) => with_rollback(ending, &tree.status),
             None => ending,
         };
-        Ok(Report { instance, ending, tree, kept: Vec::new(), upgraded: false, notes: String::new() })
+        Ok(Report {
+            instance,
+            ending,
+            tree,
+            kept: Vec::new(),
+            upgraded: false,
+            notes: String::new(),
+            sets_times: false,
+        })
     }
 
     /// Runs an instance until its state is no longer `IN_PROGRESS`. `None` if it is gone by then.

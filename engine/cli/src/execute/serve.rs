@@ -3,6 +3,8 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
+use futures::FutureExt;
+
 use super::Execution;
 use crate::args::{Serving, Ui};
 use crate::demo;
@@ -16,13 +18,12 @@ impl Execution<'_> {
         let notices = self.engine.notices();
         self.engine.resume().await?;
         self.send(Frame::Accepted { request: None, runner: self.runner });
-        let duties = async {
-            tokio::select! {
-                never = self.keep_checking(check_interval) => never,
-                never = self.engine.run_unattended() => never,
-                never = self.keep_alerting(webhook) => never,
-            }
-        };
+        // These futures are large, and unboxed they would overflow the stack of a debug build.
+        let duties = futures::future::select_all([
+            self.keep_checking(check_interval).boxed(),
+            self.engine.run_unattended().boxed(),
+            self.keep_alerting(webhook).boxed(),
+        ]);
         match self.follow(notices, None, duties).await {}
     }
 
@@ -38,7 +39,7 @@ impl Execution<'_> {
     pub(super) async fn stay_for_the_page(&self, ui: &Ui) -> Result<Answer, Failure> {
         self.send(Frame::Accepted { request: None, runner: self.runner });
         match &ui.demo_folder {
-            Some(folder) => match demo::play(self.engine, folder).await? {},
+            Some(folder) => match Box::pin(demo::play(self.engine, folder)).await? {},
             None => std::future::pending().await,
         }
     }

@@ -80,7 +80,13 @@ impl Execution<'_> {
             }
             _ => String::new(),
         };
-        Ok(Report { kept, upgraded, notes, ..self.report(instance, ending).await? })
+        Ok(Report {
+            kept,
+            upgraded,
+            notes,
+            sets_times: call.command.sets_times(),
+            ..self.report(instance, ending).await?
+        })
     }
 
     /// Tells the caller that the request is on disk, and gives it what the next holder would need.

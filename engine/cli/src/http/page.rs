@@ -137,7 +137,7 @@ fn has_the_token(server: &Server, headers: &HeaderMap) -> bool {
 
 async fn ask(server: &Server, question: Question) -> Answer {
     let answer = match (server.board(), &server.backend.folder) {
-        (Ok(board), _) => page::answer(&board, question).await,
+        (Ok(board), _) => Box::pin(page::answer(&board, question)).await,
         (Err(standing_by), Some(folder)) => ask_the_holder(folder, question).await.ok_or(standing_by)?,
         (Err(standing_by), None) => return Err(standing_by),
     };

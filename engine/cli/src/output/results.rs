@@ -189,9 +189,11 @@ fn describe_decision(decision: &Decision) -> String {
 
 fn summary(report: &Report, label: &str) -> String {
     let kept = report.kept.iter().map(|object| format!("Kept {object}"));
+    let with_new_times = report.tree.iter().filter(|_| report.sets_times);
     [format!("{}: {}{label}", report.instance.name, headline(report))]
         .into_iter()
         .chain(kept)
+        .chain(with_new_times.flat_map(|tree| super::unattended::next_times(&tree.status)))
         .map(|line| clean(&line) + "\n")
         .chain(
             (!report.notes.trim().is_empty())

@@ -52,7 +52,7 @@ fn status_history_transitions_and_metrics_are_served_read_only() {
     ] {
         assert!(metrics.contains(line), "{metrics}");
     }
-    let codes = ["/healthz", "/readyz", "/v1/instances/default/c", "/v1/instances?colour=red", "/"]
+    let codes = ["/healthz", "/readyz", "/v1/instances/default/c", "/v1/instances?colour=red", "/nothing"]
         .map(|path| get(&url, path).0);
     assert_eq!(codes, [200, 200, 404, 400, 404]);
     assert_eq!(answer(ask(&url, "DELETE /v1/instances/default/a", "localhost")).0, 405);

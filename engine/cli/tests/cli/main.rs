@@ -35,4 +35,5 @@ mod states;
 mod subject;
 mod teams;
 mod tunnel;
+mod unattended;
 mod user;

@@ -45,7 +45,7 @@ export function instanceView(id, [tab = "plan", run]) {
         { "data-key": pathOf(id) },
         heading(instance),
         facts(instance.tree.status),
-        element("div", {}, notices(instance)),
+        element("section", {}, element("h2.unseen", {}, "Notices"), notices(instance)),
         element("nav.tabs", { "aria-label": "Parts of the instance" }, links),
         element("section", { "data-key": tab }, await content(instance, tab, run)),
       );

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::{join_all, select_all};
-use phaseline_plans::instance::{Chore, Drifted, Finding, Instance, MOST_FINDINGS, Recorded};
+use phaseline_plans::instance::{Chore, Drifted, Finding, Instance, Life, MOST_FINDINGS, Recorded};
 use phaseline_plans::names::{InstanceId, ObjectKey, ObjectRef};
 use phaseline_plans::package::digest;
 use phaseline_plans::secrets::Secrets;
@@ -156,7 +156,7 @@ impl Sentry {
         let family = loop {
             let family = self.scheduler.family(&self.root).await?;
             self.listen_to(family.iter().map(|member| member.head.id.clone()).collect());
-            if !family.iter().any(Instance::is_running_a_plan) {
+            if !family.iter().any(is_in_flux) {
                 break family;
             }
             self.bell.notified().await;
@@ -170,7 +170,7 @@ impl Sentry {
         // What a run has written meanwhile is no drift.
         let since = self.scheduler.family(&self.root).await?;
         if !since.iter().map(|it| it.head.next_run).eq(family.iter().map(|it| it.head.next_run))
-            || since.iter().any(Instance::is_running_a_plan)
+            || since.iter().any(is_in_flux)
         {
             self.bell.notify_one();
             return Ok(());
@@ -338,9 +338,12 @@ impl Watched {
         let shown = self.feed.objects().pop();
         let seen = shown.clone().or_else(|| self.feed.last_deleted()).unwrap_or_default();
         let metadata = &seen["metadata"];
-        // A kind that has generations raises them for any change but one of metadata or of status.
+        // The version tells an edit that has been undone from none. A generation does not rise with the status.
         let version = metadata.get("generation").unwrap_or(&metadata["resourceVersion"]);
-        let content = ["uid", "labels", "annotations", "deletionTimestamp"].map(|key| &metadata[key]);
+        let fields =
+            seen.as_object().into_iter().flatten().filter(|(key, _)| *key != "status" && *key != "metadata");
+        let mut content: Vec<_> = fields.map(|(_, value)| value).collect();
+        content.extend(["uid", "labels", "annotations", "deletionTimestamp"].map(|key| &metadata[key]));
         let applied = entry.writer.as_ref().map(|writer| &writer.hash);
         let basis = json!([shown.is_some(), version, content, applied, member.head.state()]);
         (digest([basis.to_string()]), shown.is_some())
@@ -369,6 +372,10 @@ impl Watched {
         let editors = (!divergence.editors.others.is_empty()).then(|| divergence.describe());
         Ok(Some(Found { drift: divergence.drift, detail: divergence.reason.or(editors), objection }))
     }
+}
+
+fn is_in_flux(instance: &Instance) -> bool {
+    instance.is_running_a_plan() || instance.head.life != Life::Installed
 }
 
 /// What went wrong in the object's last repair, if that failed.

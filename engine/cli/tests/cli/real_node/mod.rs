@@ -2,6 +2,7 @@
 
 mod accounts;
 mod chart;
+mod drift;
 mod example_controller;
 mod explanations;
 mod failover;

@@ -1,0 +1,222 @@
+//! Judges each commit and each write. It works slots and windows out by division, and knows no cron.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use phaseline::Package;
+use serde_json::{Value, json};
+
+use crate::model::Verdict;
+use crate::tally::Tally;
+
+pub const MINUTE: u64 = 60_000;
+const HOUR: u64 = 60 * MINUTE;
+
+#[derive(Default)]
+pub struct Model {
+    pub tally: Tally,
+    /// A slot comes at each multiple of this many minutes.
+    pub period: u64,
+    /// The window is open for this many minutes from each full hour.
+    pub window: u64,
+    /// What the engine has read from its clock since the last commit. Its decisions rest on these.
+    pub readings: BTreeSet<u64>,
+    /// The keys of the requests that were made with `--now`.
+    pub urgent_keys: BTreeSet<String>,
+    /// The instance's record, as it was last committed.
+    pub head: Value,
+    pub slots_run: u64,
+    last_slot: Option<u64>,
+    /// The upgrades that have run or failed. From then on, it is a person who asks for them.
+    upgrades_begun: BTreeSet<u64>,
+    /// What the ConfigMap may hold, because a plan that applies it has started.
+    released_values: BTreeSet<String>,
+    alerts: BTreeMap<u64, Value>,
+    delivered: BTreeSet<u64>,
+    jobs_made: u64,
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn number(value: &Value) -> u64 {
+    value.as_u64().unwrap_or(0)
+}
+
+fn is_running(obligation: &Value) -> bool {
+    obligation["progress"]["running"].is_object()
+}
+
+/// `update` is disruptive, and `upgrade` is not. `backup` applies the ConfigMap too, as a careless package's might.
+pub fn package(version: &str) -> Package {
+    let plan = |tasks: &[&str]| {
+        let steps: Vec<_> = tasks.iter().map(|task| json!({"name": task, "tasks": [task]})).collect();
+        json!({"phases": [{"name": "main", "steps": steps}]})
+    };
+    let mut update = plan(&["settings", "pause"]);
+    update["disruptive"] = true.into();
+    let operator = json!({
+        "apiVersion": "phaseline.dev/v1",
+        "name": "app",
+        "operatorVersion": version,
+        "tasks": [
+            {"name": "settings", "kind": "Apply", "spec": {"resources": ["settings.yaml"]}},
+            {"name": "job", "kind": "Apply", "spec": {"resources": ["job.yaml"]}},
+            {"name": "pause", "kind": "Wait", "spec": {"for": "3m"}},
+        ],
+        "plans": {
+            "deploy": plan(&["settings", "job"]),
+            "update": update,
+            "upgrade": plan(&["pause"]),
+            "rollback": plan(&["settings"]),
+            "backup": plan(&["settings", "pause"]),
+        },
+    });
+    let job = "{apiVersion: batch/v1, kind: Job, metadata: {name: setup}, spec: {template: {spec: {containers: [{name: c, image: job}]} } } }";
+    Package::from_files([
+        ("operator.yaml", operator.to_string()),
+        ("params.yaml", "parameters: [{name: V, default: '0'}]".into()),
+        (
+            "templates/settings.yaml",
+            "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {v: '{{ .Params.V }}'} }"
+                .into(),
+        ),
+        ("templates/job.yaml", job.into()),
+    ])
+}
+
+impl Model {
+    pub fn commit(&mut self, head: Option<Value>) -> Verdict {
+        let readings = std::mem::take(&mut self.readings);
+        let Some(head) = head else { return Ok(()) };
+        let before = std::mem::replace(&mut self.head, head.clone());
+        let earlier =
+            |obligation: &Value| list(&before["obligations"]).iter().find(|it| it["id"] == obligation["id"]);
+        self.check_slots(&before, &readings)?;
+        for obligation in list(&head["obligations"]) {
+            if is_running(obligation)
+                && earlier(obligation).is_none_or(|it| it["progress"] != obligation["progress"])
+            {
+                self.check_start(obligation, &readings)?;
+            }
+            if !obligation["progress"]["queued"].is_object() && !obligation["progress"]["held"].is_object() {
+                self.upgrades_begun.insert(number(&obligation["id"]));
+            }
+            let has_failed = |it: &Value| it["progress"]["failed"]["shortfall"]["cause"].is_string();
+            let is_alerted = number(&head["alerts"]["raised"]) > number(&before["alerts"]["raised"]);
+            if has_failed(obligation) && !earlier(obligation).is_some_and(has_failed) && !is_alerted {
+                return Err(format!("{} has failed, and the commit has no alert", obligation["work"]));
+            }
+        }
+        self.alerts
+            .extend(list(&head["alerts"]["pending"]).iter().map(|it| (number(&it["number"]), it.clone())));
+        if list(&head["obligations"]).iter().filter(|it| is_running(it)).count() > 1 {
+            return Err("two obligations run at once".into());
+        }
+        Ok(())
+    }
+
+    fn check_slots(&mut self, before: &Value, readings: &BTreeSet<u64>) -> Verdict {
+        let until = number(&self.head["cursors"]["backup"]["until"]);
+        let slot = until / (self.period * MINUTE);
+        let is_new =
+            |it: &&Value| it["cause"] == "schedule" && number(&it["id"]) >= number(&before["nextObligation"]);
+        let new_runs = list(&self.head["obligations"]).iter().filter(is_new).count();
+        let Some(last) = self.last_slot.replace(slot) else { return Ok(()) };
+        let had_a_backup = [before, &self.head]
+            .iter()
+            .any(|head| list(&head["obligations"]).iter().any(|it| it["work"]["plan"] == "backup"));
+        match new_runs {
+            _ if slot < last => {
+                return Err(format!("the schedule goes back from slot {last} to slot {slot}"));
+            }
+            _ if slot > last && !readings.contains(&until) => {
+                return Err(format!("slot {slot} is taken before it has come"));
+            }
+            0 if slot > last && !had_a_backup => return Err(format!("slot {slot} is passed over")),
+            0 => self.tally.count_if(slot > last, "slots merged"),
+            1 if slot > last => {
+                self.slots_run += 1;
+                self.tally.count("slots run");
+            }
+            _ => return Err(format!("slot {slot} runs twice")),
+        }
+        let queued =
+            |it: &&Value| it["cause"] == "schedule" && it["progress"]["queued"] == json!({"parked": null});
+        match list(&self.head["obligations"]).iter().filter(queued).count() {
+            0 | 1 => Ok(()),
+            _ => Err(format!("slot {slot} is queued beside an earlier one")),
+        }
+    }
+
+    fn check_start(&mut self, obligation: &Value, readings: &BTreeSet<u64>) -> Verdict {
+        let plan = obligation["work"]["plan"].as_str().unwrap_or("");
+        let is_automatic = plan == "upgrade" && !self.upgrades_begun.contains(&number(&obligation["id"]));
+        if plan == "update" || is_automatic {
+            let is_urgent = |receipt: &Value| {
+                list(&obligation["requests"]).contains(&receipt["number"])
+                    && receipt["key"].as_str().is_some_and(|key| self.urgent_keys.contains(key))
+                    && number(&receipt["number"]) >= self.receipt_of_the_value()
+            };
+            if readings.iter().any(|time| time % HOUR < self.window * MINUTE) {
+                self.tally.count(if is_automatic {
+                    "automatic upgrades within a window"
+                } else {
+                    "starts within a window"
+                });
+            } else if list(&self.head["receipts"]).iter().any(is_urgent) {
+                self.tally.count("starts with --now");
+            } else {
+                return Err(format!("{plan} starts outside the window"));
+            }
+        }
+        self.tally.count_if(
+            plan == "backup" && obligation["pinned"].is_array(),
+            "backups that went past a waiting plan",
+        );
+        if ["deploy", "update", "rollback"].contains(&plan) {
+            self.released_values.insert(self.value().to_owned());
+        }
+        Ok(())
+    }
+
+    fn value(&self) -> &str {
+        self.head["revision"]["spec"]["values"]["V"].as_str().unwrap_or("0")
+    }
+
+    /// Each update sets its own key as the value. A `--now` from before it does not count for it.
+    fn receipt_of_the_value(&self) -> u64 {
+        let receipt = list(&self.head["receipts"]).iter().find(|receipt| receipt["key"] == self.value());
+        receipt.map_or(0, |receipt| number(&receipt["number"]))
+    }
+
+    pub fn applied(&mut self, object: &Value, is_new: bool) -> Verdict {
+        let obligations = list(&self.head["obligations"]);
+        let is_a_repair = object["metadata"]["annotations"]["kudo.dev/plan"] == "repair";
+        self.tally.count_if(is_a_repair, "repairs");
+        if object["kind"] == "Job" {
+            self.jobs_made += u64::from(is_new);
+            if self.jobs_made > 1 && !obligations.iter().any(|it| it["work"]["plan"] == "deploy") {
+                return Err("the Job runs again".into());
+            }
+        }
+        match object["data"]["v"].as_str() {
+            Some(value) if !self.released_values.contains(value) => {
+                Err(format!("V={value} is applied before its plan has started"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn deliver(&mut self, id: &str) {
+        let is_new = self.delivered.insert(id.rsplit('-').next().unwrap().parse().unwrap());
+        self.tally.count(if is_new { "alerts delivered" } else { "alerts delivered twice" });
+    }
+
+    pub fn check_delivery(&self) -> Verdict {
+        let dropped = self.alerts.values().map(|alert| number(&alert["dropped"])).sum::<u64>();
+        let lost =
+            (1..=number(&self.head["alerts"]["raised"])).filter(|it| !self.delivered.contains(it)).count();
+        if lost as u64 > dropped { Err(format!("{lost} alerts were never delivered")) } else { Ok(()) }
+    }
+}
