@@ -165,6 +165,42 @@ BUGS = [
         "started.round > context.round()",
     ),
     (
+        "unattended: a slot is not noted, and runs again",
+        "plans/src/instance/schedule.rs",
+        "until: now }",
+        "until: cursor.until }",
+    ),
+    (
+        "unattended: a slot does not merge with a queued run",
+        "plans/src/instance/schedule.rs",
+        "it.work == work && it.is_live()",
+        "it.work == work && it.is_running()",
+    ),
+    (
+        "unattended: a disruptive plan starts outside its window",
+        "plans/src/instance/window.rs",
+        "Timing::Ordinary => self.is_disruptive(obligation)",
+        "Timing::Ordinary => false",
+    ),
+    (
+        "unattended: a backup applies the change that waits for a window",
+        "plans/src/instance/window.rs",
+        "if is_named && self.is_kept_from_its_revision(obligation)",
+        "if false",
+    ),
+    (
+        "unattended: an edit is not noticed",
+        "engine/src/features/unattended/sentry.rs",
+        "watched.compared.as_ref() != Some(&basis)",
+        "watched.compared.is_none()",
+    ),
+    (
+        "unattended: an alert is forgotten although it was not delivered",
+        "engine/src/features/unattended/courier.rs",
+        "send(Alert::new(&instance.head, oldest)).await.map_err(|error| error.to_string())?;",
+        "_ = send(Alert::new(&instance.head, oldest)).await;",
+    ),
+    (
         "team: a process runs an instance that has another runner",
         "engine/src/scheduler/claim.rs",
         "instance.head.runner.as_deref() == Some(sharing.process())",
@@ -192,7 +228,9 @@ def first_violation(copy: Path) -> str | None:
 def main() -> int:
     copy, missed = ROOT / "target/planted/source", 0
     shutil.rmtree(copy, ignore_errors=True)
-    shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns("target", ".git"), copy_function=shutil.copy)
+    shutil.copytree(
+        ROOT, copy, ignore=shutil.ignore_patterns("target", ".git", "node_modules"), copy_function=shutil.copy
+    )
     for bug, file, before, after in BUGS:
         if not all(word in bug for word in sys.argv[1:]):
             continue

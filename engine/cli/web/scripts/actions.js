@@ -234,6 +234,12 @@ function describe({ runs, changes, changeCount, warnings, failure }) {
       : element("p", {}, "The dry run has found no object that would change."),
     changeCount > changes.length &&
       element("p", {}, `And ${count(changeCount - changes.length, "more object")}.`),
-    warnings.map((warning) => element("small", {}, warning)),
+    warnings.length > 0 &&
+      element(
+        "details",
+        {},
+        element("summary", {}, `${count(warnings.length, "note")} on what the dry run cannot show`),
+        warnings.map((warning) => element("small", {}, warning)),
+      ),
   ];
 }
