@@ -118,6 +118,12 @@ impl Unattended {
         }
     }
 
+    /// What a child has of its root's policies.
+    pub fn windows_alone(&self) -> Self {
+        let zone = if self.windows.is_empty() { Zone::default() } else { self.zone.clone() };
+        Self { windows: self.windows.clone(), zone, ..Self::default() }
+    }
+
     /// Whether what needs a window may start now.
     pub fn is_open(&self, now: Time) -> bool {
         self.windows.is_empty() || self.windows.iter().any(|window| window.is_open(now, &self.zone))

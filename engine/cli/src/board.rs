@@ -3,6 +3,7 @@
 //! It is filled when it is first asked, and later reads only the instances that have changed. It does nothing in between.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, SystemTime};
 
 use futures::{FutureExt, StreamExt};
@@ -23,6 +24,7 @@ pub struct Board {
     /// Taken for a question that asks much of the cluster, since anybody who can reach the page may ask.
     pub costly: Semaphore,
     index: Mutex<Option<Index>>,
+    unreadable: AtomicUsize,
 }
 
 struct Index {
@@ -74,7 +76,18 @@ pub enum Need {
 
 impl Board {
     pub fn new(engine: Engine, controller: Option<Controller>) -> Self {
-        Self { engine, controller, costly: Semaphore::new(2), index: Mutex::default() }
+        Self {
+            engine,
+            controller,
+            costly: Semaphore::new(2),
+            index: Mutex::default(),
+            unreadable: AtomicUsize::new(0),
+        }
+    }
+
+    /// How many instances the last [`rows`](Self::rows) had to leave out, because their records could not be read.
+    pub fn unreadable(&self) -> usize {
+        self.unreadable.load(Ordering::Relaxed)
     }
 
     /// It is safe to cancel: an instance counts as outdated until it has been read.
@@ -91,14 +104,18 @@ impl Board {
         while let Some(Some(id)) = index.changes.next().now_or_never() {
             index.outdated.insert(id);
         }
-        while let Some(id) = index.outdated.first().cloned() {
-            match self.engine.overview(&id).await? {
-                Some(overview) => index.rows.insert(id.clone(), Row::of(overview)),
-                None => index.rows.remove(&id),
+        for id in index.outdated.clone() {
+            let overview = self.engine.overview(&id).await;
+            if overview.is_ok() {
+                index.outdated.remove(&id);
+            }
+            match overview {
+                Ok(Some(overview)) => index.rows.insert(id, Row::of(overview)),
+                Ok(None) | Err(_) => index.rows.remove(&id),
             };
-            index.outdated.remove(&id);
             tokio::task::consume_budget().await;
         }
+        self.unreadable.store(index.outdated.len(), Ordering::Relaxed);
         Ok(MappedMutexGuard::map(index, |index| &mut index.rows))
     }
 }

@@ -30,6 +30,7 @@ interface Row extends Id {
 
 interface List {
   total: number;
+  unreadable: number;
   all: number;
   counts: Record<string, number>;
   found: number;

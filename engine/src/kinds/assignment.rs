@@ -85,10 +85,10 @@ impl Assignment {
     pub fn is_behind_a_waiting_run(&self) -> bool {
         let own = self.record.revision.number;
         let head = &self.instance.head;
-        let has_passed_a_window =
-            head.obligation(self.record.obligation).is_some_and(|it| it.pinned.is_some())
-                && !head.policy.unattended.windows.is_empty()
-                && own < head.revision.number;
+        let is_pinned = head
+            .obligation(self.record.obligation)
+            .is_some_and(|it| it.pinned.is_some() && !it.is_required());
+        let has_passed_a_window = is_pinned && own < head.revision.number;
         let has_passed_a_run = self.instance.unfinished_runs().any(|other| other.revision.number > own);
         !self.record.is_undo() && (has_passed_a_run || has_passed_a_window)
     }

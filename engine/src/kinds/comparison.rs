@@ -180,7 +180,7 @@ impl<'a> Comparison<'a> {
             Drifted::Deleted if kinds::holds_data(&key) && !kinds::is_definition(&key) => {
                 Some("a new one would be empty, and would hide that data is lost")
             }
-            Drifted::Edited if divergence.editors.is_only_a_plan() => {
+            Drifted::Edited if divergence.editors.has_a_plan => {
                 Some("a plan's own Patch task has changed it")
             }
             Drifted::Edited | Drifted::Deleted => None,

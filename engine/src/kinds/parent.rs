@@ -114,6 +114,8 @@ pub(super) async fn ask(
             revision: context.assignment.record.revision.number,
             controller: head.policy.controller().cloned(),
         },
+        now: context.assignment.instance.frees_children_from_windows(context.assignment.record.obligation),
+        root_policy: Some(head.policy.unattended.clone()),
         secret_texts: context.assignment.spec().secret_texts.clone(),
         key: purpose.map(|purpose| format!("{}/{purpose}", context.idempotency_key())),
         by: Some(format!("parent {}", head.id.name)),

@@ -13,7 +13,8 @@ use crate::base::json::{set, uid};
 #[derive(Default)]
 pub struct Editors {
     pub others: Vec<String>,
-    has_a_plan: bool,
+    /// A `Patch` task is among them.
+    pub has_a_plan: bool,
 }
 
 impl Editors {
@@ -34,11 +35,6 @@ impl Editors {
             }
         }
         editors
-    }
-
-    /// Whether only a `Patch` task has changed the object.
-    pub fn is_only_a_plan(&self) -> bool {
-        self.has_a_plan && self.others.is_empty()
     }
 }
 

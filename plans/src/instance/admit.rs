@@ -57,7 +57,7 @@ pub fn admit(
     };
     check_origin(&instance.head, request)?;
 
-    check_schedules(&instance, &request.action)?;
+    check_policy_of(&request.action, &instance)?;
 
     let unchanged = instance.head.clone();
     let was_dirty = delta.head;
@@ -67,7 +67,10 @@ pub fn admit(
         Some(_) => decide(&mut agenda, request, new_seed)?,
         None => agenda.install(request.adoption),
     }
-    heed_windows(&mut agenda, request);
+    if let Some(root) = &request.root_policy {
+        agenda.instance.inherit_windows(root, agenda.delta);
+    }
+    agenda.set_timing(timing_of(request));
     if !Arc::ptr_eq(&unchanged, &agenda.instance.head) {
         agenda.drop_where(|obligation| obligation.work.is_repair());
     }
@@ -107,6 +110,7 @@ fn do_chore(instance: &mut Instance, chore: &Chore, now: Time, delta: &mut Delta
                 instance.raise(AlertKind::Approval, UPGRADE, message.clone(), now, delta);
             }
         }
+        Chore::InheritWindows(root) => instance.inherit_windows(root, delta),
         Chore::KeepSchedules => instance.keep_schedules(now, delta),
         Chore::RecordDrift(_) if instance.head.policy.unattended.drift == DriftPolicy::Ignore => {}
         Chore::RecordDrift(findings) => instance.record_findings(findings, delta),
@@ -115,7 +119,7 @@ fn do_chore(instance: &mut Instance, chore: &Chore, now: Time, delta: &mut Delta
     }
 }
 
-fn check_schedules(instance: &Instance, action: &Action) -> Result<(), Refusal> {
+fn check_policy_of(action: &Action, instance: &Instance) -> Result<(), Refusal> {
     let (tree, policy) = match action {
         Action::Install { tree, policy, .. } => (Some(tree), policy),
         Action::Change { tree, policy, .. } => (tree.as_ref(), policy),
@@ -126,19 +130,11 @@ fn check_schedules(instance: &Instance, action: &Action) -> Result<(), Refusal> 
     instance.head.check_schedules(&tree.operator, &policy.unattended)
 }
 
-/// A parent's run has started already, so what it asks of a child waits for no window.
-fn heed_windows(agenda: &mut Agenda, request: &Request) {
-    let timing = match request.origin {
-        _ if agenda.caller.is_for_now => Timing::Now,
+fn timing_of(request: &Request) -> Timing {
+    match request.origin {
+        _ if request.now => Timing::Now,
         Origin::Check => Timing::Automatic,
         Origin::User | Origin::Parent { .. } => Timing::Ordinary,
-    };
-    agenda.set_timing(timing);
-    if let Some(Unattended { windows, zone, .. }) = request.root_policy.clone() {
-        let inherited = Unattended { windows, zone, ..Unattended::default() };
-        if inherited != agenda.instance.head.policy.unattended {
-            agenda.head().policy.unattended = inherited;
-        }
     }
 }
 

@@ -1,8 +1,7 @@
 //! Edits an instance's list of obligations on behalf of one caller.
 
 use super::{
-    Cause, Delta, Head, Instance, Obligation, ObligationEvent, Origin, Permissions, Progress, Request, Role,
-    Work,
+    Cause, Delta, Head, Instance, Obligation, ObligationEvent, Permissions, Progress, Request, Role, Work,
 };
 use crate::run::{Ending, Event};
 use crate::time::Time;
@@ -40,7 +39,7 @@ impl Caller {
             permissions: request.permissions,
             needs_own_output_names: request.needs_own_output_names,
             force: request.force,
-            is_for_now: request.now || matches!(request.origin, Origin::Parent { .. }),
+            is_for_now: request.now,
             by: request.by.clone(),
             first_obligation: head.next_obligation,
         }

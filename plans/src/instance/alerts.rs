@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{APPROVAL, Cause, Delta, Instance, Life, Obligation, RunRecord, State};
+use super::{APPROVAL, Delta, Instance, Life, Obligation, RunRecord, State};
 use crate::run::{Ending, Ticket};
 use crate::time::Time;
 
@@ -133,7 +133,7 @@ impl Instance {
             && head.state() == State::Converged
             && head.life == Life::Installed
         {
-            let message = match head.rolled_back.as_ref().filter(|_| head.revision.cause == Cause::Rollback) {
+            let message = match &head.rolled_back {
                 Some(left) => format!("the instance has been rolled back to revision {}", left.to),
                 None => format!("the instance has converged on revision {}", head.revision.number),
             };

@@ -5,7 +5,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::agenda::{Agenda, Caller};
-use super::{Cause, Delta, Instance, Life, News, Notice, Role, Work};
+use super::{Cause, Delta, Instance, Life, News, Notice, Obligation, Role, Work};
 use crate::names::ObjectRef;
 use crate::run::Ending;
 use crate::time::Time;
@@ -67,7 +67,8 @@ impl Instance {
         let name = &self.head.id.name;
         let latest = self.recent_runs.iter().rfind(|record| record.work.is_history());
         let unfinished = latest.filter(|record| record.run.ending() != Some(&Ending::Complete));
-        let failed = self.head.failures().next().map(|failure| &failure.plan);
+        let failed =
+            self.head.obligations.iter().find_map(Obligation::shortfall).map(|failure| &failure.plan);
         if self.head.life != Life::Installed {
             Some(format!("{name} is being uninstalled"))
         } else if self.is_running_a_plan() {

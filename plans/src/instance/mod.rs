@@ -17,7 +17,7 @@
 //! | `since` | The transitions between two states, for a process that follows another |
 //! | `inventory`, `leftovers`, `note` | What the instance has put in the cluster |
 //! | `history` | Which earlier runs are remembered |
-//! | `schedule`, `window`, `drift`, `alerts` | Running unattended |
+//! | `schedule`, `window`, `disruption`, `drift`, `alerts` | Running unattended |
 //!
 //! Everything here only changes the state, and describes the change in a [`Delta`].
 
@@ -27,6 +27,7 @@ mod alerts;
 mod change;
 mod control;
 mod delta;
+mod disruption;
 mod drift;
 mod footprint;
 mod goal;
@@ -228,7 +229,7 @@ impl Instance {
 
     /// Every package that the desired revision, an obligation or a recent run needs.
     pub fn digests(&self) -> BTreeSet<String> {
-        let pinned = self.head.obligations.iter().filter_map(|obligation| obligation.pinned.as_ref());
+        let pinned = self.head.obligations.iter().flat_map(Obligation::revisions);
         let of_runs = self.recent_runs.iter().map(|record| &record.revision);
         let undoable = self.footprints.values().map(|footprint| &footprint.revision);
         let specs = pinned.chain(of_runs).chain(undoable).map(|revision| &revision.spec);

@@ -48,6 +48,8 @@ pub struct Obligation {
     /// The rollback that it is part of.
     pub rollback: Option<Rollback>,
     pub timing: Timing,
+    /// In an instance that has windows: the revision on which its plan last started. A restart keeps it.
+    pub begun_on: Option<RevisionSpec>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -281,6 +283,7 @@ impl Obligation {
             kept: Vec::new(),
             rollback: None,
             timing: Timing::Ordinary,
+            begun_on: None,
         }
     }
 
@@ -297,6 +300,11 @@ impl Obligation {
                 self.requests.push(*request);
             }
         }
+    }
+
+    /// The revisions that it holds on to.
+    pub fn revisions(&self) -> impl Iterator<Item = &RevisionSpec> {
+        self.pinned.iter().chain(&self.begun_on)
     }
 
     /// Whether the instance has not converged for as long as this is outstanding.

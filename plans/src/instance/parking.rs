@@ -28,7 +28,7 @@ impl Instance {
         };
         let pinned =
             |obligation: &Obligation| Obligation { pinned: Some(converged.clone()), ..obligation.clone() };
-        self.head.obligations.iter().filter(may_run).find_map(|it| self.within_the_windows(&pinned(it), now))
+        self.head.obligations.iter().filter(may_run).find_map(|it| self.as_it_may_start(&pinned(it), now))
     }
 
     /// Makes the parked run the working one again, and tells whether there was one.

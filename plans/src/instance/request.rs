@@ -25,7 +25,7 @@ pub struct Request {
     pub force: bool,
     /// Wait for no window.
     pub now: bool,
-    /// For a person's request to a child: the policies of its root, whose windows hold for it.
+    /// For a request to a child: the policies of its root, whose windows hold for it.
     pub root_policy: Option<Unattended>,
     pub permissions: Permissions,
     pub adoption: Adoption,
@@ -132,6 +132,8 @@ pub enum Chore {
         /// What to tell a person, if it has a proposal that is new.
         alert: Option<String>,
     },
+    /// For a child: its root now has these policies.
+    InheritWindows(Unattended),
     /// Queue the plans whose slots have come.
     KeepSchedules,
     RecordDrift(Vec<Finding>),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Delta, Instance, State, Work};
+use super::{Cause, Delta, Instance, Obligation, State, Work};
 use crate::chart::Release;
 use crate::names::InstanceId;
 use crate::params::Values;
@@ -149,7 +149,7 @@ impl Instance {
 
         let mut needed: BTreeSet<u64> = self.inputs.values().map(|inputs| inputs.revision).collect();
         needed.extend(self.recent_runs.iter().map(|record| record.revision.number));
-        needed.extend(self.head.obligations.iter().filter_map(|it| Some(it.pinned.as_ref()?.number)));
+        needed.extend(self.head.obligations.iter().flat_map(Obligation::revisions).map(|it| it.number));
         let earlier = self.head.earlier_revisions.iter().copied();
         let (kept, forgotten): (Vec<_>, Vec<_>) =
             earlier.partition(|number| self.lists_revision(*number) || needed.contains(number));

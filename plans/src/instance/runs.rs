@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{
-    Delta, Instance, Life, Memo, News, Obligation, ObligationEvent, Progress, RevisionSpec, Role, RunInputs,
-    RunRecord, Shortfall, Timing, Work,
+    Cause, Delta, Instance, Life, Memo, News, Obligation, ObligationEvent, Progress, RevisionSpec, RunInputs,
+    RunRecord, Shortfall, Work,
 };
 use crate::evaluate::NO_LOCALS;
 use crate::plan::{Condition, Plan, StepIx};
@@ -198,8 +198,7 @@ impl Instance {
                     if self.unpark(delta) {
                         continue;
                     }
-                    let next =
-                        self.head.ready().find_map(|obligation| self.within_the_windows(obligation, now));
+                    let next = self.head.ready().find_map(|obligation| self.as_it_may_start(obligation, now));
                     // The window could have closed by the time that somebody drives a pending run.
                     let Some(obligation) = next.filter(|next| driving || !self.needs_a_window(next)) else {
                         return;
@@ -251,17 +250,23 @@ impl Instance {
             }
         }
         if parked.is_none() && obligation.work.is_history() {
-            // A named plan can be retried only until another plan starts.
-            while let Some(failed) =
-                head.obligations.iter().find(|it| !it.is_required() && it.shortfall().is_some()).cloned()
+            // A named plan can be retried only until another plan starts. A schedule does not take that from a person.
+            let makes_way = |it: &Obligation| {
+                obligation.cause != Cause::Schedule
+                    || it.cause == Cause::Schedule
+                    || it.work == obligation.work
+            };
+            while let Some(failed) = head
+                .obligations
+                .iter()
+                .find(|it| !it.is_required() && it.shortfall().is_some() && makes_way(it))
+                .cloned()
             {
                 head.let_down(&failed.requests, &failed);
                 head.obligations.retain(|other| other.id != failed.id);
             }
         }
-        if obligation.timing == Timing::Automatic && obligation.role == Role::Upgrade {
-            self.go_on_with_the_upgrade(delta);
-        }
+        self.note_start_for_the_windows(&obligation, now, delta);
         delta.parts.insert((record.run.id(), Part::Plan));
         self.recent_runs.push(record);
         if parked.is_some() {
@@ -334,7 +339,8 @@ impl RunRecord {
             delta.loops.insert((run, phase));
             delta.parts.insert((run, Part::Plan));
         }
-        for shown in output.shown.into_iter().filter(|_| !self.work.is_repair()) {
+        let shown = if self.work.is_repair() { Vec::new() } else { output.shown };
+        for shown in shown {
             let message = match shown.part {
                 Part::Task(_) if shown.status == Status::Complete => self.reuse(shown.part),
                 _ => shown.message,

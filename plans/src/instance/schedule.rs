@@ -39,7 +39,7 @@ impl Head {
             true => Some(now),
             false => self.slot_after(plan, cursor.until),
         };
-        self.cursors.iter().filter(|_| self.life == Life::Installed).filter_map(next).min()
+        if self.life == Life::Installed { self.cursors.iter().filter_map(next).min() } else { None }
     }
 
     /// When a scheduled plan was first due to start since it last succeeded, or when it next will be.
@@ -86,7 +86,10 @@ impl Instance {
     /// Queues each plan of which a slot has come. However many have, the plan runs once.
     pub(super) fn keep_schedules(&mut self, now: Time, delta: &mut Delta) {
         let head = self.head.clone();
-        for (plan, cursor) in head.cursors.iter().filter(|_| head.life == Life::Installed) {
+        if head.life != Life::Installed {
+            return;
+        }
+        for (plan, cursor) in &head.cursors {
             let is_misled = cursor.until.since(now) > MOST_AHEAD;
             let is_due = head.slot_after(plan, cursor.until).is_some_and(|slot| slot <= now);
             if is_due || is_misled {
@@ -104,7 +107,11 @@ impl Instance {
     fn queue_for_a_slot(&mut self, plan: &str, now: Time, delta: &mut Delta) {
         let work = Work::Plan(plan.to_owned());
         let operator = self.head.spec().operator();
-        if work.plan(operator).is_none() {
+        let is_in_an_earlier_one = || {
+            self.revision_before_the_window()
+                .is_some_and(|earlier| work.plan(earlier.spec.operator()).is_some())
+        };
+        if work.plan(operator).is_none() && !is_in_an_earlier_one() {
             let message = format!("it has a schedule, and {} has no such plan", operator.listing);
             if !self.head.alerts.failing_plans.contains(plan) {
                 self.head_mut(delta).alerts.failing_plans.insert(plan.to_owned());

@@ -125,6 +125,12 @@ impl Head {
                 ObligationEvent::Release
             });
         }
+        // The next hop may have to wait for a window, and what has been reached so far counts meanwhile.
+        let is_between_hops = self.required().any(Obligation::is_hop)
+            && self.required().all(|obligation| obligation.is_hop() || obligation.work == Work::Prune);
+        if is_between_hops {
+            self.converged_revision = Some(self.revision.number);
+        }
         if self.state() == State::Converged && self.life == super::Life::Installed {
             self.converged_revision = Some(self.revision.number);
             if self.inheritance == Inheritance::Fresh {

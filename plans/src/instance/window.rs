@@ -2,12 +2,13 @@
 //!
 //! A window decides only whether a run starts. One that has started goes on to its end, in its children too.
 
+use std::collections::BTreeSet;
+
 use super::agenda::Agenda;
 use super::{Cause, Delta, Instance, Obligation, ObligationEvent, Progress, RevisionSpec, Role, Work};
-use crate::operator::{DEPLOY, TaskSpec};
-use crate::plan::Plan;
-use crate::spec::Tree;
+use crate::operator::{Task, TaskSpec};
 use crate::time::Time;
+use crate::unattended::Unattended;
 
 /// How an obligation stands to its instance's windows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -17,7 +18,7 @@ pub enum Timing {
     Ordinary,
     /// It is part of an upgrade that nobody has asked for, so it needs one whatever its plan is.
     Automatic,
-    /// It needs none. A person has said so, or it is part of a parent's run.
+    /// It needs none: a person has said so, or its run or its parent's has started within one.
     Now,
 }
 
@@ -32,152 +33,130 @@ impl Timing {
     }
 }
 
-/// A tree of packages, and how it is about to change.
-#[derive(Clone, Copy)]
-struct Member<'a> {
-    tree: &'a Tree,
-    /// As it last converged. It is `None` if it has yet to be installed.
-    before: Option<&'a Tree>,
-    may_get_new_values: bool,
-}
-
-impl Member<'_> {
-    /// Whether the plan is disruptive, or may have a descendant run one that is. What a child's values will be is
-    /// not known before they are rendered, so any that come from a `parameterFile` may be new.
-    fn is_disrupted_by(self, plan: &Plan) -> bool {
-        let operator = &self.tree.operator;
-        plan.is_disruptive
-            || operator.uses_in(plan).any(|(_, task)| match &task.spec {
-                TaskSpec::Child(call) => self.child(&task.name).is_some_and(|child| {
-                    child.is_disrupted_by_a_change()
-                        || call.plan.as_deref().is_some_and(|it| child.is_disrupted_by_name(it))
-                }),
-                TaskSpec::MoveChildren => self.has_a_disrupted_child(),
-                _ => false,
-            })
-    }
-
-    fn is_disrupted_by_name(self, plan: &str) -> bool {
-        self.tree.operator.plans.get(plan).is_some_and(|plan| self.is_disrupted_by(plan))
-    }
-
-    fn has_a_disrupted_child(self) -> bool {
-        self.tree.children.keys().filter_map(|task| self.child(task)).any(Member::is_disrupted_by_a_change)
-    }
-
-    fn is_disrupted_by_a_change(self) -> bool {
-        let operator = &self.tree.operator;
-        let Some(before) = self.before else { return self.is_disrupted_by_name(DEPLOY) };
-        let moves = before != self.tree;
-        let mut plans = Vec::new();
-        if moves {
-            plans.push(operator.upgrade_plan());
-        }
-        if moves || self.may_get_new_values {
-            plans.push(operator.update_plan());
-            plans.extend(operator.parameters.iter().filter_map(|parameter| parameter.trigger.as_deref()));
-        }
-        plans.into_iter().any(|plan| self.is_disrupted_by_name(plan))
-            || (moves && self.has_a_disrupted_child())
-            || self.tree.via.iter().any(|hop| Member { tree: hop, ..self }.is_disrupted_by_a_change())
-    }
-
-    fn child(&self, task: &str) -> Option<Self> {
-        let Some(TaskSpec::Child(call)) = self.tree.operator.task(task).map(|task| &task.spec) else {
-            return None;
-        };
-        // A parameter may enable the child, which is then installed.
-        let may_be_new = self.may_get_new_values && call.enabling_parameter.is_some();
-        let tree = self.tree.children.get(task)?;
-        let before = self.before.and_then(|before| before.children.get(task)).map(|before| &**before);
-        let child = Self {
-            tree,
-            before,
-            may_get_new_values: self.may_get_new_values && call.parameter_file.is_some(),
-        };
-        Some(if may_be_new && child.is_disrupted_by_name(DEPLOY) {
-            Self { before: None, ..child }
-        } else {
-            child
-        })
-    }
-}
-
 impl Instance {
     /// Whether the obligation may start only within a window, should the instance have any.
     pub(super) fn needs_a_window(&self, obligation: &Obligation) -> bool {
-        let is_a_rollback = obligation.cause == Cause::Rollback || obligation.rollback.is_some();
         match obligation.timing {
-            _ if is_a_rollback || matches!(obligation.work, Work::Follow(_)) => false,
-            Timing::Now => false,
-            Timing::Automatic => !self.head.policy.unattended.windows.is_empty(),
-            Timing::Ordinary => self.is_disruptive(obligation),
+            _ if self.ignores_windows(obligation) || matches!(obligation.work, Work::Follow(_)) => false,
+            Timing::Automatic => self.has_windows(),
+            Timing::Ordinary | Timing::Now => self.is_disruptive(obligation),
         }
     }
 
-    fn is_disruptive(&self, obligation: &Obligation) -> bool {
-        let revision = self.revision_for(obligation);
-        let converged = self.converged();
-        let member = Member {
-            tree: &revision.spec.tree,
-            before: converged.as_ref().map(|converged| &*converged.spec.tree),
-            may_get_new_values: converged
-                .as_ref()
-                .is_none_or(|converged| converged.number != revision.number),
-        };
-        let operator = revision.spec.operator();
-        match obligation.work.plan(operator) {
-            Some(plan) => member.is_disrupted_by(plan),
-            // A required plan that the version lacks gives way to the plan for an update.
-            None => {
-                matches!(obligation.work, Work::Plan(_))
-                    && member.is_disrupted_by_name(operator.update_plan())
-            }
-        }
-    }
-
-    /// Whether the desired revision has yet to be applied, because a plan for it needs a window.
-    fn is_kept_from_its_revision(&self, other_than: &Obligation) -> bool {
-        let has_not_begun =
-            |it: &&Obligation| it.id != other_than.id && !it.is_hop() && it.progress.run().is_none();
+    fn has_windows(&self) -> bool {
         !self.head.policy.unattended.windows.is_empty()
-            && self.head.required().filter(has_not_begun).any(|it| self.needs_a_window(it))
     }
 
-    /// The obligation as it may start now, or `None` if it must wait for a window.
+    /// A rollback's plan stops being one when a later change has it run on other values.
+    fn ignores_windows(&self, obligation: &Obligation) -> bool {
+        let rolls_back = obligation.rollback.is_some() && self.head.revision.cause == Cause::Rollback;
+        obligation.timing == Timing::Now
+            || rolls_back
+            || matches!(obligation.work, Work::Undo(_) | Work::Remedy)
+    }
+
+    /// Whether a run may have the instance's children start disruptive plans at any time.
+    pub fn frees_children_from_windows(&self, obligation: u64) -> bool {
+        !self.has_windows() || self.head.obligation(obligation).is_none_or(|it| self.ignores_windows(it))
+    }
+
+    /// The plans of the desired revision that need a window, and have not begun on it.
+    fn changes_to_come(&self) -> impl Iterator<Item = &Obligation> {
+        let has_not_begun = |it: &Obligation| match &it.begun_on {
+            Some(revision) => revision.number != self.head.revision.number && !it.is_running(),
+            None => it.progress.run().is_none(),
+        };
+        self.head.required().filter(move |it| {
+            self.has_windows() && !it.is_hop() && has_not_begun(it) && self.needs_a_window(it)
+        })
+    }
+
+    /// While a change needs a window: the latest revision that has reached the cluster, in whole or in part.
+    pub(super) fn revision_before_the_window(&self) -> Option<RevisionSpec> {
+        self.changes_to_come().next()?;
+        let begun = self.head.required().filter_map(|it| it.begun_on.clone());
+        begun.chain(self.converged()).max_by_key(|revision| revision.number)
+    }
+
+    /// Whether the obligation's plan has a task that writes, in common with a plan that needs a window.
+    fn would_do_the_work_of_a_change_to_come(&self, obligation: &Obligation) -> bool {
+        let operator = self.head.spec().operator();
+        let writing_tasks = |obligation: &Obligation| -> BTreeSet<&str> {
+            let tasks = obligation.work.plan(operator).into_iter().flat_map(|plan| operator.uses_in(plan));
+            let writes = |task: &&Task| {
+                matches!(
+                    task.spec,
+                    TaskSpec::Apply(_) | TaskSpec::Delete(_) | TaskSpec::Toggle(_) | TaskSpec::Child(_)
+                )
+            };
+            tasks.map(|(_, task)| task).filter(writes).map(|task| task.name.as_str()).collect()
+        };
+        self.changes_to_come().any(|other| !writing_tasks(other).is_disjoint(&writing_tasks(obligation)))
+    }
+
+    /// The obligation in the form in which it may start now, or `None` if it must wait for a window.
     ///
-    /// A plan such as a backup goes past one that waits. It then runs on the last converged revision, so that it
-    /// applies nothing of the change that has to wait.
-    pub(super) fn within_the_windows(&self, obligation: &Obligation, now: Time) -> Option<Obligation> {
-        let policy = &self.head.policy.unattended;
+    /// A plan such as a backup goes past a change that waits. It is then pinned to an earlier revision, so that it
+    /// applies nothing of that change.
+    pub(super) fn as_it_may_start(&self, obligation: &Obligation, now: Time) -> Option<Obligation> {
         let mut starting = obligation.clone();
-        let is_named =
-            obligation.role == Role::Named && obligation.work.is_history() && obligation.pinned.is_none();
-        if is_named && self.is_kept_from_its_revision(obligation) {
-            let has_the_plan =
-                |converged: &RevisionSpec| obligation.work.plan(converged.spec.operator()).is_some();
-            starting.pinned = self.converged().filter(has_the_plan);
-            if starting.pinned.is_none() && obligation.timing != Timing::Now && !policy.is_open(now) {
-                return None;
-            }
+        if !self.has_windows() {
+            return Some(starting);
         }
-        let may_start = policy.windows.is_empty() || !self.needs_a_window(&starting) || policy.is_open(now);
-        may_start.then_some(starting)
+        let mut would_apply_too_much = false;
+        if obligation.is_required() {
+            would_apply_too_much = self.would_do_the_work_of_a_change_to_come(obligation);
+        } else if obligation.work.is_history()
+            && obligation.pinned.is_none()
+            && self.changes_to_come().next().is_some()
+        {
+            let has_the_plan =
+                |earlier: &RevisionSpec| obligation.work.plan(earlier.spec.operator()).is_some();
+            starting.pinned = self.revision_before_the_window().filter(has_the_plan);
+            would_apply_too_much = starting.pinned.is_none();
+        }
+        let must_wait =
+            (would_apply_too_much && !self.ignores_windows(obligation)) || self.needs_a_window(&starting);
+        (!must_wait || self.head.policy.unattended.is_open(now)).then_some(starting)
     }
 
     /// The obligations whose turn has come, and that wait for a window.
     pub fn waiting_for_a_window(&self, now: Time) -> impl Iterator<Item = &Obligation> {
-        let has_windows = !self.head.policy.unattended.windows.is_empty();
         self.head
             .ready()
-            .filter(move |obligation| has_windows && self.within_the_windows(obligation, now).is_none())
+            .filter(move |obligation| self.has_windows() && self.as_it_may_start(obligation, now).is_none())
     }
 
-    /// Once an automatic upgrade has begun, its other plans do not stop halfway for the window's closing.
-    pub(super) fn go_on_with_the_upgrade(&mut self, delta: &mut Delta) {
-        let obligations = self.head_mut(delta).obligations.iter_mut();
-        for obligation in obligations.filter(|it| it.timing == Timing::Automatic && !it.is_hop()) {
-            obligation.timing = Timing::Ordinary;
+    /// Sees to it that the closing of the window stops nothing halfway: neither the children of a run that has
+    /// just started, nor the other plans of its automatic upgrade.
+    pub(super) fn note_start_for_the_windows(&mut self, started: &Obligation, now: Time, delta: &mut Delta) {
+        if !self.has_windows() {
+            return;
+        }
+        let is_open = self.head.policy.unattended.is_open(now);
+        let revision = self.revision_for(started);
+        let begins_an_upgrade = started.timing == Timing::Automatic && started.role == Role::Upgrade;
+        for obligation in &mut self.head_mut(delta).obligations {
+            if begins_an_upgrade && obligation.timing == Timing::Automatic && !obligation.is_hop() {
+                obligation.timing = Timing::Ordinary;
+            }
+            if obligation.id == started.id && is_open {
+                obligation.timing = Timing::Now;
+            }
+            if obligation.id == started.id
+                && obligation.is_required()
+                && matches!(obligation.work, Work::Plan(_))
+            {
+                obligation.begun_on = Some(revision.clone());
+            }
+        }
+    }
+
+    /// Gives a child the windows of its root.
+    pub(super) fn inherit_windows(&mut self, root: &Unattended, delta: &mut Delta) {
+        let inherited = root.windows_alone();
+        if inherited != self.head.policy.unattended {
+            self.head_mut(delta).policy.unattended = inherited;
         }
     }
 

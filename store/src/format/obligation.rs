@@ -40,6 +40,8 @@ pub(super) struct ObligationRow {
     rollback: Option<RollbackRow>,
     #[serde(default, skip_serializing_if = "is_default", with = "TimingRow")]
     timing: Timing,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    begun_on: Option<(u64, SpecRow)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -114,6 +116,10 @@ pub(super) struct PermissionsRow {
     regenerate: bool,
 }
 
+fn revision_row(revision: &RevisionSpec) -> (u64, SpecRow) {
+    (revision.number, SpecRow::of(&revision.spec))
+}
+
 impl ObligationRow {
     pub fn of(obligation: &Obligation) -> Self {
         Self {
@@ -133,26 +139,25 @@ impl ObligationRow {
             by_name: obligation.by_name,
             applies_values: obligation.applies_values,
             overrides: obligation.overrides.clone(),
-            pinned: obligation.pinned.as_ref().map(|pinned| (pinned.number, SpecRow::of(&pinned.spec))),
+            pinned: obligation.pinned.as_ref().map(revision_row),
             kept: obligation.kept.iter().map(RefRow::of).collect(),
             rollback: obligation.rollback.map(RollbackRow::of),
             timing: obligation.timing,
+            begun_on: obligation.begun_on.as_ref().map(revision_row),
         }
     }
 
     pub fn digests(&self) -> Vec<&str> {
-        match (&self.work, &self.pinned) {
-            (WorkRow::Hop { spec, .. }, _) => spec.tree.digests(),
-            (_, Some((_, spec))) => spec.tree.digests(),
-            (_, None) => Vec::new(),
+        let mut specs: Vec<_> = self.pinned.iter().chain(&self.begun_on).map(|(_, spec)| spec).collect();
+        if let WorkRow::Hop { spec, .. } = &self.work {
+            specs.push(spec);
         }
+        specs.into_iter().flat_map(|spec| spec.tree.digests()).collect()
     }
 
     pub fn decode(self, operators: &Operators) -> Result<Obligation, StoreError> {
-        let pinned = match self.pinned {
-            Some((number, spec)) => Some(RevisionSpec { number, spec: spec.decode(operators)? }),
-            None => None,
-        };
+        let revision =
+            |(number, spec): (u64, SpecRow)| spec.decode(operators).map(|spec| RevisionSpec { number, spec });
         Ok(Obligation {
             id: self.id,
             work: self.work.decode(operators)?,
@@ -170,7 +175,8 @@ impl ObligationRow {
             by_name: self.by_name,
             applies_values: self.applies_values,
             overrides: self.overrides,
-            pinned,
+            pinned: self.pinned.map(revision).transpose()?,
+            begun_on: self.begun_on.map(revision).transpose()?,
             kept: self.kept.iter().map(RefRow::decode).collect(),
             rollback: self.rollback.map(RollbackRow::decode),
             timing: self.timing,

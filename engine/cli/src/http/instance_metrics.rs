@@ -58,6 +58,8 @@ pub(super) async fn register(
         "Instances that have no metrics of their own",
         ConstGauge::new(omitted),
     );
+    let unreadable = ConstGauge::new(i64::try_from(board.unreadable()).unwrap_or(i64::MAX));
+    registry.register("instances_unreadable", "Instances whose stored state cannot be read", unreadable);
     let all = [
         ("instance_state", "1 for the state that the instance is in", series.state),
         ("instance_healthy", "Whether its workloads and custom resources are healthy now", series.healthy),

@@ -40,6 +40,7 @@ impl Painter {
         branches(&[self.instance(tree, true)], "", false, &mut lines);
         lines.push(self.state(status));
         lines.extend(notes(tree));
+        lines.extend(unattended::next_times(status));
         lines.extend(
             status
                 .run
@@ -296,12 +297,9 @@ pub fn notes(tree: &StatusTree) -> Vec<String> {
             status.instance, rollback.to, rollback.from
         ))
     });
-    // A child that has windows has them from its root.
-    let times = if status.parent.is_none() { unattended::next_times(status) } else { Vec::new() };
     failures(status)
         .chain(rollback)
         .chain(own)
-        .chain(times)
         .chain(unattended::drift(status))
         .chain(tree.children.iter().flat_map(notes))
         .collect()

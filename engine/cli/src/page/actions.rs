@@ -97,7 +97,10 @@ pub async fn carry_out(
             )));
         }
     }
-    let request = by.into_iter().fold(action.request(&comment), Request::by);
+    let request = match by {
+        Some(user) => action.request(&comment).by(user),
+        None => action.request(&comment),
+    };
     let receipt = engine.submit(request.key(key).now(now)).await?;
     Ok(json!({"instance": receipt.instance(), "plans": receipt.plans(), "warnings": receipt.warnings()}))
 }

@@ -33,7 +33,11 @@ pub enum Question {
 pub async fn answer(board: &Board, question: Question) -> Result<Value, Failure> {
     let engine = &board.engine;
     Ok(match question {
-        Question::List(search) => list::instances(&*board.rows().await?, &search),
+        Question::List(search) => {
+            let mut list = list::instances(&*board.rows().await?, &search);
+            list["unreadable"] = board.unreadable().into();
+            list
+        }
         Question::Decisions => list::decisions(&*board.rows().await?),
         Question::Instance(id) => instance::whole(engine, &id).await?,
         Question::Timeline(id, run) => {

@@ -1,4 +1,4 @@
-//! Wakes each instance when a slot of its schedules comes, and posts a sentry for each that minds drift.
+//! Wakes each instance when a slot of its schedules comes, and starts a sentry for each that minds drift.
 //!
 //! It keeps one time for each instance, and sleeps until the first. So its cost does not grow with those that are not due.
 

@@ -3,7 +3,7 @@
 //! | module | job |
 //! |---|---|
 //! | `attendant` | Knows which instances have such policies, and wakes each at its slots |
-//! | `sentry`, `fight` | Watches one tree's objects for drift, and has them repaired, though not without end |
+//! | `sentry`, `watched`, `fight` | Watches one tree's objects for drift, and has them repaired, though not without end |
 //! | `courier` | Delivers alerts |
 //!
 //! Windows need none of this. An instance that waits for one has work, and so has an actor.
@@ -12,6 +12,7 @@ mod attendant;
 mod courier;
 mod fight;
 mod sentry;
+mod watched;
 
 use std::time::Duration;
 

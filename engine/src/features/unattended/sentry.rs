@@ -8,23 +8,20 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::{join_all, select_all};
-use phaseline_plans::instance::{Chore, Drifted, Finding, Instance, Life, MOST_FINDINGS, Recorded};
+use phaseline_plans::instance::{Chore, Drifted, Finding, Instance, Life, MOST_FINDINGS};
 use phaseline_plans::names::{InstanceId, ObjectKey, ObjectRef};
-use phaseline_plans::package::digest;
 use phaseline_plans::secrets::Secrets;
 use phaseline_plans::unattended::DriftPolicy;
-use serde_json::json;
 use tokio::sync::{Notify, Semaphore};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::AFTER_AN_ERROR;
-use super::fight::Fight;
-use crate::base::cluster::Scope;
+use super::watched::{Found, Watched};
 use crate::base::error::Error;
 use crate::base::sync::lock;
-use crate::kinds::{Comparison, Toolbox};
-use crate::objects::{Feed, Topic, is_watched, kinds};
+use crate::kinds::Comparison;
+use crate::objects::kinds;
 use crate::scheduler::Scheduler;
 
 /// How many instances are compared at once.
@@ -37,44 +34,44 @@ const FIRST_LIST: Duration = Duration::from_secs(1);
 const LONGEST_REPAIR: Duration = Duration::from_secs(120);
 
 /// For each member of a watched tree, what wakes that tree's sentry.
-type Bells = Arc<Mutex<BTreeMap<InstanceId, Arc<Notify>>>>;
+type Wakers = Arc<Mutex<BTreeMap<InstanceId, Arc<Notify>>>>;
 
 pub(super) struct Sentries {
     scheduler: Arc<Scheduler>,
-    posted: BTreeMap<InstanceId, AbortOnDropHandle<Option<()>>>,
-    bells: Bells,
+    running: BTreeMap<InstanceId, AbortOnDropHandle<Option<()>>>,
+    wakers: Wakers,
     turns: Arc<Semaphore>,
 }
 
 impl Sentries {
     pub fn new(scheduler: &Arc<Scheduler>) -> Self {
         let turns = Arc::new(Semaphore::new(AT_ONCE));
-        Self { scheduler: scheduler.clone(), posted: BTreeMap::new(), bells: Bells::default(), turns }
+        Self { scheduler: scheduler.clone(), running: BTreeMap::new(), wakers: Wakers::default(), turns }
     }
 
     pub fn set(&mut self, root: &InstanceId, is_wanted: bool) {
         if !is_wanted {
-            self.posted.remove(root);
-        } else if !self.posted.contains_key(root) {
+            self.running.remove(root);
+        } else if !self.running.contains_key(root) {
             let mut sentry = Sentry {
                 scheduler: self.scheduler.clone(),
                 root: root.clone(),
-                bell: Arc::default(),
-                bells: self.bells.clone(),
+                waker: Arc::default(),
+                wakers: self.wakers.clone(),
                 members: BTreeSet::new(),
                 turns: self.turns.clone(),
                 objects: BTreeMap::new(),
                 pause_ends_at: None,
             };
             sentry.listen_to(BTreeSet::from([root.clone()]));
-            self.posted
-                .insert(root.clone(), AbortOnDropHandle::new(self.scheduler.spawner.spawn(sentry.stand())));
+            self.running
+                .insert(root.clone(), AbortOnDropHandle::new(self.scheduler.spawner.spawn(sentry.watch())));
         }
     }
 
     pub fn tell_of_a_change(&self, id: &InstanceId) {
-        if let Some(bell) = lock(&self.bells).get(id) {
-            bell.notify_one();
+        if let Some(waker) = lock(&self.wakers).get(id) {
+            waker.notify_one();
         }
     }
 }
@@ -82,8 +79,8 @@ impl Sentries {
 struct Sentry {
     scheduler: Arc<Scheduler>,
     root: InstanceId,
-    bell: Arc<Notify>,
-    bells: Bells,
+    waker: Arc<Notify>,
+    wakers: Wakers,
     members: BTreeSet<InstanceId>,
     turns: Arc<Semaphore>,
     /// By the name of the instance, and the object.
@@ -92,30 +89,8 @@ struct Sentry {
     pause_ends_at: Option<Instant>,
 }
 
-struct Watched {
-    object: ObjectRef,
-    /// That of the account whose watch the feed is.
-    toolbox: Arc<Toolbox>,
-    feed: Feed,
-    has_its_own_watch: bool,
-    /// A digest of all that the last comparison rested on.
-    compared: Option<String>,
-    /// When it is to be compared although nothing is seen to change.
-    poll_at: Option<Instant>,
-    found: Option<Found>,
-    fight: Fight,
-}
-
-struct Found {
-    drift: Drifted,
-    /// Who has edited it, or why nothing can be told.
-    detail: Option<String>,
-    /// Why it can never be repaired as it is.
-    objection: Option<String>,
-}
-
 impl Sentry {
-    async fn stand(mut self) {
+    async fn watch(mut self) {
         loop {
             match self.look().await {
                 Ok(()) => self.wait_for_news().await,
@@ -131,23 +106,23 @@ impl Sentry {
     async fn wait_for_news(&mut self) {
         let alarm =
             self.objects.values().filter_map(|watched| watched.poll_at).chain(self.pause_ends_at).min();
-        let mut news = vec![self.bell.notified().boxed()];
+        let mut news = vec![self.waker.notified().boxed()];
         news.extend(alarm.map(|at| sleep_until(at).boxed()));
         news.extend(self.objects.values_mut().map(|watched| watched.feed.changed().boxed()));
         select_all(news).await;
     }
 
     fn listen_to(&mut self, members: BTreeSet<InstanceId>) {
-        let mut bells = lock(&self.bells);
+        let mut wakers = lock(&self.wakers);
         for left in self.members.difference(&members) {
-            if bells.get(left).is_some_and(|bell| Arc::ptr_eq(bell, &self.bell)) {
-                bells.remove(left);
+            if wakers.get(left).is_some_and(|waker| Arc::ptr_eq(waker, &self.waker)) {
+                wakers.remove(left);
             }
         }
         for new in members.difference(&self.members) {
-            bells.insert(new.clone(), self.bell.clone());
+            wakers.insert(new.clone(), self.waker.clone());
             // It may have changed since it was read.
-            self.bell.notify_one();
+            self.waker.notify_one();
         }
         self.members = members;
     }
@@ -159,7 +134,7 @@ impl Sentry {
             if !family.iter().any(is_in_flux) {
                 break family;
             }
-            self.bell.notified().await;
+            self.waker.notified().await;
             sleep(SETTLING).await;
         };
         let Some(root) = family.first() else { return Ok(()) };
@@ -172,7 +147,7 @@ impl Sentry {
         if !since.iter().map(|it| it.head.next_run).eq(family.iter().map(|it| it.head.next_run))
             || since.iter().any(is_in_flux)
         {
-            self.bell.notify_one();
+            self.waker.notify_one();
             return Ok(());
         }
 
@@ -193,7 +168,6 @@ impl Sentry {
         let mut earlier = std::mem::take(&mut self.objects);
         for member in family {
             let toolbox = self.scheduler.toolbox_of(member);
-            let Some(watches) = &toolbox.watches else { continue };
             for entry in member
                 .inventory
                 .entries()
@@ -203,17 +177,9 @@ impl Sentry {
                 let known = earlier
                     .remove(&key)
                     .filter(|it| Arc::ptr_eq(&it.toolbox, &toolbox) && it.object == entry.object);
-                let new = || Watched {
-                    object: entry.object.clone(),
-                    toolbox: toolbox.clone(),
-                    feed: watches.follow(Scope::of(&entry.object), Topic::Name(entry.object.name.clone())),
-                    has_its_own_watch: false,
-                    compared: None,
-                    poll_at: None,
-                    found: None,
-                    fight: Fight::default(),
-                };
-                self.objects.insert(key, known.unwrap_or_else(new));
+                if let Some(watched) = known.or_else(|| Watched::new(&entry.object, &toolbox)) {
+                    self.objects.insert(key, watched);
+                }
             }
         }
         let new = self.objects.values_mut().filter(|watched| watched.compared.is_none());
@@ -233,7 +199,10 @@ impl Sentry {
                 due.push((watched, entry, basis, is_shown));
             }
         }
-        let Some(cluster) = self.scheduler.cluster_of(member).filter(|_| !due.is_empty()) else {
+        if due.is_empty() {
+            return Ok(());
+        }
+        let Some(cluster) = self.scheduler.cluster_of(member) else {
             return Ok(());
         };
         let _turn = self.turns.acquire().await;
@@ -321,7 +290,7 @@ impl Sentry {
                 watched.compared = None;
             }
         }
-        self.bell.notify_one();
+        self.waker.notify_one();
         Ok(())
     }
 }
@@ -329,48 +298,6 @@ impl Sentry {
 impl Drop for Sentry {
     fn drop(&mut self) {
         self.listen_to(BTreeSet::new());
-    }
-}
-
-impl Watched {
-    /// A digest of what a comparison would rest on, and whether the watch shows the object.
-    fn basis(&mut self, member: &Instance, entry: &Recorded) -> (String, bool) {
-        let shown = self.feed.objects().pop();
-        let seen = shown.clone().or_else(|| self.feed.last_deleted()).unwrap_or_default();
-        let metadata = &seen["metadata"];
-        // The version tells an edit that has been undone from none. A generation does not rise with the status.
-        let version = metadata.get("generation").unwrap_or(&metadata["resourceVersion"]);
-        let fields =
-            seen.as_object().into_iter().flatten().filter(|(key, _)| *key != "status" && *key != "metadata");
-        let mut content: Vec<_> = fields.map(|(_, value)| value).collect();
-        content.extend(["uid", "labels", "annotations", "deletionTimestamp"].map(|key| &metadata[key]));
-        let applied = entry.writer.as_ref().map(|writer| &writer.hash);
-        let basis = json!([shown.is_some(), version, content, applied, member.head.state()]);
-        (digest([basis.to_string()]), shown.is_some())
-    }
-
-    async fn compare(
-        &mut self,
-        comparison: &Comparison<'_>,
-        entry: &Recorded,
-    ) -> Result<Option<Found>, Error> {
-        let compared = comparison.object(entry).await?;
-        // A chart may give the label by which we watch a value of its own.
-        if let Some(watches) = &self.toolbox.watches
-            && !self.has_its_own_watch
-            && compared.live.as_ref().is_some_and(|live| !is_watched(live))
-        {
-            self.feed = watches.follow_unlabelled(&entry.object);
-            self.has_its_own_watch = true;
-        }
-        let Some(divergence) = compared.divergence else { return Ok(None) };
-        let objection = match comparison.cure(entry, compared.live.as_ref(), &divergence).await {
-            Ok(cure) => cure.err(),
-            Err(error) if error.is_transient() => return Err(error.into()),
-            Err(error) => Some(error.message),
-        };
-        let editors = (!divergence.editors.others.is_empty()).then(|| divergence.describe());
-        Ok(Some(Found { drift: divergence.drift, detail: divergence.reason.or(editors), objection }))
     }
 }
 

@@ -21,13 +21,13 @@ const MAX_ROUNDS: usize = 3;
 /// A check whose automatic upgrades are recorded and running. They go on if it is dropped.
 pub struct Check {
     scheduler: Handle,
-    taken: Taken,
+    progress: Progress,
     warnings: Vec<String>,
 }
 
-/// What has come of the automatic upgrades that a check has found.
+/// How a check treats the automatic upgrades that it finds, and what has come of them.
 #[derive(Default)]
-struct Taken {
+struct Progress {
     ignores_windows: bool,
     receipts: Vec<Receipt>,
     /// When the first window opens for which one of the others waits.
@@ -51,26 +51,26 @@ impl Check {
         ignores_windows: bool,
     ) -> Result<Self, Error> {
         let mut resolver = Resolver::new(&scheduler.settings);
-        let mut taken = Taken { ignores_windows, ..Taken::default() };
+        let mut progress = Progress { ignores_windows, ..Progress::default() };
         for namespace in namespaces_to_check(scheduler, namespace).await? {
             let instances = scheduler.instances(Some(&namespace)).await?;
             for instance in &instances {
                 if let Some(number) = unfinished_automatic_upgrade(instance) {
-                    taken.receipts.push(Receipt::earlier(scheduler, instance, number, false).await?);
+                    progress.receipts.push(Receipt::earlier(scheduler, instance, number, false).await?);
                 }
             }
-            check(scheduler, &mut resolver, instances, |_| true, &mut taken).await?;
+            check(scheduler, &mut resolver, instances, |_| true, &mut progress).await?;
         }
-        Ok(Self { scheduler: scheduler.clone(), taken, warnings: resolver.catalogs.warnings })
+        Ok(Self { scheduler: scheduler.clone(), progress, warnings: resolver.catalogs.warnings })
     }
 
     /// The instances that are being upgraded.
     pub fn upgrading(&self) -> Vec<InstanceId> {
-        self.taken.receipts.iter().map(|receipt| receipt.instance().clone()).collect()
+        self.progress.receipts.iter().map(|receipt| receipt.instance().clone()).collect()
     }
 
     pub(super) fn next_opening(&self) -> Option<Time> {
-        self.taken.next_opening
+        self.progress.next_opening
     }
 
     /// Catalogs that are down, broken packages, and automatic upgrades that cannot be admitted.
@@ -81,20 +81,20 @@ impl Check {
 
     /// Waits for the upgrades, and then checks those instances again, from their new versions.
     pub async fn wait(self) -> Result<Checked, Error> {
-        let Self { scheduler, mut taken, warnings: told } = self;
+        let Self { scheduler, mut progress, warnings: told } = self;
         let mut checked = Checked { upgrades: BTreeMap::new(), warnings: Vec::new() };
-        while !taken.receipts.is_empty() {
+        while !progress.receipts.is_empty() {
             let wait = |receipt: Receipt| async move {
                 (receipt.instance().clone(), receipt.wait().await.map(drop))
             };
-            let ended = join_all(std::mem::take(&mut taken.receipts).into_iter().map(wait)).await;
+            let ended = join_all(std::mem::take(&mut progress.receipts).into_iter().map(wait)).await;
             let moved: BTreeSet<_> =
                 ended.iter().filter(|(_, outcome)| outcome.is_ok()).map(|(id, _)| id.clone()).collect();
             checked.upgrades.extend(ended);
             let mut resolver = Resolver::new(&scheduler.settings);
             for namespace in moved.iter().map(|id| &id.namespace).collect::<BTreeSet<_>>() {
                 let instances = scheduler.instances(Some(namespace)).await?;
-                check(&scheduler, &mut resolver, instances, |it| is_concerned(it, &moved), &mut taken)
+                check(&scheduler, &mut resolver, instances, |it| is_concerned(it, &moved), &mut progress)
                     .await?;
             }
             checked
@@ -135,12 +135,12 @@ async fn check(
     resolver: &mut Resolver<'_>,
     mut namespace: Vec<Instance>,
     wanted: impl Fn(&Instance) -> bool,
-    taken: &mut Taken,
+    progress: &mut Progress,
 ) -> Result<(), Error> {
     let mut open: BTreeSet<_> =
         namespace.iter().filter(|it| wanted(it)).map(|it| it.head.id.clone()).collect();
     for _ in 0..MAX_ROUNDS {
-        open = check_once(scheduler, resolver, &namespace, &open, taken).await?;
+        open = check_once(scheduler, resolver, &namespace, &open, progress).await?;
         let Some(changed) = open.first() else { break };
         namespace = scheduler.instances(Some(&changed.namespace)).await?;
     }
@@ -153,7 +153,7 @@ async fn check_once(
     resolver: &mut Resolver<'_>,
     namespace: &[Instance],
     wanted: &BTreeSet<InstanceId>,
-    taken: &mut Taken,
+    progress: &mut Progress,
 ) -> Result<BTreeSet<InstanceId>, Error> {
     let mut survey = Survey::new(scheduler, resolver, namespace, cluster_version(scheduler).await?);
     let mut changed = BTreeSet::new();
@@ -165,12 +165,13 @@ async fn check_once(
         let mut findings = survey.findings(instance);
         let course = survey.automatic(instance, &mut findings).await?;
         // Until its window opens, the upgrade is not even recorded. So it holds up no other change.
-        let opening = course
-            .as_ref()
-            .and_then(|course| course.must_wait_until(scheduler.now()))
-            .filter(|_| !taken.ignores_windows);
-        taken.next_opening = taken.next_opening.into_iter().chain(opening).min();
-        let Some(course) = course.filter(|_| opening.is_none()) else {
+        let now = scheduler.now();
+        let opening = course.as_ref().and_then(|course| course.common_opening(now));
+        let may_start = progress.ignores_windows || opening == Some(now);
+        if !may_start {
+            progress.next_opening = progress.next_opening.into_iter().chain(opening).min();
+        }
+        let (Some(course), true) = (course, may_start) else {
             survey.propose(instance, &mut findings).await?;
             results.push((instance, survey.conclude(instance, findings)));
             continue;
@@ -178,13 +179,13 @@ async fn check_once(
         let mut moves = course.moves();
         for each in &mut moves {
             each.request.origin = Origin::Check;
-            each.request.now = taken.ignores_windows;
+            each.request.now = progress.ignores_windows;
             each.request.by = Some("automatic upgrade".into());
         }
         match record(scheduler, survey.resolver, moves, false).await {
             Ok(recorded) => {
                 survey.note_moved(&course);
-                taken.receipts.extend(recorded);
+                progress.receipts.extend(recorded);
             }
             Err(NotRecorded::Error(error @ (Error::Store(_) | Error::Cluster(_) | Error::Stopped))) => {
                 return Err(error);

@@ -175,19 +175,34 @@ impl<'a> Course<'a> {
         moves
     }
 
-    /// If any of the instances is outside its windows: when the first of those next opens.
-    pub fn must_wait_until(&self, now: Time) -> Option<Time> {
-        let policies = self.0.iter().map(|leg| &leg.instance.head.policy.unattended);
-        policies.filter(|policy| !policy.is_open(now)).filter_map(|policy| policy.next_opening(now)).min()
+    /// When the windows of all its instances are next open together, which may be now. It is `None` if that is not in sight.
+    pub fn common_opening(&self, now: Time) -> Option<Time> {
+        const MOST_OPENINGS: usize = 400;
+        let mut time = now;
+        for _ in 0..MOST_OPENINGS {
+            match self
+                .0
+                .iter()
+                .map(|leg| &leg.instance.head.policy.unattended)
+                .find(|policy| !policy.is_open(time))
+            {
+                Some(closed) => time = closed.next_opening(time)?,
+                None => return Some(time),
+            }
+        }
+        None
     }
 
     pub fn proposal(&self, plans: &[(InstanceId, String)], obstacle: Option<String>, now: Time) -> Proposal {
         let reasons: Vec<_> = self.0.iter().filter_map(Leg::objection).collect();
-        let waits_for_window =
-            reasons.is_empty() && obstacle.is_none() && self.must_wait_until(now).is_some();
+        let opening = self.common_opening(now);
+        let waits_for_window = reasons.is_empty() && obstacle.is_none() && opening > Some(now);
         let reason = match (reasons.is_empty(), &obstacle) {
             (false, _) => reasons.join("; "),
             (true, Some(_)) => "the policy allows it, and it cannot be admitted as it is".into(),
+            (true, None) if opening.is_none() => {
+                "the policies allow it, but the windows of its instances are never open together".into()
+            }
             (true, None) if waits_for_window => {
                 "the policy allows it, so it is taken when a window opens".into()
             }

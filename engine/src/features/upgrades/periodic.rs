@@ -12,6 +12,9 @@ use tokio::time::{Instant, sleep_until};
 use super::{Check, proposals};
 use crate::scheduler::Handle;
 
+const TRIES_FOR_A_WINDOW: u32 = 10;
+const BETWEEN_TRIES: Duration = Duration::from_secs(30);
+
 pub(crate) async fn keep_checking(
     scheduler: &Handle,
     namespace: Option<&str>,
@@ -20,6 +23,7 @@ pub(crate) async fn keep_checking(
 ) -> Infallible {
     let mut due = (!interval.is_zero()).then(Instant::now);
     let mut told = BTreeSet::new();
+    let mut tries_for_a_window = 0;
     let mut waits = FuturesUnordered::new();
     let mut awaited = BTreeSet::<InstanceId>::new();
     loop {
@@ -37,9 +41,17 @@ pub(crate) async fn keep_checking(
                     tell(String::clone(new));
                 }
                 told = news;
-                // A window may be shorter than the interval.
+                let has_had_trouble = check.as_ref().is_none_or(|check| !check.warnings().is_empty());
                 let until_opening = check.as_ref().and_then(Check::next_opening).map(|at| at.since(scheduler.now()));
-                due = Instant::now().checked_add(until_opening.unwrap_or(interval).min(interval));
+                // A window may be shorter than the interval, and a catalog may be down just as it opens.
+                let mut pause = until_opening.unwrap_or(interval).min(interval);
+                if until_opening.is_some() {
+                    tries_for_a_window = TRIES_FOR_A_WINDOW;
+                } else if tries_for_a_window > 0 {
+                    tries_for_a_window = if has_had_trouble { tries_for_a_window - 1 } else { 0 };
+                    pause = if has_had_trouble { pause.min(BETWEEN_TRIES) } else { pause };
+                }
+                due = Instant::now().checked_add(pause);
                 let upgrading = check.iter().flat_map(Check::upgrading);
                 let ids: BTreeSet<_> = upgrading.filter(|id| awaited.insert(id.clone())).collect();
                 if !ids.is_empty() && let Some(check) = check {

@@ -119,3 +119,12 @@ async fn a_clock_that_is_set_back_repeats_no_slot_and_one_that_was_years_ahead_s
     assert_eq!(backups_after(6_000_000, 1).await, 4);
     assert_eq!(backups_after(-6_000_000, 60).await, 5);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_slot_leaves_a_person_the_retry_of_their_own_plan() {
+    let mut s = installed(app("1.0.0").plan("restore", "dump"), |it| it.schedule("backup", "@hourly")).await;
+    s.script("commands: [{command: dump, exitCode: 1, times: 1}]");
+    s.run("a restore fails", Request::trigger(s.id("it"), "restore")).await;
+    tokio::time::sleep(2 * HOUR).await;
+    assert_eq!(s.engine().submit(Request::retry(s.id("it"))).await.unwrap().plans(), ["restore"]);
+}

@@ -108,6 +108,7 @@ async fn the_next_hop_of_an_automatic_upgrade_waits_for_the_next_window() {
     drop(s.engine().check_upgrades(None).await.unwrap());
     tokio::time::sleep(20 * HOUR).await;
     let between = status(&s).await;
+    assert_eq!(between.converged_revision, Some(2));
     assert_eq!((&*between.operator_version, between.window.unwrap().waiting.len()), ("1.1.0", 1));
     s.settle().await;
     let last = s.engine().history(&s.id("it")).await.unwrap().pop().unwrap();
@@ -142,4 +143,84 @@ async fn a_childs_disruptive_plan_keeps_to_the_windows_of_its_root() {
         history[1..].iter().map(|run| run.started_at.to_string()[8..16].to_owned()).collect();
     assert_eq!(starts, ["01T03:30", "02T02:00"]);
     snapshot("window_child", &s);
+}
+
+/// `tune` is the trigger of `W`, and is not disruptive.
+fn tunable(tune: &str) -> Draft {
+    disruptive("1.0.0")
+        .param("W", "default: 1, trigger: tune")
+        .apply("w", &[&config_map("w", "$W")])
+        .plan("deploy", "settings db w")
+        .plan("tune", tune)
+        .plan("backup", "dump w settings")
+}
+
+#[tokio::test(start_paused = true)]
+async fn another_change_goes_past_a_waiting_one_unless_it_would_apply_the_same_objects() {
+    for (tune, expected) in [("w", "2"), ("w settings", "1")] {
+        let mut s = installed(tunable(tune), |it| it.window(NIGHTLY)).await;
+        s.submit("a disruptive change", update(&s, 2)).await;
+        s.submit("another", Request::update(s.id("it")).set("W", "2")).await;
+        tokio::time::sleep(HOUR).await;
+        assert_value(&s, "it-w", expected).await;
+        assert_value(&s, "it-settings", "1").await;
+        s.script("commands: [{command: dump, delay: 1m}]");
+        s.submit("a backup on the old revision", Request::trigger(s.id("it"), "backup")).await;
+        s.run("the window is lifted meanwhile", Request::set_policy(s.id("it")).window("")).await;
+        assert_value(&s, "it-w", "2").await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_backup_runs_on_the_revision_that_was_begun_last() {
+    let mut s = installed(disruptive("1.0.0"), |it| it.window(NIGHTLY)).await;
+    s.submit("update, now", update(&s, 2).now(true)).await;
+    s.until("sleeping").await;
+    s.run("cancel", Request::cancel(s.id("it"))).await;
+    s.submit("the next waits", update(&s, 3)).await;
+    s.crash(MINUTE).await;
+    s.submit("backup", Request::trigger(s.id("it"), "backup")).await;
+    tokio::time::sleep(MINUTE).await;
+    let last = s.engine().history(&s.id("it")).await.unwrap().pop().unwrap();
+    assert_eq!((&*last.plan, last.revision), ("backup", Some(2)));
+    assert_value(&s, "it-settings", "2").await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_change_does_not_inherit_the_freedom_of_an_unfinished_rollback() {
+    let steps = "{name: settings, tasks: [settings]}, {name: slow, tasks: [slow]}";
+    let package = disruptive("1.0.0")
+        .plan_as("rollback", &format!("disruptive: true, phases: [{{name: main, steps: [{steps}]}}]"));
+    let mut s = installed(package, |it| it.window("0 2 * * SUN=1h")).await;
+    s.run("update, now", update(&s, 2).now(true)).await;
+    s.submit("rollback", Rollback::new(s.id("it")).into()).await;
+    s.until("sleeping").await;
+    s.run("cancel", Request::cancel(s.id("it"))).await;
+    s.submit("update", update(&s, 9)).await;
+    tokio::time::sleep(HOUR).await;
+    assert_value(&s, "it-settings", "1").await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_child_waits_by_itself_for_what_its_parent_could_not_foresee() {
+    let disruptive = "disruptive: true, phases: [{name: main, steps: [{name: all, tasks: [nothing]}]}]";
+    let child = draft("kid", "1.0.0").with("apiVersion: phaseline.dev/v1").param("V", "default: 1");
+    let child = child.plan("deploy", "nothing").plan_as("update", disruptive).plan_as("cleanup", disruptive);
+    let package = app("1.0.0")
+        .child("kid", "1.0.0", "V: {{ .Params.V }}")
+        .plan("deploy", "kid")
+        .plan("update", "nothing")
+        .plan("backup", "kid");
+    let mut s = installed(package, |it| it.window("0 2 * * SUN=1h").offer(child.build())).await;
+    let runs_of_the_child = async |s: &Scenario| s.engine().history(&s.id("it-kid")).await.unwrap().len();
+    s.run("an update that does not reach the child", update(&s, 2)).await;
+    s.submit("a backup that does", Request::trigger(s.id("it"), "backup")).await;
+    tokio::time::sleep(HOUR).await;
+    assert_eq!(runs_of_the_child(&s).await, 1);
+    s.run("another window", Request::set_policy(s.id("it")).window(NIGHTLY)).await;
+    assert_eq!(runs_of_the_child(&s).await, 2);
+    tokio::time::sleep(2 * HOUR).await;
+    s.submit("uninstall", Request::uninstall(s.id("it"))).await;
+    tokio::time::sleep(HOUR).await;
+    assert_eq!(status(&s).await.window.unwrap().waiting, ["uninstall"]);
 }

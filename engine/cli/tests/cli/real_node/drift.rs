@@ -41,7 +41,7 @@ fn a_deleted_object_is_repaired_no_job_runs_again_and_a_fight_names_the_other_ma
     eventually(|| get(&url, "/metrics").1.contains(&format!("{healthy}1")), true);
 
     let reason = || {
-        user.kubectl("scale deployment shop --replicas 0");
+        user.kubectl("scale deployment shop --replicas 2");
         std::thread::sleep(Duration::from_millis(500));
         user.json("plan status --instance shop")["drift"][0]["reason"].as_str().unwrap_or("").to_owned()
     };
