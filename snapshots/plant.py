@@ -167,8 +167,8 @@ BUGS = [
     (
         "unattended: a slot is not noted, and runs again",
         "plans/src/instance/schedule.rs",
-        "until: now }",
-        "until: cursor.until }",
+        "until: now, owed_since }",
+        "until: cursor.until, owed_since }",
     ),
     (
         "unattended: a slot does not merge with a queued run",
@@ -179,14 +179,14 @@ BUGS = [
     (
         "unattended: a disruptive plan starts outside its window",
         "plans/src/instance/window.rs",
-        "Timing::Ordinary => self.is_disruptive(obligation)",
-        "Timing::Ordinary => false",
+        "Timing::Ordinary | Timing::Now => self.is_disruptive(obligation)",
+        "Timing::Ordinary | Timing::Now => false",
     ),
     (
         "unattended: a backup applies the change that waits for a window",
         "plans/src/instance/window.rs",
-        "if is_named && self.is_kept_from_its_revision(obligation)",
-        "if false",
+        "&& obligation.pinned.is_none()",
+        "&& false",
     ),
     (
         "unattended: an edit is not noticed",

@@ -12,6 +12,8 @@ tests:
       - {series: 'phaseline_plan_due_timestamp_seconds{name="a",plan="backup"}', values: 3600x300}
       - {series: 'phaseline_plan_due_timestamp_seconds{name="b",plan="backup"}', values: 86400x300}
       - {series: 'phaseline_instance_approval_since_timestamp_seconds{name="a"}', values: 0x300}
+      - {series: 'phaseline_instance_healthy{name="a"}', values: 0x300}
+      - {series: 'phaseline_instance_healthy{name="b"}', values: 1x9 0x290}
     alert_rule_test:
       - {alertname: PhaselineInstanceFailed, eval_time: 14m}
       - alertname: PhaselineInstanceFailed
@@ -19,6 +21,12 @@ tests:
         exp_alerts:
           - exp_labels: {name: a, state: FAILED, severity: critical}
             exp_annotations: {summary: "A plan of instance a has failed or was cancelled, and has not been made good."}
+      - {alertname: PhaselineInstanceUnhealthy, eval_time: 24m}
+      - alertname: PhaselineInstanceUnhealthy
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {name: b, severity: warning}
+            exp_annotations: {summary: "Instance b has converged, but its objects are not healthy now."}
       - {alertname: PhaselinePlanStuck, eval_time: 60m}
       - alertname: PhaselinePlanStuck
         eval_time: 61m

@@ -9,6 +9,13 @@ groups:
         annotations:
           summary: "A plan of instance {{ $labels.name }} has failed or was cancelled, and has not been made good."
 
+      - alert: PhaselineInstanceUnhealthy
+        expr: phaseline_instance_healthy == 0 and ignoring (state) phaseline_instance_state{state="CONVERGED"} == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Instance {{ $labels.name }} has converged, but its objects are not healthy now."
+
       # A plan that waits for an approval or a window does not have this series.
       - alert: PhaselinePlanStuck
         expr: time() - phaseline_instance_progress_timestamp_seconds > 1 * 3600

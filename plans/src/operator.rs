@@ -128,7 +128,7 @@ pub enum TaskSpec {
     Toggle(Toggle),
     Dummy(Dummy),
     Pipe(Pipe),
-    Child(Child),
+    Child(Box<Child>),
     Operation(Box<Operation>),
     /// A kind that the embedding program registers.
     Custom {
@@ -357,7 +357,7 @@ impl Operator {
 
     pub fn children(&self) -> impl Iterator<Item = (&Task, &Child)> {
         self.tasks.iter().filter_map(|task| match &task.spec {
-            TaskSpec::Child(child) => Some((task, child)),
+            TaskSpec::Child(child) => Some((task, &**child)),
             _ => None,
         })
     }

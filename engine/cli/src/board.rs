@@ -43,7 +43,7 @@ pub struct Row {
     pub state: State,
     pub has_ever_converged: bool,
     pub run: Option<LatestRun>,
-    /// Why it stands failed, or why its latest run has.
+    /// Why it stands failed, or why a plan's latest run has.
     pub failure: Option<String>,
     pub approvals: Vec<Awaiting>,
     pub proposal: Option<Box<Proposal>>,
@@ -121,7 +121,7 @@ impl Board {
 }
 
 impl Row {
-    pub fn of(Overview { status, proposal, .. }: Overview) -> Self {
+    pub fn of(Overview { status, proposal, failing_plans, .. }: Overview) -> Self {
         let of_a_change = status.failures.first().map(|failure| match &failure.message {
             Some(message) => format!("{} failed at {message}", failure.plan),
             None => format!("{} was cancelled", failure.plan),
@@ -129,6 +129,7 @@ impl Row {
         let failed_run = status.run.as_ref().filter(|run| run.status == Status::FatalError);
         let of_the_run =
             failed_run.and_then(|run| Some(format!("{} failed at {}", run.plan, run.message.as_ref()?)));
+        let of_an_earlier_run = failing_plans.first().map(|plan| format!("{plan} failed when it last ran"));
         let drifted = status.drift.iter().filter(|found| found.drift != Drifted::Unknown).count();
         Self {
             operator: status.operator,
@@ -141,7 +142,7 @@ impl Row {
                 status: run.status,
                 updated_at: run.updated_at,
             }),
-            failure: of_a_change.or(of_the_run),
+            failure: of_a_change.or(of_the_run).or(of_an_earlier_run),
             approvals: status.approvals,
             proposal: proposal.map(Box::new),
             drifted: (status.policy.drift != DriftPolicy::Ignore).then_some(drifted),

@@ -244,7 +244,7 @@ impl Holder {
         let call = match wire::receive(&mut from).await? {
             Ok(Versioned::V6(call)) => Ok(*call),
             Ok(Versioned::Page(question)) => {
-                return wire::send(&mut to, &page::answer(&self.board, question).boxed().await).await.ok();
+                return wire::send(&mut to, &page::answer(&self.board, *question).boxed().await).await.ok();
             }
             Err(failure) => Err(failure),
         };

@@ -56,7 +56,7 @@ fn body(alert: &Alert) -> Value {
     let Alert { instance, plan, message, .. } = alert;
     let mut text = match alert.kind {
         AlertKind::Failure => format!("{instance}: plan {plan} has failed: {message}"),
-        AlertKind::Recovery => format!("{instance} has recovered with plan {plan}: {message}"),
+        AlertKind::Recovery => format!("{instance}: plan {plan} has recovered: {message}"),
         _ => format!("{instance}: plan {plan} waits for approval of {message}"),
     };
     if alert.dropped > 0 {

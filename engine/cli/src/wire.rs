@@ -23,7 +23,7 @@ use crate::target::Identity;
 pub enum Versioned {
     V6(Box<Call>),
     /// From the web view of a process that does not hold the state.
-    Page(Question),
+    Page(Box<Question>),
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -176,6 +176,8 @@ interface Instance {
   history: Run[];
   revisions: Revision[];
   isAbandoned: boolean;
+  hasMissedASlot: boolean;
+  failingPlans: string[];
   needs: Need[];
   proposal: Proposal | null;
 }
@@ -218,6 +220,8 @@ interface View {
 }
 
 interface Deed {
+  /** When the question that it answers was asked. */
+  asked?: Time | null;
   title: string;
   explanation: string;
   /** The text of the button that confirms it. */

@@ -1,5 +1,7 @@
 //! The engine's methods for a process that stays up.
 
+use std::time::Duration;
+
 use std::convert::Infallible;
 use std::fmt::Display;
 use std::sync::Arc;
@@ -20,6 +22,10 @@ pub struct Overview {
     pub proposal: Option<Proposal>,
     /// It has work, and no process is known to be running that.
     pub is_abandoned: bool,
+    /// A slot has passed, and no process has queued its plan.
+    pub has_missed_a_slot: bool,
+    /// The plans, asked for by name or by a schedule, that have failed and have not completed since.
+    pub failing_plans: Vec<String>,
 }
 
 impl Engine {
@@ -57,10 +63,17 @@ impl Engine {
 
     #[doc(hidden)]
     pub async fn overview(&self, id: &InstanceId) -> Result<Option<Overview>, Error> {
+        const LONGEST_DELAY: Duration = Duration::from_secs(60);
+        let now = self.scheduler.now();
         Ok(self.scheduler.snapshot(id).await?.map(|instance| Overview {
-            status: status(&instance, self.scheduler.now()),
+            status: status(&instance, now),
             proposal: upgrades::standing_proposal(&instance),
             is_abandoned: instance.has_work() && !self.scheduler.is_running(&instance),
+            has_missed_a_slot: instance
+                .head
+                .next_slot(now)
+                .is_some_and(|slot| now.since(slot) > LONGEST_DELAY),
+            failing_plans: instance.head.alerts.failing_plans.iter().cloned().collect(),
         }))
     }
 

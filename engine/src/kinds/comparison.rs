@@ -46,6 +46,10 @@ impl Divergence {
         Self { drift, reason: reason.map(str::to_owned), shown: [None, None], editors: Editors::default() }
     }
 
+    pub fn is_the_same_edit_as(&self, other: &Self) -> bool {
+        self.drift == Drifted::Edited && other.drift == Drifted::Edited && self.shown == other.shown
+    }
+
     /// Such as "it was edited by kubectl-edit".
     pub fn describe(&self) -> String {
         match &self.editors.others[..] {

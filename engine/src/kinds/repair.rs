@@ -64,5 +64,9 @@ async fn repair(
         return Ok(None);
     };
     objects.restore(manifest, compared.live.as_ref()).await?;
+    let afterwards = comparison.object(entry).await?.divergence;
+    if afterwards.is_some_and(|afterwards| afterwards.is_the_same_edit_as(&divergence)) {
+        return Err(ClusterError::fatal("it still differs after it has been applied again"));
+    }
     Ok(Some(divergence.describe()))
 }

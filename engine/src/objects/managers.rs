@@ -92,6 +92,29 @@ pub fn has_fields_of_others(live: &Value, manager: &str) -> bool {
     })
 }
 
+/// Whether somebody else has replaced a map or a list that is always written as a whole, such as a Service's selector.
+/// What they have added to it is then no field of their own, and makes it differ from the manifest's.
+pub(super) fn has_a_replaced_whole(live: &Value, manifest: &Value) -> bool {
+    let mut others = items(live, "/metadata/managedFields").iter().filter(|entry| !is_phaselines(entry));
+    others.any(|entry| differs_in_a_whole(&entry["fieldsV1"], live, manifest))
+}
+
+fn differs_in_a_whole(fields: &Value, live: &Value, manifest: &Value) -> bool {
+    fields.as_object().into_iter().flatten().any(|(member, below)| {
+        let inner = match member.split_once(':') {
+            Some(("f", key)) => live.get(key).zip(manifest.get(key)),
+            Some(("k", keys)) => item_with(live, keys).zip(item_with(manifest, keys)),
+            _ => None,
+        };
+        let Some((live, manifest)) = inner else { return false };
+        let is_held_as_a_whole = member.starts_with("f:") && *below == json!({});
+        if is_held_as_a_whole {
+            return (manifest.is_object() || manifest.is_array()) && live != manifest;
+        }
+        differs_in_a_whole(below, live, manifest)
+    })
+}
+
 /// The new `managedFields` and the names of the other managers who lose fields, if any field moves.
 fn succession(
     live: &Value,
@@ -265,6 +288,19 @@ mod tests {
             entries[2]["fieldsV1"],
             json!({"f:spec": {"f:old": {}, "f:ports": {port: {"f:port": {}}}}})
         );
+    }
+
+    #[test]
+    fn a_key_added_to_a_selector_replaces_it_and_one_added_to_the_labels_does_not() {
+        let manifest = json!({"metadata": {"labels": {"app": "web"}}, "spec": {"selector": {"app": "web"}}});
+        let edited = |fields: Value| {
+            let mut live = deployment(&[("kubectl-patch", fields)]);
+            live["metadata"]["labels"] = json!({"app": "web", "x": "y"});
+            live["spec"] = json!({"selector": {"app": "web", "x": "y"}});
+            has_a_replaced_whole(&live, &manifest)
+        };
+        assert!(edited(json!({"f:spec": {"f:selector": {}}})));
+        assert!(!edited(json!({"f:metadata": {"f:labels": {"f:x": {}}}})));
     }
 
     #[test]

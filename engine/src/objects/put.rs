@@ -8,7 +8,7 @@ use super::apply::Prepared;
 use super::health::custom::has_status;
 use super::{
     ApplyOptions, Awaited, Hold, Objects, Owner, Repetition, Takeover, despite_conflicts, edits, growth,
-    helm_marks, immutable, kinds, labels, marks, operated, overwritten, restart, sizes, ttl,
+    helm_marks, immutable, kinds, labels, managers, marks, operated, overwritten, restart, sizes, ttl,
 };
 use crate::base::cluster::{ClusterError, Scope};
 use crate::base::json::{annotate, annotation, contains, is_terminating, set, take, uid};
@@ -291,7 +291,9 @@ impl Put<'_> {
         }
         let manager = objects.owner.field_manager(self.object.namespace.is_some());
         if let Some(live) = live {
-            let is_in_place = contains(live, &manifest) && !operated::has_another_protocol(&manifest, live);
+            let is_in_place = contains(live, &manifest)
+                && !operated::has_another_protocol(&manifest, live)
+                && !managers::has_a_replaced_whole(live, &manifest);
             if self.is_unchanged(live) && is_in_place {
                 return self.evict_other_owners(live.clone()).await;
             }

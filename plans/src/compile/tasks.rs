@@ -112,11 +112,11 @@ impl Specs<'_> {
                 })
             }
             "Pipe" => TaskSpec::Pipe(self.pipe(spec, &what)?),
-            "KudoOperator" => TaskSpec::Child(self.child(spec, &what)?),
+            "KudoOperator" => TaskSpec::Child(Box::new(self.child(spec, &what)?)),
             _ if !self.context.is_runbook || self.context.kinds.names().contains(&kind.0) => {
                 self.custom(kind, spec, &what)?
             }
-            "Child" => TaskSpec::Child(self.child(spec, &what)?),
+            "Child" => TaskSpec::Child(Box::new(self.child(spec, &what)?)),
             other => match other.parse() {
                 Ok(kind) => {
                     let operation = operations::read(self.reader, self.context.templates, kind, name, spec)?;

@@ -126,7 +126,11 @@ impl Instance {
 
     fn alert_of_a_recovery(&mut self, plan: &str, now: Time, delta: &mut Delta) {
         if self.head_mut(delta).alerts.failing_plans.remove(plan) {
-            self.raise(AlertKind::Recovery, plan, "the plan has completed".into(), now, delta);
+            let message = match self.head.state() {
+                State::Failed => "the plan has completed, but the instance is still FAILED",
+                _ => "the plan has completed",
+            };
+            self.raise(AlertKind::Recovery, plan, message.into(), now, delta);
         }
         let head = self.head.clone();
         if head.alerts.has_failed_to_converge

@@ -23,6 +23,8 @@ pub struct Cursor {
     pub since: Time,
     /// Every slot up to this time has run, has merged with a run, or has been missed.
     pub until: Time,
+    /// When the plan was due by the schedule that this one has replaced, if it had not succeeded since.
+    pub owed_since: Option<Time>,
 }
 
 impl Head {
@@ -44,9 +46,16 @@ impl Head {
 
     /// When a scheduled plan was first due to start since it last succeeded, or when it next will be.
     pub fn due_since(&self, plan: &str) -> Option<Time> {
+        self.due_by(&self.policy.unattended, plan)
+    }
+
+    fn due_by(&self, policy: &Unattended, plan: &str) -> Option<Time> {
         let cursor = self.cursors.get(plan)?;
-        let policy = &self.policy.unattended;
-        let from = self.last_successes.get(plan).map_or(cursor.since, |last| cursor.since.max(*last));
+        let last_success = self.last_successes.get(plan).copied();
+        if cursor.owed_since > last_success {
+            return cursor.owed_since;
+        }
+        let from = last_success.map_or(cursor.since, |last| cursor.since.max(last));
         let slot = policy.schedules.get(plan)?.next_after(from, cursor.since, &policy.zone)?;
         let is_disruptive = self.spec().operator().plans.get(plan).is_some_and(|plan| plan.is_disruptive);
         if is_disruptive && !policy.is_open(slot) { policy.next_opening(slot) } else { Some(slot) }
@@ -59,7 +68,8 @@ impl Head {
         for (plan, timetable) in &policy.schedules {
             if before.schedules.get(plan) != Some(timetable) || before.zone != policy.zone {
                 let until = self.cursors.get(plan).map_or(now, |cursor| cursor.until.max(now));
-                self.cursors.insert(plan.clone(), Cursor { since: now, until });
+                let owed_since = self.due_by(before, plan).filter(|due| *due <= now);
+                self.cursors.insert(plan.clone(), Cursor { since: now, until, owed_since });
             }
         }
     }
@@ -93,8 +103,10 @@ impl Instance {
             let is_misled = cursor.until.since(now) > MOST_AHEAD;
             let is_due = head.slot_after(plan, cursor.until).is_some_and(|slot| slot <= now);
             if is_due || is_misled {
+                let owed_since = cursor.owed_since.map(|owed| owed.min(now));
                 let own = self.head_mut(delta);
-                own.cursors.insert(plan.clone(), Cursor { since: cursor.since.min(now), until: now });
+                own.cursors
+                    .insert(plan.clone(), Cursor { since: cursor.since.min(now), until: now, owed_since });
                 // A success that lies in the future would hide that the plan is overdue.
                 own.last_successes.retain(|_, at| !is_misled || *at <= now);
             }

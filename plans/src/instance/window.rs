@@ -78,20 +78,32 @@ impl Instance {
         begun.chain(self.converged()).max_by_key(|revision| revision.number)
     }
 
+    /// The tasks of the obligation's plan that write objects.
+    fn writing_tasks(&self, obligation: &Obligation) -> BTreeSet<&str> {
+        let operator = self.head.spec().operator();
+        let tasks = obligation.work.plan(operator).into_iter().flat_map(|plan| operator.uses_in(plan));
+        let writes = |task: &&Task| {
+            matches!(
+                task.spec,
+                TaskSpec::Apply(_) | TaskSpec::Delete(_) | TaskSpec::Toggle(_) | TaskSpec::Child(_)
+            )
+        };
+        tasks.map(|(_, task)| task).filter(writes).map(|task| task.name.as_str()).collect()
+    }
+
     /// Whether the obligation's plan has a task that writes, in common with a plan that needs a window.
     fn would_do_the_work_of_a_change_to_come(&self, obligation: &Obligation) -> bool {
-        let operator = self.head.spec().operator();
-        let writing_tasks = |obligation: &Obligation| -> BTreeSet<&str> {
-            let tasks = obligation.work.plan(operator).into_iter().flat_map(|plan| operator.uses_in(plan));
-            let writes = |task: &&Task| {
-                matches!(
-                    task.spec,
-                    TaskSpec::Apply(_) | TaskSpec::Delete(_) | TaskSpec::Toggle(_) | TaskSpec::Child(_)
-                )
-            };
-            tasks.map(|(_, task)| task).filter(writes).map(|task| task.name.as_str()).collect()
-        };
-        self.changes_to_come().any(|other| !writing_tasks(other).is_disjoint(&writing_tasks(obligation)))
+        let own = self.writing_tasks(obligation);
+        self.changes_to_come().any(|other| !self.writing_tasks(other).is_disjoint(&own))
+    }
+
+    /// Whether the obligation's objects have the desired revision already, from a change that went past the waiting one.
+    fn is_past_the_change_to_come(&self, obligation: &Obligation) -> bool {
+        let tasks = self.writing_tasks(obligation);
+        let mut entries = self.inventory.entries().filter(|entry| tasks.contains(&*entry.task));
+        let desired = self.head.revision.number;
+        entries.any(|entry| entry.writer.as_ref().is_some_and(|writer| writer.revision == desired))
+            && !self.would_do_the_work_of_a_change_to_come(obligation)
     }
 
     /// The obligation in the form in which it may start now, or `None` if it must wait for a window.
@@ -109,6 +121,7 @@ impl Instance {
         } else if obligation.work.is_history()
             && obligation.pinned.is_none()
             && self.changes_to_come().next().is_some()
+            && !self.is_past_the_change_to_come(obligation)
         {
             let has_the_plan =
                 |earlier: &RevisionSpec| obligation.work.plan(earlier.spec.operator()).is_some();

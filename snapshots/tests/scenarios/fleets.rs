@@ -189,3 +189,17 @@ async fn an_instance_that_is_changed_while_the_others_are_applied_is_not_done_an
     apply(&s, "apply again", instances, true).await;
     snapshot("fleet_changed_meanwhile", &s.brief());
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_instance_that_waits_for_a_window_leaves_its_seat_to_the_next() {
+    let s = scenario().await;
+    let disruptive = "{apiVersion: phaseline.dev/v1, name: loud, operatorVersion: 1.0.0, tasks: [{name: a, kind: Dummy, spec: {done: true}}],
+        plans: {deploy: {disruptive: true, phases: [{name: main, steps: [{name: all, tasks: [a]}]}]}}}";
+    s.offer(Package::from_files([("operator.yaml", disruptive)]));
+    let fleet = read(
+        "[{name: a, package: loud, windows: ['0 2 * * *=1h']}, {name: b, package: app}]\nmaxParallel: 1",
+    );
+    let application = s.engine().check_fleet(fleet, Options::default()).await.unwrap();
+    tokio::time::timeout(Duration::from_secs(600), application.run()).await.unwrap_err();
+    assert!(matches!(application.fates()[..], [(_, Fate::Running), (_, Fate::Converged(_))]));
+}

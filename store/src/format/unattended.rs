@@ -49,15 +49,16 @@ impl UnattendedRow {
 pub(super) struct CursorRow {
     since: u64,
     until: u64,
+    owed_since: Option<u64>,
 }
 
 impl CursorRow {
     pub fn of(cursor: &Cursor) -> Self {
-        Self { since: cursor.since.0, until: cursor.until.0 }
+        Self { since: cursor.since.0, until: cursor.until.0, owed_since: cursor.owed_since.map(|at| at.0) }
     }
 
     pub fn decode(self) -> Cursor {
-        Cursor { since: Time(self.since), until: Time(self.until) }
+        Cursor { since: Time(self.since), until: Time(self.until), owed_since: self.owed_since.map(Time) }
     }
 }
 

@@ -111,7 +111,15 @@ mod tests {
             open.extend(command.get_subcommands());
         }
         for example in EXAMPLES {
-            command().try_get_matches_from(["phaseline"].into_iter().chain(example.split(' '))).unwrap();
+            // Every second part lies between quotes, and is one word.
+            let parts = example.split('\'').enumerate();
+            let words =
+                parts.flat_map(
+                    |(place, part)| {
+                        if place % 2 == 1 { vec![part] } else { part.split_whitespace().collect() }
+                    },
+                );
+            command().try_get_matches_from(["phaseline"].into_iter().chain(words)).unwrap();
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
 use futures::{StreamExt, stream};
-use phaseline::status::Timestamp;
+use phaseline::status::{Awaiting, Timestamp};
 use phaseline::{Engine, Error, InstanceId, State};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
@@ -84,11 +84,16 @@ pub(super) async fn register(
     Ok(())
 }
 
-/// The instances in which a step waits for an approval, and their ancestors, who wait with them.
+/// The instances whose latest run waits for an approval, and the ancestors of any that waits, who wait with it.
 fn waiting_for_a_person(rows: &Rows) -> BTreeSet<InstanceId> {
     let mut waiting = BTreeSet::new();
-    for (id, _) in rows.iter().filter(|(_, row)| !row.approvals.is_empty()) {
-        let mut next = Some(id.clone());
+    for (id, row) in rows.iter().filter(|(_, row)| !row.approvals.is_empty()) {
+        // Another plan may have gone past the one that waits.
+        let is_of_the_latest_run = |it: &Awaiting| row.run.as_ref().is_some_and(|run| run.plan == it.plan);
+        let mut next = match row.approvals.iter().any(is_of_the_latest_run) {
+            true => Some(id.clone()),
+            false => row.parent.as_ref().map(|parent| id.sibling(parent)),
+        };
         while let Some(id) = next.take().filter(|id| waiting.insert(id.clone())) {
             next = rows.get(&id).and_then(|row| row.parent.as_ref()).map(|parent| id.sibling(parent));
         }

@@ -152,7 +152,7 @@ async fn ask(server: &Server, question: Question) -> Answer {
 /// It is `None` if no process answers.
 async fn ask_the_holder(folder: &Folder, question: Question) -> Option<Result<Value, Failure>> {
     let (from, mut to) = folder.connect().await?.into_split();
-    wire::send(&mut to, &Versioned::Page(question)).await.ok()?;
+    wire::send(&mut to, &Versioned::Page(Box::new(question))).await.ok()?;
     Some(wire::receive(&mut BufReader::new(from).lines()).await?.and_then(|answer| answer))
 }
 

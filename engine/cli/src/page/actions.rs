@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use phaseline::request::{Decide, Rollback};
+use phaseline::status::Timestamp;
 use phaseline::{Engine, InstanceId, Request};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -32,6 +33,8 @@ pub struct Act {
     action: Action,
     /// The instance as the person saw it.
     seen: Option<Seen>,
+    /// When the question that the person saw was asked. A retry or a new install asks again under the same run and step.
+    asked: Option<Timestamp>,
     #[serde(default)]
     comment: String,
     /// Start outside the windows.
@@ -84,7 +87,7 @@ impl Action {
 /// It answers once the request is recorded. How that ends, the page shows as it shows any run.
 pub async fn carry_out(
     engine: &Engine,
-    Act { action, seen, comment, now, key, by }: Act,
+    Act { action, seen, asked, comment, now, key, by }: Act,
 ) -> Result<Value, Failure> {
     if let Some((id, seen)) = action.instance().zip(seen)
         && engine.receipt(id, &key).await?.is_none()
@@ -95,6 +98,18 @@ pub async fn carry_out(
                 "{} has changed since you looked, so nothing was done",
                 id.name
             )));
+        }
+    }
+    if let Action::Approve { instance, run, step } | Action::Reject { instance, run, step } = &action
+        && asked.is_some()
+        && engine.receipt(instance, &key).await?.is_none()
+    {
+        let approvals = engine.status(instance).await?.approvals;
+        let mut of_the_step = approvals.iter().filter(|it| format!("{}/{}", it.phase, it.step) == *step);
+        if !of_the_step
+            .any(|it| it.run == *run && it.since.map(|at| at.to_string()) == asked.map(|at| at.to_string()))
+        {
+            return Err(Failure::refused("the question that you saw is no longer open, so nothing was done"));
         }
     }
     let request = match by {

@@ -17,12 +17,16 @@ pub async fn whole(engine: &Engine, id: &InstanceId) -> Result<Value, Error> {
     let tree = engine.tree(id).await?;
     let overview = engine.overview(id).await?;
     let is_abandoned = overview.as_ref().is_some_and(|overview| overview.is_abandoned);
+    let has_missed_a_slot = overview.as_ref().is_some_and(|overview| overview.has_missed_a_slot);
+    let failing_plans = Vec::from_iter(overview.iter().flat_map(|overview| overview.failing_plans.clone()));
     let row = overview.map(Row::of);
     Ok(json!({
         "tree": member(tree),
         "history": engine.history(id).await?,
         "revisions": engine.revisions(id).await?,
         "isAbandoned": is_abandoned,
+        "hasMissedASlot": has_missed_a_slot,
+        "failingPlans": failing_plans,
         "needs": Vec::from_iter(row.iter().flat_map(|row| row.needs(SystemTime::now()))),
         "proposal": row.and_then(|row| row.proposal),
     }))

@@ -21,6 +21,7 @@ function decision(action, instance, approval) {
     action: { action, instance, run: approval.run, step },
     command: ["plan", action, ...about(instance), "--run", String(approval.run), `--step=${step}`],
     takesComment: true,
+    asked: approval.since,
   };
 }
 
@@ -55,14 +56,25 @@ export const upgrade = (proposal) => ({
 
 /** @type {(seen: InstanceStatus) => Deed} */
 export const retry = (seen) => ({
-  title: `Go on with ${seen.instance}?`,
+  title: `Retry what has failed or is unfinished in ${seen.instance}?`,
   explanation:
-    "What has failed or is unfinished goes on at its unfinished tasks. Tasks that have completed are not repeated.",
-  verb: "Go on",
+    "Each plan that stands failed goes on, and so does the latest run. Tasks that have completed are repeated only where a clean-up may have undone them.",
+  verb: "Retry",
+  hasPreview: true,
   action: { action: "retry", instance: idOf(seen) },
   command: ["plan", "retry", ...about(idOf(seen))],
   seen,
   takesNow: seen.window?.open === false,
+});
+
+/** @type {(seen: InstanceStatus, plans: string) => Deed} */
+export const startNow = (seen, plans) => ({
+  ...retry(seen),
+  title: `Start plan ${plans} in ${seen.instance} outside its window?`,
+  explanation: "The package marks it as disruptive. Whatever else has failed in the instance is retried too.",
+  verb: "Start now",
+  command: [...retry(seen).command, "--now"],
+  startsNow: true,
 });
 
 /** @type {(seen: InstanceStatus, plan: string) => Deed} */
@@ -144,7 +156,7 @@ function confirm(deed) {
     show(problem, null);
     try {
       await ask("actions", {
-        body: { action: deed.action, seen, comment: comment.value, now: now.checked, key },
+        body: { action: deed.action, seen, asked: deed.asked, comment: comment.value, now: now.checked, key },
         patience: LONGEST_CALL,
       });
       dialog.close();

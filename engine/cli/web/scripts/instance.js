@@ -1,6 +1,6 @@
 // One instance: how it stands, what it needs, and its tabs.
 
-import { button, cancel, retry, rollBack, trigger } from "./actions.js";
+import { button, cancel, retry, rollBack, startNow, trigger } from "./actions.js";
 import { idOf, ofInstance, pathOf } from "./address.js";
 import { approvalCard, proposalCard } from "./decisions.js";
 import { element } from "./dom.js";
@@ -111,10 +111,10 @@ function runHeading(run, length) {
 }
 
 /**
- * The rest of the page does not wait for the cluster's answer.
+ * The objects, or why they are not known. The rest of the page does not wait for the cluster's answer.
  * @param {InstanceStatus} status
  */
-function objects(status) {
+function liveObjects(status) {
   const path = pathOf(idOf(status), "objects");
   if (latestObjects?.path !== path || Date.now() - latestObjects.askedAt > 3 * OBJECTS_LAST) {
     latestObjects = { path, askedAt: Date.now() - OBJECTS_LAST, answer: "Asking the cluster…" };
@@ -129,9 +129,31 @@ function objects(status) {
         dispatchEvent(new Event("refresh"));
       });
   }
-  return typeof latest.answer === "string"
-    ? element("p.muted", {}, latest.answer)
-    : tables.objects(status, latest.answer);
+  return latest.answer;
+}
+
+/** @param {InstanceStatus} status */
+function objects(status) {
+  const found = liveObjects(status);
+  return typeof found === "string" ? element("p.muted", {}, found) : tables.objects(status, found);
+}
+
+/**
+ * The state tells how the plans have ended, and this how the objects are doing now.
+ * @param {InstanceStatus} status
+ */
+function health(status) {
+  const found = status.state === "CONVERGED" ? liveObjects(status) : [];
+  if (typeof found === "string" || found.length === 0) return null;
+  const worst = found.find((object) => object.health !== "healthy") ?? found[0];
+  return (
+    worst &&
+    element(
+      "a",
+      { href: ofInstance(idOf(status), "objects"), title: "The health of its objects" },
+      badge(worst.health),
+    )
+  );
 }
 
 /** @param {Instance} instance */
@@ -168,6 +190,7 @@ function heading({ tree: { status, plans }, revisions }) {
     {},
     element("h1", {}, status.instance),
     badge(status.state),
+    health(status),
     status.uninstalling && element("span.tag", {}, "being uninstalled"),
   );
   return element("header.heading", {}, element("div", {}, trail, title), buttons);
@@ -201,7 +224,7 @@ function facts(status) {
       "Revision",
       revision,
       convergedRevision !== revision &&
-        (convergedRevision === null ? "none has converged" : `${convergedRevision} converged last`),
+        (convergedRevision === null ? "none has converged" : `the last to converge was ${convergedRevision}`),
     ),
     schedules,
     window &&
@@ -244,7 +267,7 @@ function approvalsIn({ status, children }) {
 }
 
 /** @param {Instance} instance */
-function notices({ tree, needs, proposal, isAbandoned }) {
+function notices({ tree, needs, proposal, isAbandoned, hasMissedASlot, failingPlans }) {
   const { status } = tree;
   const { run, window, rolledBack } = status;
   const stopped =
@@ -259,6 +282,16 @@ function notices({ tree, needs, proposal, isAbandoned }) {
       button("Retry…", retry(status), "primary"),
     ),
   );
+  const earlierFailures = failingPlans
+    .filter((plan) => plan !== run?.plan)
+    .map((plan) =>
+      notice(
+        "bad",
+        `Plan ${plan} failed when it last ran`,
+        "The history tells why.",
+        button(`Run ${plan} again…`, trigger(status, plan)),
+      ),
+    );
   const opening = window?.next[0];
   const drift = (status.drift ?? []).map(
     (it) => `${it.kind} ${it.name} is ${it.drift}${it.reason ? `: ${it.reason}` : ""}`,
@@ -266,6 +299,7 @@ function notices({ tree, needs, proposal, isAbandoned }) {
   const overdue = (status.schedules ?? []).filter(({ due }) => due && Date.parse(due) < Date.now());
   return [
     failures,
+    earlierFailures,
     approvalsIn(tree),
     window?.waiting[0] &&
       opening &&
@@ -273,7 +307,7 @@ function notices({ tree, needs, proposal, isAbandoned }) {
         "waiting",
         `Plan ${window.waiting.join(", ")} waits for a window`,
         ["The next opens ", relative(opening), "."],
-        button("Start now…", { ...retry(status), startsNow: true }),
+        button("Start now…", startNow(status, window.waiting.join(", "))),
       ),
     isAbandoned &&
       status.approvals.length === 0 &&
@@ -282,6 +316,12 @@ function notices({ tree, needs, proposal, isAbandoned }) {
         "No process is running this instance",
         "Its work goes on when phaseline serve, resume or a controller takes it up.",
         button("Resume…", retry(status)),
+      ),
+    hasMissedASlot &&
+      notice(
+        "warning",
+        "No process keeps the schedules",
+        "A slot has passed, and its plan has not started. Schedules need phaseline serve or a controller.",
       ),
     needs.includes("overdue") &&
       notice(

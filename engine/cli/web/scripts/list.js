@@ -27,7 +27,13 @@ export function listView(query) {
       const list = await ask(`instances?${query}`, { patience: 30000 });
       return [
         element("h1", {}, "Instances"),
-        list.unreadable > 0 && element("p.warning-line", {}, icon("bad"), `The stored state of ${count(list.unreadable, "instance")} cannot be read, and is not shown.`),
+        list.unreadable > 0 &&
+          element(
+            "p.warning-line",
+            {},
+            icon("bad"),
+            `The stored state of ${count(list.unreadable, "instance")} cannot be read, and is not shown.`,
+          ),
         filters(list, query),
         fields(list, query),
         results(list),

@@ -123,6 +123,7 @@ addEventListener("hashchange", () => {
 addEventListener("refresh", refresh);
 document.addEventListener("visibilitychange", refresh);
 addEventListener("keydown", (event) => {
+  if (event.key === "Escape") document.querySelector("details.menu[open]")?.removeAttribute("open");
   const search = document.getElementById("search");
   if (event.key === "/" && search && !(event.target instanceof HTMLInputElement)) {
     event.preventDefault();

@@ -167,7 +167,7 @@ test("each action needs a confirmation, and names and messages stay text", async
   await page.getByLabel("Comment").fill(MARKUP);
   await click(page.getByRole("dialog"), "button", "Reject");
   await runIs(page, "ask", "Failed");
-  await confirm(page, "Retry…", "Go on");
+  await confirm(page, "Retry…", "Retry");
   await runIs(page, "ask", "In progress");
   await confirm(page, "Cancel…", "Cancel the plan");
   await runIs(page, "ask", "Cancelled");

@@ -11,7 +11,7 @@ use super::check::{Checked, check};
 use super::goal::Goal;
 use super::losses::check_for_losses;
 use super::request::Requests;
-use super::walk::walk;
+use super::walk::{Aside, Seats, walk};
 use super::{Entry, Fate, Fleet, Options};
 use crate::base::error::{Error, RefusalKind};
 use crate::base::sync::lock;
@@ -23,6 +23,7 @@ pub struct Application {
     scheduler: Handle,
     requests: Requests,
     checked: Checked,
+    seats: Seats,
     /// Those of the entries, and then those of the departures.
     fates: Mutex<Vec<Fate>>,
     /// Of each entry whose request has been recorded, or was not needed.
@@ -38,7 +39,8 @@ impl Application {
         let fates = Mutex::new(vec![Fate::NotStarted; count]);
         let warnings = Mutex::new(checked.departures.warnings.clone());
         let goals = Mutex::new(checked.settled.clone());
-        Ok(Self { scheduler: scheduler.clone(), requests, checked, fates, goals, warnings })
+        let seats = Seats::new(requests.fleet.max_parallel);
+        Ok(Self { scheduler: scheduler.clone(), requests, checked, seats, fates, goals, warnings })
     }
 
     /// Each instance that is listed or is to be pruned, and what has come of it so far.
@@ -56,7 +58,7 @@ impl Application {
     pub async fn run(&self) {
         let fleet = &self.requests.fleet;
         let converge = async |place: usize| self.conclude(place, self.apply_entry(place).await);
-        let held = walk(&self.requests.needs(), fleet.max_parallel, converge).await;
+        let held = walk(&self.requests.needs(), &self.seats, converge).await;
         self.note_held(0, held);
 
         let first = fleet.entries.len();
@@ -76,7 +78,7 @@ impl Application {
             lock(&self.fates)[first + place] = Fate::Running;
             self.conclude(first + place, self.prune(&departures.ids[place]).await)
         };
-        let held = walk(&departures.after, fleet.max_parallel, uninstall).await;
+        let held = walk(&departures.after, &self.seats, uninstall).await;
         self.note_held(first, held);
         if !departures.ids.is_empty() {
             self.look_for_losses_again().await;
@@ -192,6 +194,7 @@ impl Application {
                 );
             }
             let had_converged = before.as_ref().is_some_and(|it| it.head.state() == State::Converged);
+            let _aside = self.step_aside_for_a_window(recorded.as_ref());
             Ok(match receipt.wait().await? {
                 completion if completion.superseded => Fate::Superseded,
                 _ if plans.is_empty() && had_converged => Fate::Unchanged,
@@ -206,13 +209,21 @@ impl Application {
         outcome
     }
 
+    /// An instance that waits for a window must not hold up the others for days.
+    fn step_aside_for_a_window(&self, instance: Option<&Instance>) -> Option<Aside<'_>> {
+        let mut waiting = instance?.waiting_for_a_window(self.scheduler.now());
+        waiting.next().map(|_| self.seats.step_aside())
+    }
+
     async fn prune(&self, id: &InstanceId) -> Result<Fate, Error> {
         // Since the check, somebody may have uninstalled it, or moved it to another fleet.
         let instance = self.scheduler.snapshot(id).await?;
         if !instance.as_ref().is_some_and(|instance| self.requests.is_a_member(instance)) {
             return Ok(if instance.is_some() { Fate::Unchanged } else { Fate::Uninstalled(Vec::new()) });
         }
-        let completion = submit(&self.scheduler, self.requests.uninstall(id)).await?.wait().await?;
+        let receipt = submit(&self.scheduler, self.requests.uninstall(id)).await?;
+        let _aside = self.step_aside_for_a_window(self.scheduler.snapshot(id).await?.as_ref());
+        let completion = receipt.wait().await?;
         Ok(Fate::Uninstalled(completion.kept))
     }
 }

@@ -9,7 +9,7 @@ use super::Entry;
 use super::departures::Departures;
 use super::goal::Goal;
 use super::request::Requests;
-use super::walk::walk;
+use super::walk::{Seats, walk};
 use crate::base::error::{Error, Refusal, RefusalKind};
 use crate::base::sync::lock;
 use crate::features::preview::Sandbox;
@@ -41,7 +41,7 @@ pub(super) async fn check(scheduler: &Scheduler, requests: &Requests) -> Result<
         }
         true
     };
-    walk(&requests.needs(), fleet.max_parallel, try_entry).await;
+    walk(&requests.needs(), &Seats::new(fleet.max_parallel), try_entry).await;
     let try_departure = async |place: usize| {
         let id = &departures.ids[place];
         if let Err(error) = submit(&sandbox.copy, requests.uninstall(id).deferred(true)).await {
@@ -49,7 +49,7 @@ pub(super) async fn check(scheduler: &Scheduler, requests: &Requests) -> Result<
         }
         true
     };
-    walk(&departures.after, 1, try_departure).await;
+    walk(&departures.after, &Seats::new(1), try_departure).await;
     sandbox.copy.spawner.shut_down().await;
 
     let mut faults = std::mem::take(&mut *lock(&faults));

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{TaskContext, no_cluster};
 use crate::base::sync::heavy;
 use crate::kinds::{TaskError, restarts};
-use crate::objects::{ApplyOptions, Awaited, Manner, Observer, Repetition, locate, ttl};
+use crate::objects::{ApplyOptions, Awaited, Manner, Observer, Repetition, compare, locate, ttl};
 
 /// Objects that [`TaskContext::apply`] has written, and that may not be healthy yet.
 #[must_use = "the task is not done until these are healthy"]
@@ -54,6 +54,7 @@ impl TaskContext {
         self.assignment.inputs().render(self.assignment.place(), admit).map_err(TaskError::fatal)?;
         let overtaken = self.assignment.objects_of_later_tasks();
         manifests.retain(|manifest| !overtaken.contains(&ObjectKey::of(manifest)));
+        self.check_what_is_left_to_a_later_revision(&manifests).await?;
         manifests.retain(|manifest| self.may_write(&ObjectKey::of(manifest)));
         if manifests.is_empty() {
             return Ok(Rollout::default());
@@ -84,11 +85,28 @@ impl TaskContext {
         outcome
     }
 
+    /// An object that this run may not write must at least be there, or the run would complete without it.
+    async fn check_what_is_left_to_a_later_revision(&self, manifests: &[Value]) -> Result<(), TaskError> {
+        let keys =
+            manifests.iter().map(ObjectKey::of).filter(|key| self.assignment.is_written_for_later(key));
+        let entries: Vec<_> = keys.filter_map(|key| self.assignment.instance.inventory.get(&key)).collect();
+        for entry in entries {
+            let objects = self.objects()?;
+            if compare::read(objects.cluster, &objects.owner, &entry.object).await?.is_none() {
+                return Err(TaskError::fatal(format!(
+                    "{} is missing, and this run cannot apply it, since a later revision than its own has written it",
+                    entry.object
+                )));
+            }
+        }
+        Ok(())
+    }
+
     /// A run with `whileWaiting` must not take back what the waiting run has done, since that will not repeat it.
     fn may_write(&self, object: &ObjectKey) -> bool {
         let is_for_later = self.assignment.is_written_for_later(object);
         if is_for_later {
-            self.warn(format!("{object} is left as the plan that waits has applied it"));
+            self.warn(format!("{object} is left as a later revision has applied it"));
         }
         !is_for_later
     }

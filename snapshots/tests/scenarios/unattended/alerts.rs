@@ -14,7 +14,7 @@ async fn deliver(s: &Scenario, refusals: usize) -> Vec<Alert> {
         sent.borrow_mut().push(alert);
         if sent.borrow().len() > refusals { Ok(()) } else { Err("not now") }
     };
-    assert!(tokio::time::timeout(MINUTE, s.engine().deliver_alerts(|alert| receive(alert))).await.is_err());
+    assert!(tokio::time::timeout(MINUTE, s.engine().deliver_alerts(receive)).await.is_err());
     sent.take()
 }
 

@@ -128,3 +128,16 @@ async fn a_slot_leaves_a_person_the_retry_of_their_own_plan() {
     tokio::time::sleep(2 * HOUR).await;
     assert_eq!(s.engine().submit(Request::retry(s.id("it"))).await.unwrap().plans(), ["restore"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_new_schedule_does_not_hide_that_a_plan_is_overdue() {
+    let mut s = installed(app("1.0.0"), |it| it.schedule("backup", "0 1 * * *")).await;
+    s.script("commands: [{command: dump, exitCode: 1}]");
+    tokio::time::sleep(2 * HOUR).await;
+    s.run("another time", Request::set_policy(s.id("it")).schedule("backup", "0 9 * * *")).await;
+    let due = async |s: &Scenario| status(s).await.schedules[0].due.unwrap().to_string();
+    assert_eq!(due(&s).await, "1970-01-01T01:00:00.000Z");
+    s.script("commands: []");
+    tokio::time::sleep(8 * HOUR).await;
+    assert_eq!(due(&s).await, "1970-01-02T09:00:00.000Z");
+}

@@ -2,7 +2,7 @@ use phaseline::request::Rollback;
 use phaseline::{State, StepSize};
 
 use super::*;
-use crate::truth::support::assert_value;
+use crate::truth::support::{assert_value, somebody_deletes};
 
 /// From 02:00 to 03:00.
 const NIGHTLY: &str = "0 2 * * *=1h";
@@ -223,4 +223,18 @@ async fn a_child_waits_by_itself_for_what_its_parent_could_not_foresee() {
     s.submit("uninstall", Request::uninstall(s.id("it"))).await;
     tokio::time::sleep(HOUR).await;
     assert_eq!(status(&s).await.window.unwrap().waiting, ["uninstall"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_plan_by_name_does_not_complete_without_an_object_that_a_later_change_has_written() {
+    let mut s = installed(tunable("w"), |it| it.window(NIGHTLY)).await;
+    s.submit("a disruptive change", update(&s, 2)).await;
+    s.submit("another", Request::update(s.id("it")).set("W", "2")).await;
+    tokio::time::sleep(MINUTE).await;
+    somebody_deletes(&s, "ConfigMap", "it-w").await;
+    let deploy = s.engine().submit(Request::trigger(s.id("it"), "deploy")).await.unwrap();
+    assert!(deploy.wait().await.unwrap_err().to_string().contains("it-w is missing"));
+    s.engine().submit(Request::trigger(s.id("it"), "tune")).await.unwrap().wait().await.unwrap();
+    assert_value(&s, "it-w", "2").await;
+    assert_value(&s, "it-settings", "1").await;
 }

@@ -32,7 +32,11 @@ impl Observer {
 
     /// The receiver fails as a cluster does: it may be slow or down, and its answer may be lost.
     async fn receive(&self, alert: Alert) -> Answer<()> {
-        self.process.call(async { Ok(self.model.lock().unwrap().deliver(&alert.id)) }).await
+        let deliver = async {
+            self.model.lock().unwrap().deliver(&alert.id);
+            Ok(())
+        };
+        self.process.call(deliver).await
     }
 }
 

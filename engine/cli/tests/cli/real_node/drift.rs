@@ -40,6 +40,11 @@ fn a_deleted_object_is_repaired_no_job_runs_again_and_a_fight_names_the_other_ma
     let healthy = format!(r#"phaseline_instance_healthy{{namespace="{}",name="shop"}} "#, user.namespace());
     eventually(|| get(&url, "/metrics").1.contains(&format!("{healthy}1")), true);
 
+    let selector = || user.kubectl("get service shop -o jsonpath={.spec.selector}");
+    let applied = selector();
+    user.kubectl(r#"patch service shop -p {"spec":{"selector":{"x":"y"}}}"#);
+    eventually(selector, applied.as_str());
+
     let reason = || {
         user.kubectl("scale deployment shop --replicas 2");
         std::thread::sleep(Duration::from_millis(500));
