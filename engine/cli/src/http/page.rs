@@ -22,7 +22,7 @@ macro_rules! files {
     ($($path:literal),*) => { [$(($path, include_str!(concat!("../../web/", $path)))),*] };
 }
 
-const FILES: [(&str, &str); 15] = files![
+const FILES: [(&str, &str); 16] = files![
     "index.html",
     "icon.svg",
     "style.css",
@@ -34,6 +34,7 @@ const FILES: [(&str, &str); 15] = files![
     "scripts/instance.js",
     "scripts/list.js",
     "scripts/main.js",
+    "scripts/notices.js",
     "scripts/server.js",
     "scripts/tables.js",
     "scripts/timeline.js",

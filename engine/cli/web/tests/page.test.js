@@ -184,6 +184,29 @@ test("each action needs a confirmation, and names and messages stay text", async
   await page.locator(".loop .step").getByText("Needs approval").waitFor();
 });
 
+test("a dialog does not answer a later question, and a later run does not hide a failure", async (t) => {
+  const user = installed(t);
+  const page = await openPage(t, browser, (await user.start("ui", "--no-open")).url);
+  user.run("plan", "trigger", "a", "--name", "ask", "--no-wait");
+  await click(page, "link", "a");
+  await click(page, "button", "Approve…");
+  user.run("plan", "reject", "a", "--no-wait");
+  await page.getByText("Plan ask has failed").waitFor();
+  user.run("plan", "retry", "a", "--no-wait");
+  await runIs(page, "ask", "In progress");
+  await click(page.getByRole("dialog"), "button", "Approve");
+  await page.getByText("the question that you saw is no longer open").waitFor();
+  await page.keyboard.press("Escape");
+
+  await confirm(page, "Reject…", "Reject");
+  await runIs(page, "ask", "Failed");
+  user.run("plan", "trigger", "a", "--name", "deploy");
+  await heading(page, "Plan ask failed when it last ran");
+  await page.locator(".heading").getByText("Healthy").waitFor();
+  await page.goBack();
+  await page.getByText("Last run failed").waitFor();
+});
+
 test("under --listen it shows a command that works, and it reconnects", async (t) => {
   const user = installed(t);
   const server = await user.start("serve", "--listen", "0");
