@@ -149,6 +149,9 @@ impl Instance {
         let is_open = self.head.policy.unattended.is_open(now);
         let revision = self.revision_for(started);
         let begins_an_upgrade = started.timing == Timing::Automatic && started.role == Role::Upgrade;
+        // A plan that goes past a change to come does not bring that change's values to the cluster.
+        let brings_its_revision =
+            self.is_disruptive(started) || self.changes_to_come().all(|it| it.id == started.id);
         for obligation in &mut self.head_mut(delta).obligations {
             if begins_an_upgrade && obligation.timing == Timing::Automatic && !obligation.is_hop() {
                 obligation.timing = Timing::Ordinary;
@@ -157,6 +160,7 @@ impl Instance {
                 obligation.timing = Timing::Now;
             }
             if obligation.id == started.id
+                && brings_its_revision
                 && obligation.is_required()
                 && matches!(obligation.work, Work::Plan(_))
             {

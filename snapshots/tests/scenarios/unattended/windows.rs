@@ -238,3 +238,16 @@ async fn a_plan_by_name_does_not_complete_without_an_object_that_a_later_change_
     assert_value(&s, "it-w", "2").await;
     assert_value(&s, "it-settings", "1").await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_upgrade_that_starts_again_on_new_values_does_not_let_a_backup_apply_them() {
+    let mut s = installed(disruptive("1.0.0"), |it| it.window(NIGHTLY)).await;
+    let newer = disruptive("1.1.0").plan("upgrade", "slow");
+    s.submit("upgrade", Request::upgrade(s.id("it"), Some(newer.into()))).await;
+    s.until("sleeping").await;
+    s.submit("a disruptive change", update(&s, 2)).await;
+    tokio::time::sleep(MINUTE).await;
+    s.run("cancel the upgrade", Request::cancel(s.id("it"))).await;
+    s.run("backup", Request::trigger(s.id("it"), "backup")).await;
+    assert_value(&s, "it-settings", "1").await;
+}

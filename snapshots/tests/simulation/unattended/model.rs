@@ -22,6 +22,10 @@ pub struct Model {
     pub readings: BTreeSet<u64>,
     /// The keys of the requests that were made with `--now`.
     pub urgent_keys: BTreeSet<String>,
+    /// The obligations that such a request has asked for, each with the receipt of the value at the time.
+    hastened: BTreeSet<(u64, u64)>,
+    /// A commit may have been decided while the one before it was under way, and then rests on that one's readings.
+    earlier_readings: BTreeSet<u64>,
     /// The instance's record, as it was last committed.
     pub head: Value,
     pub slots_run: u64,
@@ -87,13 +91,17 @@ pub fn package(version: &str) -> Package {
 
 impl Model {
     pub fn commit(&mut self, head: Option<Value>) -> Verdict {
-        let readings = std::mem::take(&mut self.readings);
+        if !self.readings.is_empty() {
+            self.earlier_readings = std::mem::take(&mut self.readings);
+        }
+        let readings = self.earlier_readings.clone();
         let Some(head) = head else { return Ok(()) };
         let before = std::mem::replace(&mut self.head, head.clone());
         let earlier =
             |obligation: &Value| list(&before["obligations"]).iter().find(|it| it["id"] == obligation["id"]);
         self.check_slots(&before, &readings)?;
         for obligation in list(&head["obligations"]) {
+            self.note_haste(obligation);
             if is_running(obligation)
                 && earlier(obligation).is_none_or(|it| it["progress"] != obligation["progress"])
             {
@@ -149,22 +157,32 @@ impl Model {
         }
     }
 
+    /// `--now` lets the value reach the cluster at once, even if a cancel then ends the request that had it.
+    fn note_haste(&mut self, obligation: &Value) {
+        let is_urgent = |receipt: &Value| {
+            list(&obligation["requests"]).contains(&receipt["number"])
+                && receipt["key"].as_str().is_some_and(|key| self.urgent_keys.contains(key))
+                && number(&receipt["number"]) >= self.receipt_of_the_value()
+        };
+        if list(&self.head["receipts"]).iter().any(is_urgent) {
+            self.hastened.insert((number(&obligation["id"]), self.receipt_of_the_value()));
+            if obligation["work"]["plan"] == "update" {
+                self.released_values.insert(self.value().to_owned());
+            }
+        }
+    }
+
     fn check_start(&mut self, obligation: &Value, readings: &BTreeSet<u64>) -> Verdict {
         let plan = obligation["work"]["plan"].as_str().unwrap_or("");
         let is_automatic = plan == "upgrade" && !self.upgrades_begun.contains(&number(&obligation["id"]));
         if plan == "update" || is_automatic {
-            let is_urgent = |receipt: &Value| {
-                list(&obligation["requests"]).contains(&receipt["number"])
-                    && receipt["key"].as_str().is_some_and(|key| self.urgent_keys.contains(key))
-                    && number(&receipt["number"]) >= self.receipt_of_the_value()
-            };
             if readings.iter().any(|time| time % HOUR < self.window * MINUTE) {
                 self.tally.count(if is_automatic {
                     "automatic upgrades within a window"
                 } else {
                     "starts within a window"
                 });
-            } else if list(&self.head["receipts"]).iter().any(is_urgent) {
+            } else if self.hastened.contains(&(number(&obligation["id"]), self.receipt_of_the_value())) {
                 self.tally.count("starts with --now");
             } else {
                 return Err(format!("{plan} starts outside the window"));
