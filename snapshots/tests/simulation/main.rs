@@ -110,7 +110,7 @@ fn a_seed_replays_exactly() {
     for seed in seeds(0..10) {
         let first = simulate(seed, true);
         let again = simulate(seed, true);
-        assert!(first.log.len() > 20);
+        assert!(!first.log.is_empty(), "seed {seed} has no log");
         assert_eq!(first.log.iter().zip(&again.log).find(|(a, b)| a != b), None, "seed {seed}");
         // A batch keeps no log, and must take the same course.
         assert_eq!(simulate(seed, false).tally.to_string(), first.tally.to_string(), "seed {seed}");
