@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use phaseline::request::{Decide, Rollback};
-use phaseline::status::Timestamp;
+use phaseline::status::{Awaiting, InstanceStatus, Timestamp};
 use phaseline::{Engine, InstanceId, Request};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -67,6 +67,14 @@ impl Action {
         }
     }
 
+    /// The run and the step whose question it answers.
+    fn question(&self) -> Option<(u64, &str)> {
+        match self {
+            Self::Approve { run, step, .. } | Self::Reject { run, step, .. } => Some((*run, step)),
+            _ => None,
+        }
+    }
+
     fn request(&self, comment: &str) -> Request {
         let decide = |decision: Decide, run: u64, step: &str| {
             let decision = decision.run(run).step(step);
@@ -89,28 +97,11 @@ pub async fn carry_out(
     engine: &Engine,
     Act { action, seen, asked, comment, now, key, by }: Act,
 ) -> Result<Value, Failure> {
-    if let Some((id, seen)) = action.instance().zip(seen)
+    if let Some(id) = action.instance()
+        && (seen.is_some() || action.question().zip(asked).is_some())
         && engine.receipt(id, &key).await?.is_none()
     {
-        let status = engine.status(id).await?;
-        if seen != (Seen { uid: status.uid, revision: status.revision, run: status.run.map(|run| run.id) }) {
-            return Err(Failure::refused(format!(
-                "{} has changed since you looked, so nothing was done",
-                id.name
-            )));
-        }
-    }
-    if let Action::Approve { instance, run, step } | Action::Reject { instance, run, step } = &action
-        && asked.is_some()
-        && engine.receipt(instance, &key).await?.is_none()
-    {
-        let approvals = engine.status(instance).await?.approvals;
-        let mut of_the_step = approvals.iter().filter(|it| format!("{}/{}", it.phase, it.step) == *step);
-        if !of_the_step
-            .any(|it| it.run == *run && it.since.map(|at| at.to_string()) == asked.map(|at| at.to_string()))
-        {
-            return Err(Failure::refused("the question that you saw is no longer open, so nothing was done"));
-        }
+        check_what_was_seen(engine.status(id).await?, &action, seen, asked)?;
     }
     let request = match by {
         Some(user) => action.request(&comment).by(user),
@@ -118,6 +109,32 @@ pub async fn carry_out(
     };
     let receipt = engine.submit(request.key(key).now(now)).await?;
     Ok(json!({"instance": receipt.instance(), "plans": receipt.plans(), "warnings": receipt.warnings()}))
+}
+
+/// Refuses the action if the instance, or the question, is no longer the one that the person saw.
+fn check_what_was_seen(
+    status: InstanceStatus,
+    action: &Action,
+    seen: Option<Seen>,
+    asked: Option<Timestamp>,
+) -> Result<(), Failure> {
+    let present = Seen { uid: status.uid, revision: status.revision, run: status.run.map(|run| run.id) };
+    if seen.is_some_and(|seen| seen != present) {
+        return Err(Failure::refused(format!(
+            "{} has changed since you looked, so nothing was done",
+            status.instance
+        )));
+    }
+    let Some(((run, step), asked)) = action.question().zip(asked) else { return Ok(()) };
+    let is_the_question = |it: &Awaiting| {
+        it.run == run
+            && format!("{}/{}", it.phase, it.step) == step
+            && it.since.is_some_and(|since| since.to_string() == asked.to_string())
+    };
+    if !status.approvals.iter().any(is_the_question) {
+        return Err(Failure::refused("the question that you saw is no longer open, so nothing was done"));
+    }
+    Ok(())
 }
 
 pub async fn preview(engine: &Engine, action: &Action) -> Result<Value, Failure> {
