@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 
 use serde_json::{Map, Value, json};
 
+use crate::memory::Budget;
 use crate::names::{InstanceId, check_object, honour_namespace, text, unpack_lists};
 use crate::operator::{Operator, Pipe, Resources, Task, TemplateIx};
 use crate::package::{Dialect, OPERATOR_FILE};
@@ -26,13 +27,13 @@ pub struct Renderer<'a> {
     all_data: OnceCell<Result<template::Value, LineError>>,
     now: Time,
     /// The memory of all the documents so far, which have one limit.
-    spent: std::cell::Cell<usize>,
+    budget: Budget,
 }
 
 impl<'a> Renderer<'a> {
     pub fn new(id: &'a InstanceId, spec: &'a Spec, place: Place<'a>) -> Self {
         let now = spec.seed.born;
-        Self { id, spec, place, variables: None, all_data: OnceCell::new(), now, spent: Default::default() }
+        Self { id, spec, place, variables: None, all_data: OnceCell::new(), now, budget: Budget::default() }
     }
 
     /// Sets what the run has learnt so far. Only packages in Phaseline's own format see it.
@@ -141,7 +142,7 @@ impl<'a> Renderer<'a> {
         // KUDO's boundary. It shows in a block scalar at a document's end, which loses its newline.
         for part in rendered.text.split("\n---") {
             let source_line = |line| rendered.source_line(lines_before + line);
-            let node = yaml::parse_beside(part, &self.spent).map_err(|error| {
+            let node = yaml::parse_within(part, &self.budget).map_err(|error| {
                 self.problem(
                     template,
                     LineError::new(source_line(error.line), format!("once rendered, {}", error.message)),

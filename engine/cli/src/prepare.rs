@@ -81,9 +81,10 @@ fn merge_chart_values(values: &mut Values) -> Result<(), Failure> {
         ("--set-file", &mut values.set_file, Reading::File(&read_file)),
         ("--set-literal", &mut values.set_literal, Reading::Literal),
     ];
+    let mut padding = 0;
     for (flag, texts, reading) in flags {
         for (text, place) in texts.drain(..).zip(1..) {
-            assignments::apply(&mut all, &text, &reading)
+            assignments::apply(&mut all, &text, &reading, &mut padding)
                 .map_err(|why| Failure::refused(format!("the {flag} in place {place}: {why}")))?;
         }
     }

@@ -8,7 +8,7 @@ use crate::yaml;
 /// Helm's limits.
 const MAX_INDEX: usize = 65_536;
 const MAX_DEPTH: usize = 30;
-/// The most nulls that may fill the gaps in the lists of one flag.
+/// The most nulls that may fill the gaps in the lists of one command.
 const MAX_PADDING: usize = 1_000_000;
 
 /// How the text after each `=` is read.
@@ -32,14 +32,14 @@ pub enum Step {
 }
 
 /// Carries out the assignments of one flag. An error never quotes a value.
-pub fn apply(values: &mut Table, text: &str, reading: &Reading) -> Result<(), String> {
+/// `padding` counts the nulls that have filled gaps in lists, over all the flags of a command.
+pub fn apply(values: &mut Table, text: &str, reading: &Reading, padding: &mut usize) -> Result<(), String> {
     if matches!(reading, Reading::Json) && text.trim_start().starts_with('{') {
         let (whole, _) = json(text)?;
         values::overlay(values, whole.as_object().cloned().unwrap_or_default());
         return Ok(());
     }
     let mut reader = Reader { rest: text, has_escapes: !matches!(reading, Reading::Literal) };
-    let mut padding = 0;
     while !reader.rest.is_empty() {
         let (path, end) = reader.path()?;
         if end != Some('=') {
@@ -48,7 +48,7 @@ pub fn apply(values: &mut Table, text: &str, reading: &Reading) -> Result<(), St
             );
         }
         let value = reader.value(reading)?;
-        assign(values, &path, value, &mut padding)?;
+        assign(values, &path, value, padding)?;
     }
     Ok(())
 }
@@ -221,7 +221,7 @@ mod tests {
 
     fn read(text: &str, reading: &Reading) -> Result<Value, String> {
         let mut values = Table::new();
-        apply(&mut values, text, reading).map(|()| values.into())
+        apply(&mut values, text, reading, &mut 0).map(|()| values.into())
     }
 
     #[test]

@@ -7,10 +7,15 @@ use serde_json::Value;
 use super::metadata::Dependency;
 use super::values::{self, GLOBAL, Nulls, Table};
 use super::{Chart, VALUES_FILE};
+use crate::memory::{self, Budget};
+use crate::package::CHART_FILE;
 use crate::problem::Problem;
 
 /// Aliases can multiply a chart at every level.
 const MAX_USES: usize = 1000;
+const MAX_IMPORT_DEPTH: usize = 30;
+/// The conditions of each level are read from a copy of all the values, which is then dropped. This limits those copies.
+const MAX_MEBIBYTES_FOR_CONDITIONS: usize = 512;
 
 /// One use of a chart. An alias gives the same chart another name, and other values.
 pub(super) struct Used<'a> {
@@ -26,10 +31,10 @@ pub(super) struct Used<'a> {
 /// The charts that are on, and the top chart's complete values, which hold each subchart's under its name.
 pub(super) fn resolve<'a>(chart: &'a Chart, given: &Table) -> Result<(Used<'a>, Table), Problem> {
     let mut root = Used::new(chart, &chart.metadata.name);
-    root.switch(given, "", &mut 0)?;
-    root.import_values()?;
+    root.switch(given, "", &mut 0, &Budget::of_mebibytes(MAX_MEBIBYTES_FOR_CONDITIONS))?;
+    root.import_values(&Budget::default())?;
     let mut values = given.clone();
-    root.complete(&mut values, Nulls::Delete)?;
+    root.complete(&mut values, Nulls::Delete, &Budget::default())?;
     Ok((root, values))
 }
 
@@ -40,7 +45,13 @@ impl<'a> Used<'a> {
     }
 
     /// Gives the subcharts their aliases, and drops those that are off. `path` leads to this chart's values.
-    fn switch(&mut self, given: &Table, path: &str, uses: &mut usize) -> Result<(), Problem> {
+    fn switch(
+        &mut self,
+        given: &Table,
+        path: &str,
+        uses: &mut usize,
+        copies: &Budget,
+    ) -> Result<(), Problem> {
         let chart = self.chart;
         let declared = &chart.metadata.dependencies;
         let fits = |wanted: &Dependency, found: &Chart| {
@@ -48,45 +59,52 @@ impl<'a> Used<'a> {
         };
         self.subcharts.retain(|subchart| !declared.iter().any(|wanted| fits(wanted, subchart.chart)));
         for wanted in declared {
-            *uses += 1;
+            let found = chart.subcharts.iter().find(|found| fits(wanted, found));
+            *uses += 1 + found.map_or(0, count_undeclared);
             if *uses > MAX_USES {
                 return Err(wanted.problem(format!("a chart may use {MAX_USES} subcharts at most")));
             }
-            let found = chart.subcharts.iter().find(|found| fits(wanted, found));
             self.subcharts.extend(found.map(|found| Self::new(found, wanted.used_name())));
         }
         if declared.is_empty() {
             return Ok(());
         }
         let mut values = given.clone();
-        self.complete(&mut values, Nulls::Delete)?;
+        self.complete(&mut values, Nulls::Delete, &Budget::default())?;
+        self.charge(copies, memory::of_map(&values))?;
         let (on, off): (Vec<_>, Vec<_>) = declared.iter().partition(|wanted| is_on(wanted, &values, path));
         self.dependencies = on;
         self.subcharts.retain(|subchart| off.iter().all(|wanted| wanted.used_name() != subchart.name));
         for subchart in &mut self.subcharts {
-            subchart.switch(&values, &format!("{path}{}.", subchart.name), uses)?;
+            subchart.switch(&values, &format!("{path}{}.", subchart.name), uses, copies)?;
         }
         Ok(())
     }
 
     /// From the bottom up, and on the defaults alone. The chart's own values win, and then the earlier imports.
-    fn import_values(&mut self) -> Result<(), Problem> {
+    fn import_values(&mut self, budget: &Budget) -> Result<(), Problem> {
         for subchart in &mut self.subcharts {
-            subchart.import_values()?;
+            subchart.import_values(budget)?;
         }
         if self.dependencies.is_empty() {
             return Ok(());
         }
         let mut defaults = Table::new();
-        self.complete(&mut defaults, Nulls::Stay)?;
+        self.complete(&mut defaults, Nulls::Stay, budget)?;
         let mut imported = Table::new();
         for dependency in &self.dependencies {
             for import in &dependency.imports {
                 let source = values::at(&defaults, &format!("{}.{}", dependency.used_name(), import.child));
                 let Some(Value::Object(source)) = source else { continue };
-                let keys = import.parent.rsplit('.').filter(|_| import.parent != ".").take(100);
+                if import.parent.matches('.').count() >= MAX_IMPORT_DEPTH {
+                    let message =
+                        format!("the `parent` of an import nests more than {MAX_IMPORT_DEPTH} deep");
+                    return Err(dependency.problem(message));
+                }
+                let keys = import.parent.rsplit('.').filter(|_| import.parent != ".");
                 let placed = keys
                     .fold(source.clone(), |inner, key| Table::from_iter([(key.to_owned(), inner.into())]));
+                self.charge(budget, memory::of_map(&placed))?;
                 values::fill(&mut imported, &placed, Nulls::Stay);
             }
         }
@@ -96,7 +114,10 @@ impl<'a> Used<'a> {
     }
 
     /// Fills in this chart's defaults, and then each subchart's under its name.
-    fn complete(&self, values: &mut Table, nulls: Nulls) -> Result<(), Problem> {
+    fn complete(&self, values: &mut Table, nulls: Nulls, budget: &Budget) -> Result<(), Problem> {
+        // Each use of a chart gets a copy of its `Chart.yaml` too, when it is rendered.
+        let metadata_bytes = self.chart.text(CHART_FILE)?.map_or(0, memory::of_json_text);
+        self.charge(budget, memory::of_map(&self.defaults) + metadata_bytes)?;
         for (key, default) in &*self.defaults {
             match values.get(key) {
                 // At a chart's top level, a given null also deletes a default that is null.
@@ -116,11 +137,28 @@ impl<'a> Used<'a> {
                     format!("the value {} must be a map, since it is for a subchart", subchart.name);
                 return Err(Problem::new(self.chart.path(VALUES_FILE), None, message));
             };
+            self.charge(budget, globals.as_ref().map_or(0, memory::of_value))?;
             values::pass_globals(globals.as_ref(), own);
-            subchart.complete(own, nulls)?;
+            subchart.complete(own, nulls, budget)?;
         }
         Ok(())
     }
+
+    fn charge(&self, budget: &Budget, bytes: usize) -> Result<(), Problem> {
+        if budget.spend(bytes) {
+            return Ok(());
+        }
+        let message =
+            format!("the values are too large: over {} MiB with each subchart's copy", budget.mebibytes());
+        Err(Problem::new(self.chart.path(VALUES_FILE), None, message))
+    }
+}
+
+/// The subcharts that come with a chart although nothing declares them. Those that are declared are counted in turn.
+fn count_undeclared(chart: &Chart) -> usize {
+    let is_declared =
+        |subchart: &&Chart| chart.metadata.dependencies.iter().any(|it| it.name == subchart.metadata.name);
+    chart.subcharts.iter().filter(|it| !is_declared(it)).map(|it| 1 + count_undeclared(it)).sum()
 }
 
 /// The first of its conditions that names a boolean decides. Without one, it is off if a tag is false and none true.

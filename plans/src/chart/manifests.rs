@@ -1,12 +1,11 @@
 //! Cuts rendered text into objects and hooks, and puts them in the order in which Helm would apply them.
 
-use std::cell::Cell;
-
 use serde_json::Value;
 
+use crate::memory::Budget;
 use crate::names::{text, unpack_lists};
 use crate::problem::LineError;
-use crate::yaml;
+use crate::yaml::{self, Document};
 
 /// One object that a chart renders.
 #[derive(Clone, Debug)]
@@ -89,12 +88,17 @@ const KIND_ORDER: [&str; 38] = [
     "ValidatingWebhookConfiguration",
 ];
 
-/// The objects of a YAML text, each with its line. `spent` counts the memory of all that are held together.
-pub(super) fn documents(text: &str, spent: &Cell<usize>) -> Result<Vec<(Value, usize)>, LineError> {
+/// The memory that a chart's objects may take together. Its CRDs in `crds/` may take as much again.
+pub(super) fn budget() -> Budget {
+    Budget::of_mebibytes(128)
+}
+
+/// The objects of a YAML text, each with its line.
+pub(super) fn documents(text: &str, budget: &Budget) -> Result<Vec<(Value, usize)>, LineError> {
     let mut found = Vec::new();
-    for node in yaml::parse_all(text, spent)?.into_iter().filter(|node| !node.is_null()) {
-        let line = node.line;
-        match node.into_json() {
+    for Document { root, line } in yaml::parse_as_json(text, budget, usize::MAX)? {
+        match root {
+            Value::Null => {}
             Value::Object(fields) if fields.is_empty() => {}
             object @ Value::Object(_) => found.push((object, line)),
             _ => return Err(LineError::new(line, "this document is not an object")),
@@ -105,7 +109,7 @@ pub(super) fn documents(text: &str, spent: &Cell<usize>) -> Result<Vec<(Value, u
 
 /// The same for what a template has rendered. Helm cuts that at each line that begins with `---`, drops the white space
 /// before the cut, and puts a newline after each part. A block scalar at the end of a part shows the difference.
-pub(super) fn rendered_documents(text: &str, spent: &Cell<usize>) -> Result<Vec<(Value, usize)>, LineError> {
+pub(super) fn rendered_documents(text: &str, budget: &Budget) -> Result<Vec<(Value, usize)>, LineError> {
     let mut found = Vec::new();
     let body = text.trim_start();
     let mut line = text[..text.len() - body.len()].matches('\n').count();
@@ -118,7 +122,7 @@ pub(super) fn rendered_documents(text: &str, spent: &Cell<usize>) -> Result<Vec<
             continue;
         }
         let content = if parts.peek().is_some() { content.trim_end() } else { content };
-        let objects = documents(&format!("{content}\n"), spent);
+        let objects = documents(&format!("{content}\n"), budget);
         let objects = objects.map_err(|error| LineError { line: first_line + error.line, ..error })?;
         found.extend(objects.into_iter().map(|(object, line)| (object, first_line + line)));
     }

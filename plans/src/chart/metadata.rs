@@ -49,7 +49,13 @@ pub(super) struct Import {
 
 /// A string field as Helm reads it. A number goes through a float, so an unquoted `1.10` is `1.1`.
 fn string(map: &Node, key: &str) -> String {
-    map.get(key).map(as_string).unwrap_or_default()
+    field(map, key).map(as_string).unwrap_or_default()
+}
+
+/// Helm ignores the case of a key, so `appversion` is `appVersion` too.
+fn field<'a>(map: &'a Node, key: &str) -> Option<&'a Node> {
+    let Content::Map(entries) = &map.content else { return None };
+    map.get(key).or_else(|| map.get(&entries.iter().find(|entry| entry.key.eq_ignore_ascii_case(key))?.key))
 }
 
 fn as_string(node: &Node) -> String {
@@ -61,7 +67,7 @@ fn as_string(node: &Node) -> String {
 }
 
 fn list<'a>(map: &'a Node, key: &str) -> Result<&'a [Node], LineError> {
-    match map.get(key) {
+    match field(map, key) {
         None => Ok(&[]),
         Some(Node { content: Content::List(items), .. }) => Ok(items),
         Some(other) => Err(LineError::new(other.line, format!("`{key}` must be a list"))),

@@ -3,6 +3,7 @@
 //! | module | job |
 //! |---|---|
 //! | `render` | Renders every template of a chart, for one [`Release`] |
+//! | `definitions` | Reads the CRDs in `crds/` |
 //! | `sources` | Lists the templates, and makes the data that each gets |
 //! | `manifests` | Cuts the rendered text into objects and hooks, and puts them in Helm's order |
 //! | `dependencies` | Decides which subcharts are on, under which names, and what they export |
@@ -13,6 +14,7 @@
 //! | `inherit` | Finds the random values in what Helm has rendered, so that they can be kept |
 
 pub mod assignments;
+mod definitions;
 mod dependencies;
 pub mod inherit;
 mod manifests;
@@ -32,6 +34,7 @@ pub use self::metadata::{Dependency, Metadata, listing};
 pub use self::release::{Kinds, Release};
 pub use self::render::{Attempt, Rendering, Subject};
 use self::values::Table;
+use crate::memory::Budget;
 use crate::package::{CHART_FILE, Dialect, Package, TEMPLATES};
 use crate::problem::Problem;
 use crate::version::{Listing, Version};
@@ -85,18 +88,25 @@ pub fn pinned_and_missing(package: &Package) -> Vec<Dependency> {
 impl Chart {
     /// Reads each `Chart.yaml` and `values.yaml`. Templates are parsed when they are rendered.
     pub fn read(package: &Package) -> Result<Self, Problem> {
-        Self::read_folder(package, String::new(), package.paths().collect(), 0)
+        Self::read_folder(package, String::new(), package.paths().collect(), 0, &Budget::default())
             .map_err(|it| package.locate(it))
     }
 
-    fn read_folder(package: &Package, folder: String, all: Vec<&str>, depth: usize) -> Result<Self, Problem> {
+    /// The values of all the charts share the `budget`.
+    fn read_folder(
+        package: &Package,
+        folder: String,
+        all: Vec<&str>,
+        depth: usize,
+        budget: &Budget,
+    ) -> Result<Self, Problem> {
         let metadata = Metadata::read(package, &folder)?;
         if depth > MAX_DEPTH {
             let message = format!("subcharts nest more than {MAX_DEPTH} deep");
             return Err(Problem::new(format!("{folder}{CHART_FILE}"), None, message));
         }
         let values_file = format!("{folder}{VALUES_FILE}");
-        let defaults = values::read(package.text(&values_file)?.unwrap_or_default());
+        let defaults = values::read_within(package.text(&values_file)?.unwrap_or_default(), budget);
         let defaults = defaults.map_err(|error| error.in_file(values_file))?;
 
         let mut paths = Vec::new();
@@ -110,7 +120,7 @@ impl Chart {
             }
         }
         let read = |(name, paths)| {
-            Self::read_folder(package, format!("{folder}{SUBCHARTS}{name}/"), paths, depth + 1)
+            Self::read_folder(package, format!("{folder}{SUBCHARTS}{name}/"), paths, depth + 1, budget)
         };
         let subcharts = by_subchart.into_iter().map(read).collect::<Result<_, _>>()?;
         Ok(Self { package: package.clone(), folder, metadata, defaults, paths, subcharts })

@@ -1,6 +1,5 @@
 //! Reads what Helm has stored of one revision of a release.
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::io::Read;
 
@@ -10,6 +9,7 @@ use serde_json::Value;
 
 use super::values::Table;
 use super::{Release, manifests};
+use crate::memory::{self, Budget};
 use crate::names::{items, text, unpack_lists};
 use crate::time::Time;
 use crate::yaml;
@@ -17,6 +17,7 @@ use crate::yaml;
 /// The type of the Secrets in which Helm keeps them.
 pub const SECRET_TYPE: &str = "helm.sh/release.v1";
 const MAX_BYTES: u64 = 32 << 20;
+const MAX_PARSED_MEBIBYTES: usize = 128;
 
 pub struct Record {
     pub revision: u64,
@@ -45,13 +46,19 @@ impl Record {
                 return Err(format!("it unpacks to more than {} MiB", MAX_BYTES >> 20));
             }
         }
-        let mut release: Value = serde_json::from_slice(&bytes).map_err(|_| "it is not JSON")?;
+        let json = str::from_utf8(&bytes).map_err(|_| "it is not JSON")?;
+        let budget = Budget::of_mebibytes(MAX_PARSED_MEBIBYTES);
+        let too_large = || format!("it is too large: over {MAX_PARSED_MEBIBYTES} MiB once it is parsed");
+        if !budget.spend(memory::of_json_text(json)) {
+            return Err(too_large());
+        }
+        let mut release: Value = serde_json::from_str(json).map_err(|_| "it is not JSON")?;
         let mut values = release.get_mut("config").map(Value::take).unwrap_or_default();
         yaml::make_numbers_floats(&mut values);
 
-        let spent = Cell::default();
         let objects_in = |manifest: &str| {
-            let documents = manifests::documents(manifest, &spent).map_err(|_| "its manifest is not YAML")?;
+            let documents = manifests::documents(manifest, &budget)
+                .map_err(|_| if budget.spend(0) { "its manifest is not YAML".into() } else { too_large() })?;
             Ok::<_, String>(Vec::from_iter(
                 documents.into_iter().flat_map(|(document, _)| unpack_lists(document)),
             ))

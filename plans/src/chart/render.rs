@@ -1,6 +1,5 @@
 //! Renders all the templates of a chart and of its subcharts.
 
-use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::sync::{Arc, PoisonError};
 
@@ -11,8 +10,9 @@ use super::manifests::{self, Event, Hook, Manifest};
 use super::sources::{Source, capabilities, gather, is_partial, release_data};
 use super::values::Table;
 use super::{Chart, NOTES_FILE, Release, inherit, schema};
-use crate::names::{InstanceId, unpack_lists};
+use crate::names::InstanceId;
 use crate::package::{self, CHART_FILE};
+use crate::parallel;
 use crate::problem::Problem;
 use crate::sealed::SecretTexts;
 use crate::template::value::{self, Integers, Value};
@@ -103,43 +103,13 @@ impl Chart {
     /// The faults that do not depend on a cluster: in the values, and in the syntax of the templates.
     pub fn check(&self, subject: Subject) -> Result<(), Vec<Problem>> {
         let (root, values) = self.checked_values(subject, &mut Vec::new())?;
-        let mut sources = Vec::new();
-        gather(&root, root.name, &values, &[], &mut sources).map_err(|problem| vec![problem])?;
+        let sources = gather(&root, &values, &[]).map_err(|problem| vec![problem])?;
         parse(&sources).map(drop).map_err(|all| all.into_iter().map(|it| self.package.locate(it)).collect())
     }
 
     /// The complete values, with every default filled in.
     pub fn complete_values(&self, given: &Table) -> Result<Table, Problem> {
         Ok(dependencies::resolve(self, given)?.1)
-    }
-
-    /// The objects in the `crds/` folders of the charts that are on. They are no templates.
-    pub fn definitions(&self, given: &Table) -> Result<Vec<Manifest>, Problem> {
-        let (root, _) = dependencies::resolve(self, given)?;
-        let mut found = Vec::new();
-        let spent = Cell::default();
-        let mut open = vec![&root];
-        while let Some(Used { chart, subcharts, .. }) = open.pop() {
-            let is_manifest = |path: &&String| {
-                path.starts_with("crds/")
-                    && [".yaml", ".yml", ".json"].iter().any(|it| path.to_lowercase().ends_with(it))
-            };
-            for path in chart.paths.iter().filter(is_manifest) {
-                let file = chart.path(path);
-                let documents = manifests::documents(chart.text(path)?.unwrap_or_default(), &spent);
-                for (document, line) in
-                    documents.map_err(|error| self.package.locate(error.in_file(&file)))?
-                {
-                    found.extend(unpack_lists(document).into_iter().map(|object| Manifest {
-                        object,
-                        file: file.clone(),
-                        line,
-                    }));
-                }
-            }
-            open.extend(subcharts.iter().rev());
-        }
-        Ok(found)
     }
 
     fn checked_values(
@@ -154,7 +124,7 @@ impl Chart {
         }
         let (root, values) = dependencies::resolve(self, subject.values).map_err(|problem| vec![problem])?;
         let values = Json::Object(values);
-        let problems = schema::check(&root, &values, "", warnings);
+        let problems = schema::check(&root, &values, warnings);
         if problems.is_empty() { Ok((root, value::convert(&values, Integers::Int64))) } else { Err(problems) }
     }
 
@@ -182,8 +152,7 @@ impl Chart {
         let (root, values) = self.checked_values(subject, &mut warnings)?;
         let shared =
             [("Release", release_data(subject.id, release)), ("Capabilities", capabilities(release))];
-        let mut sources = Vec::new();
-        gather(&root, root.name, &values, &shared, &mut sources).map_err(|problem| vec![problem])?;
+        let mut sources = gather(&root, &values, &shared).map_err(|problem| vec![problem])?;
         sources.sort_by_cached_key(|it| std::cmp::Reverse((it.name.matches('/').count(), it.name.clone())));
         let set = parse(&sources)?;
 
@@ -242,15 +211,17 @@ fn collect(mut texts: Vec<(&Source, Rendered)>) -> Result<Rendering, Problem> {
     texts.sort_by_key(|(source, _)| &source.name);
     let mut notes = String::new();
     let mut all = Vec::new();
-    let spent = Cell::default();
-    for (source, rendered) in texts {
-        if source.name.ends_with(NOTES) {
-            if source.path == NOTES_FILE {
-                notes = rendered.text;
-            }
-            continue;
+    for (source, rendered) in texts.extract_if(.., |(source, _)| source.name.ends_with(NOTES)) {
+        if source.path == NOTES_FILE {
+            notes = rendered.text;
         }
-        let documents = manifests::rendered_documents(&rendered.text, &spent).map_err(|error| {
+    }
+    let budget = manifests::budget();
+    let plain: Vec<&str> = texts.iter().map(|(_, rendered)| rendered.text.as_str()).collect();
+    let bytes = plain.iter().map(|text| text.len()).sum();
+    let parsed = parallel::map(&plain, bytes, |text| manifests::rendered_documents(text, &budget));
+    for ((source, rendered), documents) in texts.iter().zip(parsed) {
+        let documents = documents.map_err(|error| {
             Problem::new(
                 &source.path,
                 Some(rendered.source_line(error.line)),

@@ -1,11 +1,15 @@
 //! The templates of a chart and of its subcharts, each with the data that it gets as `.`
 
+use std::collections::HashMap;
+
 use super::dependencies::Used;
 use super::{Chart, Release, SCHEMA_FILE, VALUES_FILE};
 use crate::names::InstanceId;
 use crate::package::{CHART_FILE, TEMPLATES};
 use crate::problem::Problem;
 use crate::template::value::{self, ListKind, MapKind, Value};
+
+const MAX_TEMPLATES: usize = 20_000;
 
 /// One file under some chart's `templates/`.
 pub(super) struct Source<'a> {
@@ -33,40 +37,59 @@ impl Source<'_> {
     }
 }
 
-/// Makes the `.` of a chart, and adds its templates and those of its subcharts to `sources`.
+/// The templates of the top chart and of its subcharts. `shared` is what each chart's `.` has in common.
 pub(super) fn gather<'a>(
-    used: &Used<'a>,
-    name: &str,
+    root: &Used<'a>,
     values: &Value,
     shared: &[(&str, Value)],
-    sources: &mut Vec<Source<'a>>,
-) -> Result<Value, Problem> {
-    let chart = used.chart;
-    let mut subcharts = Vec::new();
-    for subchart in &used.subcharts {
-        let own = if let Value::Map(all) = values { all.get(subchart.name) } else { None };
-        let name = format!("{name}/charts/{}", subchart.name);
-        subcharts.push((subchart.name, gather(subchart, &name, &own.unwrap_or_default(), shared, sources)?));
+) -> Result<Vec<Source<'a>>, Problem> {
+    let mut gatherer = Gatherer { shared, sources: Vec::new(), files: HashMap::new() };
+    gatherer.add(root, root.name, values)?;
+    Ok(gatherer.sources)
+}
+
+struct Gatherer<'a, 'b> {
+    shared: &'b [(&'b str, Value)],
+    sources: Vec<Source<'a>>,
+    /// Each chart's `.Files`, by its folder. Its aliases share them.
+    files: HashMap<&'a str, Value>,
+}
+
+impl<'a> Gatherer<'a, '_> {
+    /// Adds the templates of a chart and of its subcharts, and gives its `.`
+    fn add(&mut self, used: &Used<'a>, name: &str, values: &Value) -> Result<Value, Problem> {
+        let chart = used.chart;
+        let mut subcharts = Vec::new();
+        for subchart in &used.subcharts {
+            let own = if let Value::Map(all) = values { all.get(subchart.name) } else { None };
+            let name = format!("{name}/charts/{}", subchart.name);
+            subcharts.push((subchart.name, self.add(subchart, &name, &own.unwrap_or_default())?));
+        }
+        let own = [
+            ("Values", values.viewed_as(MapKind::Values)),
+            ("Chart", chart_data(used)),
+            ("Files", self.files.entry(&chart.folder).or_insert_with(|| files(chart)).clone()),
+            ("Subcharts", Value::record(MapKind::Any, subcharts)),
+        ];
+        let data = Value::record(MapKind::Any, own.into_iter().chain(self.shared.iter().cloned()));
+        let is_template =
+            |path: &&String| path.starts_with(TEMPLATES) && (!chart.metadata.is_library || is_partial(path));
+        for path in chart.paths.iter().filter(is_template) {
+            if self.sources.len() == MAX_TEMPLATES {
+                let message =
+                    format!("a chart may have {MAX_TEMPLATES} templates at most, with those of each alias");
+                return Err(Problem::new(CHART_FILE, None, message));
+            }
+            self.sources.push(Source {
+                name: format!("{name}/{path}"),
+                path: chart.path(path),
+                text: chart.text(path)?.unwrap_or_default(),
+                data: data.viewed_as(MapKind::Values),
+                base_path: format!("{name}/templates"),
+            });
+        }
+        Ok(data)
     }
-    let own = [
-        ("Values", values.viewed_as(MapKind::Values)),
-        ("Chart", chart_data(used)),
-        ("Files", files(chart)),
-        ("Subcharts", Value::record(MapKind::Any, subcharts)),
-    ];
-    let data = Value::record(MapKind::Any, own.into_iter().chain(shared.iter().cloned()));
-    let is_template =
-        |path: &&String| path.starts_with(TEMPLATES) && (!chart.metadata.is_library || is_partial(path));
-    for path in chart.paths.iter().filter(is_template) {
-        sources.push(Source {
-            name: format!("{name}/{path}"),
-            path: chart.path(path),
-            text: chart.text(path)?.unwrap_or_default(),
-            data: data.viewed_as(MapKind::Values),
-            base_path: format!("{name}/templates"),
-        });
-    }
-    Ok(data)
 }
 
 fn chart_data(used: &Used) -> Value {

@@ -2,12 +2,11 @@
 //!
 //! A number from a file is a float, and one from `--set` is an integer. Templates can tell, so both keep their type.
 
-use std::cell::Cell;
-
 use serde_json::Value;
 
+use crate::memory::Budget;
 use crate::problem::LineError;
-use crate::yaml;
+use crate::yaml::{self, Document};
 
 pub type Table = serde_json::Map<String, Value>;
 
@@ -15,10 +14,13 @@ pub(super) const GLOBAL: &str = "global";
 
 /// Reads a file of values. If it has several documents, the later ones win.
 pub fn read(text: &str) -> Result<Table, LineError> {
+    read_within(text, &Budget::default())
+}
+
+/// The same, within a budget that other files share.
+pub fn read_within(text: &str, budget: &Budget) -> Result<Table, LineError> {
     let mut values = Table::new();
-    for document in yaml::parse_all(text, &Cell::default())? {
-        let line = document.line;
-        let mut json = document.into_json();
+    for Document { root: mut json, line } in yaml::parse_as_json(text, budget, usize::MAX)? {
         yaml::make_numbers_floats(&mut json);
         match json {
             Value::Object(more) => overlay(&mut values, more),

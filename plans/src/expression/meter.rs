@@ -197,7 +197,8 @@ impl Meter {
         let mut patterns = self.patterns.lock().unwrap_or_else(PoisonError::into_inner);
         if !patterns.contains_key(pattern.as_str()) {
             self.spend(PATTERN_BYTES)?;
-            let compiled = RegexBuilder::new(pattern).size_limit(PATTERN_BYTES).build().ok()?;
+            let translated = crate::go_regex::translate(pattern)?;
+            let compiled = RegexBuilder::new(&translated).size_limit(PATTERN_BYTES).build().ok()?;
             patterns.insert(pattern.to_string(), compiled);
         }
         self.spend(text.len().saturating_mul(MATCH_FACTOR))?;

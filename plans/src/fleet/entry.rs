@@ -1,6 +1,5 @@
 //! Reads the keys of one entry. An environment has the same keys, and is read over the entry.
 
-use std::cell::Cell;
 use std::str::FromStr;
 
 use super::reader::Reader;
@@ -153,7 +152,7 @@ impl Reader<'_> {
 
     /// As for Helm, the file may have several documents.
     fn read_value_file(&mut self, entry: &mut Entry, name: &str, text: &str) {
-        let documents = match yaml::parse_all(text, &Cell::default()) {
+        let documents = match yaml::parse_all(text, &crate::memory::Budget::default()) {
             Ok(documents) => documents,
             Err(error) => return self.problems.push(error.in_file(name)),
         };

@@ -13,6 +13,7 @@ const MAX_FILE_BYTES: u64 = 5 << 20;
 const MAX_BYTES: u64 = 64 << 20;
 const MAX_FILES: usize = 20_000;
 const MAX_NESTING: usize = 16;
+const MAX_RULES: usize = 1000;
 const IGNORE_FILE: &str = ".helmignore";
 
 /// One line of a `.helmignore`.
@@ -35,6 +36,10 @@ fn rules(text: &str, file: &str) -> Result<Vec<Rule>, Problem> {
             continue;
         }
         let fault = |why: &str| Problem::new(file, Some(index + 1), why);
+        // The built-in rule comes on top of the file's.
+        if rules.len() > MAX_RULES {
+            return Err(fault(&format!("this file may have {MAX_RULES} rules at most")));
+        }
         if line.contains("**") {
             return Err(fault("Helm does not allow ** here"));
         }

@@ -8,10 +8,14 @@ use super::dialect::Dialect;
 use super::execute::{Body, Fault, Machine, Namespace, Rendered, define_all};
 use super::format::NO_VALUE;
 use super::session::{Session, Trace};
+use super::sparing::exceeds;
 use super::syntax::{self, File};
 use super::value::Value;
 use crate::problem::LineError;
 use crate::time::Time;
+
+/// The most that all the files of a set may render to.
+const MAX_WRITTEN_BYTES: usize = 64 << 20;
 
 #[derive(Default)]
 pub(crate) struct TemplateSet<'a> {
@@ -26,6 +30,8 @@ pub(crate) struct TemplateSet<'a> {
 pub(crate) struct Rendering<'a> {
     namespace: &'a Namespace,
     machine: Machine<'a>,
+    /// The length of the texts so far.
+    written: usize,
 }
 
 impl<'a> TemplateSet<'a> {
@@ -56,8 +62,11 @@ impl<'a> TemplateSet<'a> {
     ) -> (T, Trace) {
         let session = Session::new(Dialect::Helm, seed, now, answers);
         let namespaces = [&self.namespace];
-        let result =
-            work(&mut Rendering { namespace: &self.namespace, machine: Machine::new(&session, &namespaces) });
+        let result = work(&mut Rendering {
+            namespace: &self.namespace,
+            machine: Machine::new(&session, &namespaces),
+            written: 0,
+        });
         (result, session.trace.take())
     }
 }
@@ -68,6 +77,11 @@ impl Rendering<'_> {
         let unknown = || Fault { message: format!("there is no template {name}"), trail: Vec::new() };
         let body = self.namespace.get(name.as_bytes()).ok_or_else(unknown)?;
         let mut rendered = self.machine.render(body, name, data)?;
+        self.written += rendered.text.len();
+        if exceeds(self.written, MAX_WRITTEN_BYTES) {
+            let message = format!("the chart renders to more than {} MiB", MAX_WRITTEN_BYTES >> 20);
+            return Err(Fault { message, trail: Vec::new() });
+        }
         if rendered.text.contains(NO_VALUE) {
             rendered.text = rendered.text.replace(NO_VALUE, "");
         }

@@ -5,10 +5,11 @@
 
 mod read;
 mod scalar;
+mod tree;
 mod write;
 
-pub use read::parse;
-pub(crate) use read::{parse_all, parse_beside, parse_first};
+pub(crate) use read::{Document, parse_all, parse_as_json, parse_first};
+pub use read::{parse, parse_within};
 pub(crate) use scalar::is_ambiguous;
 use serde_json::Value;
 pub use write::{to_ascii, to_string};
@@ -100,9 +101,28 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::memory::Budget;
 
     fn json_of(text: &str) -> Value {
-        parse(text).unwrap().into_json()
+        let json = parse(text).unwrap().into_json();
+        let documents = parse_as_json(text, &Budget::default(), usize::MAX).unwrap();
+        let direct = documents.into_iter().map(|document| document.root).find(|root| !root.is_null());
+        assert_eq!(direct.unwrap_or_default(), json);
+        json
+    }
+
+    #[test]
+    fn a_character_may_lie_across_two_pieces_of_the_input() {
+        for padding in 4080..4100 {
+            let text = format!("{}😀é", "x".repeat(padding));
+            assert_eq!(json_of(&text), json!(text));
+        }
+    }
+
+    #[test]
+    fn binary_is_decoded_for_charts_alone() {
+        assert_eq!(parse_as_json("!!binary aGk=", &Budget::default(), 1).unwrap()[0].root, "hi");
+        assert_eq!(parse("!!binary aGk=").unwrap().into_json(), "aGk=");
     }
 
     #[test]

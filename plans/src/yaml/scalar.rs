@@ -5,13 +5,14 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-pub(super) fn resolve(text: &str) -> Value {
-    match text {
+/// It is `None` for a string.
+pub(super) fn resolve(text: &str) -> Option<Value> {
+    Some(match text {
         "" | "~" | "null" | "Null" | "NULL" => Value::Null,
         "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => true.into(),
         "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => false.into(),
-        _ => number(text).unwrap_or_else(|| text.into()),
-    }
+        _ => number(text)?,
+    })
 }
 
 fn number(text: &str) -> Option<Value> {
@@ -50,5 +51,5 @@ pub(crate) fn is_ambiguous(text: &str) -> bool {
     // Compiling the pattern takes longer than rendering a small chart, and most strings need not meet it.
     let may_match = text.starts_with(|c: char| c.is_ascii_digit() || "+-.<".contains(c))
         && (text.contains(':') || text.contains(['n', 'N', '<']) || text.get(4..5) == Some("-"));
-    !resolve(text).is_string() || (may_match && OTHER_TYPES.is_match(text))
+    resolve(text).is_some() || (may_match && OTHER_TYPES.is_match(text))
 }

@@ -19,9 +19,11 @@ fn write(value: &Value, unicode: bool) -> String {
     // The emitter fails only on I/O or on events out of order. JSON is YAML, should it ever.
     match document(value, unicode, &mut bytes) {
         Ok(()) => {
-            let text = String::from_utf8_lossy(&bytes);
             // libyaml closes a lone scalar with an end marker, which Go leaves out.
-            text.strip_suffix("\n...\n").map_or_else(|| text.to_string(), |open| format!("{open}\n"))
+            if bytes.ends_with(b"\n...\n") {
+                bytes.truncate(bytes.len() - "...\n".len());
+            }
+            String::from_utf8(bytes).unwrap_or_default()
         }
         Err(_) => format!("{value}\n"),
     }
@@ -49,7 +51,7 @@ fn node(emitter: &mut Emitter, value: &Value) -> Result<(), Error> {
         }
         Value::Object(map) => {
             let mut entries: Vec<_> = map.iter().collect();
-            entries.sort_by_cached_key(|(key, _)| natural_order(key));
+            entries.sort_by(|(a, _), (b, _)| natural_order(a).cmp(natural_order(b)));
             emitter.emit(Event::mapping_start(None, None, true, MappingStyle::Block))?;
             for (key, value) in entries {
                 string(emitter, key)?;
@@ -71,11 +73,17 @@ fn string(emitter: &mut Emitter, text: &str) -> Result<(), Error> {
 }
 
 /// Punctuation, then numbers by their value, then letters.
-fn natural_order(key: &str) -> Vec<(u8, u128)> {
-    let chars: Vec<char> = key.chars().collect();
-    let rank = |run: &[char]| match run[0] {
-        '0'..='9' => (1, String::from_iter(run).parse().unwrap_or(u128::MAX)),
-        c => (if c.is_alphabetic() { 2 } else { 0 }, c as u128),
-    };
-    chars.chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit()).map(rank).collect()
+fn natural_order(key: &str) -> impl Iterator<Item = (u8, u128)> {
+    let mut rest = key;
+    std::iter::from_fn(move || {
+        let first = rest.chars().next()?;
+        let digits = rest.bytes().take_while(u8::is_ascii_digit).count();
+        let (part, after) = rest.split_at(digits.max(first.len_utf8()));
+        rest = after;
+        Some(match first {
+            '0'..='9' => (1, part.parse().unwrap_or(u128::MAX)),
+            letter if letter.is_alphabetic() => (2, letter.into()),
+            mark => (0, mark.into()),
+        })
+    })
 }

@@ -161,6 +161,39 @@ fn a_schema_reads_no_file_and_no_server() {
 }
 
 #[test]
+fn a_schema_accepts_and_refuses_what_it_does_in_helm() {
+    let remote = json!({"$ref": "https://example.org/schema.json"});
+    let own = json!({"$ref": "https://example.org/own.json#/$defs/number"});
+    for (rule, good, bad) in [
+        (json!({"pattern": r"^[\w-.]+$"}), "a-b.c", "é"),
+        (json!({"pattern": r"^\${.*}$"}), "'${x}'", "x"),
+        (json!({"patternProperties": {"^{{": {"type": "string"}}}), "{'{{': x}", "{'{{': 1}"),
+        (json!({"oneOf": [{"type": "string"}, remote], "maxLength": 1}), "x", "xx"),
+        (own, "1", "x"),
+        (json!({"multipleOf": 0.1}), "0.3", "0.35"),
+        (json!({"format": "uri"}), "'http://a/{{ x }}'", "a b"),
+    ] {
+        let schema = json!({
+            "$schema": "http://json-schema.org/draft-07/schema#",
+            "$id": "https://example.org/own.json",
+            "$defs": {"number": {"type": "number"}},
+            "properties": {"a": rule},
+        });
+        let check =
+            |value| render(&[("values.schema.json", &schema.to_string())], &format!("a: {value}")).err();
+        assert_eq!(check(good), None, "{rule}");
+        assert!(check(bad).is_some_and(|error| error.contains("does not fit the schema")), "{rule}");
+    }
+}
+
+#[test]
+fn the_keys_of_chart_yaml_may_have_any_case() {
+    let metadata = ("Chart.yaml", "{apiVersion: v2, name: a, version: 1.0.0, appversion: x}");
+    let files = [metadata, ("templates/NOTES.txt", "{{ .Chart.AppVersion }}")];
+    assert_eq!(render(&files, "").unwrap().notes, "x");
+}
+
+#[test]
 fn runaway_charts_are_stopped() {
     for (template, expected) in [
         (r#"{{ define "a" }}{{ include "a" . }}{{ end }}{{ include "a" . }}"#, "10000 deep"),

@@ -32,6 +32,10 @@ use std::time::Instant;
 use tally::Tally;
 use world::Account;
 
+/// The command's allocator, which also makes a large batch faster.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// With this much, no rendering needs a stack of its own.
 const STACK_BYTES: usize = 128 << 20;
 /// In a batch of this size, everything that is counted must come up.

@@ -7,7 +7,7 @@ use crate::Outcome;
 use crate::measure::{at_most, medians, on_disk, show};
 use crate::process::{PHASELINE, megabytes, peer};
 
-#[path = "../../tests/cli/oversized.rs"]
+#[path = "../../tests/cli/oversized/mod.rs"]
 mod oversized;
 
 pub async fn run() -> Outcome {
@@ -18,7 +18,7 @@ pub async fn run() -> Outcome {
         let [took, peak] = medians(async |_| {
             let mut command = Command::new(peer("time")?);
             let start = Instant::now();
-            command.args(["-f", "%M", PHASELINE, "--simulate", "--state", "state", "install"]);
+            command.args(["-f", "%M", PHASELINE, "--simulate", "--state", "state"]);
             let told =
                 String::from_utf8(command.args(arguments.split(' ')).current_dir(&folder).output()?.stderr)?;
             if !told.contains(refusal) {
@@ -28,7 +28,7 @@ pub async fn run() -> Outcome {
             Ok([start.elapsed().as_secs_f64(), megabytes(peak)?])
         })
         .await?;
-        show(arguments, took, &format!("s, {peak:.0} MB"));
+        show(&format!("{arguments:.60}"), took, &format!("s, {peak:.0} MB"));
         (slowest, largest) = (took.max(slowest), peak.max(largest));
     }
     at_most("the slowest refusal", slowest, "s", 2.0);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use phaseline::offline;
 use phaseline_plans::chart::{Manifest, Release, Subject, settings};
 use phaseline_plans::operator::{DEPLOY, UPGRADE};
+use phaseline_plans::parallel;
 use phaseline_plans::spec::Tree;
 use phaseline_plans::time::Time;
 use phaseline_plans::verify::Survey;
@@ -51,16 +52,23 @@ pub fn render(
         problems: problems.into_iter().map(|problem| survey.locate(&tree.operator, problem)).collect(),
         ..Failure::refused("the chart does not render with these values")
     };
-    let rendering = chart.attempt(subject, &release).outcome.map_err(refuse)?;
+    // The CRDs can take as long to read as the templates do to render.
+    let (rendering, definitions) = std::thread::scope(|scope| {
+        let definitions = scope.spawn(|| chart.definitions(subject.values));
+        (chart.attempt(subject, &release).outcome, definitions.join())
+    });
+    let rendering = rendering.map_err(refuse)?;
+    let definitions = definitions.map_err(|_| Failure::refused("the chart's CRDs cannot be read"))?;
     for warning in &rendering.warnings {
         printer.warn(warning);
     }
-    let mut manifests = chart.definitions(subject.values).map_err(|problem| refuse(vec![problem]))?;
+    let mut manifests = definitions.map_err(|problem| refuse(vec![problem]))?;
     manifests.extend(rendering.objects);
     manifests.extend(rendering.hooks.into_iter().map(|hook| hook.manifest));
     if printer.format == Format::Text {
+        let bytes = tree.operator.package.files().map(|(_, text)| text.len()).sum();
         let document = |it: &Manifest| format!("---\n# {}\n{}", clean(&it.file), yaml(&it.object));
-        return Ok(Answer::Verbatim(manifests.iter().map(document).collect()));
+        return Ok(Answer::Verbatim(parallel::map(&manifests, bytes, document).concat()));
     }
     let mut data = json!({"apiVersion": "v1", "kind": "List"});
     data["items"] = Value::Array(manifests.into_iter().map(|manifest| manifest.object).collect());

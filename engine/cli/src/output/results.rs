@@ -17,7 +17,9 @@ pub fn render(answer: &Answer, format: Format, label: &str) -> String {
     match (format, answer) {
         (_, Answer::Nothing) => String::new(),
         (_, Answer::Verbatim(text)) => text.clone(),
-        (Format::Json, Answer::Local { data, .. }) => super::text::json(&format!("{data:#}\n")),
+        (Format::Json, Answer::Local { data, .. }) => {
+            super::text::json(&(serde_json::to_string_pretty(data).unwrap_or_default() + "\n"))
+        }
         (Format::Json, _) => super::text::json(&format!("{:#}\n", data(answer))),
         (_, Answer::Manifests(objects)) => {
             objects.iter().map(|object| format!("---\n{}", super::text::yaml(object))).collect()

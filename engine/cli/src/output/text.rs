@@ -23,7 +23,8 @@ pub fn json(written: &str) -> String {
 /// The emitter takes the marks that reorder text for printable.
 pub fn yaml(data: &serde_json::Value) -> String {
     let text = yaml::to_string(data);
-    if text.contains(|c| is_active(c) && c != '\n') { yaml::to_ascii(data) } else { text }
+    let has_a_mark = !text.is_ascii() && text.contains(|c| is_active(c) && c != '\n');
+    if has_a_mark { yaml::to_ascii(data) } else { text }
 }
 
 /// Spells out the characters that would act.

@@ -85,7 +85,7 @@ fn a_state_folder_refuses_another_cluster() {
 fn input_past_a_limit_is_refused_with_the_limit() {
     let user = User::simulating();
     for (arguments, expected) in crate::oversized::write(&user.path("")) {
-        let told = user.exits(2, &format!("install {arguments}")).err;
+        let told = user.exits(2, &arguments).err;
         assert!(told.contains(expected) && told.len() < 5000, "{arguments}: {told:.5000}");
     }
     assert_eq!(user.json("get instances"), json!([]));

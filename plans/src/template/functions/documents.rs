@@ -4,6 +4,7 @@ use serde_json::Value as Json;
 
 use super::Arity::Exactly;
 use super::{Call, Outcome, Plain, list, string};
+use crate::memory::{self, Budget};
 use crate::template::encode::{Unwritten, json, toml, yaml};
 use crate::template::meter::{Meter, room_for};
 use crate::template::value::{ENTRY_BYTES, Integers, MapKind, Value, convert};
@@ -66,17 +67,20 @@ type Read = Result<Outcome, String>;
 /// How Go's message begins when a document is not the map or the list that was asked for.
 const YAML_MISFIT: &str = "error unmarshaling JSON: while decoding JSON: ";
 
-/// Parsing takes several times the memory of the text, and is slow.
+/// Parsing is slow. Its result is charged for only afterwards, so it may have eight times the size of a value at most.
 fn source<'a>(call: &Call<'a>) -> Result<std::borrow::Cow<'a, str>, String> {
     let text = call.str(0)?;
     room_for(text.len(), 4)?;
+    room_for(memory::of_json_text(&text) / 8, 1)?;
     call.meter().read(500 + text.len() * 4)?;
     Ok(text)
 }
 
 fn read_yaml(call: &Call) -> Read {
-    match crate::yaml::parse_first(&source(call)?) {
-        Ok(node) => adopt(call, &node.into_json(), Integers::Float),
+    // YAML is read more slowly than the others.
+    call.meter().read(call.value(0).own_size() * 4)?;
+    match crate::yaml::parse_as_json(&source(call)?, &Budget::default(), 1) {
+        Ok(mut first) => adopt(call, &first.pop().map(|it| it.root).unwrap_or_default(), Integers::Float),
         Err(error) => Ok(Err(format!("error converting YAML to JSON: yaml: {error}"))),
     }
 }

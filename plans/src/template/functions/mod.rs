@@ -11,6 +11,8 @@ mod ciphers;
 mod dates;
 mod digests;
 mod documents;
+#[cfg(test)]
+mod fuzz;
 mod lists;
 mod maps;
 mod numbers;

@@ -1,111 +1,25 @@
 //! Seeded mutations of real files, through each parser that we wrote. None may panic.
 //!
-//! `CASES` says how many. A failure prints its seed and its input.
+//! `CASES` says how many. A failure prints its seed and its input. With `--nocapture`, each test also prints how
+//! long its slowest case took.
+
+mod charts;
+mod mutation;
 
 use std::collections::BTreeMap;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
-use fastrand::Rng;
 use phaseline::simulation::{Script, SimulatedCluster};
 use phaseline::{Engine, InstanceId, MemoryStore, Package, Request};
+use phaseline_plans::calendar::{Timetable, Window, Zone};
 use phaseline_plans::package::{Location, archive};
 use phaseline_plans::template::{RenderContext, Template, from_json};
+use phaseline_plans::time::Time;
 use phaseline_plans::version::{Range, Version};
 use phaseline_plans::yaml;
 use phaseline_snapshots::story::Story;
 
-const PIECES: &[&str] = &[
-    "{{",
-    "}}",
-    "{{ end }}",
-    "{{ range . }}",
-    "-",
-    ":",
-    ": ",
-    "[",
-    "]",
-    "{",
-    "}",
-    "\"",
-    "'",
-    "`",
-    "\\",
-    "|",
-    "&a ",
-    "*a",
-    "<<: ",
-    "\n",
-    "\r",
-    "\t",
-    "\n---\n",
-    " ",
-    "é",
-    "\u{feff}",
-    "\0",
-    "~",
-    "null",
-    "true",
-    "[]",
-    "{}",
-    "\"\"",
-    "0",
-    "-1",
-    "1e999",
-    "9223372036854775807",
-    "-9223372036854775808",
-    "18446744073709551615",
-    "99999999999y",
-    "%",
-    "%9999d",
-    "../",
-    "x",
-    "*",
-    "^",
-    "||",
-    ",",
-    ".",
-    "nil",
-    "(list)",
-    "(dict)",
-    "0.5",
-];
-
-fn mutated(dice: &mut Rng, text: &str) -> String {
-    let mut words: Vec<_> = text
-        .split_inclusive(|c: char| !c.is_alphanumeric())
-        .flat_map(|word| {
-            let (word, mark) = word.split_at(word.trim_end_matches(|c: char| !c.is_alphanumeric()).len());
-            [word, mark].into_iter().filter(|part| !part.is_empty())
-        })
-        .collect();
-    for _ in 0..dice.u8(1..4) {
-        words.resize(words.len() + 1, "");
-        let at = dice.usize(..words.len());
-        let other = dice.usize(..words.len());
-        match dice.u8(..6) {
-            0 => words.insert(at, PIECES[dice.usize(..PIECES.len())]),
-            1 => _ = words.drain(at..words.len().min(at + dice.usize(1..20))),
-            2 => words[at] = words[other],
-            _ => words[at] = PIECES[dice.usize(..PIECES.len())],
-        }
-    }
-    words.concat()
-}
-
-/// `read` tells whether it accepted the input. Both outcomes must occur, or the mutations miss.
-fn fuzz(samples: &[String], read: impl Fn(usize, &str) -> bool) {
-    let cases = std::env::var("CASES").map_or(300, |cases| cases.parse().unwrap());
-    let mut accepted = 0;
-    for seed in 0..cases {
-        let mut dice = Rng::with_seed(seed);
-        let sample = dice.usize(..samples.len());
-        let input = mutated(&mut dice, &samples[sample]);
-        let outcome = catch_unwind(AssertUnwindSafe(|| read(sample, &input)));
-        accepted += u64::from(outcome.unwrap_or_else(|_| panic!("seed {seed} panics:\n{input}")));
-    }
-    assert!(0 < accepted && accepted < cases, "{accepted}");
-}
+use self::mutation::fuzz;
 
 fn project(path: &str) -> std::path::PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
@@ -142,11 +56,6 @@ fn with_engine(work: impl AsyncFnOnce(Engine) -> Result<(), phaseline::Error>) -
 #[test]
 fn packages() {
     install_mutations_of("ledger");
-}
-
-#[test]
-fn charts() {
-    install_mutations_of("noticeboard");
 }
 
 fn install_mutations_of(name: &str) {
@@ -218,17 +127,53 @@ fn values_faults_and_scenarios() {
     });
 }
 
+/// It has the keys that the example lacks.
+const FULL_FLEET: &str = r#"apiVersion: phaseline.dev/v1
+kind: Fleet
+name: all
+maxParallel: 2
+instances:
+  - &first
+    name: a
+    package: "oci://registry.example/a"
+    version: ^1.2
+    valuesFrom: {PASSWORD: {secret: db, key: password}}
+    schedules: {backup: "0 3 * * *"}
+    windows: ["0 2 * * 6=4h"]
+    timeZone: Europe/Berlin
+    drift: repair
+  - {<<: *first, name: b, needs: [a], values: {x: [1, {y: 0755}]}}
+environments:
+  prod: {context: prod, instances: {n/b: {valueFiles: [b.yaml]}}}
+"#;
+
 #[test]
 fn fleets() {
     let read_file = |path: &str| Ok((path.to_owned(), "a: 1".to_owned()));
-    fuzz(&[text("examples/fleet/fleet.yaml")], |_, input| {
-        let setting = phaseline::fleet::Setting {
-            file: "",
-            environment: Some("prod"),
-            default_namespace: "n",
-            read_file: &read_file,
-        };
-        phaseline::fleet::read(input, &setting).is_ok()
+    let setting = phaseline::fleet::Setting {
+        file: "",
+        environment: Some("prod"),
+        default_namespace: "n",
+        read_file: &read_file,
+    };
+    let samples = [text("examples/fleet/fleet.yaml"), FULL_FLEET.to_owned()];
+    for sample in &samples {
+        phaseline::fleet::read(sample, &setting).unwrap();
+    }
+    fuzz(&samples, |_, input| phaseline::fleet::read(input, &setting).is_ok());
+}
+
+#[test]
+fn schedules_and_windows() {
+    let zone: Zone = "Europe/Berlin".parse().unwrap();
+    let now = Time(1_790_000_000_000);
+    let samples =
+        ["*/5 1-3 29 2 MON,6", "0 0 31 * *", "@every 5m", "@daily", "30 2 * * 0=4h", "0 0 1 1 *=90m"];
+    fuzz(&samples.map(String::from), |_, input| {
+        let slot = input.parse::<Timetable>().map(|timetable| timetable.next_after(now, now, &zone));
+        let window = input.parse::<Window>();
+        let opening = window.map(|window| (window.is_open(now, &zone), window.next_opening(now, &zone)));
+        slot.is_ok() || opening.is_ok()
     });
 }
 

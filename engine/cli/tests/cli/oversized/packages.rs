@@ -1,4 +1,4 @@
-//! Input past each stated limit. The benchmarks measure what refusing it takes.
+//! Packages, their values and an index.
 
 use std::fs;
 use std::path::Path;
@@ -9,10 +9,7 @@ const APPLY: &str = "tasks: [{name: t, kind: Apply, spec: {resources: [a.yaml]}}
 
 /// Writes it into `folder`. Gives each case's arguments for `install`, and what the refusal must say.
 pub fn write(folder: &Path) -> Vec<(&'static str, &'static str)> {
-    let write = |path: &str, text: &str| {
-        fs::create_dir_all(folder.join(path).parent().unwrap()).unwrap();
-        fs::write(folder.join(path), text).unwrap();
-    };
+    let write = |path: &str, text: &str| super::write_file(folder, path, text);
     let package = |name: &str, more: &str, template: &str| {
         write(&format!("{name}/operator.yaml"), &format!("name: {name}\n{HEAD}{APPLY}{more}"));
         write(&format!("{name}/templates/a.yaml"), template);

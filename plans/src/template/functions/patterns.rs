@@ -1,13 +1,12 @@
 //! Regular expressions. A rendering compiles each of them once.
 
-mod translate;
-
 use std::rc::Rc;
 
 use regex::bytes::{Captures, Match, Regex, RegexBuilder};
 
 use super::Arity::Exactly;
 use super::{Call, Outcome, Plain, boolean, string, strings};
+use crate::go_regex;
 use crate::template::meter::room_for;
 use crate::template::value::{ListKind, Value};
 
@@ -27,7 +26,7 @@ pub(super) const SHARED: &[Plain] = &[
         let [text, new] = [c.bytes(1)?, c.bytes(2)?];
         let references = new.iter().filter(|byte| **byte == b'$').count();
         room_for(text.len(), references.saturating_sub(1))?;
-        room_for(count_matches(c, regex, &text)?, new.len())?;
+        room_for(matches(c, regex, &text, usize::MAX)?.len(), new.len())?;
         string(regex.replace_all(&text, |found: &Captures| {
             let mut expanded = Vec::new();
             if !splits_a_character(&text, found.get_match()) {
@@ -39,7 +38,7 @@ pub(super) const SHARED: &[Plain] = &[
     ("regexReplaceAllLiteral", Exactly(3), |c| {
         let regex = &valid(c)?.0;
         let [text, new] = [c.bytes(1)?, c.bytes(2)?];
-        room_for(count_matches(c, regex, &text)?, new.len())?;
+        room_for(matches(c, regex, &text, usize::MAX)?.len(), new.len())?;
         let literal =
             |found: &Captures| if splits_a_character(&text, found.get_match()) { &[][..] } else { &new };
         string(regex.replace_all(&text, literal))
@@ -84,7 +83,7 @@ fn build(call: &Call) -> Result<Option<Compiled>, String> {
     const SMALLEST_LIMIT: usize = 32 << 10;
     let source = call.str(0)?;
     room_for(source.len(), 256)?;
-    let Some(pattern) = translate::from_go(&source) else { return Ok(None) };
+    let Some(pattern) = go_regex::translate(&source) else { return Ok(None) };
     for cost in [1, 16, 256] {
         let limit = cost * SMALLEST_LIMIT;
         call.meter().made(limit)?;
@@ -106,25 +105,22 @@ fn splits_a_character(text: &[u8], found: Match) -> bool {
     found.is_empty() && text.get(found.start()).is_some_and(|byte| (0x80..0xc0).contains(byte))
 }
 
-fn matches<'a>(regex: &'a Regex, text: &'a [u8]) -> impl Iterator<Item = Match<'a>> {
-    regex.find_iter(text).filter(|found| !splits_a_character(text, *found))
-}
-
-/// Charges for each match, since each is a search of its own.
-fn count_matches(call: &Call, regex: &Regex, text: &[u8]) -> Result<usize, String> {
-    let mut count = 0;
-    for _ in regex.find_iter(text) {
-        call.meter().read(64)?;
-        count += 1;
+/// The first `limit` matches. Each is charged as a search of its own, which may look through the rest of the text.
+/// Few searches do, so only a part of that is charged.
+fn matches<'a>(call: &Call, regex: &Regex, text: &'a [u8], limit: usize) -> Result<Vec<Match<'a>>, String> {
+    let mut all = Vec::new();
+    for found in regex.find_iter(text).filter(|found| !splits_a_character(text, *found)).take(limit) {
+        call.meter().read(64 + (text.len() - found.end()) / 16)?;
+        all.push(found);
     }
-    Ok(count)
+    Ok(all)
 }
 
 fn find_all(call: &Call) -> Outcome {
     let regex = &valid(call)?.0;
     let text = call.bytes(1)?;
-    let found = matches(regex, &text).take(call.count(2)?.unwrap_or(usize::MAX));
-    let found = call.texts(found.map(|found| found.as_bytes()))?;
+    let found = matches(call, regex, &text, call.count(2)?.unwrap_or(usize::MAX))?;
+    let found = call.texts(found.iter().map(Match::as_bytes))?;
     Ok(Value::list(if found.is_empty() { ListKind::Nil } else { ListKind::Strings }, found))
 }
 
@@ -142,7 +138,7 @@ fn split(call: &Call) -> Outcome {
     let mut parts = Vec::new();
     let mut start = 0;
     let mut last_match = 0;
-    for found in matches(regex, &text).take(limit) {
+    for found in matches(call, regex, &text, limit)? {
         if parts.len() == limit - 1 {
             break;
         }

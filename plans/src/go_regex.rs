@@ -7,7 +7,7 @@
 const MAX_COUNT: usize = 1000;
 
 /// It is `None` for a fault that the crate would not notice.
-pub(super) fn from_go(pattern: &str) -> Option<String> {
+pub(crate) fn translate(pattern: &str) -> Option<String> {
     let mut translator = Translator { rest: pattern, output: String::new() };
     while let Some(c) = translator.next() {
         match c {

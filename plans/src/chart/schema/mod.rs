@@ -1,5 +1,8 @@
 //! Checks each chart's values against its `values.schema.json`.
 
+mod adapt;
+mod cost;
+
 use std::cell::RefCell;
 use std::error::Error;
 use std::rc::Rc;
@@ -7,6 +10,7 @@ use std::rc::Rc;
 use boon::{Compiler, ErrorKind, Schemas, UrlLoader, ValidationError};
 use serde_json::Value;
 
+use self::cost::Allowance;
 use super::SCHEMA_FILE;
 use super::dependencies::Used;
 use crate::problem::Problem;
@@ -14,24 +18,54 @@ use crate::problem::Problem;
 const OWN_URL: &str = "file:///values.schema.json";
 const MAX_REPORTED: usize = 20;
 
-/// `values` are the chart's own, and `path` leads to them from the top chart's.
-pub(super) fn check(used: &Used, values: &Value, path: &str, warnings: &mut Vec<String>) -> Vec<Problem> {
-    let file = used.chart.path(SCHEMA_FILE);
-    let mut problems = match used.chart.text(SCHEMA_FILE) {
-        Ok(Some(schema)) if !schema.trim().is_empty() => validate(&file, schema, values, path, warnings),
-        Ok(_) => Vec::new(),
-        Err(problem) => vec![problem],
-    };
-    for subchart in &used.subcharts {
-        problems.extend(check(
-            subchart,
-            &values[subchart.name],
-            &format!("{path}{}.", subchart.name),
-            warnings,
-        ));
+/// Checks the complete values against the schema of the top chart, and each subchart's part against its own.
+pub(super) fn check(root: &Used, values: &Value, warnings: &mut Vec<String>) -> Vec<Problem> {
+    let mut check = Check { allowance: Allowance::default(), problems: Vec::new(), warnings };
+    check.chart(root, values, "");
+    check.problems.truncate(MAX_REPORTED);
+    check.problems
+}
+
+struct Check<'a> {
+    allowance: Allowance,
+    problems: Vec<Problem>,
+    warnings: &'a mut Vec<String>,
+}
+
+impl Check<'_> {
+    /// `values` are the chart's own, and `path` leads to them from the top chart's.
+    fn chart(&mut self, used: &Used, values: &Value, path: &str) {
+        let file = used.chart.path(SCHEMA_FILE);
+        match used.chart.text(SCHEMA_FILE) {
+            Ok(Some(text)) if !text.trim().is_empty() => match self.read(&file, text, values) {
+                Ok(schema) => {
+                    // The library recurses for each level of the schema, with large frames.
+                    let validation = || validate(&file, schema, values, path, self.warnings);
+                    self.problems.extend(stacker::maybe_grow(1 << 20, 8 << 20, validation));
+                }
+                Err(problem) => self.problems.push(problem),
+            },
+            Ok(_) => {}
+            Err(problem) => self.problems.push(problem),
+        }
+        for subchart in &used.subcharts {
+            if self.problems.len() < MAX_REPORTED {
+                self.chart(subchart, &values[subchart.name], &format!("{path}{}.", subchart.name));
+            }
+        }
     }
-    problems.truncate(MAX_REPORTED);
-    problems
+
+    /// The schema as the library can take it, unless checking these values with it would cost too much.
+    fn read(&mut self, file: &str, text: &str, values: &Value) -> Result<Value, Problem> {
+        let too_costly = |why| Problem::new(file, None, why);
+        self.allowance.spend_on_text(text).map_err(too_costly)?;
+        let mut schema = serde_json::from_str(text)
+            .map_err(|error| Problem::new(file, Some(error.line()), format!("this is not JSON: {error}")))?;
+        let gaps = adapt::for_the_library(&mut schema, &self.allowance).map_err(too_costly)?;
+        self.warnings.extend(gaps.into_iter().map(|gap| format!("{file} {gap}")));
+        self.allowance.spend_on_validation(&schema, values).map_err(too_costly)?;
+        Ok(schema)
+    }
 }
 
 /// Rendering reads no file and no server. This notes that a schema has asked for one.
@@ -46,22 +80,11 @@ impl UrlLoader for NoLoader {
 
 fn validate(
     file: &str,
-    schema: &str,
+    schema: Value,
     values: &Value,
     path: &str,
     warnings: &mut Vec<String>,
 ) -> Vec<Problem> {
-    let mut schema: Value = match serde_json::from_str(schema) {
-        Ok(schema) => schema,
-        Err(error) => {
-            return vec![Problem::new(file, Some(error.line()), format!("this is not JSON: {error}"))];
-        }
-    };
-    if drop_remote_references(&mut schema) {
-        warnings.push(format!(
-            "{file} refers to schemas on the web. They are not fetched, so those parts are not checked"
-        ));
-    }
     let wanted_url = Rc::default();
     let mut schemas = Schemas::new();
     let mut compiler = Compiler::new();
@@ -89,35 +112,30 @@ fn validate(
     faults.into_iter().map(|fault| Problem::new(file, None, fault)).collect()
 }
 
-/// Tells whether there were any.
-fn drop_remote_references(schema: &mut Value) -> bool {
-    let mut has_any = false;
-    match schema {
-        Value::Object(keywords) => {
-            let is_remote =
-                |url: &str| ["http://", "https://", "urn:"].iter().any(|scheme| url.starts_with(scheme));
-            if keywords.get("$ref").and_then(Value::as_str).is_some_and(is_remote) {
-                keywords.remove("$ref");
-                has_any = true;
-            }
-            for inner in keywords.values_mut() {
-                has_any |= drop_remote_references(inner);
-            }
+/// Whether Helm accepts what the library has refused.
+fn is_accepted_by_helm(kind: &ErrorKind) -> bool {
+    match kind {
+        // The library divides floats, so 0.3 is no multiple of 0.1.
+        ErrorKind::MultipleOf { got, want } => {
+            let quotient = got.as_f64().zip(want.as_f64()).map(|(got, want)| got / want);
+            quotient.is_some_and(|it| it.round() != 0.0 && (it - it.round()).abs() < 1e-9)
         }
-        Value::Array(items) => {
-            for inner in items {
-                has_any |= drop_remote_references(inner);
-            }
+        // Go takes spaces and braces in a path, and charts give addresses such as http://host/{{ .Release.Name }}.
+        ErrorKind::Format { got, want: want @ ("uri" | "uri-reference"), .. } => {
+            let address = got.as_str().unwrap_or_default();
+            address.contains([' ', '{']) && (*want == "uri-reference" || address.contains("://"))
         }
-        _ => {}
+        _ => false,
     }
-    has_any
 }
 
 fn collect(error: &ValidationError, path: &str, faults: &mut Vec<String>) {
     let is_a_choice = matches!(error.kind, ErrorKind::AnyOf | ErrorKind::OneOf(_));
     if !error.causes.is_empty() && !is_a_choice {
         return error.causes.iter().for_each(|cause| collect(cause, path, faults));
+    }
+    if is_accepted_by_helm(&error.kind) {
+        return;
     }
     let inner = error.instance_location.to_string().replace('/', ".").replace("~1", "/").replace("~0", "~");
     let name = format!("{path}{}", inner.trim_start_matches('.'));
