@@ -2,7 +2,7 @@
 
 mod adoption;
 mod published;
-mod registry;
+pub mod registry;
 mod sources;
 mod values;
 mod waiting;
