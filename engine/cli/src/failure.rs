@@ -26,8 +26,9 @@ pub struct Failure {
     pub is_no_instance: bool,
 }
 
-/// The printer puts the user's own global options after it, so that a suggestion can be pasted.
-pub const PROGRAM: &str = "`phaseline";
+/// The first word of a suggested command, which stands between backticks. The printer adds the user's own
+/// global options after this word, so that the command can be pasted.
+pub const PROGRAM: &str = "phaseline";
 
 pub const DAMAGED: &str = "restore the state folder from a backup, or import an export into a new one";
 
@@ -46,11 +47,11 @@ impl Failure {
 
     /// How an accepted request ended, with what can be done about it.
     pub fn of_run(error: Error, instance: &str) -> Self {
-        let retry = format!("{PROGRAM} plan retry --instance {instance}`");
+        let retry = format!("`{PROGRAM} plan retry --instance {instance}`");
         let help = match &error {
             Error::Failed { plan, .. } if plan == "cleanup" => {
                 format!(
-                    "{retry} tries again, and {PROGRAM} uninstall --skip-cleanup --instance {instance}` goes on without it"
+                    "{retry} tries again, and `{PROGRAM} uninstall --skip-cleanup --instance {instance}` goes on without it"
                 )
             }
             Error::Failed { .. } => format!(
@@ -58,16 +59,16 @@ impl Failure {
             ),
             Error::Cancelled { .. } => {
                 format!(
-                    "{PROGRAM} plan status --instance {instance}` shows where it stands, and {retry} resumes it"
+                    "`{PROGRAM} plan status --instance {instance}` shows where it stands, and {retry} resumes it"
                 )
             }
             Error::Held { .. } => format!(
                 "the request is recorded; once the cause is mended, {retry} resumes what stands failed"
             ),
             Error::Unknown => {
-                format!("{PROGRAM} plan history --instance {instance}` shows how its runs ended")
+                format!("`{PROGRAM} plan history --instance {instance}` shows how its runs ended")
             }
-            _ => format!("the request is recorded, and {PROGRAM} resume` goes on with it"),
+            _ => format!("the request is recorded, and `{PROGRAM} resume` goes on with it"),
         };
         Self::new(Exit::Failed, format!("{instance}: {error}")).help(help)
     }
@@ -107,7 +108,7 @@ impl From<Error> for Failure {
             other => return Self::refused(other),
         };
         let help = match refusal.kind {
-            RefusalKind::NoInstance => Some(format!("{PROGRAM} get instances -A` lists them")),
+            RefusalKind::NoInstance => Some(format!("`{PROGRAM} get instances -A` lists them")),
             RefusalKind::NoPackage => Some("a package is a folder, a .tgz, a URL, or a name in a --catalog".into()),
             RefusalKind::InvalidValues => {
                 Some("set values with -p KEY=VALUE or -P FILE; the package's params.yaml lists them. A chart takes --set and -f".into())
@@ -118,15 +119,15 @@ impl From<Error> for Failure {
             RefusalKind::Downgrade => Some("--allow-downgrade permits it".into()),
             RefusalKind::Constraints if refusal.message.starts_with("no version") => Some("an instance keeps a constraint until another replaces it; an empty one, such as --version '', lifts it".into()),
             RefusalKind::NoEdge => Some("upgrade --ignore-edges goes there directly, by a way that the package's authors have not declared".into()),
-            RefusalKind::StaleProposal => Some(format!("{PROGRAM} upgrades check` makes the proposals anew")),
+            RefusalKind::StaleProposal => Some(format!("`{PROGRAM} upgrades check` makes the proposals anew")),
             RefusalKind::Uninstalling => {
                 Some("run uninstall again to finish that, and then install anew".into())
             }
             RefusalKind::OwnedElsewhere => Some(
                 "give the command with the instance's own store or, if it has none, take it over with install --adopt".into(),
             ),
-            RefusalKind::NoRevision => Some(format!("{PROGRAM} get revisions --instance NAME` lists those that are kept")),
-            RefusalKind::NotWaiting => Some(format!("{PROGRAM} plan status --instance NAME` shows what waits; a child's step is approved in the child")),
+            RefusalKind::NoRevision => Some(format!("`{PROGRAM} get revisions --instance NAME` lists those that are kept")),
+            RefusalKind::NotWaiting => Some(format!("`{PROGRAM} plan status --instance NAME` shows what waits; a child's step is approved in the child")),
             RefusalKind::Irreversible => Some("mend the cause and use plan retry; or, if the earlier revision can work with what that step has done, add --force".into()),
             RefusalKind::RolledBack => Some("change what has failed, or add --force to try the same again".into()),
             RefusalKind::PrunesAll => Some("check the file; if that is meant, add --prune-all".into()),

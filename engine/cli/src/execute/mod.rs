@@ -1,8 +1,8 @@
 //! Carries out a command on the engine, in whichever process holds it.
 
 mod apply;
-mod approvals;
 mod chart;
+mod long_waits;
 mod outcome;
 mod progress;
 mod request;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use phaseline::status::{InstanceStatus, RolledBack};
-use phaseline::{Error, InstanceId, RefusalKind, State, Status};
+use phaseline::{Error, InstanceId, OnFailure, RefusalKind, State, Status};
 
 use super::Execution;
 use crate::failure::{Exit, Failure, PROGRAM};
@@ -25,6 +25,18 @@ impl Execution<'_> {
             upgraded: false,
             notes: String::new(),
             sets_times: false,
+        })
+    }
+
+    /// The rejected run has stopped. If the policy now rolls the instance back, this waits for that.
+    pub(super) async fn after_rejection(&self, id: &InstanceId) -> Result<Ending, Error> {
+        if self.engine.status(id).await?.policy.on_failure != OnFailure::Rollback {
+            return Ok(Ending::Rejected);
+        }
+        let status = self.settled_status(id).await?.filter(|status| status.rolled_back.is_some());
+        Ok(match status.and_then(|status| status.outcome()) {
+            Some(Err(error)) => failed(error, id),
+            Some(Ok(())) | None => Ending::Rejected,
         })
     }
 
@@ -58,7 +70,7 @@ fn with_rollback(ending: Ending, status: &InstanceStatus) -> Ending {
             }
             message += &format!("\n{name}: the rollback to revision {} is not complete", rollback.to);
             Failure { message, ..failure }.help(format!(
-                "once the cause is mended, {PROGRAM} plan retry --instance {name}` goes on with it; \
+                "once the cause is mended, `{PROGRAM} plan retry --instance {name}` goes on with it; \
                  rollback --skip-undo leaves out an undo task that cannot succeed"
             ))
         }
@@ -91,7 +103,7 @@ pub fn failed(error: Error, instance: &InstanceId) -> Ending {
 pub fn superseded(instance: &InstanceId) -> Ending {
     let name = &instance.name;
     let message = format!("{name}: a later change replaced what this one asked for, before it had converged");
-    let help = format!("{PROGRAM} get revisions --instance {name}` shows the changes, and who made them");
+    let help = format!("`{PROGRAM} get revisions --instance {name}` shows the changes, and who made them");
     Ending::Failed { plan: None, failure: Failure::new(Exit::Failed, message).help(help) }
 }
 

@@ -8,7 +8,7 @@ use phaseline::{Crash, Crashes, InstanceId, News, Notice, Notices};
 use tokio::time::{Instant, sleep_until};
 
 use super::Execution;
-use super::approvals::{Announced, begins_a_long_wait};
+use super::long_waits::{Announced, begins_a_long_wait};
 use crate::wire::Frame;
 
 const REDRAW_AFTER: Duration = Duration::from_millis(80);
@@ -42,7 +42,7 @@ impl Execution<'_> {
         };
         let mut work = pin!(work);
         let mut redraw_at = draws_trees.then(Instant::now);
-        let mut announced = Announced::new();
+        let mut announced = Announced::default();
         // A step may have been waiting since before this command. A request that ends at once is not told of it.
         let mut announce_at = Some(Instant::now() + ANNOUNCE_AFTER);
         loop {
@@ -66,7 +66,7 @@ impl Execution<'_> {
                 }
                 () = sleep_until(announce_at.unwrap_or_else(Instant::now)), if announce_at.is_some() => {
                     announce_at = None;
-                    self.announce_approvals(roots.unwrap_or_default(), &mut announced).await;
+                    self.announce_long_waits(roots.unwrap_or_default(), &mut announced).await;
                 }
                 Some(Some(crash)) = OptionFuture::from(crashes.as_mut().map(Crashes::next)) => show(crash),
                 Some(notice) = notices.next() => {

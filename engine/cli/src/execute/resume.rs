@@ -129,6 +129,6 @@ fn failed_run(id: &InstanceId, plan: &str, status: Status, message: Option<&str>
         _ => "was cancelled".into(),
     };
     let failure = Failure::new(Exit::Failed, format!("{}: plan {plan} {how}", id.name))
-        .help(format!("{PROGRAM} plan retry --instance {}` resumes it", id.name));
+        .help(format!("`{PROGRAM} plan retry --instance {}` resumes it", id.name));
     Ending::Failed { plan: Some((plan.to_owned(), status)), failure }
 }

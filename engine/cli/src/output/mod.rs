@@ -85,13 +85,13 @@ impl Printer {
         match runner {
             Runner::Nobody if self.store_is_shared => {
                 format!(
-                    "a controller, serve, or the command that runs the instance goes on with it; if there is none, {PROGRAM} resume` does"
+                    "a controller, serve, or the command that runs the instance goes on with it; if there is none, `{PROGRAM} resume` does"
                 )
             }
-            Runner::Nobody => format!("{PROGRAM} resume` runs what is unfinished"),
-            Runner::Serve { pid } => format!("the serve process {pid} is running it"),
+            Runner::Nobody => format!("`{PROGRAM} resume` runs what is unfinished"),
+            Runner::Serve { pid } => format!("the serve process {pid} goes on with it"),
             Runner::Command { pid } => format!(
-                "process {pid} runs it for as long as its own command lasts, and {PROGRAM} resume` runs it to its end"
+                "process {pid} runs it for as long as its own command lasts, and `{PROGRAM} resume` runs it to its end"
             ),
         }
     }
@@ -243,6 +243,10 @@ impl Printer {
                     for failure in tree::failures(&tree.status) {
                         self.say(failure);
                     }
+                    if let Some(wait) = unattended::window_wait(&tree.status) {
+                        let name = &tree.status.instance;
+                        self.help(&format!("{wait}; `{PROGRAM} plan retry {name} --now` starts it at once"));
+                    }
                 }
                 self.help(&self.what_goes_on(*runner));
             }
@@ -259,9 +263,9 @@ impl Printer {
             self.say(note);
         }
         if tree::has_leftovers(tree) && status.parent.is_none() {
-            self.help(&format!("{PROGRAM} update --prune --instance {name}` removes what is left over"));
+            self.help(&format!("`{PROGRAM} update --prune --instance {name}` removes what is left over"));
         }
-        let retry = format!("{PROGRAM} plan retry --instance {name}`");
+        let retry = format!("`{PROGRAM} plan retry --instance {name}`");
         let latest = status.run.as_ref().map(|run| run.status);
         if latest == Some(Status::Pending) {
             self.help(&self.what_goes_on(Runner::Nobody));
@@ -274,7 +278,8 @@ impl Printer {
     }
 
     pub fn help(&self, help: &str) {
-        let help = help.replace(PROGRAM, &format!("`{}{}", crate::args::help::program(), self.options));
+        let with_options = format!("`{}{}", crate::args::help::program(), self.options);
+        let help = help.replace(&format!("`{PROGRAM}"), &with_options);
         self.say(format!("{} {}", style("help:").for_stderr().cyan().bold(), clean(&help)));
     }
 

@@ -9,11 +9,21 @@ use phaseline_plans::time::Time;
 use super::text::clean;
 
 /// In the instance's time zone.
-pub fn local_time(at: Timestamp, status: &InstanceStatus) -> String {
+fn local_time(at: Timestamp, status: &InstanceStatus) -> String {
     let zone: Zone = status.policy.time_zone.parse().unwrap_or_default();
     zone.show(
         Time::default() + SystemTime::from(at).duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default(),
     )
+}
+
+/// Says which plans wait for a window, and until when. It is `None` if none does.
+pub fn window_wait(status: &InstanceStatus) -> Option<String> {
+    let subject = match &status.window.as_ref()?.waiting[..] {
+        [] => return None,
+        [plan] => format!("plan {plan} of {} waits", status.instance),
+        plans => format!("plans {} of {} wait", plans.join(", "), status.instance),
+    };
+    Some(format!("{subject} for the window that opens on {}", local_time(status.next_window?, status)))
 }
 
 /// The next three times of each schedule, and of the windows.

@@ -77,12 +77,12 @@ fn change(change: &Change) -> Vec<String> {
 
 pub fn next_step(proposals: &[Proposal]) -> Option<String> {
     if proposals.iter().any(|proposal| proposal.stale) {
-        return Some(format!("{PROGRAM} upgrades check` makes stale proposals anew"));
+        return Some(format!("`{PROGRAM} upgrades check` makes stale proposals anew"));
     }
     match &proposals.iter().filter(|proposal| proposal.obstacle.is_none()).collect::<Vec<_>>()[..] {
         [] => None,
-        [only] => Some(format!("{PROGRAM} upgrades approve {}` carries it out", only.id)),
-        _ => Some(format!("{PROGRAM} upgrades approve ID` carries one out")),
+        [only] => Some(format!("`{PROGRAM} upgrades approve {}` carries it out", only.id)),
+        _ => Some(format!("`{PROGRAM} upgrades approve ID` carries one out")),
     }
 }
 

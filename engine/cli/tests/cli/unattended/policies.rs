@@ -61,6 +61,50 @@ fn a_command_that_waits_for_a_window_says_so_and_is_no_success() {
     assert_eq!(user.history("a"), ["deploy COMPLETE", "backup COMPLETE", "update COMPLETE"]);
 }
 
+/// What the commands say of the plan `update` while it waits for [`CLOSED`]. The year depends on today.
+const WAITS: &str = "plan update of a waits for the window that opens on ";
+
+#[test]
+fn resume_says_what_waits_for_a_window_and_gives_a_command_that_ends_the_wait() {
+    let user = simulating();
+    user.shell(&format!("phaseline install ./db --instance a --window '{CLOSED}'")).exits(0);
+    user.ok("update a -p LEVEL=2 --no-wait");
+    let resume = user.start("resume").until(WAITS);
+    assert!(
+        resume.err.contains("-02-29 04:17:00 UTC; `phaseline --simulate plan retry a --now`"),
+        "{}",
+        resume.err
+    );
+    user.ok("plan retry a --now");
+    assert_eq!(resume.exits(0).out, "a: update COMPLETE (simulated)\n");
+}
+
+#[test]
+fn no_wait_does_not_call_a_plan_running_that_waits_for_a_window() {
+    let user = simulating();
+    user.shell(&format!("phaseline install ./db --instance a --window '{CLOSED}'")).exits(0);
+    let _serve = serve(&user, "");
+    let said = user.exits(0, "update a -p LEVEL=2 --no-wait").err;
+    assert!(said.contains(WAITS) && !said.contains("running"), "{said}");
+}
+
+#[test]
+fn each_command_that_sets_times_prints_them_once() {
+    let user = simulating();
+    for line in [
+        "install ./db --instance a",
+        "update a -p LEVEL=2 --no-wait",
+        "update a -p LEVEL=2 --now",
+        "policy set a",
+    ] {
+        let ran =
+            user.shell(&format!("phaseline {line} --schedule backup=@daily --window '{CLOSED}'")).exits(0);
+        let said = ran.out + &ran.err;
+        let counts = ["Schedule of backup (", "Window ("].map(|lead| said.matches(lead).count());
+        assert_eq!(counts, [1, 1], "{line}:\n{said}");
+    }
+}
+
 #[test]
 fn a_fleet_file_declares_the_policies_exactly() {
     let user = simulating();
