@@ -174,6 +174,8 @@ interface Revision {
 interface Instance {
   tree: Member;
   history: Run[];
+  /** That of the latest run. */
+  timeline: Timeline | null;
   revisions: Revision[];
   isAbandoned: boolean;
   hasMissedASlot: boolean;
@@ -219,14 +221,15 @@ interface View {
   load(): Promise<Content>;
 }
 
-interface Deed {
+interface Action {
   /** When the question that it answers was asked. */
   asked?: Time | null;
   title: string;
   explanation: string;
   /** The text of the button that confirms it. */
   verb: string;
-  action: object;
+  /** What the server is sent. */
+  request: object;
   /** The words of the command that does the same. */
   command: string[];
   seen?: InstanceStatus;

@@ -22,17 +22,19 @@ macro_rules! files {
     ($($path:literal),*) => { [$(($path, include_str!(concat!("../../web/", $path)))),*] };
 }
 
-const FILES: [(&str, &str); 16] = files![
+const FILES: [(&str, &str); 18] = files![
     "index.html",
     "icon.svg",
     "style.css",
     "scripts/actions.js",
     "scripts/address.js",
     "scripts/decisions.js",
+    "scripts/dialog.js",
     "scripts/dom.js",
     "scripts/graph.js",
     "scripts/instance.js",
     "scripts/list.js",
+    "scripts/live.js",
     "scripts/main.js",
     "scripts/notices.js",
     "scripts/server.js",
@@ -55,6 +57,10 @@ pub(super) fn routes() -> Router<Server> {
         .route(
             "/ui/instances/{namespace}/{name}",
             get(async |State(server), Path(id)| ask(&server, Question::Instance(id)).await),
+        )
+        .route(
+            "/ui/instances/{namespace}/{name}/health",
+            get(async |State(server), Path(id)| ask(&server, Question::Health(id)).await),
         )
         .route(
             "/ui/instances/{namespace}/{name}/objects",

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use phaseline::status::{PhaseStatus, StatusTree, StepStatus};
-use phaseline::{Engine, Error, InstanceId, Status};
+use phaseline::{Engine, Error, Health, InstanceId, Status};
 use serde_json::{Value, json};
 
 use super::fields;
@@ -20,9 +20,12 @@ pub async fn whole(engine: &Engine, id: &InstanceId) -> Result<Value, Error> {
     let has_missed_a_slot = overview.as_ref().is_some_and(|overview| overview.has_missed_a_slot);
     let failing_plans = Vec::from_iter(overview.iter().flat_map(|overview| overview.failing_plans.clone()));
     let row = overview.map(Row::of);
+    let timelines = engine.timelines(id).await?;
+    let latest_run = tree.status.run.as_ref().map(|run| run.id);
     Ok(json!({
         "tree": member(tree),
-        "history": engine.history(id).await?,
+        "history": Vec::from_iter(timelines.iter().map(|timeline| &timeline.run)),
+        "timeline": timelines.iter().find(|timeline| Some(timeline.run.id) == latest_run),
         "revisions": engine.revisions(id).await?,
         "isAbandoned": is_abandoned,
         "hasMissedASlot": has_missed_a_slot,
@@ -77,6 +80,13 @@ fn phase(phase: &PhaseStatus) -> Value {
 /// Its item is given only by its label.
 fn step(step: &StepStatus) -> Value {
     json!({"name": step.name, "label": step.label(), "status": step.status, "message": step.message, "attempts": step.attempts, "tasks": step.tasks})
+}
+
+/// The health of the first object that is not healthy, or else `healthy`. It is null if there is no object.
+pub async fn health(engine: &Engine, id: &InstanceId) -> Result<Value, Error> {
+    let objects = engine.health(id).await?;
+    let unhealthy = objects.iter().find(|object| object.health != Health::Healthy);
+    Ok(json!({"health": unhealthy.or(objects.first()).map(|object| object.health)}))
 }
 
 pub async fn objects(engine: &Engine, id: &InstanceId) -> Result<Value, Error> {

@@ -23,7 +23,11 @@ pub enum Question {
     /// The approvals and proposals that wait.
     Decisions,
     Instance(InstanceId),
+    /// That of the run with this number.
     Timeline(InstanceId, u64),
+    /// One word for the health of all the instance's objects.
+    Health(InstanceId),
+    /// Each object's health and drift.
     Objects(InstanceId),
     /// What an action would change.
     Preview(Action),
@@ -42,6 +46,10 @@ pub async fn answer(board: &Board, question: Question) -> Result<Value, Failure>
         Question::Instance(id) => instance::whole(engine, &id).await?,
         Question::Timeline(id, run) => {
             json!(engine.timelines(&id).await?.iter().find(|timeline| timeline.run.id == run))
+        }
+        Question::Health(id) => {
+            let _turn = board.costly.acquire().await;
+            instance::health(engine, &id).await?
         }
         Question::Objects(id) => {
             let _turn = board.costly.acquire().await;

@@ -1,7 +1,8 @@
 // What waits for a person's decision: steps that ask for an approval, and upgrade proposals.
 
-import { approve, button, reject, upgrade } from "./actions.js";
+import { approve, reject, upgrade } from "./actions.js";
 import { ofInstance } from "./address.js";
+import { button } from "./dialog.js";
 import { element } from "./dom.js";
 import { ask } from "./server.js";
 import { icon, relative } from "./words.js";
@@ -14,7 +15,7 @@ export function decisionsView() {
     async load() {
       /** @type {Decisions} */
       const { approvals, approvalCount, proposals, proposalCount } = await ask("decisions", {
-        patience: 30000,
+        timeout: 30000,
       });
       return [
         element("h1", {}, "Approvals"),

@@ -53,7 +53,7 @@ function phaseBox(phase, member) {
       shown.map((step) => stepBox(step, phase, member)),
     ),
     shown.length < phase.steps.length &&
-      element("small", {}, `${count(phase.steps.length - shown.length, "more step")} are not shown`),
+      element("small", {}, `Not shown: ${count(phase.steps.length - shown.length, "more step")}`),
     phase.itemCount > 0 && loop(phase, member),
   );
 }

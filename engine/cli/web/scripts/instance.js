@@ -1,9 +1,11 @@
 // One instance: how it stands, and its tabs.
 
-import { button, cancel, rollBack, trigger } from "./actions.js";
+import { cancel, rollBack, trigger } from "./actions.js";
 import { idOf, ofInstance, pathOf } from "./address.js";
+import { button } from "./dialog.js";
 import { element } from "./dom.js";
 import { graph } from "./graph.js";
+import { liveHealth, liveObjects } from "./live.js";
 import { notices } from "./notices.js";
 import { Refusal, ask } from "./server.js";
 import * as tables from "./tables.js";
@@ -11,11 +13,6 @@ import { timeline } from "./timeline.js";
 import { absolute, badge, duration, icon, isOpen, relative, took } from "./words.js";
 
 const TABS = { plan: "Plan", history: "History", revisions: "Revisions", objects: "Objects" };
-/** Reading the objects asks much of the cluster, so it is done less often than the rest. */
-const OBJECTS_LAST = 10000;
-
-/** @type {{path: string, askedAt: number, answer: LiveObject[] | string} | null} */
-let latestObjects = null;
 
 /**
  * @param {Id} id
@@ -80,9 +77,7 @@ async function content(instance, tab, run) {
  * @param {Instance} instance
  * @param {NonNullable<InstanceStatus["run"]>} run
  */
-async function latestRun({ tree }, run) {
-  /** @type {Timeline | null} */
-  const times = await ask(pathOf(idOf(tree.status), "runs", run.id));
+function latestRun({ tree, timeline: times }, run) {
   return [
     runHeading(run, times && duration(took(times))),
     element(
@@ -110,28 +105,6 @@ function runHeading(run, length) {
   return element("header.run", {}, element("h2", {}, `Plan ${run.plan}`), badge(run.status), facts);
 }
 
-/**
- * The objects, or why they are not known. The rest of the page does not wait for the cluster's answer.
- * @param {InstanceStatus} status
- */
-function liveObjects(status) {
-  const path = pathOf(idOf(status), "objects");
-  if (latestObjects?.path !== path || Date.now() - latestObjects.askedAt > 3 * OBJECTS_LAST) {
-    latestObjects = { path, askedAt: Date.now() - OBJECTS_LAST, answer: "Asking the cluster…" };
-  }
-  const latest = latestObjects;
-  if (Date.now() - latest.askedAt >= OBJECTS_LAST) {
-    latest.askedAt = Infinity;
-    ask(path, { patience: 60000 })
-      .catch((error) => `How the objects are doing is not known: ${error.message}`)
-      .then((answer) => {
-        Object.assign(latest, { answer, askedAt: Date.now() });
-        dispatchEvent(new Event("refresh"));
-      });
-  }
-  return latest.answer;
-}
-
 /** @param {InstanceStatus} status */
 function objects(status) {
   const found = liveObjects(status);
@@ -139,20 +112,17 @@ function objects(status) {
 }
 
 /**
- * The state tells how the plans have ended, and this how the objects are doing now.
+ * A badge for how the objects are doing now. The state beside it tells only how the plans have ended.
  * @param {InstanceStatus} status
  */
 function health(status) {
-  const found = status.state === "CONVERGED" ? liveObjects(status) : [];
-  if (typeof found === "string" || found.length === 0) return null;
-  const worst = found.find((object) => object.health !== "healthy") ?? found[0];
-  return (
-    worst &&
-    element(
-      "a",
-      { href: ofInstance(idOf(status), "objects"), title: "The health of its objects" },
-      badge(worst.health),
-    )
+  if (status.state !== "CONVERGED") return null;
+  const found = liveHealth(status);
+  if (typeof found === "string" || found.health === null) return null;
+  return element(
+    "a",
+    { href: ofInstance(idOf(status), "objects"), title: "The health of its objects" },
+    badge(found.health),
   );
 }
 

@@ -24,7 +24,7 @@ export function listView(query) {
     refreshAfter: 2000,
     async load() {
       /** @type {List} */
-      const list = await ask(`instances?${query}`, { patience: 30000 });
+      const list = await ask(`instances?${query}`, { timeout: 30000 });
       return [
         element("h1", {}, "Instances"),
         list.unreadable > 0 &&

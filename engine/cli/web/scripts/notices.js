@@ -1,8 +1,9 @@
 // What an instance needs of a person, each with the button that deals with it.
 
-import { button, retry, startNow, trigger } from "./actions.js";
+import { retry, startNow, trigger } from "./actions.js";
 import { idOf } from "./address.js";
 import { approvalCard, proposalCard } from "./decisions.js";
+import { button } from "./dialog.js";
 import { element } from "./dom.js";
 import { icon, relative } from "./words.js";
 

@@ -22,10 +22,10 @@ export function takeToken() {
 /**
  * @template T
  * @param {string} path
- * @param {{body?: object, patience?: number}} options With a body, it is a POST.
+ * @param {{body?: object, timeout?: number}} options With a body, it is a POST.
  * @returns {Promise<T>}
  */
-export async function ask(path, { body, patience = 8000 } = {}) {
+export async function ask(path, { body, timeout = 8000 } = {}) {
   const token = localStorage.getItem(TOKEN);
   const response = await fetch(`ui/${path}`, {
     method: body ? "POST" : "GET",
@@ -33,7 +33,7 @@ export async function ask(path, { body, patience = 8000 } = {}) {
     body: body ? JSON.stringify(body) : null,
     // Without this, the page's own policy would have the browser hide the origin, which the server checks.
     referrerPolicy: "same-origin",
-    signal: AbortSignal.timeout(patience),
+    signal: AbortSignal.timeout(timeout),
   });
   if (response.ok) return response.json();
   const reason =

@@ -1,7 +1,8 @@
 // An instance's history, revisions and objects.
 
-import { button, rollBack } from "./actions.js";
+import { rollBack } from "./actions.js";
 import { idOf, ofInstance } from "./address.js";
+import { button } from "./dialog.js";
 import { element, table } from "./dom.js";
 import { absolute, badge, duration, relative, took } from "./words.js";
 

@@ -106,14 +106,8 @@ function onTheClock(time) {
 export function relative(time) {
   const ahead = Date.parse(time) - Date.now();
   const distance = duration(Math.abs(ahead));
-  const text =
-    Math.abs(ahead) < 10000
-      ? ahead > 1000
-        ? "in a moment"
-        : "just now"
-      : ahead > 0
-        ? `in ${distance}`
-        : `${distance} ago`;
+  let text = ahead > 0 ? `in ${distance}` : `${distance} ago`;
+  if (Math.abs(ahead) < 10000) text = ahead > 1000 ? "in a moment" : "just now";
   return element("time", { datetime: time, title: onTheClock(time) }, text);
 }
 

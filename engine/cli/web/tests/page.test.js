@@ -200,9 +200,16 @@ test("a dialog does not answer a later question, and a later run does not hide a
 
   await confirm(page, "Reject…", "Reject");
   await runIs(page, "ask", "Failed");
+  const asked = [];
+  page.on("request", (request) => asked.push(request.url()));
   user.run("plan", "trigger", "a", "--name", "deploy");
   await heading(page, "Plan ask failed when it last ran");
   await page.locator(".heading").getByText("Healthy").waitFor();
+  // The heading needs no drift, and the latest run's timeline comes with the instance.
+  assert.deepEqual(
+    asked.filter((url) => /\/(objects|runs)\b/.test(url)),
+    [],
+  );
   await page.goBack();
   await page.getByText("Last run failed").waitFor();
 });

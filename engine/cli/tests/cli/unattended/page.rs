@@ -76,6 +76,23 @@ fn the_view_works_beside_serve_and_outlasts_it_and_the_one_of_serve_is_read_only
 }
 
 #[test]
+fn an_instance_comes_with_its_latest_timeline_and_its_health_without_its_drift() {
+    let user = simulating();
+    user.ok("install ./db --instance a");
+    user.ok("plan trigger a --name backup");
+    let (_serve, url) = serve(&user, "");
+    let ask = |path: &str| -> Value {
+        let (_, body) = get(url.trim_start_matches("http://"), &format!("/ui/instances/default/a{path}"));
+        serde_json::from_str(&body).unwrap()
+    };
+    let instance = ask("");
+    assert_eq!(instance["history"], user.json("plan history a"));
+    assert_eq!(instance["timeline"]["plan"], "backup");
+    assert_eq!(instance["timeline"], ask("/runs/2"));
+    assert_eq!(ask("/health"), json!({"health": "healthy"}));
+}
+
+#[test]
 fn no_answer_holds_a_value_or_a_secret() {
     let user = simulating();
     user.ok("install ./db --instance a");
@@ -89,6 +106,7 @@ fn no_answer_holds_a_value_or_a_secret() {
         "instances",
         "decisions",
         "instances/default/a",
+        "instances/default/a/health",
         "instances/default/a/objects",
         "instances/default/a/runs/2",
     ] {
