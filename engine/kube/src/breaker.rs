@@ -1,21 +1,23 @@
-//! Keeps many instances from adding up to a storm. Each backs off by itself, but while the server
-//! is gone it is enough that one of them asks.
+//! A circuit breaker for calls to the API server. Each instance backs off by itself, but the retries of many add
+//! up. While the server is gone, only one call in a while is let through to find out whether it is back.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use crate::errors::Fault;
+use crate::sync::lock;
 
 /// After this many calls in a row that did not reach the server, it is taken to be gone.
-const SILENCES: u32 = 20;
+const OPENS_AFTER: u32 = 20;
 const PROBE_EVERY: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
-pub struct Breaker(Mutex<Option<Silence>>);
+pub struct Breaker(Mutex<Option<Outage>>);
 
-struct Silence {
+struct Outage {
+    /// How many in a row have had no answer.
     calls: u32,
     last: Fault,
     probed_at: Instant,
@@ -24,23 +26,23 @@ struct Silence {
 impl Breaker {
     /// While the server is gone, most calls get the last one's fault, and are not made.
     pub async fn call<T>(&self, call: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
-        if let Some(silence) = self.silence().as_mut().filter(|silence| silence.calls >= SILENCES) {
-            if silence.probed_at.elapsed() < PROBE_EVERY {
-                return Err(silence.last.clone());
+        if let Some(outage) = self.outage().as_mut().filter(|outage| outage.calls >= OPENS_AFTER) {
+            if outage.probed_at.elapsed() < PROBE_EVERY {
+                return Err(outage.last.clone());
             }
-            silence.probed_at = Instant::now();
+            outage.probed_at = Instant::now();
         }
         let answer = call.await;
-        let mut silence = self.silence();
-        let (calls, probed_at) = silence.take().map_or((0, Instant::now()), |it| (it.calls, it.probed_at));
-        if let Some(fault) = answer.as_ref().err().filter(|fault| fault.is_silence()) {
-            *silence = Some(Silence { calls: calls.saturating_add(1), last: fault.clone(), probed_at });
+        let mut outage = self.outage();
+        let (calls, probed_at) = outage.take().map_or((0, Instant::now()), |it| (it.calls, it.probed_at));
+        if let Some(fault) = answer.as_ref().err().filter(|fault| fault.is_unanswered()) {
+            *outage = Some(Outage { calls: calls.saturating_add(1), last: fault.clone(), probed_at });
         }
         answer
     }
 
-    fn silence(&self) -> MutexGuard<'_, Option<Silence>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    fn outage(&self) -> MutexGuard<'_, Option<Outage>> {
+        lock(&self.0)
     }
 }
 
@@ -60,7 +62,7 @@ mod tests {
             assert_eq!(breaker.call(call).await.unwrap_err().message(), "refused");
             tokio::time::sleep(Duration::from_millis(1)).await;
         }
-        assert_eq!(made, SILENCES + 9);
+        assert_eq!(made, OPENS_AFTER + 9);
         for _ in 0..2 {
             breaker.call(async { Ok(()) }).await.unwrap();
         }

@@ -90,7 +90,7 @@ impl Fault {
     }
 
     /// The server itself has not answered, though a load balancer may have.
-    pub fn is_silence(&self) -> bool {
+    pub fn is_unanswered(&self) -> bool {
         matches!(self, Self::Transport { .. })
             || matches!(self, Self::Answer { code: 502..=504, message, .. } if message.starts_with("HTTP "))
     }

@@ -11,11 +11,11 @@ use crate::errors::Fault;
 use crate::transport::in_time;
 
 /// Why a command has no exit code.
-enum Shortfall {
+enum NoExitCode {
     TooMuchOutput,
     /// The runtime could not run it, or has lost it.
     Refused(String),
-    Cut,
+    ConnectionCut,
 }
 
 pub async fn start(
@@ -31,21 +31,21 @@ pub async fn start(
 /// Waits for a command that has been started, with no deadline.
 pub async fn finish(process: AttachedProcess, command: &Command) -> Result<Executed, ClusterError> {
     let fatal = |message: String| ClusterError::new(ClusterErrorKind::Fatal, message);
-    follow(process, command).await.map_err(|shortfall| match shortfall {
-        Shortfall::TooMuchOutput => {
+    follow(process, command).await.map_err(|cause| match cause {
+        NoExitCode::TooMuchOutput => {
             fatal(format!("the command has written more than {} bytes", command.limit))
         }
-        Shortfall::Refused(why) if why.contains("no such file") || why.contains("not found in $PATH") => {
+        NoExitCode::Refused(why) if why.contains("no such file") || why.contains("not found in $PATH") => {
             fatal("the container has no such program".into())
         }
-        Shortfall::Refused(why) if why.contains("permission denied") => {
+        NoExitCode::Refused(why) if why.contains("permission denied") => {
             fatal("the program may not be run".into())
         }
         // The runtime's own words may quote the command, and so a parameter.
-        Shortfall::Refused(_) => {
+        NoExitCode::Refused(_) => {
             ClusterError::new(ClusterErrorKind::Outage, "the container runtime has lost the command")
         }
-        Shortfall::Cut => cut().into(),
+        NoExitCode::ConnectionCut => connection_cut().into(),
     })
 }
 
@@ -65,19 +65,19 @@ pub async fn read_file(
     match in_time(async { Ok(follow(process, &command).await) }).await? {
         Ok(executed) if executed.exit_code == 0 => Ok(executed.stdout),
         Ok(_) => Err(fatal("the file is missing or unreadable".into())),
-        Err(Shortfall::TooMuchOutput) => Err(fatal(format!("the file has more than {limit} bytes"))),
-        Err(Shortfall::Refused(why)) => Err(ClusterError::new(ClusterErrorKind::MayClear, why)),
-        Err(Shortfall::Cut) => Err(cut().into()),
+        Err(NoExitCode::TooMuchOutput) => Err(fatal(format!("the file has more than {limit} bytes"))),
+        Err(NoExitCode::Refused(why)) => Err(ClusterError::new(ClusterErrorKind::MayClear, why)),
+        Err(NoExitCode::ConnectionCut) => Err(connection_cut().into()),
     }
 }
 
-fn cut() -> Fault {
+fn connection_cut() -> Fault {
     Fault::transport("the connection to the pod was cut")
 }
 
 /// Only the status tells a command that has ended from a connection that has.
-async fn follow(mut process: AttachedProcess, command: &Command) -> Result<Executed, Shortfall> {
-    let status = process.take_status().ok_or(Shortfall::Cut)?;
+async fn follow(mut process: AttachedProcess, command: &Command) -> Result<Executed, NoExitCode> {
+    let status = process.take_status().ok_or(NoExitCode::ConnectionCut)?;
     let stdin = process.stdin().zip(command.stdin.as_deref());
     let feed = async {
         if let Some((mut pipe, input)) = stdin {
@@ -95,17 +95,17 @@ async fn follow(mut process: AttachedProcess, command: &Command) -> Result<Execu
         outputs = outputs => outputs?,
         never = feed => never,
     };
-    Ok(Executed::new(exit_code(status.await.ok_or(Shortfall::Cut)?)?, stdout, stderr))
+    Ok(Executed::new(exit_code(status.await.ok_or(NoExitCode::ConnectionCut)?)?, stdout, stderr))
 }
 
-async fn read(pipe: Option<impl AsyncRead + Unpin>, limit: usize) -> Result<Vec<u8>, Shortfall> {
+async fn read(pipe: Option<impl AsyncRead + Unpin>, limit: usize) -> Result<Vec<u8>, NoExitCode> {
     let mut bytes = Vec::new();
-    let mut pipe = pipe.ok_or(Shortfall::Cut)?.take(limit as u64 + 1);
-    pipe.read_to_end(&mut bytes).await.map_err(|_| Shortfall::Cut)?;
-    if bytes.len() > limit { Err(Shortfall::TooMuchOutput) } else { Ok(bytes) }
+    let mut pipe = pipe.ok_or(NoExitCode::ConnectionCut)?.take(limit as u64 + 1);
+    pipe.read_to_end(&mut bytes).await.map_err(|_| NoExitCode::ConnectionCut)?;
+    if bytes.len() > limit { Err(NoExitCode::TooMuchOutput) } else { Ok(bytes) }
 }
 
-fn exit_code(status: Status) -> Result<i64, Shortfall> {
+fn exit_code(status: Status) -> Result<i64, NoExitCode> {
     match (status.status.as_deref(), status.reason.as_deref()) {
         (Some("Success"), _) => Ok(0),
         (_, Some("NonZeroExitCode")) => {
@@ -113,6 +113,6 @@ fn exit_code(status: Status) -> Result<i64, Shortfall> {
             let cause = causes.into_iter().find(|cause| cause.reason.as_deref() == Some("ExitCode"));
             Ok(cause.and_then(|cause| cause.message?.parse().ok()).filter(|code| *code != 0).unwrap_or(1))
         }
-        _ => Err(Shortfall::Refused(status.message.unwrap_or_default())),
+        _ => Err(NoExitCode::Refused(status.message.unwrap_or_default())),
     }
 }

@@ -33,6 +33,7 @@ mod proxy;
 mod redact;
 mod retry;
 mod store;
+mod sync;
 mod transport;
 mod watch;
 

@@ -4,12 +4,14 @@
 //! A caller joins only a request that has not been sent yet. So its answer is never older than its call.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use phaseline::cluster::{ClusterError, Scope};
 use serde_json::Value;
 use tokio::sync::OnceCell;
+
+use crate::sync::lock;
 
 /// This many values keep the URL within what proxies accept.
 const MOST_VALUES: usize = 50;
@@ -104,10 +106,6 @@ fn is_plain(value: &str) -> bool {
         && (1..=63).contains(&value.len())
         && !value.starts_with('-')
         && !value.ends_with('-')
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

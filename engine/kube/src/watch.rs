@@ -20,8 +20,8 @@ const REDISCOVER_AFTER: Duration = Duration::from_secs(5);
 const LIST_WITHIN: Duration = Duration::from_secs(65);
 const BACKOFF: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(30) };
 
-/// The items of a list do not say what they are.
-pub fn typed(mut object: Value, scope: &Scope) -> Value {
+/// Adds `apiVersion` and `kind`, which the items of a list lack.
+pub fn with_type(mut object: Value, scope: &Scope) -> Value {
     if let Some(fields) = object.as_object_mut() {
         fields.insert("apiVersion".into(), scope.api_version.as_str().into());
         fields.insert("kind".into(), scope.kind.as_str().into());
@@ -61,14 +61,17 @@ fn escape_field(value: &str) -> String {
     value.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=")
 }
 
-/// kube's watcher, made anew after each error. Left to itself it would resume without a word, never get
-/// past a version that the server has not reached, wait for a list for ever, and not back off from one that fails.
-pub fn steady(
+/// kube's watcher, made anew after each error. Left to itself, that watcher has these faults:
+///
+/// - It resumes without an event, so the reader cannot tell that it has recovered.
+/// - It never gets past a resource version that the server has not reached.
+/// - It waits for a list for ever, and does not back off from one that fails.
+pub fn restarting(
     api: Api<DynamicObject>,
     config: watcher::Config,
 ) -> BoxStream<'static, Result<Event<DynamicObject>, ClusterError>> {
     let events = watcher::watcher(api.clone(), config.clone()).boxed();
-    let first = Steady {
+    let first = RestartingWatcher {
         api,
         config,
         events,
@@ -76,10 +79,10 @@ pub fn steady(
         pauses: Pauses::new(BACKOFF),
         began_at: Instant::now(),
     };
-    stream::unfold(first, |mut steady| async { Some((steady.next().await, steady)) }).boxed()
+    stream::unfold(first, |mut state| async { Some((state.next().await, state)) }).boxed()
 }
 
-struct Steady {
+struct RestartingWatcher {
     api: Api<DynamicObject>,
     config: watcher::Config,
     events: BoxStream<'static, watcher::Result<Event<DynamicObject>>>,
@@ -89,7 +92,7 @@ struct Steady {
     began_at: Instant,
 }
 
-impl Steady {
+impl RestartingWatcher {
     async fn next(&mut self) -> Result<Event<DynamicObject>, ClusterError> {
         let patience = if self.is_listing { LIST_WITHIN } else { Duration::MAX };
         let error = match timeout(patience, self.events.next()).await {
@@ -148,10 +151,10 @@ fn follow(
     };
     let plain = move |mut object: DynamicObject| {
         object.metadata.managed_fields = None;
-        typed(serde_json::to_value(object).unwrap_or_default(), &scope)
+        with_type(serde_json::to_value(object).unwrap_or_default(), &scope)
     };
     let mut listed = Vec::new();
-    let events = steady(api, config).filter_map(move |event| {
+    let events = restarting(api, config).filter_map(move |event| {
         future::ready(match event {
             Ok(Event::Init) => {
                 listed.clear();

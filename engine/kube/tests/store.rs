@@ -187,7 +187,7 @@ async fn a_lease_that_is_not_renewed_passes_on_after_its_time() {
     drop(place.election(2).try_win().await.unwrap().unwrap());
     let mut election = place.election(2);
     let start = Instant::now();
-    assert!(election.win_within(Duration::ZERO).await.unwrap().is_none());
+    assert!(election.try_win().await.unwrap().is_none());
     assert!(election.leader().is_some());
     assert!(election.win().await.unwrap().is_held());
     assert!(start.elapsed() >= Duration::from_secs(2));

@@ -4,11 +4,12 @@ mod connection;
 mod credential;
 mod plugin;
 mod renewal;
+mod source;
 
 use std::sync::Arc;
 
-use self::credential::Source;
 use self::renewal::RenewingClient;
+use self::source::Source;
 
 /// Builds a client for [`KubeCluster`](crate::KubeCluster) and [`Election`](crate::Election). It differs
 /// from `kube::Client::try_from` in these ways.

@@ -12,7 +12,8 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::connection;
-use super::credential::{Credential, Source};
+use super::credential::Credential;
+use super::source::Source;
 
 /// Keeps a plugin that fails, or whose tokens are all refused, from running for every request.
 const PAUSE_BETWEEN_RENEWALS: Duration = Duration::from_secs(1);

@@ -95,7 +95,7 @@ impl KubeCluster {
         let query = format!("labelSelector={}", encode(&selector));
         let mut list = self.call(Method::GET, &collection(scope), &query, None).await?;
         let items = transport::take_items(&mut list);
-        Ok(items.into_iter().map(|item| watch::typed(item, scope)).collect())
+        Ok(items.into_iter().map(|item| watch::with_type(item, scope)).collect())
     }
 
     /// Calls the URL of an object, or of its collection if the name is empty.
@@ -200,7 +200,7 @@ impl Cluster for KubeCluster {
         let path = self.path(&collection(scope)).await?;
         let items =
             self.guard(&scope.api_version, transport::list(&self.client, &path, "", METADATA_ONLY)).await?;
-        Ok(items.into_iter().map(|item| watch::typed(item, scope)).collect())
+        Ok(items.into_iter().map(|item| watch::with_type(item, scope)).collect())
     }
 
     async fn apply(

@@ -1,102 +1,15 @@
 //! Children, shown as Instances that their parent owns.
 
-use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
-
-use http::Method;
-use phaseline::cluster::{ClusterError, ClusterErrorKind};
 use phaseline::status::InstanceStatus;
-use phaseline::{Cluster, Error, InstanceId, ObjectRef, Status};
-use serde_json::{Map, Value, json};
+use phaseline::{Cluster, Error, ObjectRef, Status};
+use serde_json::{Value, json};
 
+use super::json::{entries, text};
+use super::owners::{PARENT, instance_reference, share_labels};
 use super::package::Versions;
 use super::requests::recorded;
-use super::resource::{API_VERSION, FINALIZER, Resource, entries, text};
-use super::{Context, Controller, takeover};
-use crate::transport::JSON;
-
-const PARENT: &str = "phaseline.dev/parent";
-
-const MOST_ANCHORS: usize = 4096;
-
-/// By the UID of an Instance, the reference to its Namespace.
-pub type Anchors = Mutex<BTreeMap<String, Option<Value>>>;
-
-/// The owner reference for an instance's objects, and one to its Namespace. The engine adds the second where
-/// objects must outlast a deletion in the foreground.
-pub async fn owners(
-    controller: &Controller,
-    id: &InstanceId,
-    parent: Option<&str>,
-) -> Result<Option<Vec<Value>>, ClusterError> {
-    let Some(owner) = owner(controller, id, parent).await? else { return Ok(None) };
-    let anchors = || controller.anchors.lock().unwrap_or_else(PoisonError::into_inner);
-    let known = anchors().get(text(&owner["uid"])).cloned();
-    let anchor = match known {
-        Some(anchor) => anchor,
-        None => {
-            let anchor = anchor(controller, &id.namespace).await?;
-            let mut anchors = anchors();
-            if anchors.len() >= MOST_ANCHORS {
-                anchors.clear();
-            }
-            anchors.insert(text(&owner["uid"]).to_owned(), anchor.clone());
-            anchor
-        }
-    };
-    Ok(Some([owner].into_iter().chain(anchor).collect()))
-}
-
-/// A controller that may not read the Namespace goes without.
-async fn anchor(controller: &Controller, namespace: &str) -> Result<Option<Value>, ClusterError> {
-    let live = match controller.cluster.get(&ObjectRef::new("v1", "Namespace", None, namespace)).await {
-        Err(error) if error.kind == ClusterErrorKind::MayClear => None,
-        live => live?,
-    };
-    Ok(live.map(|live| json!({"apiVersion": "v1", "kind": "Namespace", "name": namespace, "uid": live["metadata"]["uid"]})))
-}
-
-/// The owner reference for an instance's objects. A child's Instance is made if it is missing.
-async fn owner(
-    controller: &Controller,
-    id: &InstanceId,
-    parent: Option<&str>,
-) -> Result<Option<Value>, ClusterError> {
-    let cluster = &controller.cluster;
-    if let Some(own) = Resource::get(cluster, id).await? {
-        return Ok((parent.is_none() || own.owner() == parent).then(|| own.as_owner()));
-    }
-    let Some(parent) = parent else { return Ok(None) };
-    let Some(parent) = Resource::get(cluster, &id.sibling(parent)).await? else { return Ok(None) };
-    let mut labels = share_labels(controller, &parent);
-    labels.insert(PARENT.into(), parent.id.name.as_str().into());
-    let metadata = json!({
-        "name": id.name,
-        "labels": labels,
-        "ownerReferences": [parent.as_owner()],
-        "finalizers": [FINALIZER],
-    });
-    let child = json!({"apiVersion": API_VERSION, "kind": "Instance", "metadata": metadata, "spec": {}});
-    let all = ObjectRef::new(API_VERSION, "Instance", Some(&id.namespace), "");
-    match cluster
-        .call(Method::POST, &all, "fieldManager=phaseline", Some((JSON, &child)))
-        .await
-        .map_err(ClusterError::from)
-    {
-        Err(error) if error.kind == ClusterErrorKind::Conflict => {
-            Ok(Resource::get(cluster, id).await?.map(|own| own.as_owner()))
-        }
-        made => Ok(Some(Resource::new(cluster, id, made?).as_owner())),
-    }
-}
-
-/// The labels of an Instance that the controller's selector mentions.
-fn share_labels(controller: &Controller, resource: &Resource) -> Map<String, Value> {
-    let is_separator = |c: char| !c.is_alphanumeric() && !"-_./".contains(c);
-    let is_mentioned = |key: &str| controller.selector.split(is_separator).any(|word| word == key);
-    let labels = entries(&resource.live["metadata"]["labels"]).filter(|(key, _)| is_mentioned(key));
-    labels.map(|(key, value)| (key.clone(), value.clone())).collect()
-}
+use super::resource::Resource;
+use super::{Context, takeover};
 
 /// Makes sure that each child has an Instance, and that it is in the same share as its parent.
 pub async fn show(context: &Context, parent: &Resource<'_>, status: &InstanceStatus) -> Result<(), Error> {
@@ -108,7 +21,7 @@ pub async fn show(context: &Context, parent: &Resource<'_>, status: &InstanceSta
             continue;
         }
         let Some(mut child) = Resource::get(&controller.cluster, &id).await? else {
-            owner(controller, &id, parent_name).await?;
+            instance_reference(controller, &id, parent_name).await?;
             continue;
         };
         let mut wanted = share_labels(controller, parent);
@@ -123,8 +36,10 @@ pub async fn show(context: &Context, parent: &Resource<'_>, status: &InstanceSta
     Ok(())
 }
 
-/// Makes a child's spec say what it runs, and tells whether that undid somebody's edit. Values are
-/// added to it by nobody, since a parent may hand down secrets; those that it has are kept true.
+/// Makes a child's spec say what the child runs, and tells whether that undid somebody's edit.
+///
+/// No value is ever written there, since a parent may hand down secrets. A value that the spec has is removed if
+/// it differs from the one in force.
 pub async fn mirror(
     context: &Context,
     resource: &mut Resource<'_>,
@@ -156,7 +71,7 @@ pub async fn mirror(
         .filter(|(name, value)| values.get(*name).is_none_or(|own| own != text(value)))
     {
         // Putting the real value there would show it to whoever can edit the child.
-        patch["parameters"][name] = serde_json::Value::Null;
+        patch["parameters"][name] = Value::Null;
     }
     let is_mirrored = |key: &str| ["operatorVersion", "parameters", "planExecution"].contains(&key);
     for (key, _) in entries(spec).filter(|(key, _)| !is_mirrored(key)) {
@@ -181,7 +96,7 @@ pub enum Stray {
     Root,
 }
 
-pub async fn sort_out(context: &Context, resource: &mut Resource<'_>) -> Result<Stray, Error> {
+pub async fn classify_stray(context: &Context, resource: &mut Resource<'_>) -> Result<Stray, Error> {
     let Some(owner) = resource.owner().map(|name| resource.id.sibling(name)) else { return Ok(Stray::Root) };
     let labels = &resource.live["metadata"]["labels"];
     if labels["kudo.dev/instance"] == *owner.name

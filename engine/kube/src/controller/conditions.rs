@@ -9,8 +9,8 @@ use phaseline::status::InstanceStatus;
 use phaseline::{Engine, Error, InstanceId, State, Status};
 use serde_json::{Value, json};
 
-use super::plan_status::stamp;
-use super::resource::items;
+use super::json::items;
+use super::plan_status::timestamp;
 
 const LONGEST_MESSAGE: usize = 4000;
 
@@ -122,7 +122,7 @@ pub fn all(
         let old = find(old, kind);
         let since = match old["lastTransitionTime"].as_str() {
             Some(since) if old["status"] == status => since.to_owned(),
-            _ => stamp(SystemTime::now()),
+            _ => timestamp(SystemTime::now()),
         };
         json!({
             "type": kind,

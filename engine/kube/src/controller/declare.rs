@@ -8,11 +8,13 @@ use phaseline::{Error, Request, Source};
 use serde_json::{Value, json};
 
 use super::conditions::Reason;
+use super::json::{entries, items, text};
 use super::package::{Versions, package};
-use super::requests::{Verdict, inputs_of, recorded, submit};
-use super::resource::{Resource, entries, items, text};
+use super::requests::{inputs_of, recorded, submit};
+use super::resource::Resource;
 use super::takeover::{self, Takeover};
 use super::throttle::Purpose;
+use super::verdict::Verdict;
 use super::{Context, events, keys, plan_status, spec};
 
 /// The request for an Instance's package, before its values and options.
@@ -35,7 +37,7 @@ pub async fn declare(
     let id = resource.id.clone();
     if let Some(why) = obstacle_to_managing(context, resource, before) {
         verdict.refuse(Reason::Refused, why);
-        verdict.is_anothers = true;
+        verdict.is_managed_by_another = true;
         return Ok(());
     }
     if resource.is_new()
@@ -94,7 +96,8 @@ pub async fn declare(
     Ok(())
 }
 
-/// Why an Instance may not have the instance of its name that the store knows. Deleting it must not uninstall that.
+/// Why an Instance may not manage the store's instance of the same name, or `None` if it may. If it may not, deleting
+/// the Instance must not uninstall that instance either.
 pub fn obstacle_to_managing(
     context: &Context,
     resource: &Resource,
@@ -120,7 +123,8 @@ pub fn obstacle_to_managing(
     }
 }
 
-/// What a command or a fleet has installed has not gone with any resource.
+/// Whether a new Instance may run `deploy` on the record that the store has of its name, before its spec is checked.
+/// That is for objects which were collected with an earlier Instance, so it never applies to a fleet's instance.
 fn may_deploy_as_it_is(context: &Context, status: &InstanceStatus) -> bool {
     match status.managed_by.as_deref() {
         Some(manager) => manager == "controller",

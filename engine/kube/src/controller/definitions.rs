@@ -9,9 +9,9 @@ pub(super) const UNSEEN: i64 = -1;
 /// The definitions of Operator, OperatorVersion, Instance and PlanRun. They keep fields that they do not
 /// know, so that whatever was written for KUDO's is accepted, and the controller can name a mistyped one.
 pub fn definitions() -> Vec<Value> {
-    let operator = open(json!({"description": text("What the operator does.")}));
-    let version = open(json!({
-        "operator": open(json!({"name": text("The package's name.")})),
+    let operator = open_object(json!({"description": text("What the operator does.")}));
+    let version = open_object(json!({
+        "operator": open_object(json!({"name": text("The package's name.")})),
         "version": text("The operator's version."),
         "appVersion": text("The version of the application."),
         "apiVersion": text("The format of the tasks and plans: phaseline.dev/v1, or by default KUDO's."),
@@ -58,8 +58,8 @@ pub(super) fn instance_spec() -> Value {
     let mut values =
         json!({"type": "object", "nullable": true, "x-kubernetes-preserve-unknown-fields": true});
     values["description"] = "A chart's values, or a package's parameters with their own types.".into();
-    open(json!({
-        "operatorVersion": open(json!({"name": text("The OperatorVersion to run."), "namespace": text("Its namespace, if that is another.")})),
+    open_object(json!({
+        "operatorVersion": open_object(json!({"name": text("The OperatorVersion to run."), "namespace": text("Its namespace, if that is another.")})),
         "source": text("In place of operatorVersion: the URL of a package or chart, oci://HOST/PATH/NAME, or a name in the catalogs."),
         "parameters": texts("The values that differ from the defaults."),
         "values": values,
@@ -67,7 +67,7 @@ pub(super) fn instance_spec() -> Value {
             "type": "object",
             "nullable": true,
             "description": "Values that come from Secrets of this namespace. A chart's is named by its path.",
-            "additionalProperties": open(json!({"secret": text("The Secret's name."), "key": text("The key in it.")})),
+            "additionalProperties": open_object(json!({"secret": text("The Secret's name."), "key": text("The key in it.")})),
         },
         "serviceAccountName": text("The account of this namespace as which the controller acts for the Instance."),
         "catalogs": {"type": "array", "items": {"type": "string"}, "description": "Where to look for the source and its children by name."},
@@ -80,7 +80,7 @@ pub(super) fn instance_spec() -> Value {
         "windows": {"type": "array", "items": {"type": "string"}, "description": "When automatic upgrades and disruptive plans may start, each as CRON=DURATION."},
         "timeZone": text("The time zone of the schedules and windows, such as Europe/Berlin. The default is UTC."),
         "drift": choice("What is done when somebody else edits or deletes one of its objects.", &["ignore", "report", "repair"]),
-        "planExecution": open(json!({
+        "planExecution": open_object(json!({
             "planName": text("Set it to run that plan, and clear it to cancel. It is cleared when the plan ends."),
             "uid": text("The controller sets it, to tell one request from the next."),
         })),
@@ -115,7 +115,7 @@ pub(super) fn plan_run_spec() -> Value {
         "now": {"type": "boolean", "description": "For trigger and retry: wait for no window. A retry then also starts what waits for one."},
         "force": {"type": "boolean", "description": "For trigger, cancel and rollback: what --force does."},
     });
-    let mut spec = open(properties);
+    let mut spec = open_object(properties);
     spec["required"] = json!(["instance", "action"]);
     spec["x-kubernetes-validations"] =
         json!([{"rule": "self == oldSelf", "message": "a PlanRun cannot be changed; make another"}]);
@@ -149,7 +149,8 @@ fn column(name: &str, value_type: &str, path: &str) -> Value {
     json!({"name": name, "type": value_type, "jsonPath": path})
 }
 
-fn open(properties: Value) -> Value {
+/// An object that keeps the fields which its schema does not name.
+fn open_object(properties: Value) -> Value {
     json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": properties})
 }
 
@@ -169,11 +170,11 @@ fn definition(
         Some(mut properties) => {
             properties["observedGeneration"] = number("The generation that the conditions are about.");
             properties["observedGeneration"]["default"] = UNSEEN.into();
-            let mut status = open(properties);
+            let mut status = open_object(properties);
             status["default"] = json!({"observedGeneration": UNSEEN});
             status
         }
-        None => open(json!({})),
+        None => open_object(json!({})),
     };
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
@@ -189,7 +190,7 @@ fn definition(
                 "storage": true,
                 "subresources": subresources,
                 "additionalPrinterColumns": columns,
-                "schema": {"openAPIV3Schema": open(json!({"spec": spec, "status": status}))},
+                "schema": {"openAPIV3Schema": open_object(json!({"spec": spec, "status": status}))},
             }],
         },
     })

@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::Context;
 use super::conditions::find;
-use super::resource::{API_VERSION, Resource, entries, items, text};
+use super::json::{entries, items, text};
+use super::resource::{API_VERSION, Resource};
 use crate::transport::in_time;
 
 /// An Event is a courtesy, so a failure to record one is only logged.

@@ -9,9 +9,11 @@ use phaseline::{Engine, Error, InstanceId, Request};
 use serde_json::json;
 
 use super::Context;
-use super::requests::{BY, Verdict, inputs_of, submit};
-use super::resource::{Resource, text};
+use super::json::text;
+use super::requests::{BY, inputs_of, submit};
+use super::resource::Resource;
 use super::throttle::Purpose;
+use super::verdict::Verdict;
 
 pub async fn carry_out(
     context: &Context,

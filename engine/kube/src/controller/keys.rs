@@ -5,7 +5,7 @@ use phaseline::suggest;
 use serde_json::Value;
 
 use super::definitions::{instance_spec, plan_run_spec};
-use super::resource::entries;
+use super::json::entries;
 
 /// KUDO's controller has written these, or has passed over them.
 const KUDOS_IN_AN_INSTANCE: [&str; 6] = [

@@ -18,8 +18,10 @@ mod declare;
 mod definitions;
 mod events;
 mod execution;
+mod json;
 mod keys;
 mod overlap;
+mod owners;
 mod package;
 mod plan_run;
 mod plan_status;
@@ -32,6 +34,7 @@ mod sweep;
 mod takeover;
 mod throttle;
 mod uninstall;
+mod verdict;
 mod wakers;
 mod watches;
 
@@ -57,7 +60,7 @@ use crate::transport::encode;
 
 const DEFAULT_CHECK_INTERVAL: Duration = Duration::from_secs(15 * 60);
 
-/// Says which Instances to look after, and then does.
+/// Runs the plans of Instances. Choose which ones, [prepare](Self::prepare) an engine, and then [run](Self::run) it.
 #[derive(Clone)]
 #[must_use]
 pub struct Controller {
@@ -68,7 +71,7 @@ pub struct Controller {
     tenant_account: Option<String>,
     source_hosts: Vec<String>,
     lease: Option<Lease>,
-    anchors: Arc<children::Anchors>,
+    namespace_references: Arc<owners::NamespaceReferences>,
     reconcile_errors: Arc<AtomicU64>,
 }
 
@@ -94,7 +97,7 @@ impl Context {
 }
 
 impl Controller {
-    /// One for every Instance in the cluster.
+    /// A controller that looks after every Instance in the cluster.
     pub fn new(cluster: KubeCluster) -> Self {
         Self {
             cluster,
@@ -104,12 +107,12 @@ impl Controller {
             tenant_account: None,
             source_hosts: Vec::new(),
             lease: None,
-            anchors: Arc::default(),
+            namespace_references: Arc::default(),
             reconcile_errors: Arc::default(),
         }
     }
 
-    /// Keeps to this namespace, and any others that are named so.
+    /// Looks after this namespace only. Call it again to add another.
     pub fn namespace(mut self, namespace: impl Into<String>) -> Self {
         self.namespaces.insert(namespace.into());
         self
@@ -135,18 +138,21 @@ impl Controller {
     /// and a source must be on an [allowed host](Self::allow_source_host).
     ///
     /// The client must be allowed to impersonate those accounts, and must not impersonate anybody itself.
+    #[doc(hidden)]
     pub fn tenant_service_account(self, name: impl Into<String>) -> Self {
         Self { tenant_account: Some(name.into()), ..self }
     }
 
     /// Lets packages and catalogs come from this server, given as `HOST` or `HOST:PORT`. Once there is one such
     /// host, or there are tenants, they come from no other server and from no file.
+    #[doc(hidden)]
     pub fn allow_source_host(mut self, host: impl Into<String>) -> Self {
         self.source_hosts.push(host.into());
         self
     }
 
     /// How many reconciles have ended in an error, in this controller and its clones. A refused spec is no error.
+    #[doc(hidden)]
     pub fn reconcile_errors(&self) -> u64 {
         self.reconcile_errors.load(Ordering::Relaxed)
     }
@@ -164,8 +170,7 @@ impl Controller {
         Self { cluster: self.cluster.fenced(lease.clone()), lease: Some(lease), ..self }
     }
 
-    /// Gives an engine the cluster, the tenants' accounts and the allowed hosts, and makes each Instance the owner
-    /// of its objects.
+    /// Gives an engine the controller's cluster and settings, and makes each Instance the owner of its objects.
     pub fn prepare(&self, mut builder: Builder) -> Builder {
         if let Some(account) = &self.tenant_account {
             builder = builder.tenant_service_account(account);
@@ -176,12 +181,16 @@ impl Controller {
         let controller = Arc::new(self.clone());
         builder.cluster(self.cluster.clone()).owner(move |id, parent| {
             let controller = controller.clone();
-            async move { Ok(children::owners(&controller, &id, parent.as_deref()).await?) }
+            async move { Ok(owners::references(&controller, &id, parent.as_deref()).await?) }
         })
     }
 
-    /// Reconciles, and [runs unattended](Engine::run_unattended), until the future is dropped. It fails at once if the cluster lacks the [definitions], or if the
-    /// Instances can be listed in none of its namespaces.
+    /// Reconciles, and [runs unattended](Engine::run_unattended), until the future is dropped.
+    ///
+    /// # Errors
+    ///
+    /// It fails at once if the cluster lacks the [definitions], or if the Instances can be listed in none of its
+    /// namespaces.
     pub async fn run(self, engine: Engine) -> Result<(), Error> {
         if self.cluster.kind("kudo.dev", Some("v1beta1"), "Instance").await?.is_none() {
             let message = "the cluster has no kudo.dev/v1beta1 definitions";

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::resource::text;
+use super::json::text;
 use crate::lease::{Lease, SHARE, process_of, shares_the_store};
 
 /// Which Instances a controller looks after, as its Lease says.
@@ -50,7 +50,7 @@ pub async fn wait_for_the_share(lease: &Lease, namespace: Option<&str>, selector
             controller = rival,
             "another controller looks after these Instances, so this one waits until that has gone"
         );
-        lease.outlast(&rival).await;
+        lease.wait_until_gone(&rival).await;
         gone.insert(rival);
     }
 }

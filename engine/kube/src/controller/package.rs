@@ -10,7 +10,8 @@ use phaseline::cluster::ClusterError;
 use serde_json::{Value, json};
 
 use super::Context;
-use super::resource::{api_resource, compact, entries, items, text};
+use super::json::{compact, entries, items, text};
+use super::resource::api_resource;
 use crate::errors::Fault;
 use crate::transport::in_time;
 

@@ -1,8 +1,9 @@
 //! A PlanRun: one action on an Instance, carried out exactly once.
 //!
-//! Its UID is the key of its request, so submitting that again does nothing. The engine remembers only an
-//! instance's latest keys, and a takeover none. So the status says how far it has got, before and after the request is
-//! recorded, and a PlanRun whose receipt has gone is reported as unknown and never repeated.
+//! Its UID is the idempotency key of its request, so submitting that again does nothing. But the engine remembers
+//! only an instance's latest keys, and none after a takeover. So the PlanRun's own status gets `instanceUid` before the
+//! request is submitted, and `recorded` afterwards. If those show that it may have acted, and the engine has no
+//! receipt, its outcome is reported as unknown and it is never repeated.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,8 +16,9 @@ use phaseline::status::InstanceStatus;
 use phaseline::{Cluster, Error, InstanceId, ObjectRef, Receipt, Request, Status};
 use serde_json::{Value, json};
 
+use super::json::{compact, entries, text};
 use super::requests::recorded;
-use super::resource::{Resource, entries, text};
+use super::resource::Resource;
 use super::throttle::{self, Purpose};
 use super::{Context, conditions, keys};
 
@@ -162,22 +164,34 @@ fn request(id: &InstanceId, spec: &Value) -> Result<Request, String> {
         "trigger" if text(&spec["plan"]).is_empty() => {
             return Err("the action trigger needs spec.plan".into());
         }
-        "trigger" => entries(&spec["parameters"])
-            .fold(Request::trigger(id, text(&spec["plan"])), |request, (name, value)| {
-                request.set(name, text(value))
-            })
-            .force(force)
-            .now(now),
+        "trigger" => {
+            let mut request = Request::trigger(id, text(&spec["plan"])).force(force).now(now);
+            for (name, value) in entries(&spec["parameters"]) {
+                request = request.set(name, text(value));
+            }
+            request
+        }
         "retry" => Request::retry(id).now(now),
         "cancel" => Request::cancel(id).force(force),
         "rollback" => {
-            spec["revision"].as_u64().into_iter().fold(Rollback::new(id).force(force), Rollback::to).into()
+            let rollback = Rollback::new(id).force(force);
+            match spec["revision"].as_u64() {
+                Some(revision) => rollback.to(revision).into(),
+                None => rollback.into(),
+            }
         }
         _ => {
-            let decide = if action == "approve" { Decide::approve(id) } else { Decide::reject(id) };
-            let decide = spec["step"].as_str().into_iter().fold(decide, Decide::step);
-            let decide = spec["run"].as_u64().into_iter().fold(decide, Decide::run);
-            spec["comment"].as_str().into_iter().fold(decide, Decide::comment).into()
+            let mut decide = if action == "approve" { Decide::approve(id) } else { Decide::reject(id) };
+            if let Some(step) = spec["step"].as_str() {
+                decide = decide.step(step);
+            }
+            if let Some(run) = spec["run"].as_u64() {
+                decide = decide.run(run);
+            }
+            if let Some(comment) = spec["comment"].as_str() {
+                decide = decide.comment(comment);
+            }
+            decide.into()
         }
     })
 }
@@ -210,6 +224,6 @@ async fn report(run: &mut Resource<'_>, Standing { status, message }: Standing) 
         "observedGeneration": run.generation(),
         "conditions": conditions::of_a_plan_run(old, run.generation(), status, &message),
     });
-    run.set_status(super::resource::compact(new)).await?;
+    run.set_status(compact(new)).await?;
     Ok(())
 }

@@ -6,27 +6,35 @@ use phaseline::status::{InstanceStatus, PhaseStatus, PlanOutline, RunSummary, Ti
 use phaseline::{Refusal, Status};
 use serde_json::{Map, Value, json};
 
-use super::resource::{compact, entries, items, text};
+use super::json::{compact, entries, items, text};
 
 /// The `uid` of an entry that stands for a refusal, and for no run.
 const REFUSED: &str = "refused";
 const MOST_STEPS_OF_A_LOOP: usize = 100;
 
-pub fn stamp(at: impl Into<SystemTime>) -> String {
+pub fn timestamp(at: impl Into<SystemTime>) -> String {
     humantime::format_rfc3339_seconds(at.into()).to_string()
 }
 
-fn phases(phases: &[PhaseStatus], of: impl Fn(&[&str], Status) -> Status) -> Vec<Value> {
-    let phase = |phase: &PhaseStatus| {
+/// `shown_status` is given the path and the status of each phase and step, and says which status to show for it.
+fn phases(phases: &[PhaseStatus], shown_status: impl Fn(&[&str], Status) -> Status) -> Vec<Value> {
+    let mut entries = Vec::new();
+    for phase in phases {
         // A resource has no room for a long loop, so only its items that are under way are shown.
         let is_long = phase.steps.len() > MOST_STEPS_OF_A_LOOP;
-        let is_at_rest = |status| matches!(status, Status::Pending | Status::Complete | Status::Skipped);
-        let steps =
-            phase.steps.iter().filter(|step| !(is_long && step.index.is_some() && is_at_rest(step.status)));
-        let steps = steps.map(|step| compact(json!({"name": step.label(), "status": of(&[&phase.name, &step.name], step.status), "message": step.message})));
-        json!({"name": phase.name, "status": of(&[&phase.name], phase.status), "steps": steps.collect::<Vec<_>>()})
-    };
-    phases.iter().map(phase).collect()
+        let mut steps = Vec::new();
+        for step in &phase.steps {
+            let is_at_rest = matches!(step.status, Status::Pending | Status::Complete | Status::Skipped);
+            if is_long && step.index.is_some() && is_at_rest {
+                continue;
+            }
+            let status = shown_status(&[&phase.name, &step.name], step.status);
+            steps.push(compact(json!({"name": step.label(), "status": status, "message": step.message})));
+        }
+        let status = shown_status(&[&phase.name], phase.status);
+        entries.push(json!({"name": phase.name, "status": status, "steps": steps}));
+    }
+    entries
 }
 
 /// `old` is the status so far. It keeps the steps of earlier runs, and the runs of KUDO.
@@ -43,7 +51,7 @@ pub fn of(
         let run_uid = |id| format!("{uid}-{id}");
         let ran = |id, status, message: &Option<String>, at: Timestamp, phases| {
             compact(
-                json!({"name": name, "status": status, "message": message, "uid": run_uid(id), "lastUpdatedTimestamp": stamp(at), "phases": phases}),
+                json!({"name": name, "status": status, "message": message, "uid": run_uid(id), "lastUpdatedTimestamp": timestamp(at), "phases": phases}),
             )
         };
         let uniform =
@@ -59,7 +67,7 @@ pub fn of(
                 ran(run.id, run.status, &run.message, run.updated_at, phases(&run.phases, |_, own| own))
             }
             (None, Some(run)) if old["uid"] != run_uid(run.id) || old["status"] != run.status.to_string() => {
-                // It ended between two looks, and only its message still says where.
+                // The run ended between two reconciles, so its steps were not seen. Its message names the one that failed.
                 let message = run.message.as_deref().unwrap_or("");
                 let part = |path: &[&str], _| match run.status {
                     Status::FatalError if !message.starts_with(&format!("{}/", path.join("/"))) => {
@@ -117,7 +125,8 @@ pub fn refused(refusal: &Refusal, spec: &Value, is_installed: bool) -> Option<(S
     Some((path[0].to_owned(), plan))
 }
 
-/// A package that does not compile has no steps, so the resource must tell which one is at fault.
+/// The plan, phase and step that first use the faulty file. A package that does not compile has no compiled steps, so
+/// they are looked up in the OperatorVersion's `spec`.
 fn first_use<'a>(spec: &'a Value, is_installed: bool, file: &str, message: &str) -> Option<[&'a str; 3]> {
     let due: &[_] = if is_installed { &["upgrade", "update", "deploy"] } else { &["deploy"] };
     let (name, plan) = due.iter().find_map(|name| entries(&spec["plans"]).find(|(own, _)| own == name))?;

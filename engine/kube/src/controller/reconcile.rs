@@ -15,24 +15,30 @@ use serde_json::json;
 use super::children::{self, Stray};
 use super::conditions::{self, Reason};
 use super::declare::{declare, obstacle_to_managing};
+use super::json::{entries, text};
 use super::report::report;
-use super::requests::{Verdict, recorded};
-use super::resource::{Resource, entries, text};
+use super::requests::recorded;
+use super::resource::Resource;
 use super::uninstall::uninstall;
+use super::verdict::Verdict;
 use super::wakers::Subject;
 use super::{Context, events, execution, spec, takeover, throttle};
 
-/// For a wait that ends with something which no watch shows.
+// The first constants say how soon an Instance is reconciled again if no watch has woken it.
+
+/// While it waits for something that no watch shows.
 const SOON: Duration = Duration::from_secs(2);
 /// What was refused may be mended by something that no watch shows.
 const AFTER_REFUSAL: Duration = Duration::from_secs(15);
 /// The account may lack the right to watch its Secrets and custom resources.
 const WITH_WAKERS: Duration = Duration::from_secs(60);
-/// Each costs a connection. Any more are looked at by the clock alone.
-const MOST_SECRETS: usize = 16;
-/// How often a costly spec looks for its turn. One that has been refused before looks less often.
+/// While a spec that is costly to check waits for its turn. One that has been refused before waits ten times as long.
 const FOR_A_TURN: Duration = Duration::from_millis(300);
 const AT_THE_LATEST: Duration = Duration::from_secs(600);
+
+/// How many of an Instance's Secrets are watched, since each watch costs a connection. A change in any other is
+/// noticed at the next reconcile.
+const MOST_SECRETS: usize = 16;
 
 pub async fn reconcile(cached: Arc<DynamicObject>, context: Arc<Context>) -> Result<Action, Error> {
     let id = InstanceId::new(cached.namespace().unwrap_or_default(), cached.name_any());
@@ -60,13 +66,13 @@ async fn reconcile_now(id: InstanceId, cached: &DynamicObject, context: &Context
         return Ok(Action::requeue(SOON));
     }
     let mut verdict = Verdict::default();
-    let mut namespace_goes = false;
+    let mut namespace_is_terminating = false;
     match recorded(engine, &id).await? {
         None if resource.is_deleted() => {
             resource.set_finalizer(false).await?;
             return Ok(Action::await_change());
         }
-        None => match children::sort_out(context, &mut resource).await? {
+        None => match children::classify_stray(context, &mut resource).await? {
             Stray::Undecided => return Ok(Action::requeue(SOON)),
             Stray::Deleted => return Ok(Action::await_change()),
             Stray::Root => declare(context, &mut resource, None, &mut verdict).await?,
@@ -84,19 +90,20 @@ async fn reconcile_now(id: InstanceId, cached: &DynamicObject, context: &Context
         }
         Some(status) if resource.is_deleted() => {
             match obstacle_to_managing(context, &resource, Some(&status)) {
-                Some(_) => verdict.is_anothers = true,
-                None => namespace_goes = uninstall(context, &resource, &mut verdict).await?,
+                Some(_) => verdict.is_managed_by_another = true,
+                None => namespace_is_terminating = uninstall(context, &resource, &mut verdict).await?,
             }
         }
         Some(status) => declare(context, &mut resource, Some(&status), &mut verdict).await?,
     }
-    let status = recorded(engine, &id).await?.filter(|status| !status.uninstalling && !verdict.is_anothers);
+    let status =
+        recorded(engine, &id).await?.filter(|status| !status.uninstalling && !verdict.is_managed_by_another);
     if let Some(status) = &status {
         takeover::start_inherited_plan(engine, &resource).await?;
         execution::carry_out(context, &mut resource, status, &mut verdict).await?;
     }
     let has_wakers = set_wakers(context, &resource, status.is_some()).await?;
-    let again = if namespace_goes {
+    let again = if namespace_is_terminating {
         SOON
     } else if verdict.not_accepted.is_some() {
         AFTER_REFUSAL
@@ -120,7 +127,7 @@ async fn as_child(
         |verb| format!("instance {} is a child of {parent}, and is {verb} through it", status.instance);
     if resource.owner() != Some(parent) {
         verdict.refuse(Reason::Refused, rule("changed"));
-        verdict.is_anothers = context.controller.tenant_account.is_some();
+        verdict.is_managed_by_another = context.controller.tenant_account.is_some();
         return Ok(resource.set_finalizer(false).await?);
     }
     if resource.is_deleted() {

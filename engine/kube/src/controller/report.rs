@@ -5,8 +5,10 @@ use phaseline::status::{Awaiting, InstanceStatus};
 use serde_json::{Value, json};
 
 use super::conditions::{self, ConditionReason, Reason};
-use super::requests::{Verdict, recorded};
-use super::resource::{Resource, compact};
+use super::json::compact;
+use super::requests::recorded;
+use super::resource::Resource;
+use super::verdict::Verdict;
 use super::{Context, children, events, plan_status, spec, takeover};
 
 /// What a takeover goes by. These fields stay as they are until the engine knows the instance.
@@ -25,7 +27,7 @@ const MOST_APPROVALS: usize = 20;
 pub async fn report(context: &Context, resource: &mut Resource<'_>, verdict: Verdict) -> Result<(), Error> {
     let old = resource.live["status"].clone();
     let (mut new, not_ready) =
-        match recorded(&context.engine, &resource.id).await?.filter(|_| !verdict.is_anothers) {
+        match recorded(&context.engine, &resource.id).await?.filter(|_| !verdict.is_managed_by_another) {
             None if resource.is_deleted() => return Ok(resource.set_finalizer(false).await?),
             None => (of_unknown(&old), Some(ConditionReason::new(Reason::NotInstalled, ""))),
             Some(status) => {
@@ -44,15 +46,12 @@ pub async fn report(context: &Context, resource: &mut Resource<'_>, verdict: Ver
     if not_accepted.is_none() {
         new["acceptedGeneration"] = generation.clone();
         new["acceptedOperatorVersion"] = spec::package_name(resource);
+        new["acceptedRevision"] = verdict.accepted_revision.into();
     } else {
-        new["acceptedGeneration"] = old["acceptedGeneration"].clone();
-        new["acceptedOperatorVersion"] = old["acceptedOperatorVersion"].clone();
+        for name in ["acceptedGeneration", "acceptedOperatorVersion", "acceptedRevision"] {
+            new[name] = old[name].clone();
+        }
     }
-    new["acceptedRevision"] = if not_accepted.is_none() {
-        verdict.accepted_revision.into()
-    } else {
-        old["acceptedRevision"].clone()
-    };
     new["conditions"] = conditions::all(&old, generation, not_accepted, not_ready.as_ref()).into();
     new["ignoredParameters"] = unless_empty(verdict.ignored_parameters);
     new["trigger"] = verdict.trigger.into();
@@ -79,11 +78,12 @@ async fn of_recorded(
     let plans = context.engine.plans(&resource.id).await?;
     let history = context.engine.history(&resource.id).await?;
     let inherited = takeover::unfinished_plans(resource, status, &plans, &history);
+    let approvals: Vec<_> = status.approvals.iter().take(MOST_APPROVALS).map(approval).collect();
     let mut fields = json!({
         "instanceUid": status.uid,
         "state": status.state,
         "operatorVersion": status.operator_version,
-        "approvals": Some(&status.approvals).filter(|approvals| !approvals.is_empty()).map(|all| all.iter().take(MOST_APPROVALS).map(approval).collect::<Vec<_>>()),
+        "approvals": unless_empty(approvals),
         "revision": status.revision,
         "convergedRevision": status.converged_revision,
         "nextWindow": status.next_window,
@@ -111,6 +111,6 @@ fn approval(step: &Awaiting) -> Value {
     json!({"step": step.step, "run": step.run, "message": conditions::shortened(&step.message)})
 }
 
-fn unless_empty(texts: Vec<String>) -> Value {
-    if texts.is_empty() { Value::Null } else { texts.into() }
+fn unless_empty(items: Vec<impl Into<Value>>) -> Value {
+    if items.is_empty() { Value::Null } else { items.into() }
 }

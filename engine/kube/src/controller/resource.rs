@@ -1,4 +1,4 @@
-//! An Instance or a PlanRun: reading it without trusting its shape, and writing to it.
+//! An Instance or a PlanRun as it is on the server, and the writes to it.
 
 use http::Method;
 use kube::api::{ApiResource, GroupVersionKind};
@@ -7,6 +7,7 @@ use phaseline::{Cluster, InstanceId, ObjectRef};
 use serde_json::{Value, json};
 
 use super::definitions::UNSEEN;
+use super::json::{entries, items, text};
 use crate::cluster::KubeCluster;
 use crate::transport::{self, MERGE, encode};
 
@@ -18,18 +19,6 @@ pub fn api_resource(kind: &str) -> ApiResource {
         &GroupVersionKind::gvk("kudo.dev", "v1beta1", kind),
         &format!("{}s", kind.to_lowercase()),
     )
-}
-
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or("")
-}
-
-pub fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-pub fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    value.as_object().into_iter().flatten()
 }
 
 pub struct Resource<'a> {
@@ -142,7 +131,7 @@ impl<'a> Resource<'a> {
         if self.live["status"] == status {
             return Ok(false);
         }
-        erase(&self.live["status"], &mut status);
+        null_out_missing(&self.live["status"], &mut status);
         let path = format!(
             "/apis/{}/namespaces/{}/{}s/{}/status",
             text(&self.live["apiVersion"]),
@@ -158,17 +147,9 @@ impl<'a> Resource<'a> {
 }
 
 /// Makes `new` a merge patch that also removes what only `old` has.
-fn erase(old: &Value, new: &mut Value) {
+fn null_out_missing(old: &Value, new: &mut Value) {
     let Some(new) = new.as_object_mut() else { return };
     for (key, old) in entries(old) {
-        erase(old, new.entry(key).or_insert(Value::Null));
+        null_out_missing(old, new.entry(key).or_insert(Value::Null));
     }
-}
-
-/// Drops the fields that are null, as the server would.
-pub fn compact(mut value: Value) -> Value {
-    if let Some(fields) = value.as_object_mut() {
-        fields.retain(|_, field| !field.is_null());
-    }
-    value
 }

@@ -4,7 +4,8 @@ use phaseline::{Request, Source, StepSize};
 use serde_json::Value;
 
 use super::Controller;
-use super::resource::{Resource, entries, items, text};
+use super::json::{entries, items, text};
+use super::resource::Resource;
 
 /// The keys that say how to choose among the versions of a `source`.
 const ONLY_WITH_A_SOURCE: [&str; 5] = ["catalogs", "version", "appVersion", "channel", "autoUpgrade"];

@@ -11,8 +11,9 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Controller;
+use super::json::text;
 use super::requests::submit;
-use super::resource::{API_VERSION, Resource, text};
+use super::resource::{API_VERSION, Resource};
 
 /// It also gives Kubernetes time to collect what a deleted Instance has owned.
 const DELAY: Duration = Duration::from_secs(5);

@@ -13,8 +13,9 @@ use phaseline::{Engine, Error, InstanceId, Request, State, Status};
 use serde_json::{Value, json};
 
 use super::conditions::ConditionReason;
+use super::json::{entries, items, text};
 use super::requests::{recorded, submit};
-use super::resource::{Resource, entries, items, text};
+use super::resource::Resource;
 use super::{Context, plan_status, spec};
 
 const DEPLOY: &str = "deploy";
@@ -185,8 +186,8 @@ pub fn unfinished_plans(
     unfinished
 }
 
-/// What a new Instance asks for if the engine has a record of its name. That may be the record of an earlier
-/// Instance, whose objects have gone with it, and whose plan must not go on.
+/// The `deploy` that a new Instance runs if the engine already has a record of its name. If that record is of an
+/// earlier Instance, Kubernetes has collected its objects, and `force` cancels any plan that it was running.
 pub fn first_deploy(resource: &Resource, status: &InstanceStatus) -> Request {
     let was_an_instances = status.managed_by.as_deref() == Some("controller");
     Request::trigger(resource.id.clone(), DEPLOY).force(was_an_instances).key(resource.uid())
@@ -230,7 +231,7 @@ pub async fn is_stale(
     }
 }
 
-/// Whether the record [is stale](is_stale) of the root of this instance's family.
+/// Whether the record of this instance's topmost ancestor [is stale](is_stale).
 pub async fn has_stale_root(context: &Context, member: &InstanceStatus) -> Result<bool, Error> {
     let mut root = member.clone();
     while let Some(parent) = &root.parent {

@@ -5,7 +5,7 @@
 //! turns, so their memory does not add up and the others do not wait for them.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use phaseline::cluster::ClusterErrorKind;
@@ -14,6 +14,8 @@ use phaseline::{Engine, Error, InstanceId, Receipt, RefusalKind, Request};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 use tokio::time::Instant;
+
+use crate::sync::lock;
 
 /// The first pause after a refusal, and the longest.
 type Pauses = (Duration, Duration);
@@ -53,7 +55,7 @@ pub fn digest(inputs: &impl Serialize) -> String {
     hex::encode(Sha256::digest(serde_json::to_vec(inputs).unwrap_or_default()))
 }
 
-/// Whether the request has not been checked, and should be submitted again shortly.
+/// Whether the request was too costly to check without a turn, and should be submitted again shortly.
 pub fn must_wait(error: &Error) -> bool {
     matches!(error, Error::Refused(refusal) if refusal.kind == RefusalKind::Costly)
 }
@@ -139,6 +141,6 @@ impl Throttle {
     }
 
     fn remembered(&self) -> MutexGuard<'_, BTreeMap<(InstanceId, Purpose), Remembered>> {
-        self.remembered.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.remembered)
     }
 }

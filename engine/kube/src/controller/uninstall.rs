@@ -4,9 +4,11 @@ use std::time::{Duration, SystemTime};
 
 use phaseline::{Cluster, Engine, Error, InstanceId, ObjectRef, Request};
 
-use super::requests::{Verdict, recorded};
-use super::resource::{Resource, text};
+use super::json::text;
+use super::requests::recorded;
+use super::resource::Resource;
 use super::throttle::Purpose;
+use super::verdict::Verdict;
 use super::{Context, spec};
 
 /// In a namespace that is being deleted, the rights to remove objects may have gone first.
@@ -22,21 +24,23 @@ pub async fn uninstall(
     let namespace = ObjectRef::new("v1", "Namespace", None, &id.namespace);
     // A controller that may not read namespaces takes this one to be staying.
     let namespace = context.controller.cluster.get(&namespace).await.ok().flatten();
-    let namespace_goes = namespace.is_some_and(|namespace| namespace["status"]["phase"] == "Terminating");
+    let namespace_is_terminating =
+        namespace.is_some_and(|namespace| namespace["status"]["phase"] == "Terminating");
     // Nothing can be created in a namespace that is going, so no cleanup plan could complete.
-    let skip_cleanup = namespace_goes || resource.asks("skip-cleanup");
-    let only_forgets = namespace_goes && is_left_to_kubernetes(&context.engine, resource).await?;
+    let skip_cleanup = namespace_is_terminating || resource.asks("skip-cleanup");
+    let only_forgets = namespace_is_terminating && is_left_to_kubernetes(&context.engine, resource).await?;
     let purge = resource.asks("purge") && !only_forgets;
     // The key keeps a cleanup that has failed from being run in a loop, and any edit tries it again. It
     // names every option, because the engine refuses a key that comes again with other content.
-    let mut key = format!("uninstall/{}/{skip_cleanup}/{purge}/{namespace_goes}", resource.generation());
+    let mut key =
+        format!("uninstall/{}/{skip_cleanup}/{purge}/{namespace_is_terminating}", resource.generation());
     if only_forgets {
         key += "/forget";
     }
     let mut request = Request::uninstall(id.clone())
         .skip_cleanup(skip_cleanup)
         .purge(purge)
-        .force(namespace_goes)
+        .force(namespace_is_terminating)
         .keep_objects(only_forgets)
         .key(&key);
     // A wrong account would keep the uninstall from ever ending, so an edit of it still counts.
@@ -44,7 +48,7 @@ pub async fn uninstall(
         request = request.for_the_controller(spec::service_account(&context.controller, resource));
     }
     verdict.submit(context, (id.clone(), Purpose::Uninstall), key, request).await?;
-    Ok(namespace_goes)
+    Ok(namespace_is_terminating)
 }
 
 /// Deleting the namespace removes all that is in it. What the instance has elsewhere gets its time.

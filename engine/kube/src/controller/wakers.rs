@@ -2,7 +2,7 @@
 //! Each watch has the rights of the Instance's account.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -14,6 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::throttle::Throttle;
 use crate::cluster::KubeCluster;
+use crate::sync::lock;
 
 /// An operator may write its resource's status many times a second.
 const WAKE_AT_MOST_EVERY: Duration = Duration::from_millis(500);
@@ -105,8 +106,4 @@ impl Wakers {
         };
         (sleepers, AbortOnDropHandle::new(tokio::spawn(wake)))
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

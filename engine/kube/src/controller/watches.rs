@@ -214,7 +214,7 @@ fn events(
         }
         ready(event.ok().map(Ok))
     };
-    crate::watch::steady(api, config).filter_map(without_errors).boxed()
+    crate::watch::restarting(api, config).filter_map(without_errors).boxed()
 }
 
 /// The Instance that owns an object.

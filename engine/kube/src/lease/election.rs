@@ -41,6 +41,7 @@ pub struct Election {
 
 impl Election {
     /// How often a replica that stands by reads the Lease.
+    #[doc(hidden)]
     pub const ASK_EVERY: Duration = Duration::from_millis(500);
 
     /// Stands for the Lease `name` in `namespace`, which must exist. If the leader dies, another
@@ -76,22 +77,10 @@ impl Election {
     /// It fails if the server refuses, as when the namespace or the right to write Leases is missing.
     pub async fn win(&mut self) -> Result<Lease, ClusterError> {
         loop {
-            if let Some(lease) = self.win_within(Duration::MAX).await? {
-                return Ok(lease);
-            }
-        }
-    }
-
-    /// Stands by as [`win`](Self::win) does, and gives `None` once `patience` has run out. It asks at
-    /// least once. A dead leader is noticed only after the lease's duration, counted across calls.
-    pub async fn win_within(&mut self, patience: Duration) -> Result<Option<Lease>, ClusterError> {
-        let started_at = Instant::now();
-        loop {
             match self.try_win().await {
-                Ok(Some(lease)) => return Ok(Some(lease)),
+                Ok(Some(lease)) => return Ok(lease),
                 Err(error) if error.kind != ClusterErrorKind::Outage => return Err(error),
-                _ if started_at.elapsed() >= patience => return Ok(None),
-                _ => sleep(Self::ASK_EVERY).await,
+                Ok(None) | Err(_) => sleep(Self::ASK_EVERY).await,
             }
         }
     }

@@ -1,7 +1,7 @@
 //! Leader election by a Lease. The clocks of the replicas need not agree: a follower counts from
 //! when it last saw the Lease change, and the leader from before it last asked to renew it.
 //!
-//! The crates for this tell who leads, and not until when, which is what a fence needs.
+//! The published crates for leader election tell who leads, but not until when. Fencing needs to know that.
 
 mod election;
 mod presence;

@@ -36,7 +36,7 @@ impl Lease {
             duration: whole_seconds(duration),
             purpose: Purpose::Command { store: store.into() },
         };
-        // The answer to an earlier try may have been lost, but that had another name.
+        // The name is new for each try, so this cannot conflict with an earlier one whose answer was lost.
         let expiry = seat.claim(None).await?;
         Ok(Self::begin(seat, expiry))
     }
@@ -47,7 +47,7 @@ impl Lease {
     }
 
     /// Returns once that process no longer holds its Lease. It outlasts outages.
-    pub(crate) async fn outlast(&self, process: &str) {
+    pub(crate) async fn wait_until_gone(&self, process: &str) {
         let Some((identity, seat)) = self.seat_of(process) else { return };
         if self.knows_to_be_gone(process).await {
             return;

@@ -31,10 +31,12 @@ pub(crate) enum Purpose {
     Command { store: String },
 }
 
-/// Its value names the store.
+/// The label of a command's Lease. Its value names the store.
 pub(super) const PROCESS_LABEL: &str = "phaseline.dev/command-on";
-/// Its value is the holder's identity, because a leader that does not share leaves the annotation as it finds it.
+/// The annotation by which a leader says that it shares the store. Its value is the leader's identity and not `true`,
+/// because a later leader that does not share leaves the annotation in place.
 const SHARED_BY: &str = "phaseline.dev/shared-by";
+/// The annotation that says which Instances a controller looks after.
 pub(crate) const SHARE: &str = "phaseline.dev/share";
 
 /// Whether the holder of a store's Lease lets commands write beside it.
@@ -110,7 +112,7 @@ impl Seat {
         if let Some(old) = &old {
             lease["metadata"] = old["metadata"].clone();
         }
-        self.state_purpose(&mut lease["metadata"]);
+        self.mark_purpose(&mut lease["metadata"]);
         let Some(old) = old else {
             transport::send(&self.client, Method::POST, &self.collection(), Some((JSON, &lease))).await?;
             return Ok(expiry);
@@ -126,7 +128,7 @@ impl Seat {
         Ok(expiry)
     }
 
-    fn state_purpose(&self, metadata: &mut Value) {
+    fn mark_purpose(&self, metadata: &mut Value) {
         match &self.purpose {
             Purpose::LeadAlone => {}
             Purpose::LeadBesideCommands { share } => {

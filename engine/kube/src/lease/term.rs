@@ -1,6 +1,6 @@
 //! One term as leader: renewing the Lease, noticing that it is lost, and resigning.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::Duration;
 
 use phaseline::Engine;
@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::seat::{Expiry, Seat};
 use crate::errors::Fault;
+use crate::sync::lock;
 
 /// A Lease that cannot be released in this time is left to lapse.
 const RELEASE_WITHIN: Duration = Duration::from_secs(10);
@@ -117,7 +118,7 @@ impl Lease {
     }
 
     fn expiry(&self) -> MutexGuard<'_, Expiry> {
-        self.0.expiry.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0.expiry)
     }
 }
 

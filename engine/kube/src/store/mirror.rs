@@ -4,7 +4,7 @@
 //! copy never has a parent's commit without the earlier one of its child.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use futures::channel::mpsc;
@@ -19,9 +19,10 @@ use tokio::time::{sleep, timeout};
 
 use super::listing::{Listing, collection};
 use super::secret::{self, STORE_LABEL, WRITER};
-use super::writer::Stored;
+use super::stored::Stored;
 use crate::errors::Fault;
 use crate::lease::Seat;
+use crate::sync::lock;
 use crate::transport::{encode, in_time};
 
 /// A watch is renewed this often, so that one which has gone silent is noticed.
@@ -240,7 +241,7 @@ impl Mirror {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 }
 

@@ -6,19 +6,23 @@ mod listing;
 mod mirror;
 mod secret;
 mod shared;
+mod stored;
 mod writer;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use async_trait::async_trait;
 use phaseline::MemoryStore;
 use phaseline::store::{Commit, Record, Store, StoreError, Table};
+use tokio::sync::OwnedMutexGuard;
 
 use self::listing::Listing;
 pub use self::shared::{NotJoined, SharedStore};
-use self::writer::{Stored, Writer};
+use self::stored::Stored;
+use self::writer::Writer;
 use crate::lease::Lease;
+use crate::sync::lock;
 
 /// For each owner. Its lock makes that owner's commits take turns.
 type Owners = BTreeMap<String, Arc<tokio::sync::Mutex<Stored>>>;
@@ -52,7 +56,7 @@ impl ClusterStore {
         let location = location(&lease.seat().namespace, &lease.seat().name);
         // An account that may not list Leases cannot see the commands.
         for command in lease.commands(&lease.seat().name).await.unwrap_or_default() {
-            lease.while_held(lease.outlast(&command)).await.ok_or_else(|| lease.depose())?;
+            lease.while_held(lease.wait_until_gone(&command)).await.ok_or_else(|| lease.depose())?;
         }
         let writer = Writer::alone(lease);
         let mut listing = writer.take_over().await?;
@@ -82,7 +86,7 @@ impl ClusterStore {
     }
 
     fn lock_owners(&self) -> MutexGuard<'_, Owners> {
-        self.owners.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.owners)
     }
 
     /// Drops the entry of an owner that has no Secret and no commit under way.
@@ -97,13 +101,20 @@ impl ClusterStore {
     }
 }
 
-/// Commits on a task of its own, so that the copy follows the cluster even if the caller's future is dropped.
-async fn to_the_end(
-    commit: impl Future<Output = Result<(), StoreError>> + Send + 'static,
+/// Writes a commit to the cluster and then to the copy. It does so on a task of its own, so that the copy follows the
+/// cluster even if the caller's future is dropped.
+async fn commit_to_both(
+    writer: Writer,
+    copy: MemoryStore,
+    commit: Commit,
+    mut stored: OwnedMutexGuard<Stored>,
 ) -> Result<(), StoreError> {
-    tokio::spawn(commit)
-        .await
-        .unwrap_or_else(|_| Err(StoreError::Unavailable("the commit was interrupted".into())))
+    let task = tokio::spawn(async move {
+        let records = copy.read(&commit.owner, Table::ALL).await?;
+        writer.commit(&commit, records, &mut stored).await?;
+        copy.commit(commit).await
+    });
+    task.await.unwrap_or_else(|_| Err(StoreError::Unavailable("the commit was interrupted".into())))
 }
 
 /// The options by which the command reaches this store. It can open only those named `phaseline-SHARD`.
@@ -123,14 +134,7 @@ impl Store for ClusterStore {
         };
         let owner = commit.owner.clone();
         let entry = self.lock_owners().entry(owner.clone()).or_default().clone();
-        let mut stored = entry.lock_owned().await;
-        let copy = self.copy.clone();
-        let task = to_the_end(async move {
-            let records = copy.read(&commit.owner, Table::ALL).await?;
-            writer.commit(&commit, records, &mut stored).await?;
-            copy.commit(commit).await
-        });
-        let outcome = task.await;
+        let outcome = commit_to_both(writer, self.copy.clone(), commit, entry.lock_owned().await).await;
         self.forget_if_unused(&owner);
         outcome
     }

@@ -23,6 +23,8 @@ use crate::lease::Seat;
 
 pub const STORE_LABEL: &str = "phaseline.dev/store";
 pub const WRITER: &str = "phaseline.dev/writer";
+/// The annotation by which a process that is always overtaken asks the others for a turn. Its value names that process.
+pub const WAITING: &str = "phaseline.dev/waiting";
 const OWNER: &str = "phaseline.dev/owner";
 const OWNER_TYPE: &str = "phaseline.dev/state";
 const PART_TYPE: &str = "phaseline.dev/part";

@@ -1,7 +1,7 @@
 //! The cluster store as the command and its controller use it: beside any number of other processes.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -14,12 +14,13 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::mirror::Mirror;
 use super::writer::Writer;
-use super::{location, secret};
+use super::{commit_to_both, location, secret};
 use crate::lease::{Lease, process_of, shares_the_store};
+use crate::sync::lock;
 
 /// How long the watch may take to show a commit that has overtaken one of ours, before the store is listed instead.
 const WATCH_LAG: Duration = Duration::from_secs(1);
-/// Waits for processes that are kept although nobody may be waiting any more.
+/// Once this many waits for processes are kept, those that nobody awaits any more are dropped.
 const MOST_WAITS: usize = 256;
 
 /// The same Secrets as a [`ClusterStore`](crate::ClusterStore) has, for a process that does not have them to itself.
@@ -56,7 +57,9 @@ impl SharedStore {
         let elected = writer.leaders_lease().await.map_err(|fault| NotJoined::Store(fault.into()))?;
         let mut leader = elected.as_ref().and_then(process_of);
         if let Some(alone) = leader.take_if(|_| !elected.as_ref().is_some_and(shares_the_store)) {
-            timeout(patience, lease.outlast(&alone)).await.map_err(|_| NotJoined::Exclusive(alone))?;
+            timeout(patience, lease.wait_until_gone(&alone))
+                .await
+                .map_err(|_| NotJoined::Exclusive(alone))?;
             // Another replica may have taken its place.
             let successor = writer.leaders_lease().await.map_err(|fault| NotJoined::Store(fault.into()))?;
             let is_another = |lease: &_| process_of(lease) != elected.as_ref().and_then(process_of);
@@ -93,19 +96,12 @@ impl SharedStore {
 impl Store for SharedStore {
     async fn commit(&self, commit: Commit) -> Result<(), StoreError> {
         let owner = commit.owner.clone();
-        let mut stored = self.mirror.stored(&secret::name_for(&self.name, &owner)).lock_owned().await;
+        let stored = self.mirror.stored(&secret::name_for(&self.name, &owner)).lock_owned().await;
         let version = self.mirror.version(&owner);
         if commit.expects.is_some_and(|expected| expected != version) {
             return Err(StoreError::Overtaken);
         }
-        let writer = self.writer.clone();
-        let copy = self.mirror.copy.clone();
-        let outcome = super::to_the_end(async move {
-            let records = copy.read(&commit.owner, Table::ALL).await?;
-            writer.commit(&commit, records, &mut stored).await?;
-            copy.commit(commit).await
-        });
-        let outcome = outcome.await;
+        let outcome = commit_to_both(self.writer.clone(), self.mirror.copy.clone(), commit, stored).await;
         if outcome == Err(StoreError::Overtaken) {
             self.await_news(&owner, version).await?;
         }
@@ -158,14 +154,14 @@ impl Sharing for SharedStore {
 
     async fn wait_until_gone(&self, process: &str) {
         let wait = {
-            let mut waits = self.waits.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut waits = lock(&self.waits);
             if waits.len() >= MOST_WAITS {
                 waits.retain(|_, wait| wait.strong_count().is_some_and(|count| count > 1));
             }
             let lease = self.lease.clone();
             let name = process.to_owned();
-            let outlast = || async move { lease.outlast(&name).await }.boxed().shared();
-            waits.entry(process.to_owned()).or_insert_with(outlast).clone()
+            let begin_waiting = || async move { lease.wait_until_gone(&name).await }.boxed().shared();
+            waits.entry(process.to_owned()).or_insert_with(begin_waiting).clone()
         };
         wait.await;
     }

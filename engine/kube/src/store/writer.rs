@@ -13,7 +13,7 @@
 //! removes one.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -25,77 +25,24 @@ use tokio::time::sleep;
 
 use super::layout::Layout;
 use super::listing::{Listing, collection};
-use super::secret::{self, Content, Detached, WRITER};
+use super::secret::{self, Content, Detached, WAITING, WRITER};
+use super::stored::Stored;
 use crate::errors::Fault;
 use crate::lease::{Lease, Seat};
 use crate::retry::Pauses;
+use crate::sync::lock;
 use crate::transport::{self, JSON, MERGE, encode};
 
 const BACKOFF: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(2) };
 /// How many Secrets are taken over, or deleted, at a time.
 const CONCURRENCY: usize = 32;
 
-/// A process that has been overtaken this often in a row asks the others to let it have a turn.
-const KNOCK_AFTER: u32 = 3;
-/// Its value is that process.
-const KNOCK: &str = "phaseline.dev/waiting";
+/// A process that has been overtaken this often in a row sets the annotation [`WAITING`], to ask for a turn.
+const ASK_FOR_A_TURN_AFTER: u32 = 3;
+/// How long a writer pauses when it finds that another has asked for a turn.
 const GIVE_WAY_FOR: Duration = Duration::from_millis(250);
 
-/// What this process knows of one owner's Secret.
-#[derive(Default)]
-pub struct Stored {
-    pub owner: String,
-    /// The latest resource version at which it is known how the Secret was, or that there was none.
-    pub seen: u64,
-    pub detached: Detached,
-    /// It is null while there is no Secret. A write keeps what others have put there, such as a backup's labels.
-    metadata: Value,
-    records_digest: [u8; 32],
-}
-
-impl Stored {
-    pub fn of(secret: &Value, owner: &str, detached: Detached) -> Self {
-        let kept = ["labels", "annotations", "finalizers", "ownerReferences"];
-        Self {
-            owner: owner.to_owned(),
-            seen: secret::version(secret),
-            detached,
-            metadata: kept
-                .into_iter()
-                .filter_map(|key| Some((key, secret["metadata"].get(key)?.clone())))
-                .collect(),
-            records_digest: secret::digest_of_records(secret),
-        }
-    }
-
-    pub fn gone(seen: u64) -> Self {
-        Self { seen, ..Self::default() }
-    }
-
-    pub fn exists(&self) -> bool {
-        !self.metadata.is_null()
-    }
-
-    pub fn has_the_records_of(&self, secret: &Value) -> bool {
-        self.exists() && self.records_digest == secret::digest_of_records(secret)
-    }
-
-    /// The new Secret as a replacement of the one that is known.
-    fn replacement(&self, new: &Value) -> Value {
-        let mut metadata = self.metadata.clone();
-        metadata["annotations"].as_object_mut().map(|annotations| annotations.remove(KNOCK));
-        for part in ["labels", "annotations"] {
-            for (key, value) in new["metadata"][part].as_object().into_iter().flatten() {
-                metadata[part][key] = value.clone();
-            }
-        }
-        metadata["name"] = new["metadata"]["name"].clone();
-        metadata["resourceVersion"] = self.seen.to_string().into();
-        json!({"type": new["type"], "metadata": metadata, "data": new["data"]})
-    }
-}
-
-/// Each has the owner's Secret as it is afterwards, if there is one.
+/// What came of a write to an owner's Secret. Each variant has that Secret as it is afterwards, if there is one.
 enum Attempt {
     Landed(Option<Value>),
     Overtaken(Option<Value>),
@@ -123,13 +70,14 @@ impl Writer {
 
     /// The Lease that has the store's name.
     pub async fn leaders_lease(&self) -> Result<Option<Value>, Fault> {
-        self.persist(|| self.seat.read()).await
+        self.retry_while_held(|| self.seat.read()).await
     }
 
     /// Fences earlier leaders out, and gives the Secrets with all that they still managed to write.
     pub async fn take_over(&self) -> Result<Listing, StoreError> {
         let seat = self.seat();
-        let mut listing = self.persist(|| Listing::read(&seat.client, &seat.namespace, &seat.name)).await?;
+        let mut listing =
+            self.retry_while_held(|| Listing::read(&seat.client, &seat.namespace, &seat.name)).await?;
         // What this release cannot read is refused untouched.
         listing.check()?;
         // This shows that the list has no part of a later leader's, which would pass for an orphan.
@@ -183,7 +131,7 @@ impl Writer {
             Attempt::Overtaken(_) if self.is_alone => return Err(self.lease.depose().into()),
             Attempt::Overtaken(there) => {
                 self.drop_parts_unless_named(&layout.new_parts, there.as_ref()).await;
-                self.knock_if_starved(&commit.owner, secret::name(&secret)).await;
+                self.ask_for_a_turn_if_starved(&commit.owner, secret::name(&secret)).await;
                 return Err(StoreError::Overtaken);
             }
         }
@@ -192,7 +140,8 @@ impl Writer {
         Ok(())
     }
 
-    /// The answer to a commit may have been lost, and another process may then have built on it.
+    /// Deletes the new parts of a commit that was overtaken, except those which the Secret names. It may name some,
+    /// because the commit may have landed with its answer lost, and another process may then have built on it.
     async fn drop_parts_unless_named(&self, parts: &[Value], there: Option<&Value>) {
         if parts.is_empty() {
             return;
@@ -206,17 +155,17 @@ impl Writer {
     }
 
     /// A runner that commits without a pause would otherwise never let a cancel in.
-    async fn knock_if_starved(&self, owner: &str, name: &str) {
+    async fn ask_for_a_turn_if_starved(&self, owner: &str, name: &str) {
         let losses = *self.losses().entry(owner.to_owned()).and_modify(|count| *count += 1).or_insert(1);
-        if losses.is_multiple_of(KNOCK_AFTER) {
+        if losses.is_multiple_of(ASK_FOR_A_TURN_AFTER) {
             let patch =
-                json!({"metadata": {"annotations": {KNOCK: format!("{} {losses}", self.seat.identity)}}});
+                json!({"metadata": {"annotations": {WAITING: format!("{} {losses}", self.seat.identity)}}});
             _ = self.send(Method::PATCH, &self.path(name), (MERGE, &patch)).await;
         }
     }
 
     fn losses(&self) -> MutexGuard<'_, BTreeMap<String, u32>> {
-        self.losses.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.losses)
     }
 
     /// Deletes parts that nothing names. One that cannot be deleted is left for the next leader.
@@ -323,8 +272,8 @@ impl Writer {
                 Some(there) if stored.has_the_records_of(&there) => {
                     // A new leader's fence changes only the metadata too.
                     self.confirm().await?;
-                    let knock = there["metadata"]["annotations"][KNOCK].as_str();
-                    if knock.is_some_and(|knock| !knock.starts_with(&self.seat.identity)) {
+                    let waiting = there["metadata"]["annotations"][WAITING].as_str();
+                    if waiting.is_some_and(|waiting| !waiting.starts_with(&self.seat.identity)) {
                         sleep(GIVE_WAY_FOR).await;
                     }
                     *stored = Stored::of(&there, &stored.owner, stored.detached.clone());
@@ -339,7 +288,7 @@ impl Writer {
     }
 
     /// Repeats a call through an outage, for as long as the lease holds.
-    async fn persist<T, F>(&self, call: impl Fn() -> F) -> Result<T, Fault>
+    async fn retry_while_held<T, F>(&self, call: impl Fn() -> F) -> Result<T, Fault>
     where
         F: Future<Output = Result<T, Fault>>,
     {
@@ -354,16 +303,16 @@ impl Writer {
     }
 
     async fn send(&self, method: Method, path: &str, body: (&str, &Value)) -> Result<Value, Fault> {
-        self.persist(|| transport::send(&self.seat().client, method.clone(), path, Some(body))).await
+        self.retry_while_held(|| transport::send(&self.seat().client, method.clone(), path, Some(body))).await
     }
 
     async fn get(&self, name: &str) -> Result<Option<Value>, Fault> {
         let path = self.path(name);
-        self.persist(|| transport::get(&self.seat().client, &path)).await
+        self.retry_while_held(|| transport::get(&self.seat().client, &path)).await
     }
 
     async fn confirm(&self) -> Result<(), Fault> {
-        self.persist(|| self.lease.confirm()).await.map(drop)
+        self.retry_while_held(|| self.lease.confirm()).await.map(drop)
     }
 
     fn path(&self, name: &str) -> String {

@@ -43,7 +43,7 @@ pub struct Apply<'a> {
 impl Apply<'_> {
     pub async fn run(&self, manifest: &Value) -> Result<Applied, ClusterError> {
         let mut body = manifest.clone();
-        nulls::settle(&mut body);
+        nulls::normalize(&mut body);
         let mut dropped = Vec::new();
         let mut overruled = Vec::new();
         let outcome = match self.apply_what_the_schema_takes(&mut body, &mut dropped).await {
@@ -112,15 +112,15 @@ impl Apply<'_> {
             self.patch_unless_changed(relabelled_managers(&live), &live).await?;
             return self.apply(body).await;
         }
-        let way = match self.find_a_way(body, &live).await {
+        let accepted = match self.find_accepted_patch(body, &live).await {
             Err(fault) if fault.is_invalid() && refusal.is_invalid() => return Err(refusal),
-            way => way?,
+            accepted => accepted?,
         };
-        overruled.extend(way.overruled);
+        overruled.extend(accepted.overruled);
         if self.is_dry_run {
-            return Ok(way.foreseen);
+            return Ok(accepted.foreseen);
         }
-        let patched = self.patch_unless_changed(way.patch, &live).await?;
+        let patched = self.patch_unless_changed(accepted.patch, &live).await?;
         if !is_outdated {
             return Ok(patched);
         }

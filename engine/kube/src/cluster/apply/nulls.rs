@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::without_indexes;
 
 /// Drops the nulls of a built-in kind. A custom resource keeps them, since its schema may allow them.
-pub fn settle(object: &mut Value) {
+pub fn normalize(object: &mut Value) {
     let is_configuration =
         object["apiVersion"] == "v1" && (object["kind"] == "ConfigMap" || object["kind"] == "Secret");
     if is_configuration {
@@ -92,11 +92,11 @@ mod tests {
         let template = json!({"metadata": {"labels": {"a": null}, "annotations": null}});
         let mut deployment =
             json!({"apiVersion": "apps/v1", "spec": {"replicas": null, "template": template}});
-        settle(&mut deployment);
+        normalize(&mut deployment);
         assert_eq!(deployment["spec"], json!({"template": {"metadata": {"labels": {"a": ""}}}}));
 
         let mut config_map = json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {"a": null}});
-        settle(&mut config_map);
+        normalize(&mut config_map);
         assert_eq!(config_map["data"], json!({"a": ""}));
     }
 
@@ -105,7 +105,7 @@ mod tests {
         let spec = json!({"limits": null, "values": {"probe": null}, "users": [{"name": "a", "id": null}]});
         let mut widget =
             json!({"apiVersion": "example.org/v1", "metadata": {"labels": {"a": null}}, "spec": spec});
-        settle(&mut widget);
+        normalize(&mut widget);
         assert_eq!(widget["spec"], spec);
         assert_eq!(widget["metadata"], json!({"labels": {"a": ""}}));
 

@@ -1,5 +1,6 @@
-//! Finds the fewest fields of others, or defaults, that keep the server from taking a manifest. One is the
-//! handler that somebody has put in a probe, where the manifest has another.
+//! Finds the fewest fields that must be removed from the live object before the server accepts a manifest. Such an
+//! obstacle is a default, or a field of another manager. For example, somebody has changed a probe to `exec`, the
+//! manifest has `httpGet`, and a probe may not have both.
 
 use serde_json::Value;
 
@@ -11,7 +12,7 @@ use crate::errors::Fault;
 const MOST_TRIALS: usize = 24;
 
 /// A patch that the server has accepted in a dry run.
-pub struct Way {
+pub struct AcceptedPatch {
     pub patch: Value,
     /// The object as the patch would leave it.
     pub foreseen: Value,
@@ -21,7 +22,11 @@ pub struct Way {
 
 impl Apply<'_> {
     /// Leaves out one suspect after another, and each stays out only if the server then objects to less.
-    pub(super) async fn find_a_way(&self, manifest: &Value, live: &Value) -> Result<Way, Fault> {
+    pub(super) async fn find_accepted_patch(
+        &self,
+        manifest: &Value,
+        live: &Value,
+    ) -> Result<AcceptedPatch, Fault> {
         let mut obstacles = Vec::new();
         let mut overruled = Vec::new();
         let mut merged = merge::merge(manifest, live, self.manager, &obstacles);
@@ -45,7 +50,7 @@ impl Apply<'_> {
             }
             break;
         }
-        Ok(Way { foreseen: outcome?, patch: merge::patch(live, &merged.object), overruled })
+        Ok(AcceptedPatch { foreseen: outcome?, patch: merge::patch(live, &merged.object), overruled })
     }
 }
 

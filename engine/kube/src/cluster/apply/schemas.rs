@@ -2,12 +2,14 @@
 //! checks its objects against the old schema, and nothing shows when the new one is in use.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use phaseline::ObjectRef;
 use serde_json::Value;
 use tokio::time::Instant;
+
+use crate::sync::lock;
 
 /// Kubernetes itself allows its other API servers this long to learn of a new CRD.
 const LOADS_WITHIN: Duration = Duration::from_secs(5);
@@ -25,7 +27,7 @@ impl ChangedSchemas {
         }
         let names = live["spec"]["group"].as_str().zip(live["spec"]["names"]["kind"].as_str());
         if let Some((group, kind)) = names {
-            let mut changes = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut changes = lock(&self.0);
             changes.insert((group.to_owned(), kind.to_owned()), Instant::now());
         }
     }
@@ -33,7 +35,7 @@ impl ChangedSchemas {
     /// Pauses if the server may have judged the object by an outdated schema, and tells whether it did.
     pub(super) async fn pause_for(&self, object: &ObjectRef) -> bool {
         let key = (object.key().group, object.kind.clone());
-        let changed_at = self.0.lock().unwrap_or_else(PoisonError::into_inner).get(&key).copied();
+        let changed_at = lock(&self.0).get(&key).copied();
         let Some(age) = changed_at.map(|at| at.elapsed()).filter(|age| *age < LOADS_WITHIN) else {
             return false;
         };
