@@ -21,8 +21,8 @@ const GRACE: Duration = Duration::from_secs(3600);
 pub struct Board {
     pub engine: Engine,
     pub controller: Option<Controller>,
-    /// Taken for a question that asks much of the cluster, since anybody who can reach the page may ask.
-    pub costly: Semaphore,
+    /// Limits how many questions that ask much of the cluster run at once, since anybody who can reach the page may ask.
+    pub costly_questions: Semaphore,
     index: Mutex<Option<Index>>,
     unreadable: AtomicUsize,
 }
@@ -79,7 +79,7 @@ impl Board {
         Self {
             engine,
             controller,
-            costly: Semaphore::new(2),
+            costly_questions: Semaphore::new(2),
             index: Mutex::default(),
             unreadable: AtomicUsize::new(0),
         }
@@ -90,7 +90,7 @@ impl Board {
         self.unreadable.load(Ordering::Relaxed)
     }
 
-    /// It is safe to cancel: an instance counts as outdated until it has been read.
+    /// Brings the rows up to date, and gives them. It is safe to cancel: an instance counts as outdated until it has been read.
     pub async fn rows(&self) -> Result<MappedMutexGuard<'_, Rows>, Error> {
         let mut guard = self.index.lock().await;
         let index = match guard.take() {

@@ -7,7 +7,7 @@ use phaseline_plans::package::{CHART_FILE, OPERATOR_FILE, is_url};
 
 use crate::args::{Apply, Global};
 use crate::failure::Failure;
-use crate::prepare::read_text;
+use crate::prepare::{absolute, read_text};
 
 pub struct FleetFile {
     name: String,
@@ -78,9 +78,7 @@ impl FleetFile {
     }
 
     fn make_absolute(&self, path: &mut String) -> Result<(), Failure> {
-        let absolute = std::path::absolute(self.folder.join(&*path))
-            .map_err(|error| Failure::refused(format!("{path:?}: {error}")))?;
-        *path = absolute.to_string_lossy().into_owned();
+        *path = absolute(&self.folder, path)?;
         Ok(())
     }
 }

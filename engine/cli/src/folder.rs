@@ -89,7 +89,8 @@ impl Folder {
         lock().map_err(|error| self.fault(error))
     }
 
-    /// A socket's path may have about 100 bytes, so on Linux it goes through the open folder.
+    /// The socket's path, which is valid while the file stays open. Such a path may have only about 100 bytes, so
+    /// on Linux it goes through a descriptor of the folder.
     fn socket(&self) -> io::Result<(File, PathBuf)> {
         let run = File::open(self.0.join("run"))?;
         let folder = if cfg!(target_os = "linux") {

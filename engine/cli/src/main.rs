@@ -6,6 +6,7 @@
 mod adjustment;
 mod args;
 mod board;
+mod cluster_store;
 mod demo;
 mod execute;
 mod failure;
@@ -20,7 +21,6 @@ mod output;
 mod page;
 mod place;
 mod prepare;
-mod seat;
 mod session;
 mod target;
 mod tls;

@@ -30,7 +30,7 @@ impl Place {
     /// `lease` is the `NAMESPACE/NAME` of the store's Lease.
     pub fn in_cluster(lease: String, storage: &Storage, share: Option<&Share>) -> Self {
         let mut location = format!("--store cluster --store-namespace {}", storage.store_namespace);
-        if let Some(shard) = storage.shard.clone().or_else(|| share?.shard()) {
+        if let Some(shard) = storage.shard_for(share) {
             location += &format!(" --shard {shard}");
         }
         Self {

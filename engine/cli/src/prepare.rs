@@ -64,7 +64,7 @@ fn read_up_to(path: &Path, limit: u64) -> Result<String, Problem> {
     }
 }
 
-/// Helm's order holds, whichever the command line has.
+/// Applies the options in Helm's order of precedence, whatever their order on the command line.
 fn merge_chart_values(values: &mut Values) -> Result<(), Failure> {
     let mut all = Table::new();
     for file in values.value_files.drain(..) {
@@ -93,6 +93,7 @@ fn merge_chart_values(values: &mut Values) -> Result<(), Failure> {
     Ok(())
 }
 
+/// Reads all the options that give values, and leaves what they come to in `values.merged`.
 pub fn merge(values: &mut Values) -> Result<(), Failure> {
     merge_chart_values(values)?;
     for file in values.files.drain(..) {
@@ -121,19 +122,21 @@ pub fn is_path(text: &str) -> bool {
         || Path::new(text).join(CHART_FILE).exists()
 }
 
-/// Afterwards a package is a path exactly if it is an absolute one.
+/// Makes the paths among the package and the catalogs absolute. From then on, a package that is not absolute is a
+/// URL or a name in a catalog.
 fn locate(package: Option<&mut String>, versions: &mut Versions) -> Result<(), Failure> {
-    package
-        .filter(|text| is_path(text))
-        .into_iter()
-        .chain(&mut versions.catalogs)
-        .filter(|text| !is_url(text))
-        .try_for_each(make_absolute)
+    let package = package.filter(|text| is_path(text));
+    for text in package.into_iter().chain(&mut versions.catalogs) {
+        if !is_url(text) {
+            *text = absolute(Path::new(""), text)?;
+        }
+    }
+    Ok(())
 }
 
-fn make_absolute(path: &mut String) -> Result<(), Failure> {
-    let absolute =
-        std::path::absolute(&*path).map_err(|error| Failure::refused(format!("{path:?}: {error}")))?;
-    *path = absolute.to_string_lossy().into_owned();
-    Ok(())
+/// The absolute form of a path that begins at `folder`.
+pub fn absolute(folder: &Path, path: &str) -> Result<String, Failure> {
+    let absolute = std::path::absolute(folder.join(path))
+        .map_err(|error| Failure::refused(format!("{path:?}: {error}")))?;
+    Ok(absolute.to_string_lossy().into_owned())
 }

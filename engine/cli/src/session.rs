@@ -1,5 +1,8 @@
-//! Gets a command executed. On a state folder that is done by the process that holds it or, if there is none or it
-//! goes away, by becoming that process. On the cluster store every process executes its own.
+//! Gets a command executed.
+//!
+//! One process at a time holds a state folder. If another does, the command is sent to it over the folder's socket.
+//! If none does, or that one goes away, this process becomes the holder. On the cluster store, every process
+//! executes its own command.
 
 use std::fs::File;
 use std::sync::Arc;
@@ -18,6 +21,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::args::{Command, Global, StoreKind};
 use crate::board::Board;
+use crate::cluster_store::ClusterStoreAccess;
 use crate::demo;
 use crate::failure::{DAMAGED, Exit, Failure};
 use crate::fleet_file::FleetFile;
@@ -28,26 +32,25 @@ use crate::http::{self, Backend, Pulse};
 use crate::output::Printer;
 use crate::place::Place;
 use crate::prepare::{prepare, read_text};
-use crate::seat::Seat;
 use crate::target::{self, Identity};
 use crate::webhook::Webhook;
 use crate::wire::{self, Answer, Call, Frame, Runner, Versioned};
 
-/// Less than the 30 s that Kubernetes gives a pod.
+/// How long working tasks get to finish when `serve` is told to stop. It is less than the 30 s that Kubernetes gives a pod.
 const GRACE: Duration = Duration::from_secs(10);
 
 pub struct Session {
     global: Global,
     folder: Folder,
     cluster: Option<KubeCluster>,
-    /// For the cluster store.
-    seat: Option<Seat>,
+    /// It is `None` if the state is in a folder.
+    cluster_store: Option<ClusterStoreAccess>,
     pulse: Pulse,
     /// Set once this process holds the state.
     board: watch::Sender<Option<Arc<Board>>>,
     /// The demo's folder is removed with it.
     _demo: Option<TempDir>,
-    /// That of its [`Holder`].
+    /// Shared with the [`Holder`], once this process is one.
     leaving: Arc<AtomicBool>,
     call: Call,
     /// Set once the request is recorded.
@@ -68,51 +71,16 @@ impl Session {
         if let Some(file) = &fleet_file {
             file.choose_context(&mut global)?;
         }
-        let faults = match &global.faults {
-            Some(_) if !global.simulate => {
-                return Err(Failure::refused("--faults is for the simulated cluster").help("add --simulate"));
-            }
-            Some(path) => Some(
-                read_text(path)
-                    .and_then(|text| Script::from_yaml(&path.display().to_string(), &text).map(|_| text))?,
-            ),
-            None => None,
-        };
+        let faults = read_faults(&global)?;
         let in_cluster = global.storage.store == StoreKind::Cluster;
         if global.simulate && (in_cluster || command.share().is_some()) {
             return Err(Failure::refused("the controller and --store cluster need a real cluster")
                 .help("leave out --simulate"));
         }
-        let connects = command.acts() || in_cluster;
+        let connects = command.needs_the_cluster() || in_cluster;
         let named = global.state.clone().map(Folder);
-        let is_simulated =
-            named.as_ref().map(Folder::cluster).transpose()?.flatten() == Some(Identity::Simulated);
-        let config = match &named {
-            _ if global.simulate => None,
-            // A query of a folder that is named needs the kubeconfig for a default namespace at most.
-            Some(_) if !connects => {
-                if is_simulated {
-                    None
-                } else {
-                    target::config(&global).ok()
-                }
-            }
-            _ => match target::config(&global) {
-                Ok(config) => Some(config),
-                // A fault in the file is the more telling, and needs no cluster to be found.
-                Err(failure) => {
-                    return Err(fleet_file.and_then(|file| file.read("default").err()).unwrap_or(failure));
-                }
-            },
-        };
-        let impersonates = config.as_ref().is_some_and(|config| config.auth_info.impersonate.is_some());
-        if impersonates
-            && matches!(&command, Command::Control { tenancy, .. } if tenancy.tenant_service_account.is_some())
-        {
-            return Err(Failure::refused(
-                "a controller with tenants cannot use a kubeconfig that impersonates somebody",
-            ));
-        }
+        let config = find_config(&global, named.as_ref(), connects, fleet_file.as_ref())?;
+        check_impersonation(&command, config.as_ref())?;
         let folder = match named {
             Some(folder) => folder,
             None => {
@@ -131,21 +99,23 @@ impl Session {
             }
             _ => (None, global.simulate.then_some(Identity::Simulated)),
         };
-        let seat = match &connection {
+        let cluster_store = match &connection {
             Some(connection) if in_cluster => {
-                Some(Seat::new(connection.client.clone(), &global.storage, command.share())?)
+                Some(ClusterStoreAccess::new(connection.client.clone(), &global.storage, command.share())?)
             }
             _ => None,
         };
         let cluster = connection.map(|connection| connection.cluster);
-        let folder = seat.as_ref().map_or(folder.clone(), |seat| folder.for_cluster_store(&seat.place()));
+        let folder = cluster_store
+            .as_ref()
+            .map_or(folder.clone(), |cluster_store| folder.for_cluster_store(&cluster_store.lease_name()));
         if let Some(identity) = &identity {
             folder.check(identity)?;
         }
         let call = Call {
             namespace,
             namespace_given: global.namespace.is_some(),
-            cluster: if command.acts() { identity } else { None },
+            cluster: if command.needs_the_cluster() { identity } else { None },
             settings: global.settings.clone(),
             key: uuid::Uuid::new_v4().to_string(),
             user: if command.writes() { host::user() } else { None },
@@ -159,7 +129,7 @@ impl Session {
             folder,
             cluster,
             pulse: if in_cluster { Pulse::of_the_cluster_store() } else { Pulse::default() },
-            seat,
+            cluster_store,
             board: watch::Sender::new(None),
             _demo: demo,
             leaving: Arc::default(),
@@ -202,7 +172,7 @@ impl Session {
     async fn start_http(&self, printer: &Printer) -> Result<(), Failure> {
         let backend = Backend {
             board: self.board.subscribe(),
-            folder: self.seat.is_none().then(|| self.folder.clone()),
+            folder: self.cluster_store.is_none().then(|| self.folder.clone()),
             options: printer.options_for_any_namespace().to_owned(),
         };
         let lines = match (&self.call.command, self.call.command.serving()) {
@@ -219,7 +189,7 @@ impl Session {
     /// Lets the tasks that are working finish, and hands over at once.
     async fn leave(&mut self, grace: Duration) {
         self.leaving.store(true, Ordering::SeqCst);
-        let lease = self.seat.as_mut().and_then(|seat| seat.lease.take());
+        let lease = self.cluster_store.as_mut().and_then(|cluster_store| cluster_store.lease.take());
         match (self.board.send_replace(None).map(|board| board.engine.clone()), lease) {
             (Some(engine), Some(lease)) => lease.resign(&engine, grace).await,
             (None, Some(lease)) => lease.release().await,
@@ -229,19 +199,20 @@ impl Session {
     }
 
     fn place(&self) -> String {
-        self.seat
-            .as_ref()
-            .map_or(self.folder.0.display().to_string(), |seat| format!("the cluster store {}", seat.place()))
+        self.cluster_store.as_ref().map_or(self.folder.0.display().to_string(), |cluster_store| {
+            format!("the cluster store {}", cluster_store.lease_name())
+        })
     }
 
+    /// Finds the process that is to execute the command, which may be this one, and gives its answer.
     async fn deliver(&mut self, printer: &mut Printer, lock: &mut Option<File>) -> Result<Answer, Failure> {
-        match &self.seat {
+        match &self.cluster_store {
             Some(_) if self.call.command.writes() => return self.share_the_cluster_store(printer).await,
-            Some(seat) => {
-                return self.hold(Tenure::Reader(Arc::new(seat.snapshot().await?)), printer).await;
+            Some(cluster_store) => {
+                return self.hold(Tenure::Reader(Arc::new(cluster_store.snapshot().await?)), printer).await;
             }
             None if self.folder.has_store() => {}
-            // A process that is making the store binds the folder afterwards, so look once more.
+            // Another process may have made the store and bound the folder since the line above, so look once more.
             None if self.folder.cluster()?.is_some() && !self.folder.has_store() => {
                 let failure = Failure::refused(format!(
                     "the stored state is damaged: {} is missing",
@@ -254,21 +225,21 @@ impl Session {
         }
         self.folder.create()?;
         // A controller cannot do its work through another process.
-        let visits = self.call.command.share().is_none();
-        let patience = Duration::from_secs(if visits { 5 } else { 0 });
-        let mut complain_at = Some(Instant::now() + patience);
+        let can_delegate = self.call.command.share().is_none();
+        let warn_after = Duration::from_secs(if can_delegate { 5 } else { 0 });
+        let mut warn_at = Some(Instant::now() + warn_after);
         loop {
             *lock = self.folder.try_lock()?;
             if lock.is_some() {
                 return self.hold(Tenure::Lock, printer).await;
             }
-            let stream = if visits { self.folder.connect().await } else { None };
+            let stream = if can_delegate { self.folder.connect().await } else { None };
             match stream {
-                Some(stream) => match self.visit(stream, printer).await {
+                Some(stream) => match self.send_to_the_holder(stream, printer).await {
                     Some(answer) => return answer,
-                    None => complain_at = None,
+                    None => warn_at = None,
                 },
-                None if complain_at.take_if(|at| *at < Instant::now()).is_some() => {
+                None if warn_at.take_if(|at| *at < Instant::now()).is_some() => {
                     printer.warn(&format!("waiting for the process that holds {}", self.folder.0.display()));
                 }
                 None => {}
@@ -280,21 +251,26 @@ impl Session {
 
     async fn share_the_cluster_store(&mut self, printer: &mut Printer) -> Result<Answer, Failure> {
         let command = &self.call.command;
-        let seat = self.seat.as_mut().ok_or_else(|| Failure::refused("there is no cluster store"))?;
-        seat.make_namespace().await;
+        let cluster_store =
+            self.cluster_store.as_mut().ok_or_else(|| Failure::refused("there is no cluster store"))?;
+        cluster_store.make_namespace().await;
         self.folder.create()?;
         let (lease, store) = if command.serves() {
             let controller = self.cluster.clone().and_then(|cluster| holder::controller(command, cluster));
-            seat.lead(controller.map(|controller| controller.describe_share()), &self.pulse, printer).await?
+            cluster_store
+                .lead(controller.map(|controller| controller.describe_share()), &self.pulse, printer)
+                .await?
         } else {
-            seat.join().await?
+            cluster_store.join().await?
         };
         self.hold(Tenure::Lease(lease, Arc::new(store)), printer).await
     }
 
     async fn hold(&mut self, tenure: Tenure, printer: &mut Printer) -> Result<Answer, Failure> {
-        let place = match &self.seat {
-            Some(seat) => Place::in_cluster(seat.place(), &self.global.storage, self.call.command.share()),
+        let place = match &self.cluster_store {
+            Some(cluster_store) => {
+                Place::in_cluster(cluster_store.lease_name(), &self.global.storage, self.call.command.share())
+            }
             None => Place::in_folder(&self.folder),
         };
         let holder = Holder::open(&self.folder, place, &self.call, self.cluster.clone(), tenure).await?;
@@ -304,26 +280,30 @@ impl Session {
         // On a task of its own, so that a terminal that blocks does not stop the plans.
         let held = tokio::spawn(holder.hold(self.call.clone(), frames));
         while let Some(frame) = inbox.recv().await {
-            self.take(frame, printer);
+            self.on_frame(frame, printer);
         }
         held.await.unwrap_or_else(|_| Err(Failure::new(Exit::Failed, "the command ended unexpectedly")))
     }
 
     /// `None` if the holder goes before it has answered.
-    async fn visit(&mut self, stream: UnixStream, printer: &mut Printer) -> Option<Result<Answer, Failure>> {
+    async fn send_to_the_holder(
+        &mut self,
+        stream: UnixStream,
+        printer: &mut Printer,
+    ) -> Option<Result<Answer, Failure>> {
         let (from, mut to) = stream.into_split();
         wire::send(&mut to, &Versioned::V6(Box::new(self.call.clone()))).await.ok()?;
         let mut from = BufReader::new(from).lines();
         loop {
             match wire::receive(&mut from).await? {
                 Ok(Frame::Done(answer)) => return Some(*answer),
-                Ok(frame) => self.take(frame, printer),
+                Ok(frame) => self.on_frame(frame, printer),
                 Err(failure) => return Some(Err(failure)),
             }
         }
     }
 
-    fn take(&mut self, frame: Frame, printer: &mut Printer) {
+    fn on_frame(&mut self, frame: Frame, printer: &mut Printer) {
         match frame {
             Frame::Accepted { request, runner } => {
                 if self.call.command.serves() {
@@ -347,4 +327,50 @@ impl Session {
             Frame::Done(_) => {}
         }
     }
+}
+
+/// The text of the `--faults` file, once it is known to be a valid script.
+fn read_faults(global: &Global) -> Result<Option<String>, Failure> {
+    let Some(path) = &global.faults else { return Ok(None) };
+    if !global.simulate {
+        return Err(Failure::refused("--faults is for the simulated cluster").help("add --simulate"));
+    }
+    let text = read_text(path)?;
+    Script::from_yaml(&path.display().to_string(), &text)?;
+    Ok(Some(text))
+}
+
+/// Reads the kubeconfig, unless the command can do without. `named` is the folder that `--state` names.
+fn find_config(
+    global: &Global,
+    named: Option<&Folder>,
+    connects: bool,
+    fleet_file: Option<&FleetFile>,
+) -> Result<Option<kube::Config>, Failure> {
+    let cluster_of_the_folder = named.map(Folder::cluster).transpose()?.flatten();
+    if global.simulate {
+        return Ok(None);
+    }
+    if named.is_some() && !connects {
+        // Such a query takes only its default namespace from the kubeconfig, so it works without one.
+        let is_simulated = cluster_of_the_folder == Some(Identity::Simulated);
+        return Ok(if is_simulated { None } else { target::config(global).ok() });
+    }
+    // If the fleet file is faulty too, that is reported first, since the user can mend it without a cluster.
+    let config = target::config(global)
+        .map_err(|failure| fleet_file.and_then(|file| file.read("default").err()).unwrap_or(failure))?;
+    Ok(Some(config))
+}
+
+/// A controller with tenants impersonates their accounts, and a request can impersonate only one user.
+fn check_impersonation(command: &Command, config: Option<&kube::Config>) -> Result<(), Failure> {
+    let impersonates = config.is_some_and(|config| config.auth_info.impersonate.is_some());
+    let has_tenants =
+        matches!(command, Command::Control { tenancy, .. } if tenancy.tenant_service_account.is_some());
+    if impersonates && has_tenants {
+        return Err(Failure::refused(
+            "a controller with tenants cannot use a kubeconfig that impersonates somebody",
+        ));
+    }
+    Ok(())
 }

@@ -115,8 +115,8 @@ pub async fn connect(config: Config) -> Result<(Connection, Identity), Failure> 
     Ok((Connection { client, cluster }, Identity::Real { server, uid }))
 }
 
-/// Outlasts a hiccup, and reports a server that is down within two seconds. A server that says when to
-/// ask again is up, so it is asked for as long as it says so.
+/// Reads the cluster's UID. It retries through a short outage, and reports a server that is down within two seconds.
+/// A server that answers with `Retry-After` is up, so those answers do not count as failures.
 async fn identify(cluster: &KubeCluster) -> Result<Option<String>, ClusterError> {
     const BACKOFF: Backoff =
         Backoff { first: Duration::from_millis(50), longest: Duration::from_millis(800) };
@@ -139,13 +139,14 @@ async fn identify(cluster: &KubeCluster) -> Result<Option<String>, ClusterError>
     }
 }
 
-/// The UID of `kube-system`, if the user may read it. The cluster learns its version on the way, for the request to come.
+/// The UID of `kube-system`, if the user may read it. The server's version is read at the same time, so that
+/// `cluster` has it ready for the request to come.
 async fn kube_system(cluster: &KubeCluster) -> Result<Option<String>, ClusterError> {
     let namespace = ObjectRef::new("v1", "Namespace", None, "kube-system");
     let (live, version) = tokio::join!(cluster.get(&namespace), cluster.version());
     let uid = match live {
         Ok(live) => live.and_then(|live| live["metadata"]["uid"].as_str().map(str::to_owned)),
-        // Anybody who is let in at all may ask for the kinds.
+        // The user may not read it, or is not let in at all. Discovery tells which, since every user may ask for that.
         Err(error) if error.kind == ClusterErrorKind::MayClear => {
             cluster.kind("", None, "Pod").await.map(|_| None)?
         }

@@ -26,12 +26,13 @@ pub enum Versioned {
     Page(Box<Question>),
 }
 
+/// A command, with all of its surroundings that another process needs in order to execute it.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Call {
     pub command: Command,
     pub namespace: String,
     pub namespace_given: bool,
-    /// Absent for a command that does not act.
+    /// Absent for a command that does not need the cluster.
     pub cluster: Option<Identity>,
     pub settings: Settings,
     pub faults: Option<String>,
@@ -53,6 +54,7 @@ pub struct Accepted {
     pub uid: Option<String>,
 }
 
+/// One message from the holder to the caller. The last is `Done`.
 #[derive(Serialize, Deserialize)]
 pub enum Frame {
     /// The request is on disk, or the work has been taken up.
@@ -73,8 +75,11 @@ pub enum Frame {
 /// Who runs the plans once the caller has gone.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Runner {
+    /// The caller holds the state itself, so its plans stop when it ends.
     Nobody,
+    /// Another command holds the state, and runs them for as long as it lasts.
     Command { pid: u32 },
+    /// `serve` or the controller holds the state.
     Serve { pid: u32 },
 }
 
@@ -121,7 +126,7 @@ pub enum Answer {
         /// Any of them makes the command fail.
         exit_code: bool,
     },
-    Chart(Chart),
+    Timeline(TimelineTree),
     /// Kubernetes objects, for kubectl.
     Manifests(Vec<serde_json::Value>),
     Nothing,
@@ -149,8 +154,9 @@ pub enum Ending {
     Complete(Vec<String>),
     /// The instance's state says so, and which plans ran for the request is no longer known.
     Converged,
+    /// The caller did not wait. It has the plans that are to run, and who will run them.
     Recorded(Vec<String>, Runner),
-    /// Whether a run was there to be stopped.
+    /// A cancel has ended. It tells whether there was a run to stop.
     Stopped(bool),
     /// An approval was refused, and its run has stopped.
     Rejected,
@@ -172,7 +178,7 @@ pub struct FleetReport {
 #[derive(Serialize, Deserialize)]
 pub struct Applied {
     pub id: InstanceId,
-    pub verdict: Verdict,
+    pub result: ApplyResult,
     pub plans: Vec<String>,
     pub kept: Vec<ObjectRef>,
     pub message: Option<String>,
@@ -181,11 +187,11 @@ pub struct Applied {
     pub revision: Option<u64>,
 }
 
-/// Its names are part of the JSON of `apply`.
+/// What came of one instance of an `apply`. The names of the variants are part of the JSON.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
-pub enum Verdict {
+pub enum ApplyResult {
     Unchanged,
     Converged,
     Uninstalled,
@@ -195,7 +201,7 @@ pub enum Verdict {
     NotStarted,
 }
 
-impl Verdict {
+impl ApplyResult {
     pub fn is_done(self) -> bool {
         matches!(self, Self::Unchanged | Self::Converged | Self::Uninstalled)
     }
@@ -210,12 +216,12 @@ pub struct FleetForecast {
     pub markdown: bool,
 }
 
-/// A run, and those that its children made meanwhile, each with the place of the step that waited.
+/// A run, and those that its children made meanwhile, each with the index of the step that waited for it.
 #[derive(Serialize, Deserialize)]
-pub struct Chart {
+pub struct TimelineTree {
     pub instance: String,
     pub timeline: Timeline,
-    pub children: Vec<(usize, Chart)>,
+    pub children: Vec<(usize, TimelineTree)>,
 }
 
 pub async fn send(to: &mut (impl AsyncWrite + Unpin), message: &impl Serialize) -> io::Result<()> {

@@ -7,7 +7,7 @@ use clap::Args;
 use phaseline::fleet::Fleet;
 use serde::{Deserialize, Serialize};
 
-use super::{DryRun, Patience, Sweep};
+use super::{DryRun, Removal, WaitLimit};
 
 #[derive(Args, Clone, Serialize, Deserialize)]
 pub struct Apply {
@@ -24,7 +24,7 @@ pub struct Apply {
     #[arg(long, requires = "prune")]
     pub prune_all: bool,
     #[command(flatten)]
-    pub sweep: Sweep,
+    pub removal: Removal,
     /// Allow a lower version, for every instance
     #[arg(long)]
     pub allow_downgrade: bool,
@@ -35,7 +35,7 @@ pub struct Apply {
     #[arg(long, value_name = "COUNT")]
     pub max_parallel: Option<NonZeroUsize>,
     #[command(flatten)]
-    pub patience: Patience,
+    pub wait_limit: WaitLimit,
     #[command(flatten)]
     pub dry: DryRun,
     /// Exit with 1 if anything would change

@@ -9,9 +9,9 @@ use super::Serving;
 
 #[derive(Subcommand)]
 pub enum Controller {
-    /// Print the definitions of Operator, OperatorVersion, Instance and PlanRun
+    /// Print the CRDs of Operator, OperatorVersion, Instance and PlanRun
     Crds,
-    /// Print those, and what runs the controller in the cluster: RBAC, a Deployment, its Service and its disruption budget
+    /// Print all that runs the controller in a cluster: the CRDs, RBAC, a Deployment, its Service and its disruption budget
     ///
     /// -n names the namespace that it runs in [default: phaseline-system].
     Manifests(Manifests),
@@ -34,13 +34,13 @@ pub struct Manifests {
     /// The controller's image
     #[arg(long, default_value = concat!("phaseline:", env!("CARGO_PKG_VERSION")))]
     pub image: String,
-    /// One leads, and the others stand by
+    /// How many replicas to run; one leads, and the others stand by
     #[arg(long, value_name = "COUNT", default_value = "2")]
     pub replicas: u16,
     /// The memory that each replica may use
     #[arg(long, value_name = "QUANTITY", default_value = "1Gi")]
     pub memory_limit: String,
-    /// Leave out what all controllers have in common, the definitions and the namespace, and the policy that keeps those
+    /// Leave out what all controllers share: the CRDs, the namespace, and the admission policy that keeps those from being deleted
     #[arg(long)]
     pub no_common: bool,
     #[command(flatten)]
@@ -52,10 +52,10 @@ pub struct Manifests {
 /// What the controller may do for an Instance.
 #[derive(Args, Clone, Serialize, Deserialize)]
 pub struct Tenancy {
-    /// Act for each Instance as the service account of this name in its namespace, and follow no reference out of that
+    /// Act for each Instance as the service account of this name in its namespace, and refuse references to other namespaces
     #[arg(long, value_name = "NAME", value_parser = super::label)]
     pub tenant_service_account: Option<String>,
-    /// Let sources come from this server; it may be repeated [default: with tenants none, and otherwise all]
+    /// Let sources come from this server; it may be repeated [default: any server, or none with --tenant-service-account]
     #[arg(long = "allow-source-host", value_name = "HOST[:PORT]", value_delimiter = ',', value_parser = host)]
     pub source_hosts: Vec<String>,
 }
@@ -79,7 +79,8 @@ pub struct Share {
 }
 
 impl Share {
-    /// Controllers with different shares must not wait for each other's lease. `None` for everything.
+    /// A shard's name that is made from the namespaces and the selector, so that controllers with different shares
+    /// do not wait for each other's Lease. It is `None` for a controller that looks after every Instance.
     pub fn shard(&self) -> Option<String> {
         let mut parts = Vec::from_iter(std::collections::BTreeSet::from_iter(&self.namespaces));
         parts.extend(&self.selector);

@@ -51,12 +51,14 @@ impl Diff {
         let Self { mut change, allow_downgrade, ignore_edges, versions, create_namespace, .. } = self;
         change.dry.dry_run = true;
 
+        // The forms are `NAME [PACKAGE]` and `[PACKAGE] --instance NAME`. Either may begin with the word `upgrade`,
+        // as for Helm's diff plugin.
         let later_operands = [self.second_operand, self.third_operand].into_iter().flatten();
         let spare_operand = change.of.spare_operand.take();
-        let first_is_no_name = spare_operand.is_some();
+        let is_named_by_option = spare_operand.is_some();
         let mut operands = spare_operand.into_iter().chain(later_operands).peekable();
         let mut says_upgrade = false;
-        if first_is_no_name {
+        if is_named_by_option {
             says_upgrade = operands.next_if_eq("upgrade").is_some();
         } else if change.of.instance == "upgrade"
             && let Some(name) = operands.next()

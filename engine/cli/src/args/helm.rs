@@ -5,7 +5,7 @@ use phaseline_plans::operator::TEST;
 
 use super::diff::hide_if_without_effect;
 use super::instance::{OPERAND, allow_beside_option};
-use super::{Command, Diff, DryRun, Get, Of, Plan, Values, Wait};
+use super::{Command, Diff, DryRun, Get, NamedInstance, Plan, Values, Wait};
 use crate::failure::Failure;
 
 #[derive(Subcommand)]
@@ -24,12 +24,12 @@ pub enum Helm {
         all: bool,
     },
     /// Show an instance's state and plans, as plan status does
-    Status(Of),
+    Status(NamedInstance),
     /// List an instance's revisions, oldest first, as get revisions does
     #[command(alias = "hist")]
     History {
         #[command(flatten)]
-        of: Of,
+        of: NamedInstance,
         /// List only this many of the latest [default: all that are kept]
         #[arg(long, value_name = "COUNT")]
         max: Option<usize>,
@@ -37,7 +37,7 @@ pub enum Helm {
     /// Run a chart's tests, as plan trigger --name test does
     Test {
         #[command(flatten)]
-        of: Of,
+        of: NamedInstance,
         #[command(flatten)]
         wait: Wait,
     },

@@ -10,15 +10,16 @@ use crate::failure::Failure;
 pub(super) const OPERAND: &str = "instance_operand";
 const OPTION: &str = "instance";
 
+/// The instance that a command is about.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Of {
+pub struct NamedInstance {
     pub instance: String,
-    /// The word in the place of `NAME`, if `--instance` names the instance. It is then a package.
+    /// The first operand, if `--instance` names the instance. That operand is then a package, and not `NAME`.
     #[serde(skip)]
     pub(super) spare_operand: Option<String>,
 }
 
-impl Of {
+impl NamedInstance {
     /// Catches `upgrade ./package`, where the instance is missing and the package has taken its place.
     pub(super) fn check_is_no_package(&self) -> Result<(), Failure> {
         if self.instance.contains('/') || self.instance.ends_with(".tgz") {
@@ -34,7 +35,7 @@ pub(super) fn allow_beside_option(operand: Arg) -> Arg {
     operand.conflicts_with(Resettable::Reset)
 }
 
-impl Args for Of {
+impl Args for NamedInstance {
     fn augment_args(command: clap::Command) -> clap::Command {
         let operand = Arg::new(OPERAND)
             .value_name("NAME")
@@ -51,7 +52,7 @@ impl Args for Of {
     }
 }
 
-impl FromArgMatches for Of {
+impl FromArgMatches for NamedInstance {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let operand = matches.get_one::<String>(OPERAND).cloned();
         Ok(match matches.get_one::<String>(OPTION) {

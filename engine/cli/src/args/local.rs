@@ -33,7 +33,7 @@ pub struct Subject {
     /// The operator versions to choose from, for a name in a catalog
     #[arg(long, alias = "operator-version", value_name = "RANGE")]
     pub version: Option<String>,
-    /// A task kind that the embedding program registers, and that is taken on trust
+    /// Accept this task kind without checking its spec, because a program that embeds the engine provides it
     #[arg(long = "task-kind", value_name = "KIND")]
     pub kinds: Vec<String>,
 }
@@ -44,7 +44,7 @@ pub struct Offline {
     /// For a chart: the version of Kubernetes [default: 1.36.0]
     #[arg(long, value_name = "VERSION")]
     pub kube_version: Option<String>,
-    /// For a chart: a further GROUP/VERSION or GROUP/VERSION/Kind that the cluster serves
+    /// For a chart: an additional GROUP/VERSION or GROUP/VERSION/Kind that the cluster serves
     #[arg(short = 'a', long, value_name = "API", value_delimiter = ',')]
     pub api_versions: Vec<String>,
 }
@@ -69,7 +69,7 @@ pub enum Package {
         /// The folder to make; its name becomes the package's
         package: PathBuf,
     },
-    /// Report all that is wrong with a package and its children, or is doubtful
+    /// Check a package and its children, and report all errors and warnings
     Verify {
         #[command(flatten)]
         subject: Subject,
@@ -112,7 +112,7 @@ pub enum Package {
         package: PathBuf,
         /// Run these files only
         scenarios: Vec<PathBuf>,
-        /// Write what happens into each file, as what is expected
+        /// Rewrite each scenario's expected transcript to match what happens
         #[arg(long)]
         update: bool,
         /// Where children are found by name
@@ -121,7 +121,7 @@ pub enum Package {
     },
     /// Print the JSON Schema of operator.yaml, params.yaml or a fleet file
     Schema {
-        /// Which of them
+        /// The file whose schema to print
         #[arg(value_enum)]
         file: SchemaOf,
     },
@@ -155,9 +155,9 @@ pub enum Catalog {
         #[arg(long)]
         url: Option<String>,
     },
-    /// List the versions whose name or description holds a text
+    /// List the package versions whose name or description contains a text
     Search {
-        /// The text, in any case [default: list all]
+        /// The text, in upper or lower case [default: list all]
         text: Option<String>,
         /// A folder of packages, or the path or URL of an index.yaml
         #[arg(long = "catalog", alias = "repo", value_name = "CATALOG", required = true)]

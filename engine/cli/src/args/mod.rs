@@ -8,6 +8,7 @@ pub mod help;
 mod instance;
 mod local;
 mod options;
+mod properties;
 mod stateful;
 
 use std::path::PathBuf;
@@ -21,12 +22,12 @@ pub use self::apply::Apply;
 pub use self::controller::*;
 pub use self::diff::{Diff, UpgradeOrInstall};
 pub use self::helm::{Adjustment, Helm};
-pub use self::instance::Of;
+pub use self::instance::NamedInstance;
 pub use self::local::*;
 pub use self::options::*;
 pub use self::stateful::*;
 
-/// Runs the plans of KUDO operator packages on Kubernetes, and never loses its place.
+/// Runs Helm charts, KUDO packages and runbooks on Kubernetes, as plans that outlast a crash.
 #[derive(Parser)]
 #[command(name = "phaseline", version, after_help = EXIT_STATUS)]
 pub struct Cli {
@@ -68,7 +69,7 @@ pub struct Global {
     /// Use the built-in simulated cluster, and no real one
     #[arg(long, global = true)]
     pub simulate: bool,
-    /// Faults and delays for the simulated cluster
+    /// A YAML file of faults and delays for the simulated cluster to play
     #[arg(long, global = true, value_name = "FILE")]
     pub faults: Option<PathBuf>,
     /// The instance's namespace [default: the context's]
@@ -80,10 +81,10 @@ pub struct Global {
     /// The kubeconfig's context [default: the current one]
     #[arg(long, global = true, alias = "kube-context")]
     pub context: Option<String>,
-    /// The form of the result
+    /// The format of the result, on stdout
     #[arg(short, long, global = true, value_enum, default_value = "text", value_name = "FORMAT")]
     pub output: Format,
-    /// The form of all that goes to stderr
+    /// The format of progress, warnings and errors, on stderr
     #[arg(long, global = true, value_enum, default_value = "text", value_name = "FORMAT")]
     pub log_format: LogFormat,
     #[command(flatten)]
@@ -95,18 +96,25 @@ pub struct Global {
 /// Where the state is kept.
 #[derive(Args)]
 pub struct Storage {
-    /// Keep the state in the state folder, or in Secrets of the cluster
+    /// Where to keep the state: sled is the state folder, and cluster is Secrets in the cluster
     #[arg(long, global = true, value_enum, default_value = "sled", env = "PHASELINE_STORE")]
     pub store: StoreKind,
     /// The namespace of the cluster store
     #[arg(long, global = true, value_name = "NAMESPACE", default_value = SYSTEM_NAMESPACE, value_parser = label)]
     pub store_namespace: String,
-    /// Which of several cluster stores in that namespace [default: one for each controller's share]
+    /// Which cluster store to use, if that namespace has several [default: the one named default; a controller that keeps to some namespaces or labels gets its own]
     #[arg(long, global = true, value_name = "NAME", value_parser = label)]
     pub shard: Option<String>,
     /// How long after a process's death another takes over its work, on the cluster store
     #[arg(long, global = true, value_name = "DURATION", default_value = "15s", value_parser = lease_duration)]
     pub lease_duration: Duration,
+}
+
+impl Storage {
+    /// The shard that `--shard` names, or else the one that follows from a controller's share.
+    pub fn shard_for(&self, share: Option<&Share>) -> Option<String> {
+        self.shard.clone().or_else(|| share?.shard())
+    }
 }
 
 pub const SYSTEM_NAMESPACE: &str = "phaseline-system";

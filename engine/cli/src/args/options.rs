@@ -7,12 +7,12 @@ use std::time::Duration;
 use clap::{Args, ValueEnum};
 use serde::{Deserialize, Serialize};
 
-use super::Of;
+use super::NamedInstance;
 
 #[derive(Args, Clone, Serialize, Deserialize)]
 pub struct Change {
     #[command(flatten)]
-    pub of: Of,
+    pub of: NamedInstance,
     #[command(flatten)]
     pub values: Values,
     /// Return a parameter to its default
@@ -30,7 +30,7 @@ pub struct Change {
     #[command(flatten)]
     pub policies: Policies,
     #[command(flatten)]
-    pub sweep: Sweep,
+    pub removal: Removal,
     #[command(flatten)]
     pub wait: Wait,
     #[command(flatten)]
@@ -39,19 +39,19 @@ pub struct Change {
 
 #[derive(Args, Clone, Serialize, Deserialize)]
 pub struct Policies {
-    /// What the instance does, from now on, when a change fails; at first, hold
+    /// What the instance does when a change fails, from now on; a new instance has hold
     #[arg(long, value_enum, value_name = "POLICY")]
     pub on_failure: Option<FailurePolicy>,
-    /// Run a plan by itself, as in 'backup=0 3 * * *' or 'backup=@every 6h'; 'backup=' stops that, and '' stops all
+    /// Run a plan on a schedule, as in 'backup=0 3 * * *' or 'backup=@every 6h'; 'backup=' removes that schedule, and '' removes all
     #[arg(long = "schedule", value_name = "PLAN=CRON", value_parser = schedule, help_heading = UNATTENDED)]
     pub schedules: Vec<(String, String)>,
-    /// Start automatic upgrades and disruptive plans only then, as in '0 2 * * SUN=4h'; it may be repeated, and '' lifts all
+    /// Start automatic upgrades and disruptive plans only within this window, as in '0 2 * * SUN=4h'; it may be repeated, and '' removes all windows
     #[arg(long = "window", value_name = "CRON=DURATION", help_heading = UNATTENDED)]
     pub windows: Vec<String>,
-    /// The time zone of the schedules and windows, such as Europe/Berlin; at first, UTC
+    /// The time zone of the schedules and windows, such as Europe/Berlin; a new instance has UTC
     #[arg(long, alias = "timezone", value_name = "ZONE", help_heading = UNATTENDED)]
     pub time_zone: Option<String>,
-    /// What to do when somebody else edits or deletes an object; at first, ignore
+    /// What to do when somebody else edits or deletes an object; a new instance has ignore
     #[arg(long, value_enum, value_name = "POLICY", help_heading = UNATTENDED)]
     pub drift: Option<OnDrift>,
 }
@@ -91,7 +91,7 @@ pub enum FailurePolicy {
 #[derive(Args, Clone, Serialize, Deserialize)]
 pub struct Decision {
     #[command(flatten)]
-    pub of: Of,
+    pub of: NamedInstance,
     /// The step that waits, as STEP, PHASE/STEP or STEP[ITEM] [default: the only one]
     #[arg(long, value_name = "STEP")]
     pub step: Option<String>,
@@ -108,7 +108,7 @@ pub struct Decision {
 #[derive(Args, Clone, Serialize, Deserialize)]
 pub struct Rollback {
     #[command(flatten)]
-    pub of: Of,
+    pub of: NamedInstance,
     /// The revision, in place of --to
     #[arg(index = 2, value_name = "REVISION", conflicts_with = "to")]
     revision: Option<u64>,
@@ -151,7 +151,7 @@ const CHART_VALUES: &str = "Values of a chart";
 
 #[derive(Args, Clone, Default, Serialize, Deserialize)]
 pub struct Values {
-    /// Set a parameter; a later one wins, and any wins over a file
+    /// Set a parameter; it wins over -P, and over an earlier -p
     #[arg(short = 'p', long = "parameter", value_name = "KEY=VALUE")]
     pub pairs: Vec<String>,
     /// Read parameters from a YAML file; a later one wins
@@ -163,13 +163,13 @@ pub struct Values {
     /// Set a chart's values, as in a.b=1,c[0]=x; they win over files
     #[arg(long, value_name = "KEY=VALUE", help_heading = CHART_VALUES)]
     pub set: Vec<String>,
-    /// The same, but each value is a string
+    /// Like --set, but each value is a string
     #[arg(long, value_name = "KEY=VALUE", help_heading = CHART_VALUES)]
     pub set_string: Vec<String>,
-    /// The same, but each value is JSON
+    /// Like --set, but each value is JSON
     #[arg(long, value_name = "KEY=JSON", help_heading = CHART_VALUES)]
     pub set_json: Vec<String>,
-    /// The same, but each value is the text of a file
+    /// Like --set, but each value is read from the file that it names
     #[arg(long, value_name = "KEY=FILE", help_heading = CHART_VALUES)]
     pub set_file: Vec<String>,
     /// Set one value to a string, in which nothing has a special meaning
@@ -188,13 +188,13 @@ pub struct Versions {
     /// Accept only these operator versions, from now on; '' lifts the constraint
     #[arg(long, alias = "operator-version", value_name = "RANGE")]
     pub version: Option<String>,
-    /// Accept only these application versions, likewise
+    /// Accept only these application versions, from now on; '' lifts the constraint
     #[arg(long, value_name = "RANGE")]
     pub app_version: Option<String>,
-    /// Accept only the versions of this channel, likewise
+    /// Accept only the versions of this channel, from now on; '' lifts the constraint
     #[arg(long, value_name = "NAME")]
     pub channel: Option<String>,
-    /// The largest step that a check takes without asking; at first, never
+    /// The largest upgrade that is made without an approval; a new instance has never
     #[arg(long, value_enum, value_name = "STEP")]
     pub auto_upgrade: Option<AutoUpgrade>,
 }
@@ -219,7 +219,7 @@ pub enum AutoUpgrade {
 }
 
 #[derive(Args, Clone, Serialize, Deserialize)]
-pub struct Sweep {
+pub struct Removal {
     /// When removing, also remove claims, CRDs, namespaces and objects annotated phaseline.dev/keep
     #[arg(long)]
     pub purge: bool,
@@ -240,11 +240,11 @@ pub struct Wait {
     #[arg(long)]
     pub now: bool,
     #[command(flatten)]
-    pub patience: Patience,
+    pub wait_limit: WaitLimit,
 }
 
 #[derive(Args, Clone, Serialize, Deserialize)]
-pub struct Patience {
+pub struct WaitLimit {
     /// Stop waiting after this long, such as 30s or 5m; the plan is not cancelled
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     timeout: Option<Duration>,
@@ -253,8 +253,8 @@ pub struct Patience {
     wait_time: Option<u64>,
 }
 
-impl Patience {
-    pub fn limit(&self) -> Option<Duration> {
+impl WaitLimit {
+    pub fn duration(&self) -> Option<Duration> {
         self.timeout.or(self.wait_time.map(Duration::from_secs))
     }
 }
@@ -264,10 +264,10 @@ pub struct Serving {
     /// Serve the web view, status, health and metrics over HTTP, read-only: on a PORT of loopback, or on ADDRESS:PORT
     #[arg(long = "listen", value_name = "[ADDRESS:]PORT", num_args = 0..=1, default_missing_value = "8080", value_parser = address)]
     pub address: Option<SocketAddr>,
-    /// Serve health and metrics alone, on a second address that more may reach
+    /// Serve only /healthz, /readyz and /metrics on this address, so that it can be open to more callers than --listen
     #[arg(long = "listen-probes", value_name = "[ADDRESS:]PORT", value_parser = address)]
     pub probes: Option<SocketAddr>,
-    /// How many instances get metrics of their own, those that need a person first
+    /// How many instances get metrics of their own; those that need attention are chosen first
     #[arg(long, value_name = "COUNT", default_value = "1000")]
     pub metrics_instances: usize,
     /// Post failures, recoveries and approvals to this URL, in a form that Slack accepts

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::instance::{OPERAND, allow_beside_option};
 use super::{
-    Apply, Change, Decision, DryRun, Of, Patience, Policies, Rollback, Serving, Share, Sweep, Tenancy, Ui,
-    UpgradeOrInstall, Values, Versions, Wait,
+    Apply, Change, Decision, DryRun, NamedInstance, Policies, Removal, Rollback, Serving, Share, Tenancy, Ui,
+    UpgradeOrInstall, Values, Versions, Wait, WaitLimit,
 };
 
 #[derive(Subcommand, Clone, Serialize, Deserialize)]
@@ -27,7 +27,7 @@ pub enum Command {
         /// Create the namespace if it is missing
         #[arg(long)]
         create_namespace: bool,
-        /// Take over a Helm release, or an instance that is in the cluster and not in this store, with its generated values
+        /// Take over a Helm release of this name, or an instance that another store has installed; generated values such as passwords are kept
         #[arg(long)]
         adopt: bool,
         /// Adopt it even if its generated values cannot be found, and make new ones
@@ -83,42 +83,42 @@ pub enum Command {
     #[command(aliases = ["del", "delete", "un"])]
     Uninstall {
         #[command(flatten)]
-        of: Of,
+        of: NamedInstance,
         /// Succeed if there is no such instance
         #[arg(long)]
         #[serde(skip)]
         ignore_not_found: bool,
-        /// Even if another instance's package requires this one
+        /// Uninstall it even if another instance's package requires it
         #[arg(long)]
         force: bool,
         /// Forget the instance, and leave its objects in the cluster
         #[arg(long, conflicts_with = "purge")]
         keep_objects: bool,
         #[command(flatten)]
-        sweep: Sweep,
+        removal: Removal,
         #[command(flatten)]
         wait: Wait,
         #[command(flatten)]
         dry: DryRun,
     },
     /// Ask the cluster how an instance's objects are doing now, and exit with 1 unless all are healthy
-    Health(Of),
+    Health(NamedInstance),
     /// Show, start, approve, stop and resume plans
     #[command(subcommand)]
     Plan(Plan),
     /// List instances, or an instance's revisions, values, outputs or objects
     #[command(subcommand)]
     Get(Get),
-    /// Say which versions an instance accepts, how far it moves without asking, and how it is looked after
+    /// Set an instance's policies: accepted versions, automatic upgrades, schedules, windows, drift and rollback on failure
     #[command(subcommand)]
     Policy(Policy),
     /// Find, show and approve upgrades, in every namespace unless -n names one
     #[command(subcommand)]
     Upgrades(Upgrades),
-    /// Run everything that is unfinished to its end
+    /// Run everything that is unfinished to its end, in all namespaces; it waits for approvals and windows too
     Resume {
         #[command(flatten)]
-        patience: Patience,
+        wait_limit: WaitLimit,
     },
     /// Stay up: run what is unfinished and what other commands ask for, keep the schedules, and watch for drift
     Serve {
@@ -152,11 +152,11 @@ pub enum Command {
 #[derive(Subcommand, Clone, Serialize, Deserialize)]
 pub enum Plan {
     /// Show an instance's state and plans, and where the latest run stands
-    Status(Of),
+    Status(NamedInstance),
     /// List an instance's runs, oldest first
     History {
         #[command(flatten)]
-        of: Of,
+        of: NamedInstance,
         /// Draw the latest run's steps as bars, with retries and the critical path
         #[arg(long)]
         timeline: bool,
@@ -164,10 +164,10 @@ pub enum Plan {
         #[arg(long, value_name = "ID", requires = "timeline")]
         run: Option<u64>,
     },
-    /// Run a plan by name; values hold for that run alone
+    /// Run a plan by name; any values that you give apply to that run only
     Trigger {
         #[command(flatten)]
-        of: Of,
+        of: NamedInstance,
         /// The plan
         #[arg(long, value_name = "PLAN")]
         name: String,
@@ -191,8 +191,8 @@ pub enum Plan {
     /// Stop the running plan, in the children too
     Cancel {
         #[command(flatten)]
-        of: Of,
-        /// Also abandon an upgrade's plan and its hops, so that what waits behind them runs
+        of: NamedInstance,
+        /// Also give up an unfinished upgrade, with the versions still to come, so that the plans queued behind it can run
         #[arg(long)]
         force: bool,
         #[command(flatten)]
@@ -201,7 +201,7 @@ pub enum Plan {
     /// Resume what failed or was cancelled, at its unfinished tasks
     Retry {
         #[command(flatten)]
-        of: Of,
+        of: NamedInstance,
         /// Take over objects that exist and are not this instance's
         #[arg(long)]
         take_ownership: bool,
@@ -221,12 +221,12 @@ pub enum Get {
     },
     /// List an instance's revisions, oldest first: its versions, and which values changed
     #[command(alias = "revision")]
-    Revisions(Of),
+    Revisions(NamedInstance),
     /// Print the value in force for each parameter, in a form that -P reads
     #[command(alias = "parameters")]
     Params {
         #[command(flatten)]
-        of: Of,
+        of: NamedInstance,
         /// Print the values of this revision [default: the latest]
         #[arg(long, value_name = "NUMBER")]
         revision: Option<u64>,
@@ -234,7 +234,7 @@ pub enum Get {
     /// Print the values that a chart has been given, in a form that -f reads
     Values {
         #[command(flatten)]
-        of: Of,
+        of: NamedInstance,
         /// Print the values of this revision [default: the latest]
         #[arg(long, value_name = "NUMBER")]
         revision: Option<u64>,
@@ -243,12 +243,12 @@ pub enum Get {
         all: bool,
     },
     /// Print a chart's notes
-    Notes(Of),
+    Notes(NamedInstance),
     /// Print the outputs that an instance's package declares
     #[command(alias = "output")]
     Outputs {
         #[command(flatten)]
-        of: Of,
+        of: NamedInstance,
         /// Print the secret ones too
         #[arg(long)]
         show_secrets: bool,
@@ -256,7 +256,7 @@ pub enum Get {
     /// List the objects that an instance has applied
     Objects {
         #[command(flatten)]
-        of: Of,
+        of: NamedInstance,
         /// Show only those that somebody else has edited or deleted, in the children too
         #[arg(long)]
         drift: bool,
@@ -271,7 +271,7 @@ pub enum Policy {
     /// Change an instance's constraints, catalogs, schedules, windows or other policies, and recompute its proposal
     Set {
         #[command(flatten)]
-        of: Of,
+        of: NamedInstance,
         #[command(flatten)]
         versions: Versions,
         #[command(flatten)]
@@ -281,7 +281,7 @@ pub enum Policy {
 
 #[derive(Subcommand, Clone, Serialize, Deserialize)]
 pub enum Upgrades {
-    /// Read the catalogs, take the steps that policies allow, and propose the rest
+    /// Read the catalogs, make the upgrades that --auto-upgrade allows, and propose the others
     Check {
         #[command(flatten)]
         wait: Wait,
@@ -298,130 +298,5 @@ pub enum Upgrades {
         dry: DryRun,
     },
     /// Say why an instance is not on the newest version
-    Why(Of),
-}
-
-impl Command {
-    /// Whether it needs the cluster.
-    pub fn acts(&self) -> bool {
-        !matches!(
-            self,
-            Self::Get(
-                Get::Instances { .. }
-                    | Get::Revisions(_)
-                    | Get::Params { .. }
-                    | Get::Values { .. }
-                    | Get::Notes(_)
-                    | Get::Outputs { .. }
-                    | Get::Objects { drift: false, .. }
-            ) | Self::Export { .. }
-                | Self::Gc
-                | Self::Policy(_)
-                | Self::Plan(Plan::Status(_) | Plan::History { .. })
-                | Self::Upgrades(Upgrades::List | Upgrades::Why(_))
-        )
-    }
-
-    /// Whether it may change the state.
-    pub fn writes(&self) -> bool {
-        (self.acts() && !self.is_dry_run() && !matches!(self, Self::Get(_) | Self::Health(_)))
-            || matches!(self, Self::Gc | Self::Policy(_))
-    }
-
-    /// Whether it is at home in a store that holds nothing. For any other command, such a store
-    /// most likely means a mistyped `--state`.
-    pub fn starts_afresh(&self) -> bool {
-        matches!(
-            self,
-            Self::Install { .. } | Self::Apply(_) | Self::PreviewUpgradeOrInstall(_) | Self::Import { .. }
-        ) || self.stays_up()
-    }
-
-    /// Whether it makes the state folder, if that is missing.
-    pub fn creates_store(&self) -> bool {
-        self.writes() && (self.starts_afresh() || matches!(self, Self::Resume { .. }))
-    }
-
-    pub fn is_dry_run(&self) -> bool {
-        match self {
-            Self::Install { dry, .. }
-            | Self::Apply(Apply { dry, .. })
-            | Self::Uninstall { dry, .. }
-            | Self::Rollback(Rollback { dry, .. })
-            | Self::Update { change: Change { dry, .. }, .. }
-            | Self::Upgrade { change: Change { dry, .. }, .. }
-            | Self::Plan(Plan::Trigger { dry, .. })
-            | Self::Upgrades(Upgrades::Approve { dry, .. }) => dry.dry_run,
-            Self::PreviewUpgradeOrInstall(_) => true,
-            _ => false,
-        }
-    }
-
-    pub fn serves(&self) -> bool {
-        self.serving().is_some()
-    }
-
-    /// Whether it goes on until it is told to stop.
-    pub fn stays_up(&self) -> bool {
-        self.serves() || matches!(self, Self::Ui(_))
-    }
-
-    /// Whether it changes when a schedule's slots come, or when the windows open.
-    pub fn sets_times(&self) -> bool {
-        match self {
-            Self::Install { policies, .. }
-            | Self::Update { change: Change { policies, .. }, .. }
-            | Self::Upgrade { change: Change { policies, .. }, .. } => {
-                !policies.schedules.is_empty() || !policies.windows.is_empty() || policies.time_zone.is_some()
-            }
-            _ => false,
-        }
-    }
-
-    pub fn is_for_now(&self) -> bool {
-        self.wait().is_some_and(|wait| wait.now)
-    }
-
-    pub fn serving(&self) -> Option<&Serving> {
-        match self {
-            Self::Serve { serving, .. } | Self::Control { serving, .. } => Some(serving),
-            _ => None,
-        }
-    }
-
-    pub fn share(&self) -> Option<&Share> {
-        match self {
-            Self::Control { share, .. } => Some(share),
-            _ => None,
-        }
-    }
-
-    pub fn no_wait(&self) -> bool {
-        self.wait().is_some_and(|wait| wait.no_wait)
-    }
-
-    fn wait(&self) -> Option<&Wait> {
-        match self {
-            Self::Install { wait, .. }
-            | Self::Uninstall { wait, .. }
-            | Self::Rollback(Rollback { wait, .. })
-            | Self::Plan(Plan::Approve(Decision { wait, .. }) | Plan::Reject(Decision { wait, .. }))
-            | Self::Upgrades(Upgrades::Check { wait } | Upgrades::Approve { wait, .. })
-            | Self::Update { change: Change { wait, .. }, .. }
-            | Self::Upgrade { change: Change { wait, .. }, .. }
-            | Self::Plan(Plan::Trigger { wait, .. } | Plan::Cancel { wait, .. } | Plan::Retry { wait, .. }) => {
-                Some(wait)
-            }
-            _ => None,
-        }
-    }
-
-    /// `apply` keeps its own time, so that it can say how far each instance has got.
-    pub fn timeout(&self) -> Option<Duration> {
-        let patience = match self {
-            Self::Resume { patience } => patience,
-            _ => &self.wait()?.patience,
-        };
-        patience.limit()
-    }
+    Why(NamedInstance),
 }

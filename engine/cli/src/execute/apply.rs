@@ -11,7 +11,7 @@ use super::outcome::unless_gone;
 use crate::args::Apply;
 use crate::failure::Failure;
 use crate::output::unattended::next_times;
-use crate::wire::{Answer, Applied, FleetForecast, FleetReport, Frame, Verdict};
+use crate::wire::{Answer, Applied, ApplyResult, FleetForecast, FleetReport, Frame};
 
 impl Execution<'_> {
     pub(super) async fn apply(&self, apply: &Apply) -> Result<Answer, Failure> {
@@ -21,8 +21,8 @@ impl Execution<'_> {
         let options = Options {
             prune: apply.prune,
             prune_all: apply.prune_all,
-            purge: apply.sweep.purge,
-            skip_cleanup: apply.sweep.skip_cleanup,
+            purge: apply.removal.purge,
+            skip_cleanup: apply.removal.skip_cleanup,
             allow_downgrade: apply.allow_downgrade,
             now: apply.now,
             by: self.call.user.clone(),
@@ -34,22 +34,18 @@ impl Execution<'_> {
         }
 
         let mut earlier_policies = Vec::new();
-        for entry in fleet
-            .entries
-            .iter()
-            .filter(|it| !it.policies.schedules.is_empty() || !it.policies.windows.is_empty())
-        {
-            earlier_policies.push((
-                entry.id.clone(),
-                self.engine.status(&entry.id).await.ok().map(|status| status.policy),
-            ));
+        for entry in &fleet.entries {
+            if !entry.policies.schedules.is_empty() || !entry.policies.windows.is_empty() {
+                let policy = self.engine.status(&entry.id).await.ok().map(|status| status.policy);
+                earlier_policies.push((entry.id.clone(), policy));
+            }
         }
         let notices = self.engine.notices();
         let application = self.engine.check_fleet(fleet, options).await?;
         self.send(Frame::Accepted { request: None, runner: self.runner });
         let roots: Vec<_> = application.fates().into_iter().map(|(id, _)| id).collect();
         let running =
-            tokio::time::timeout(apply.patience.limit().unwrap_or(Duration::MAX), application.run());
+            tokio::time::timeout(apply.wait_limit.duration().unwrap_or(Duration::MAX), application.run());
         let has_timed_out = self.follow(notices, Some(&roots), running).await.is_err();
         self.warn_of(&application.warnings());
         for (id, before) in earlier_policies {
@@ -76,36 +72,36 @@ impl Execution<'_> {
         let status = unless_gone(self.engine.status(&id).await).ok().flatten();
         let mut applied = Applied {
             id,
-            verdict: Verdict::NotStarted,
+            result: ApplyResult::NotStarted,
             plans: Vec::new(),
             kept: Vec::new(),
             message: None,
             state: status.as_ref().map(|status| status.state),
             revision: status.as_ref().map(|status| status.revision),
         };
-        (applied.verdict, applied.message) = match fate {
-            Fate::Unchanged => (Verdict::Unchanged, None),
+        (applied.result, applied.message) = match fate {
+            Fate::Unchanged => (ApplyResult::Unchanged, None),
             Fate::Converged(plans) => {
                 applied.plans = plans;
-                (Verdict::Converged, None)
+                (ApplyResult::Converged, None)
             }
             Fate::Uninstalled(kept) => {
                 applied.kept = kept;
-                (Verdict::Uninstalled, None)
+                (ApplyResult::Uninstalled, None)
             }
             Fate::Failed(Error::Refused(refusal)) => {
-                (Verdict::Failed, Some(format!("it is refused: {refusal}")))
+                (ApplyResult::Failed, Some(format!("it is refused: {refusal}")))
             }
             Fate::Failed(error) => {
                 let rollback = status.and_then(|status| status.rolled_back.filter(|it| it.automatic));
                 let sequel = rollback
                     .map_or(String::new(), |it| format!("; a rollback to revision {} has followed", it.to));
-                (Verdict::Failed, Some(format!("{error}{sequel}")))
+                (ApplyResult::Failed, Some(format!("{error}{sequel}")))
             }
             Fate::Superseded => {
-                (Verdict::Failed, Some("a later change has replaced what the file says".into()))
+                (ApplyResult::Failed, Some("a later change has replaced what the file says".into()))
             }
-            Fate::Held(cause) => (Verdict::Held, Some(format!("it waits for {cause}"))),
+            Fate::Held(cause) => (ApplyResult::Held, Some(format!("it waits for {cause}"))),
             Fate::Running => {
                 let steps = status
                     .iter()
@@ -114,9 +110,9 @@ impl Execution<'_> {
                     .flat_map(|phase| &phase.steps);
                 let reason =
                     steps.filter(|step| super::is_open(step.status)).find_map(|step| step.message.clone());
-                (Verdict::Unfinished, reason)
+                (ApplyResult::Unfinished, reason)
             }
-            Fate::NotStarted => (Verdict::NotStarted, None),
+            Fate::NotStarted => (ApplyResult::NotStarted, None),
         };
         applied
     }

@@ -1,25 +1,25 @@
 //! Carries out a command on the engine, in whichever process holds it.
 
 mod apply;
-mod chart;
 mod long_waits;
 mod outcome;
 mod progress;
+mod queries;
 mod request;
 mod resume;
 mod serve;
 mod submit;
+mod timeline;
 mod upgrades;
 
 use std::time::Duration;
 
-use phaseline::status::Outputs;
-use phaseline::{Engine, Error, InstanceId, RefusalKind, State, Status};
+use phaseline::{Engine, Error, InstanceId, RefusalKind, Status};
 use tokio::sync::mpsc::UnboundedSender;
 
-use crate::args::{Command, Get, Of, Plan, Upgrades};
+use crate::args::{Command, NamedInstance, Plan, Upgrades};
 use crate::failure::Failure;
-use crate::output::text::{clean_lines, count};
+use crate::output::text::count;
 use crate::wire::{Answer, Call, Frame, Runner};
 
 pub struct Execution<'a> {
@@ -37,7 +37,7 @@ impl Execution<'_> {
         Ok(match &self.call.command {
             Command::Plan(Plan::Status(of)) => self.status(of).await?,
             Command::Plan(Plan::History { of, timeline: true, run }) => {
-                Answer::Chart(chart::of(engine, &self.id(of), *run).await?)
+                Answer::Timeline(timeline::of(engine, &self.id(of), *run).await?)
             }
             Command::Plan(Plan::History { of, .. }) => Answer::History(engine.history(&self.id(of)).await?),
             Command::Health(of) => self.health(of).await?,
@@ -60,13 +60,13 @@ impl Execution<'_> {
             Command::Resume { .. } => self.resume().await?,
             Command::Serve { check_interval, serving } => self.serve(*check_interval, serving).await?,
             Command::Control { serving, .. } => self.serve(Duration::ZERO, serving).await?,
-            Command::Ui(ui) => self.stay_for_the_page(ui).await?,
+            Command::Ui(ui) => self.stay_up_for_the_web_view(ui).await?,
             Command::Policy(_) => self.set_policy(request::of(self.call)?).await?,
             _ => Answer::Request(Box::new(self.submit(request::of(self.call)?).await?)),
         })
     }
 
-    fn id(&self, of: &Of) -> InstanceId {
+    fn id(&self, of: &NamedInstance) -> InstanceId {
         InstanceId::new(&self.call.namespace, &of.instance)
     }
 
@@ -82,72 +82,6 @@ impl Execution<'_> {
         for warning in warnings {
             self.warn(warning);
         }
-    }
-
-    async fn status(&self, of: &Of) -> Result<Answer, Failure> {
-        let tree = self.engine.tree(&self.id(of)).await?;
-        let has_open_run = tree.status.run.as_ref().is_some_and(|run| is_open(run.status));
-        if self.is_idle && (has_open_run || tree.status.state == State::InProgress) {
-            self.warn("no process is running this plan; resume goes on with it");
-        }
-        Ok(Answer::Status(tree))
-    }
-
-    async fn health(&self, of: &Of) -> Result<Answer, Error> {
-        let mut objects = self.engine.health(&self.id(of)).await?;
-        for object in &mut objects {
-            if let Some(log) = object.log.take() {
-                self.send(Frame::Log(object.instance.clone(), log));
-            }
-        }
-        let status = self.engine.status(&self.id(of)).await?;
-        let state = status.state;
-        if state != State::Converged {
-            self.warn(format!(
-                "{} is {state}, so it may lack objects that its plans have yet to apply",
-                of.instance
-            ));
-        }
-        Ok(Answer::Health { objects, is_installed: status.converged_revision.is_some() })
-    }
-
-    async fn get(&self, what: &Get) -> Result<Answer, Error> {
-        let engine = self.engine;
-        Ok(match what {
-            Get::Instances { all_namespaces: true } => Answer::Instances(engine.instances(None).await?),
-            Get::Instances { .. } => Answer::Instances(engine.instances(Some(&self.call.namespace)).await?),
-            Get::Revisions(of) => Answer::Revisions(engine.revisions(&self.id(of)).await?),
-            Get::Params { of, revision: Some(revision) } => {
-                Answer::Params(engine.params_at(&self.id(of), *revision).await?)
-            }
-            Get::Params { of, .. } => Answer::Params(engine.params(&self.id(of)).await?),
-            Get::Values { of, revision, all } => {
-                Answer::Values(engine.values(&self.id(of), *revision, *all).await?)
-            }
-            Get::Notes(of) => {
-                let notes = engine.notes(&self.id(of)).await?;
-                Answer::Local { text: clean_lines(&notes), data: serde_json::json!({"notes": notes}) }
-            }
-            Get::Outputs { of, show_secrets } => self.outputs(of, *show_secrets).await?,
-            Get::Objects { of, drift: true, exit_code } => {
-                Answer::Drift { drifts: engine.drift(&self.id(of)).await?, exit_code: *exit_code }
-            }
-            Get::Objects { of, .. } => Answer::Objects(engine.objects(&self.id(of)).await?),
-        })
-    }
-
-    async fn outputs(&self, of: &Of, show_secrets: bool) -> Result<Answer, Error> {
-        let Outputs { mut values, secret, .. } = self.engine.outputs(&self.id(of)).await?;
-        let state = self.engine.status(&self.id(of)).await?.state;
-        if state != State::Converged {
-            self.warn(format!("{} is {state}, so its outputs may be missing or out of date", of.instance));
-        }
-        if !show_secrets && !secret.is_empty() {
-            values.retain(|key, _| !secret.contains(key));
-            let keys = Vec::from_iter(secret).join(", ");
-            self.warn(format!("secret outputs are left out, and --show-secrets prints them: {keys}"));
-        }
-        Ok(Answer::Outputs(values))
     }
 
     async fn import(&self, file: Option<&std::path::Path>, text: &str) -> Result<Answer, Failure> {

@@ -7,14 +7,14 @@ use phaseline::{DriftPolicy, InstanceId, OnFailure, Request, Source, StepSize};
 use phaseline_plans::package::is_url;
 
 use crate::args::{
-    AutoUpgrade, Change, Command, Decision, FailurePolicy, Of, OnDrift, Plan, Policies, Policy, Sweep,
-    Upgrades, Values, Versions,
+    AutoUpgrade, Change, Command, Decision, FailurePolicy, NamedInstance, OnDrift, Plan, Policies, Policy,
+    Removal, Upgrades, Values, Versions,
 };
 use crate::failure::Failure;
 use crate::wire::Call;
 
 pub fn of(call: &Call) -> Result<Request, Failure> {
-    let request = of_command(&call.command, &call.namespace)?.now(call.command.is_for_now());
+    let request = of_command(&call.command, &call.namespace)?.now(call.command.ignores_windows());
     Ok(match &call.user {
         Some(user) => request.by(user),
         None => request,
@@ -22,7 +22,7 @@ pub fn of(call: &Call) -> Result<Request, Failure> {
 }
 
 fn of_command(command: &Command, namespace: &str) -> Result<Request, Failure> {
-    let id = |of: &Of| InstanceId::new(namespace, &of.instance);
+    let id = |of: &NamedInstance| InstanceId::new(namespace, &of.instance);
     Ok(match command {
         Command::Install {
             package,
@@ -37,12 +37,14 @@ fn of_command(command: &Command, namespace: &str) -> Result<Request, Failure> {
             policies,
             ..
         } => {
-            let request = match instance {
+            let mut request = match instance {
                 Some(name) if name.is_empty() => return Err(Failure::refused("--instance is empty")),
                 Some(name) => Request::install(InstanceId::new(namespace, name), source(package)),
                 None => Request::install_in(namespace, source(package)),
             };
-            let request = starting_version.iter().fold(request, Request::starting_version);
+            if let Some(version) = starting_version {
+                request = request.starting_version(version);
+            }
             with_policies(with_versions(with_values(request, values), versions), policies)
                 .create_namespace(*create_namespace)
                 .adopt(*adopt)
@@ -65,12 +67,15 @@ fn of_command(command: &Command, namespace: &str) -> Result<Request, Failure> {
                 .skip_undo(rollback.skip_undo)
                 .prune(rollback.prune)
                 .take_ownership(rollback.take_ownership);
-            rollback.target().into_iter().fold(request, request::Rollback::to).into()
+            match rollback.target() {
+                Some(revision) => request.to(revision).into(),
+                None => request.into(),
+            }
         }
         Command::Plan(Plan::Approve(decision)) => with_decision(Decide::approve(id(&decision.of)), decision),
         Command::Plan(Plan::Reject(decision)) => with_decision(Decide::reject(id(&decision.of)), decision),
-        Command::Uninstall { of, force, keep_objects, sweep, .. } => {
-            with_sweep(Request::uninstall(id(of)), sweep).force(*force).keep_objects(*keep_objects)
+        Command::Uninstall { of, force, keep_objects, removal, .. } => {
+            with_removal(Request::uninstall(id(of)), removal).force(*force).keep_objects(*keep_objects)
         }
         Command::Plan(Plan::Trigger { of, name, force, take_ownership, values, .. }) => {
             with_values(Request::trigger(id(of), name), values).force(*force).take_ownership(*take_ownership)
@@ -99,54 +104,79 @@ fn with_values(request: Request, values: &Values) -> Request {
     values.merged.iter().fold(request, |request, (name, value)| request.set(name, value))
 }
 
-fn with_decision(request: Decide, decision: &Decision) -> Request {
-    let request = decision.step.iter().fold(request, Decide::step);
-    let request = decision.run.into_iter().fold(request, Decide::run);
-    decision.comment.iter().fold(request, Decide::comment).into()
-}
-
-fn with_policies(request: Request, policies: &Policies) -> Request {
-    let request = policies.schedules.iter().fold(request, |request, (plan, timetable)| match plan.as_str() {
-        "" => request.replace_schedules(true),
-        plan => request.schedule(plan, timetable),
-    });
-    let request = policies.windows.iter().fold(request, Request::window);
-    let request = policies.time_zone.iter().fold(request, Request::time_zone);
-    let request = match policies.drift {
-        None => request,
-        Some(OnDrift::Ignore) => request.drift(DriftPolicy::Ignore),
-        Some(OnDrift::Report) => request.drift(DriftPolicy::Report),
-        Some(OnDrift::Repair) => request.drift(DriftPolicy::Repair),
-    };
-    match policies.on_failure {
-        None => request,
-        Some(FailurePolicy::Hold) => request.on_failure(OnFailure::Hold),
-        Some(FailurePolicy::Rollback) => request.on_failure(OnFailure::Rollback),
+fn with_decision(mut request: Decide, decision: &Decision) -> Request {
+    if let Some(step) = &decision.step {
+        request = request.step(step);
     }
+    if let Some(run) = decision.run {
+        request = request.run(run);
+    }
+    if let Some(comment) = &decision.comment {
+        request = request.comment(comment);
+    }
+    request.into()
 }
 
-fn with_sweep(request: Request, sweep: &Sweep) -> Request {
-    request.purge(sweep.purge).skip_cleanup(sweep.skip_cleanup)
+fn with_policies(mut request: Request, policies: &Policies) -> Request {
+    for (plan, timetable) in &policies.schedules {
+        // `--schedule ''` has no plan, and removes the schedules that the instance has.
+        request =
+            if plan.is_empty() { request.replace_schedules(true) } else { request.schedule(plan, timetable) };
+    }
+    for window in &policies.windows {
+        request = request.window(window);
+    }
+    if let Some(zone) = &policies.time_zone {
+        request = request.time_zone(zone);
+    }
+    if let Some(drift) = policies.drift {
+        request = request.drift(match drift {
+            OnDrift::Ignore => DriftPolicy::Ignore,
+            OnDrift::Report => DriftPolicy::Report,
+            OnDrift::Repair => DriftPolicy::Repair,
+        });
+    }
+    if let Some(on_failure) = policies.on_failure {
+        request = request.on_failure(match on_failure {
+            FailurePolicy::Hold => OnFailure::Hold,
+            FailurePolicy::Rollback => OnFailure::Rollback,
+        });
+    }
+    request
+}
+
+fn with_removal(request: Request, removal: &Removal) -> Request {
+    request.purge(removal.purge).skip_cleanup(removal.skip_cleanup)
 }
 
 fn with_change(request: Request, change: &Change) -> Request {
     let request = change.unset.iter().fold(with_values(request, &change.values), Request::unset);
-    with_sweep(with_policies(request, &change.policies), &change.sweep)
+    with_removal(with_policies(request, &change.policies), &change.removal)
         .force(change.force)
         .take_ownership(change.take_ownership)
         .prune(change.prune)
 }
 
-fn with_versions(request: Request, versions: &Versions) -> Request {
-    let request = versions.catalogs.iter().fold(request, Request::catalog);
-    let request = versions.version.iter().fold(request, Request::version);
-    let request = versions.app_version.iter().fold(request, Request::app_version);
-    let request = versions.channel.iter().fold(request, Request::channel);
-    let largest = versions.auto_upgrade.map(|step| match step {
-        AutoUpgrade::Never => None,
-        AutoUpgrade::Patch => Some(StepSize::Patch),
-        AutoUpgrade::Minor => Some(StepSize::Minor),
-        AutoUpgrade::Major => Some(StepSize::Major),
-    });
-    largest.into_iter().fold(request, Request::auto_upgrade)
+fn with_versions(mut request: Request, versions: &Versions) -> Request {
+    for catalog in &versions.catalogs {
+        request = request.catalog(catalog);
+    }
+    if let Some(range) = &versions.version {
+        request = request.version(range);
+    }
+    if let Some(range) = &versions.app_version {
+        request = request.app_version(range);
+    }
+    if let Some(channel) = &versions.channel {
+        request = request.channel(channel);
+    }
+    if let Some(step) = versions.auto_upgrade {
+        request = request.auto_upgrade(match step {
+            AutoUpgrade::Never => None,
+            AutoUpgrade::Patch => Some(StepSize::Patch),
+            AutoUpgrade::Minor => Some(StepSize::Minor),
+            AutoUpgrade::Major => Some(StepSize::Major),
+        });
+    }
+    request
 }

@@ -29,14 +29,17 @@ impl Execution<'_> {
 
     /// A process that only stands by leaves the alerts to a holder that serves.
     async fn keep_alerting(&self, webhook: Option<Webhook>) -> Infallible {
-        match webhook.filter(|_| !matches!(self.runner, Runner::Serve { .. })) {
-            Some(webhook) => self.engine.deliver_alerts(|alert| webhook.clone().post(alert)).await,
-            None => std::future::pending().await,
+        let stands_by = matches!(self.runner, Runner::Serve { .. });
+        match webhook {
+            Some(webhook) if !stands_by => {
+                self.engine.deliver_alerts(|alert| webhook.clone().post(alert)).await
+            }
+            _ => std::future::pending().await,
         }
     }
 
     /// Looking at a plan does not start it, so nothing is resumed.
-    pub(super) async fn stay_for_the_page(&self, ui: &Ui) -> Result<Answer, Failure> {
+    pub(super) async fn stay_up_for_the_web_view(&self, ui: &Ui) -> Result<Answer, Failure> {
         self.send(Frame::Accepted { request: None, runner: self.runner });
         match &ui.demo_folder {
             Some(folder) => match Box::pin(demo::play(self.engine, folder)).await? {},

@@ -13,6 +13,7 @@ impl Execution<'_> {
         let call = self.call;
         let notices = self.engine.notices();
         let no_wait = call.command.no_wait();
+        // It is `None` unless this is `plan cancel`.
         let stops_a_run = match &call.command {
             Command::Plan(Plan::Cancel { of, .. }) => {
                 let status = self.engine.status(&self.id(of)).await?;
@@ -21,7 +22,7 @@ impl Execution<'_> {
             }
             _ => None,
         };
-        let mut roots = self.companions().await?;
+        let mut roots = self.instances_of_the_proposal().await?;
         // A process that is about to exit would only start tasks in order to abandon them.
         let deferred = self.runner == Runner::Nobody && (no_wait || stops_a_run.is_some());
         let receipt = match &call.accepted {

@@ -17,8 +17,8 @@ impl Execution<'_> {
         self.call.namespace_given.then_some(&self.call.namespace)
     }
 
-    /// All the instances that an approval moves.
-    pub(super) async fn companions(&self) -> Result<Vec<InstanceId>, Failure> {
+    /// The instances that `upgrades approve` moves. There are none for any other command.
+    pub(super) async fn instances_of_the_proposal(&self) -> Result<Vec<InstanceId>, Failure> {
         let Command::Upgrades(Upgrades::Approve { id, .. }) = &self.call.command else {
             return Ok(Vec::new());
         };
@@ -40,7 +40,7 @@ impl Execution<'_> {
 
     pub(super) async fn check(&self) -> Result<Answer, Failure> {
         let notices = self.engine.notices();
-        let check = match self.call.command.is_for_now() {
+        let check = match self.call.command.ignores_windows() {
             true => self.engine.check_upgrades_now(self.scope()).await?,
             false => self.engine.check_upgrades(self.scope()).await?,
         };

@@ -11,7 +11,7 @@ use futures::{StreamExt, stream};
 use phaseline::{Error, Filter, InstanceId, Notice, Notices, RefusalKind};
 use serde::Deserialize;
 
-use super::{Fault, Server};
+use super::{HttpError, Server};
 
 pub(super) fn routes() -> Router<Server> {
     Router::new()
@@ -21,7 +21,7 @@ pub(super) fn routes() -> Router<Server> {
         .route("/transitions", get(transitions))
 }
 
-impl From<Error> for Fault {
+impl From<Error> for HttpError {
     fn from(error: Error) -> Self {
         let code = match &error {
             Error::Refused(refusal) if refusal.kind == RefusalKind::NoInstance => StatusCode::NOT_FOUND,
@@ -32,7 +32,7 @@ impl From<Error> for Fault {
     }
 }
 
-impl From<QueryRejection> for Fault {
+impl From<QueryRejection> for HttpError {
     fn from(rejection: QueryRejection) -> Self {
         Self(rejection.status(), rejection.body_text())
     }
@@ -40,14 +40,17 @@ impl From<QueryRejection> for Fault {
 
 type Asked<T> = Result<Query<T>, QueryRejection>;
 
-async fn instances(State(server): State<Server>, filter: Asked<Filter>) -> Result<impl IntoResponse, Fault> {
+async fn instances(
+    State(server): State<Server>,
+    filter: Asked<Filter>,
+) -> Result<impl IntoResponse, HttpError> {
     Ok(Json(server.engine()?.list(&filter?.0).await?))
 }
 
 async fn status(
     State(server): State<Server>,
     Path(id): Path<InstanceId>,
-) -> Result<impl IntoResponse, Fault> {
+) -> Result<impl IntoResponse, HttpError> {
     Ok(Json(server.engine()?.status(&id).await?))
 }
 
@@ -55,7 +58,7 @@ async fn history(
     State(server): State<Server>,
     Path(id): Path<InstanceId>,
     filter: Asked<Filter>,
-) -> Result<impl IntoResponse, Fault> {
+) -> Result<impl IntoResponse, HttpError> {
     Ok(Json(server.engine()?.runs(&id, &filter?.0).await?))
 }
 
@@ -77,7 +80,7 @@ impl Interest {
 async fn transitions(
     State(server): State<Server>,
     interest: Asked<Interest>,
-) -> Result<impl IntoResponse, Fault> {
+) -> Result<impl IntoResponse, HttpError> {
     let next = async |(mut notices, interest): (Notices, Interest)| {
         let missed = notices.missed();
         let notice = notices.next().await?;

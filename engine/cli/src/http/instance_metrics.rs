@@ -10,7 +10,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 
-use super::metrics::{Labels, label};
+use super::labels::{Labels, label_value};
 use crate::board::{Board, Row, Rows};
 
 const MOST_PLANS: usize = 10;
@@ -131,7 +131,7 @@ impl Series {
         let working = row.run.as_ref().filter(|_| row.is_running() && !waits_for_a_person);
         set(&self.last_progress, labels(id, None), working.map(|run| seconds(run.updated_at)));
 
-        let of_plan = |plan: &str| labels(id, Some(("plan", label(plan))));
+        let of_plan = |plan: &str| labels(id, Some(("plan", label_value(plan))));
         let mut schedules: Vec<_> = row.schedules.iter().collect();
         schedules.sort_by_key(|schedule| schedule.due);
         for schedule in schedules.into_iter().take(MOST_PLANS) {

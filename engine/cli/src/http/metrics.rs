@@ -13,10 +13,9 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Registry, Unit};
 
-use super::{Fault, Server, instance_metrics};
+use super::labels::{Labels, label_value};
+use super::{HttpError, Server, instance_metrics};
 use crate::board::Rows;
-
-pub(super) type Labels = Vec<(&'static str, String)>;
 
 pub(super) struct Metrics {
     runs: Family<Labels, Counter>,
@@ -41,11 +40,7 @@ impl Metrics {
     }
 }
 
-/// A plan's name may be any text, and must not be able to end its label.
-pub(super) fn label(text: &str) -> String {
-    text.chars().take(63).map(|c| if c.is_alphanumeric() || "-_.".contains(c) { c } else { '_' }).collect()
-}
-
+/// Counts the engine's transitions, from when this process holds the state until the engine stops.
 pub(super) async fn count(Server { mut backend, metrics, .. }: Server) -> Option<()> {
     let mut notices = backend.board.wait_for(Option::is_some).await.ok()?.as_ref()?.engine.notices();
     let mut started = BTreeMap::new();
@@ -53,17 +48,18 @@ pub(super) async fn count(Server { mut backend, metrics, .. }: Server) -> Option
         let notice = notices.next().await?;
         let News::Transition { status, .. } = notice.news else { continue };
         metrics.transitions.inc();
+        // A path is a plan, then a phase, a step and a task.
         match (&notice.path[..], status) {
-            ([_], Status::InProgress) => _ = started.insert(notice.instance, SystemTime::from(notice.at)),
+            ([_plan], Status::InProgress) => _ = started.insert(notice.instance, SystemTime::from(notice.at)),
             ([plan], Status::Complete | Status::FatalError | Status::Cancelled) => {
-                let labels = vec![("plan", label(plan)), ("status", status.to_string())];
+                let labels = vec![("plan", label_value(plan)), ("status", status.to_string())];
                 metrics.runs.get_or_create(&labels).inc();
                 if let Some(start) = started.remove(&notice.instance) {
                     let took = SystemTime::from(notice.at).duration_since(start).unwrap_or_default();
                     metrics.durations.get_or_create(&labels).observe(took.as_secs_f64());
                 }
             }
-            ([_, _, _, _], Status::Error) => _ = metrics.retries.inc(),
+            ([_plan, _phase, _step, _task], Status::Error) => _ = metrics.retries.inc(),
             _ => {}
         }
     }
@@ -87,7 +83,7 @@ impl Census {
             let status = row.run.as_ref().map_or(Status::NeverRun, |run| run.status);
             let labels = vec![
                 ("namespace", id.namespace.clone()),
-                ("operator", label(&row.operator)),
+                ("operator", label_value(&row.operator)),
                 ("status", status.to_string()),
             ];
             census.by_status.get_or_create(&labels).inc();
@@ -97,7 +93,7 @@ impl Census {
     }
 }
 
-pub(super) async fn scrape(State(server): State<Server>) -> Result<impl IntoResponse, Fault> {
+pub(super) async fn scrape(State(server): State<Server>) -> Result<impl IntoResponse, HttpError> {
     let board = server.board().ok();
     let census = match &board {
         Some(board) => Census::take(&*board.rows().await?),
@@ -138,6 +134,6 @@ pub(super) async fn scrape(State(server): State<Server>) -> Result<impl IntoResp
     }
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &registry)
-        .map_err(|error| Fault(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
+        .map_err(|error| HttpError(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
     Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
 }

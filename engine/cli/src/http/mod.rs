@@ -1,9 +1,10 @@
-//! The HTTP server. It is up while the process stands by, too, for the sake of probes.
+//! The HTTP server. It is up even while the process only stands by, so that probes get an answer.
 //!
-//! It is read-only, but for the actions of the web view that `phaseline ui` starts.
+//! It is read-only, except for the actions of the web view that `phaseline ui` starts.
 
 mod api;
 mod instance_metrics;
+mod labels;
 mod metrics;
 mod page;
 mod probes;
@@ -35,7 +36,7 @@ use crate::folder::Folder;
 pub struct Backend {
     /// It is set once this process holds the state.
     pub board: watch::Receiver<Option<Arc<Board>>>,
-    /// The state folder, whose holder answers for the web view until then.
+    /// The state folder. While another process holds it, the web view's questions are passed on to that one.
     pub folder: Option<Folder>,
     /// The global options for the commands that the web view shows.
     pub options: String,
@@ -50,22 +51,22 @@ struct Server {
     token: Option<Arc<str>>,
 }
 
-struct Fault(StatusCode, String);
+struct HttpError(StatusCode, String);
 
-impl IntoResponse for Fault {
+impl IntoResponse for HttpError {
     fn into_response(self) -> Response {
         (self.0, Json(json!({"error": self.1}))).into_response()
     }
 }
 
 impl Server {
-    fn board(&self) -> Result<Arc<Board>, Fault> {
+    fn board(&self) -> Result<Arc<Board>, HttpError> {
         let standing_by =
-            || Fault(StatusCode::SERVICE_UNAVAILABLE, "this process stands by; ask the leader".into());
+            || HttpError(StatusCode::SERVICE_UNAVAILABLE, "this process stands by; ask the leader".into());
         self.backend.board.borrow().clone().ok_or_else(standing_by)
     }
 
-    fn engine(&self) -> Result<Engine, Fault> {
+    fn engine(&self) -> Result<Engine, HttpError> {
         Ok(self.board()?.engine.clone())
     }
 }
@@ -79,11 +80,13 @@ pub async fn start_page(ui: &Ui, backend: Backend) -> Result<Vec<String>, Failur
         pulse: Pulse::default(),
         token: token.as_deref().map(Arc::from),
     };
-    let (option, address) =
-        ui.listen.map_or(("--port", (Ipv4Addr::LOCALHOST, ui.port).into()), |address| ("--listen", address));
+    let (option, address) = match ui.listen {
+        Some(address) => ("--listen", address),
+        None => ("--port", (Ipv4Addr::LOCALHOST, ui.port).into()),
+    };
     let address = serve(option, address, page::routes(), &server).await?;
     let Some(token) = token else { return Ok(vec![format!("Listening on http://{address}")]) };
-    // A browser sends no fragment to any server.
+    // The token is in the fragment, which a browser sends to no server.
     let url =
         format!("http://{address}/#{}?token={token}", if ui.demo { crate::demo::FIRST_VIEW } else { "/" });
     let mut lines = vec![
@@ -105,7 +108,7 @@ pub async fn start(listen: &Serving, backend: Backend, pulse: Pulse) -> Result<V
     let server =
         Server { backend, metrics: Arc::new(Metrics::new(listen.metrics_instances)), pulse, token: None };
     tokio::spawn(metrics::count(server.clone()));
-    let not_found = |hint: &'static str| async move || Fault(StatusCode::NOT_FOUND, hint.into());
+    let not_found = |hint: &'static str| async move || HttpError(StatusCode::NOT_FOUND, hint.into());
     let probes = Router::new()
         .route("/healthz", get(probes::is_alive))
         .route("/readyz", get(probes::is_ready))
@@ -143,13 +146,13 @@ async fn serve(
     Ok(address)
 }
 
-/// A web page can point a name of its own at loopback, and so read what is meant for this machine.
+/// Guards against DNS rebinding: a web page could point a name of its own at loopback, and then read our answers.
 async fn only_local_names(request: Request, next: Next) -> Response {
     let is_local =
         |host: &str| host == "localhost" || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
     match request.headers().get(header::HOST).map(|host| Authority::try_from(host.as_bytes())) {
         Some(host) if !host.as_ref().is_ok_and(|host| is_local(host.host())) => {
-            Fault(StatusCode::FORBIDDEN, "on loopback, the host must be localhost or an address".into())
+            HttpError(StatusCode::FORBIDDEN, "on loopback, the host must be localhost or an address".into())
                 .into_response()
         }
         _ => next.run(request).await,

@@ -11,11 +11,11 @@ use phaseline_plans::package::digest;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
-use super::{Fault, Server};
+use super::{HttpError, Server};
 use crate::failure::Failure;
 use crate::folder::Folder;
 use crate::host;
-use crate::page::{self, Act, Action, Question, Search};
+use crate::page::{self, Action, ConfirmedAction, Question, Search};
 use crate::wire::{self, Versioned};
 
 macro_rules! files {
@@ -47,7 +47,7 @@ const FILES: [(&str, &str); 18] = files![
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
                       base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
-type Answer = Result<Json<Value>, Fault>;
+type Answer = Result<Json<Value>, HttpError>;
 
 pub(super) fn routes() -> Router<Server> {
     let mut routes = Router::new()
@@ -117,7 +117,7 @@ async fn preview(State(server): State<Server>, action: Result<Json<Action>, Json
 async fn act(
     State(server): State<Server>,
     headers: HeaderMap,
-    act: Result<Json<Act>, JsonRejection>,
+    act: Result<Json<ConfirmedAction>, JsonRejection>,
 ) -> Answer {
     let text = |name| headers.get(name).and_then(|value| value.to_str().ok());
     let own_origin = text(header::HOST).map(|host| format!("http://{host}"));
@@ -132,7 +132,7 @@ async fn act(
         act.by = host::user();
         return ask(&server, Question::Act(act)).await;
     };
-    Err(Fault(StatusCode::FORBIDDEN, refusal.into()))
+    Err(HttpError(StatusCode::FORBIDDEN, refusal.into()))
 }
 
 /// Digests are compared, so that the time which it takes tells nothing of the token.
@@ -149,7 +149,7 @@ async fn ask(server: &Server, question: Question) -> Answer {
         (Err(standing_by), None) => return Err(standing_by),
     };
     answer.map(Json).map_err(|failure| {
-        Fault(
+        HttpError(
             if failure.is_no_instance { StatusCode::NOT_FOUND } else { StatusCode::CONFLICT },
             failure.message,
         )
@@ -163,7 +163,7 @@ async fn ask_the_holder(folder: &Folder, question: Question) -> Option<Result<Va
     Some(wire::receive(&mut BufReader::new(from).lines()).await?.and_then(|answer| answer))
 }
 
-impl From<JsonRejection> for Fault {
+impl From<JsonRejection> for HttpError {
     fn from(rejection: JsonRejection) -> Self {
         Self(rejection.status(), rejection.body_text())
     }

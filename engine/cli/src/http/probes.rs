@@ -8,7 +8,7 @@ use axum::http::StatusCode;
 use phaseline::Filter;
 use tokio::time::{Instant, timeout};
 
-use super::{Fault, Server};
+use super::{HttpError, Server};
 
 /// A replica that stands by reads the Lease twice a second.
 const SILENT_FOR: Duration = Duration::from_secs(20);
@@ -36,19 +36,19 @@ impl Pulse {
 }
 
 /// It fails only for what a restart could mend, and so never for an outage of the API server.
-pub async fn is_alive(State(server): State<Server>) -> Result<&'static str, Fault> {
+pub async fn is_alive(State(server): State<Server>) -> Result<&'static str, HttpError> {
     let Ok(engine) = server.engine() else { return Ok("ok\n") };
     match timeout(ANSWER_WITHIN, engine.list(&Filter::new().limit(1))).await {
         Ok(_) => Ok("ok\n"),
-        Err(_) => Err(Fault(StatusCode::SERVICE_UNAVAILABLE, "the engine does not answer".into())),
+        Err(_) => Err(HttpError(StatusCode::SERVICE_UNAVAILABLE, "the engine does not answer".into())),
     }
 }
 
 /// A replica that stands by is ready if it could take over. Otherwise no rollout of the Deployment would ever end.
-pub async fn is_ready(State(server): State<Server>) -> Result<&'static str, Fault> {
+pub async fn is_ready(State(server): State<Server>) -> Result<&'static str, HttpError> {
     match server.engine() {
         Ok(_) => Ok("leading\n"),
-        Err(_) if server.pulse.is_missing() => Err(Fault(
+        Err(_) if server.pulse.is_missing() => Err(HttpError(
             StatusCode::SERVICE_UNAVAILABLE,
             "it has not read the Lease lately, or is loading the store".into(),
         )),

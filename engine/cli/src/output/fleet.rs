@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::preview;
 use super::text::{clean, count, table};
 use crate::failure::Exit;
-use crate::wire::{Applied, FleetForecast, FleetReport, Verdict};
+use crate::wire::{Applied, ApplyResult, FleetForecast, FleetReport};
 
 /// A comment on GitHub may have 65,536 characters, and this leaves room for the last line.
 const ROOM_IN_A_COMMENT: usize = 65_000;
@@ -23,12 +23,12 @@ pub fn report(report: &FleetReport, label: &str) -> String {
         [
             applied.id.namespace.clone(),
             applied.id.name.clone(),
-            applied.verdict.to_string(),
+            applied.result.to_string(),
             revision,
             detail.join("; "),
         ]
     };
-    let undone = report.instances.iter().filter(|applied| !applied.verdict.is_done()).count();
+    let undone = report.instances.iter().filter(|applied| !applied.result.is_done()).count();
     let conclusion = match undone {
         0 => "has converged".to_owned(),
         _ => format!("has not converged: {undone} of {} not done", count(report.instances.len(), "instance")),
@@ -42,7 +42,7 @@ pub fn report_data(report: &FleetReport) -> Value {
         json!({
             "namespace": applied.id.namespace,
             "instance": applied.id.name,
-            "result": applied.verdict,
+            "result": applied.result,
             "state": applied.state,
             "revision": applied.revision,
             "plans": applied.plans,
@@ -56,10 +56,10 @@ pub fn report_data(report: &FleetReport) -> Value {
 
 /// A failure is known for certain, so it wins over a timeout.
 pub fn exit_of_report(report: &FleetReport) -> Option<Exit> {
-    let has = |verdict| report.instances.iter().any(|applied| applied.verdict == verdict);
-    match report.instances.iter().all(|applied| applied.verdict.is_done()) {
+    let has = |result| report.instances.iter().any(|applied| applied.result == result);
+    match report.instances.iter().all(|applied| applied.result.is_done()) {
         true => None,
-        false if report.has_timed_out && !has(Verdict::Failed) => Some(Exit::TimedOut),
+        false if report.has_timed_out && !has(ApplyResult::Failed) => Some(Exit::TimedOut),
         false => Some(Exit::Failed),
     }
 }

@@ -9,7 +9,7 @@ use crate::args::LogFormat;
 pub fn start(format: LogFormat, stays_up: bool) {
     let ours = if stays_up || format == LogFormat::Json { "phaseline=warn" } else { "off" };
     let filter = std::env::var(EnvFilter::DEFAULT_ENV).unwrap_or(ours.into());
-    // sled logs records, and does so while a thread ends, when logging aborts the process.
+    // sled's log is always off. It quotes records, and sled logs while a thread ends, which aborts the process.
     let filter = EnvFilter::new(format!("{filter},sled=off,{}=info", module_path!()));
     let log = tracing_subscriber::fmt()
         .with_env_filter(filter)

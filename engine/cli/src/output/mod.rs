@@ -1,5 +1,6 @@
 //! All that is printed. Results go to stdout; progress, warnings and errors to stderr.
 
+mod advice;
 pub mod diff;
 mod fleet;
 mod health;
@@ -18,13 +19,13 @@ use std::io::{IsTerminal, Write};
 use console::{Term, style};
 use indicatif::{ProgressBar, ProgressStyle};
 use phaseline::status::StatusTree;
-use phaseline::{ContainerLog, News, Notice, State, Status};
+use phaseline::{ContainerLog, News, Notice};
 
 use self::text::{clean, quote};
 use self::tree::Painter;
 use crate::args::{Format, Global, LogFormat, SYSTEM_NAMESPACE, StoreKind};
 use crate::failure::{Exit, Failure, PROGRAM};
-use crate::wire::{Answer, Ending, FleetReport, Report, Runner, Verdict};
+use crate::wire::{Answer, Ending, Report};
 
 pub struct Printer {
     pub format: Format,
@@ -50,6 +51,7 @@ impl Printer {
         }
     }
 
+    /// Notes the global options that a suggested command must repeat, and says if the cluster is simulated.
     pub fn begin(&mut self, global: &Global, simulated: bool) {
         let path = |path: &Option<std::path::PathBuf>| path.as_ref().map(|path| path.display().to_string());
         let storage = &global.storage;
@@ -80,22 +82,6 @@ impl Printer {
         &self.options_for_any_namespace
     }
 
-    /// Who goes on with a request once this command has ended.
-    pub fn what_goes_on(&self, runner: Runner) -> String {
-        match runner {
-            Runner::Nobody if self.store_is_shared => {
-                format!(
-                    "a controller, serve, or the command that runs the instance goes on with it; if there is none, `{PROGRAM} resume` does"
-                )
-            }
-            Runner::Nobody => format!("`{PROGRAM} resume` runs what is unfinished"),
-            Runner::Serve { pid } => format!("the serve process {pid} goes on with it"),
-            Runner::Command { pid } => format!(
-                "process {pid} runs it for as long as its own command lasts, and `{PROGRAM} resume` runs it to its end"
-            ),
-        }
-    }
-
     pub fn is_live(&self) -> bool {
         std::io::stderr().is_terminal() && !console::is_dumb() && !self.logs_json
     }
@@ -107,7 +93,10 @@ impl Printer {
         }
         let line = format!("{line}\n");
         let print = || _ = std::io::stderr().write_all(line.as_bytes());
-        self.live.as_ref().map_or_else(print, |live| live.suspend(print));
+        match &self.live {
+            Some(live) => live.suspend(print),
+            None => print(),
+        }
     }
 
     pub fn warn(&self, text: &str) {
@@ -170,17 +159,17 @@ impl Printer {
             _ => &[],
         };
         if live.is_some() {
-            self.draw_for_good(reports);
+            self.draw_final_trees(reports);
         }
         if let Err(failure) = self.print(&answer) {
             return self.fail(&failure);
         }
         let statuses: Vec<_> = reports.iter().map(|report| self.conclude(report)).collect();
-        statuses.into_iter().chain(verdict(&answer).map(|exit| exit as u8)).max().unwrap_or(0)
+        statuses.into_iter().chain(exit_of_finding(&answer).map(|exit| exit as u8)).max().unwrap_or(0)
     }
 
     /// Leaves the tree of each request that ran a plan on the terminal, whatever its height.
-    fn draw_for_good(&self, reports: &[Report]) {
+    fn draw_final_trees(&self, reports: &[Report]) {
         for report in reports {
             let ran_nothing = matches!(&report.ending, Ending::Complete(plans) if plans.is_empty());
             if !ran_nothing && let Some(tree) = &report.tree {
@@ -218,65 +207,6 @@ impl Printer {
         Ok(())
     }
 
-    /// The result may go to a file, and the log of a CI job should still say what has failed.
-    fn name_what_is_undone(&self, report: &FleetReport) {
-        for applied in report.instances.iter().filter(|applied| applied.verdict == Verdict::Failed) {
-            self.fail(&Failure::new(
-                Exit::Failed,
-                format!("{}: {}", applied.id, applied.message.as_deref().unwrap_or("")),
-            ));
-        }
-        if report.has_timed_out {
-            self.fail(&Failure::new(Exit::TimedOut, "the wait timed out; no plan is cancelled"));
-        }
-        if fleet::exit_of_report(report).is_some() {
-            self.help("applying again resumes what has failed or is unfinished, and then starts the rest");
-        }
-    }
-
-    /// Says what is still to be done for the instance, and gives the request's exit status.
-    fn conclude(&self, report: &Report) -> u8 {
-        match (&report.ending, &report.tree) {
-            (Ending::Failed { failure, .. }, _) => return self.fail(failure),
-            (Ending::Recorded(_, runner), tree) => {
-                if let Some(tree) = tree {
-                    for failure in tree::failures(&tree.status) {
-                        self.say(failure);
-                    }
-                    if let Some(wait) = unattended::window_wait(&tree.status) {
-                        let name = &tree.status.instance;
-                        self.help(&format!("{wait}; `{PROGRAM} plan retry {name} --now` starts it at once"));
-                    }
-                }
-                self.help(&self.what_goes_on(*runner));
-            }
-            (_, Some(tree)) => self.advise(tree),
-            (_, None) => {}
-        }
-        0
-    }
-
-    fn advise(&self, tree: &StatusTree) {
-        let status = &tree.status;
-        let name = &status.instance;
-        for note in tree::notes(tree) {
-            self.say(note);
-        }
-        if tree::has_leftovers(tree) && status.parent.is_none() {
-            self.help(&format!("`{PROGRAM} update --prune --instance {name}` removes what is left over"));
-        }
-        let retry = format!("`{PROGRAM} plan retry --instance {name}`");
-        let latest = status.run.as_ref().map(|run| run.status);
-        if latest == Some(Status::Pending) {
-            self.help(&self.what_goes_on(Runner::Nobody));
-        }
-        if status.state == State::Failed {
-            self.help(&format!("{name} is FAILED, and {retry} resumes what did not complete"));
-        } else if matches!(latest, Some(Status::FatalError | Status::Cancelled)) {
-            self.help(&format!("the latest run did not complete, and {retry} resumes it"));
-        }
-    }
-
     pub fn help(&self, help: &str) {
         let with_options = format!("`{}{}", crate::args::help::program(), self.options);
         let help = help.replace(&format!("`{PROGRAM}"), &with_options);
@@ -302,7 +232,7 @@ impl Printer {
 }
 
 /// The exit status of an answer that is a finding, if it is not 0.
-fn verdict(answer: &Answer) -> Option<Exit> {
+fn exit_of_finding(answer: &Answer) -> Option<Exit> {
     match answer {
         Answer::Verdict { exit, .. } => *exit,
         Answer::Fleet(report) => fleet::exit_of_report(report),

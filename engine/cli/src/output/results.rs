@@ -77,7 +77,7 @@ pub fn render(answer: &Answer, format: Format, label: &str) -> String {
         (_, Answer::FleetForecast(forecast)) => fleet::forecast(forecast),
         (_, Answer::Drift { drifts, .. }) => preview::drift(drifts),
         (_, Answer::Health { objects, is_installed }) => health::report(objects, *is_installed),
-        (_, Answer::Chart(chart)) => timeline::draw(chart),
+        (_, Answer::Timeline(tree)) => timeline::draw(tree),
         (_, Answer::Request(report)) => summary(report, label),
         (_, Answer::Resumed(reports)) if reports.is_empty() => {
             "No plan is waiting to run. One that failed or was cancelled needs plan retry.\n".into()
@@ -123,7 +123,7 @@ fn data(answer: &Answer) -> Value {
         Answer::Health { objects, is_installed } => {
             json!({"healthy": health::is_all_well(objects, *is_installed), "objects": objects})
         }
-        Answer::Chart(chart) => json!(chart.timeline),
+        Answer::Timeline(tree) => json!(tree.timeline),
         Answer::Manifests(objects) => json!({"apiVersion": "v1", "kind": "List", "items": objects}),
         Answer::Nothing | Answer::Verbatim(_) => Value::Null,
     }

@@ -8,7 +8,7 @@ use phaseline::status::{Span, Timestamp};
 
 use super::text::{clean, duration};
 use super::tree::time;
-use crate::wire::Chart;
+use crate::wire::TimelineTree;
 
 struct Row<'a> {
     label: String,
@@ -16,23 +16,22 @@ struct Row<'a> {
     is_critical: bool,
 }
 
-fn rows<'a>(chart: &'a Chart, lead: &str, is_critical: bool, all: &mut Vec<Row<'a>>) {
-    for (place, span) in chart.timeline.steps.iter().enumerate() {
+fn rows<'a>(tree: &'a TimelineTree, lead: &str, is_critical: bool, all: &mut Vec<Row<'a>>) {
+    for (place, span) in tree.timeline.steps.iter().enumerate() {
         let is_critical = is_critical && span.critical;
         all.push(Row { label: clean(&format!("{lead}{}/{}", span.phase, span.step)), span, is_critical });
-        for (_, child) in chart.children.iter().filter(|(step, _)| *step == place) {
+        for (_, child) in tree.children.iter().filter(|(step, _)| *step == place) {
             let indent = lead.len() - lead.trim_start().len() + 2;
-            let name =
-                child.instance.strip_prefix(&format!("{}-", chart.instance)).unwrap_or(&child.instance);
+            let name = child.instance.strip_prefix(&format!("{}-", tree.instance)).unwrap_or(&child.instance);
             rows(child, &format!("{:indent$}{name} ", ""), is_critical, all);
         }
     }
 }
 
-pub fn draw(chart: &Chart) -> String {
-    let run = &chart.timeline.run;
+pub fn draw(tree: &TimelineTree) -> String {
+    let run = &tree.timeline.run;
     let mut all = Vec::new();
-    rows(chart, "", true, &mut all);
+    rows(tree, "", true, &mut all);
     let since = |at: Option<Timestamp>| {
         at.map_or_else(SystemTime::now, SystemTime::from)
             .duration_since(run.started_at.into())
@@ -73,7 +72,7 @@ pub fn draw(chart: &Chart) -> String {
     };
     let title = format!(
         "{}: run {}, plan {}, {} after {}, started {} UTC",
-        chart.instance,
+        tree.instance,
         run.id,
         run.plan,
         run.status,

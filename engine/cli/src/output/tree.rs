@@ -68,20 +68,20 @@ impl Painter {
 
     /// The latest runs alone, in at most `room` lines.
     pub fn progress(self, trees: &[StatusTree], room: usize) -> Vec<String> {
-        let draw = |tight| {
+        let draw = |hides_quiet_nodes| {
             let mut lines = Vec::new();
             for node in trees.iter().map(|tree| self.instance(tree, false)) {
                 lines.push(node.label);
-                branches(&node.children, "", tight, &mut lines);
+                branches(&node.children, "", hides_quiet_nodes, &mut lines);
             }
             lines
         };
-        Some(draw(false))
-            .filter(|lines| lines.len() <= room)
-            .unwrap_or_else(|| draw(true))
-            .into_iter()
-            .take(room)
-            .collect()
+        let mut lines = draw(false);
+        if lines.len() > room {
+            lines = draw(true);
+            lines.truncate(room);
+        }
+        lines
     }
 
     fn instance(self, tree: &StatusTree, all_plans: bool) -> Node {
@@ -166,7 +166,7 @@ impl Painter {
         Node {
             label: format!("{kind} {} ({strategy} strategy) {}", clean(name), self.badge(status)),
             children,
-            is_quiet: rests(status),
+            is_quiet: is_at_rest(status),
         }
     }
 
@@ -184,7 +184,7 @@ impl Painter {
             .iter()
             .filter(|child| waits_for(step, child))
             .map(|child| self.instance(child, false));
-        Node { label, children: children.collect(), is_quiet: rests(step.status) }
+        Node { label, children: children.collect(), is_quiet: is_at_rest(step.status) }
     }
 
     fn badge(self, status: Status) -> String {
@@ -214,7 +214,7 @@ fn remarks(step: &StepStatus) -> Vec<String> {
     remarks
 }
 
-fn rests(status: Status) -> bool {
+fn is_at_rest(status: Status) -> bool {
     matches!(status, Status::NeverRun | Status::Pending | Status::Complete | Status::Skipped)
 }
 
@@ -228,7 +228,7 @@ fn resting_status(steps: &[StepStatus]) -> Option<Status> {
 }
 
 fn is_quiet(tree: &StatusTree) -> bool {
-    tree.status.run.as_ref().is_none_or(|run| rests(run.status))
+    tree.status.run.as_ref().is_none_or(|run| is_at_rest(run.status))
 }
 
 fn waits_for(step: &StepStatus, child: &StatusTree) -> bool {
@@ -236,13 +236,13 @@ fn waits_for(step: &StepStatus, child: &StatusTree) -> bool {
     started.filter_map(|task| task.child.as_ref()).any(|name| *name == child.status.instance)
 }
 
-fn branches(nodes: &[Node], indent: &str, tight: bool, lines: &mut Vec<String>) {
-    let shown: Vec<_> = nodes.iter().filter(|node| !(tight && node.is_quiet)).collect();
+fn branches(nodes: &[Node], indent: &str, hides_quiet_nodes: bool, lines: &mut Vec<String>) {
+    let shown: Vec<_> = nodes.iter().filter(|node| !(hides_quiet_nodes && node.is_quiet)).collect();
     for (index, node) in shown.iter().enumerate() {
         let (twig, below) =
             if index + 1 == shown.len() { ("└── ", "    ") } else { ("├── ", "│   ") };
         lines.push(format!("{indent}{twig}{}", node.label));
-        branches(&node.children, &format!("{indent}{below}"), tight, lines);
+        branches(&node.children, &format!("{indent}{below}"), hides_quiet_nodes, lines);
     }
 }
 

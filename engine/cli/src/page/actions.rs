@@ -26,10 +26,10 @@ pub enum Action {
     Upgrade { proposal: String },
 }
 
-/// An action that a person has confirmed.
+/// An action that a person has confirmed, with what the dialog has added to it.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Act {
+pub struct ConfirmedAction {
     action: Action,
     /// The instance as the person saw it.
     seen: Option<Seen>,
@@ -95,7 +95,7 @@ impl Action {
 /// It answers once the request is recorded. How that ends, the page shows as it shows any run.
 pub async fn carry_out(
     engine: &Engine,
-    Act { action, seen, asked, comment, now, key, by }: Act,
+    ConfirmedAction { action, seen, asked, comment, now, key, by }: ConfirmedAction,
 ) -> Result<Value, Failure> {
     if let Some(id) = action.instance()
         && (seen.is_some() || action.question().zip(asked).is_some())

@@ -12,7 +12,7 @@ use phaseline::InstanceId;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-pub use self::actions::{Act, Action};
+pub use self::actions::{Action, ConfirmedAction};
 pub use self::list::Search;
 use crate::board::Board;
 use crate::failure::Failure;
@@ -31,7 +31,7 @@ pub enum Question {
     Objects(InstanceId),
     /// What an action would change.
     Preview(Action),
-    Act(Act),
+    Act(ConfirmedAction),
 }
 
 pub async fn answer(board: &Board, question: Question) -> Result<Value, Failure> {
@@ -48,15 +48,15 @@ pub async fn answer(board: &Board, question: Question) -> Result<Value, Failure>
             json!(engine.timelines(&id).await?.iter().find(|timeline| timeline.run.id == run))
         }
         Question::Health(id) => {
-            let _turn = board.costly.acquire().await;
+            let _turn = board.costly_questions.acquire().await;
             instance::health(engine, &id).await?
         }
         Question::Objects(id) => {
-            let _turn = board.costly.acquire().await;
+            let _turn = board.costly_questions.acquire().await;
             instance::objects(engine, &id).await?
         }
         Question::Preview(action) => {
-            let _turn = board.costly.acquire().await;
+            let _turn = board.costly_questions.acquire().await;
             actions::preview(engine, &action).await?
         }
         Question::Act(act) => actions::carry_out(engine, act).await?,

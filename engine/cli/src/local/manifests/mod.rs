@@ -29,8 +29,10 @@ impl Installation<'_> {
 }
 
 pub fn all(global: &Global, options: &Manifests, printer: &Printer) -> Vec<Value> {
-    let shard = global.storage.shard.clone().or(options.share.shard());
-    if let Some(shard) = shard.as_ref().filter(|_| global.storage.shard.is_none()) {
+    let shard = global.storage.shard_for(Some(&options.share));
+    if let Some(shard) = &shard
+        && global.storage.shard.is_none()
+    {
         printer.warn(&format!(
             "this controller is named after its namespaces and selector, so other ones would make a second controller; \
              add --shard {shard} to keep this one when they change"

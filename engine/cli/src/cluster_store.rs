@@ -1,4 +1,4 @@
-//! The cluster store, as this process sees it: its place, and how the process comes to write to it.
+//! Opens the cluster store: as a snapshot for a query, beside other processes for a command, or as the leader.
 
 use std::time::Duration;
 
@@ -16,17 +16,18 @@ use crate::output::Printer;
 /// How often a command tries to make its Lease during an outage.
 const TRIES: u32 = 10;
 
-pub struct Seat {
+pub struct ClusterStoreAccess {
     client: kube::Client,
     namespace: String,
     name: String,
     duration: Duration,
+    /// Set once it is held, so that the session can release it when the command ends.
     pub lease: Option<Lease>,
 }
 
-impl Seat {
+impl ClusterStoreAccess {
     pub fn new(client: kube::Client, storage: &Storage, share: Option<&Share>) -> Result<Self, Failure> {
-        let shard = storage.shard.clone().or(share.and_then(Share::shard)).unwrap_or("default".into());
+        let shard = storage.shard_for(share).unwrap_or("default".into());
         let name = format!("phaseline-{shard}");
         phaseline_plans::names::check_label(&name)
             .map_err(|why| Failure::refused(format!("--shard: {why}")))?;
@@ -40,7 +41,7 @@ impl Seat {
     }
 
     /// `NAMESPACE/NAME` of the Lease.
-    pub fn place(&self) -> String {
+    pub fn lease_name(&self) -> String {
         format!("{}/{}", self.namespace, self.name)
     }
 
@@ -48,7 +49,8 @@ impl Seat {
         ClusterStore::snapshot(&self.client, &self.namespace, &self.name).await.map_err(Failure::refused)
     }
 
-    /// Whoever may not see namespaces is told by the Lease if this one is missing.
+    /// Creates the store's namespace if it is missing. Errors are ignored: the user may lack the right to see
+    /// namespaces, and taking the Lease then reports one that is missing.
     pub async fn make_namespace(&self) {
         let cluster = KubeCluster::new(self.client.clone());
         if let Ok(None) = cluster.get(&ObjectRef::new("v1", "Namespace", None, &self.namespace)).await {
@@ -63,7 +65,7 @@ impl Seat {
         let mut tries = 1;
         let lease = loop {
             match Lease::of_a_command(self.client.clone(), &self.namespace, &self.name, self.duration).await {
-                Err(error) if is_passing(&error) && tries < TRIES => tries += 1,
+                Err(error) if is_transient(&error) && tries < TRIES => tries += 1,
                 lease => break lease.map_err(|error| self.no_lease(&error))?,
             }
             sleep(Election::ASK_EVERY).await;
@@ -80,21 +82,21 @@ impl Seat {
     ) -> Result<(Lease, SharedStore), Failure> {
         let mut election =
             Election::new(self.client.clone(), &self.namespace, &self.name, self.duration).sharing(share);
-        let mut told = None;
+        let mut announced_leader = None;
         let lease = loop {
             match election.try_win().await {
                 Ok(Some(lease)) => break lease,
                 Ok(None) => {
                     pulse.beat();
                     let leader = election.leader().unwrap_or("Another process").to_owned();
-                    if told.replace(leader.clone()).as_ref() != Some(&leader) {
+                    if announced_leader.replace(leader.clone()).as_ref() != Some(&leader) {
                         printer.tell(&format!(
                             "{leader} holds the cluster store {}; standing by to take over.",
-                            self.place()
+                            self.lease_name()
                         ));
                     }
                 }
-                Err(error) if is_passing(&error) => {}
+                Err(error) if is_transient(&error) => {}
                 Err(error) => return Err(self.no_lease(&error)),
             }
             sleep(Election::ASK_EVERY).await;
@@ -109,18 +111,18 @@ impl Seat {
             Ok(store) => Ok((lease, store)),
             Err(NotJoined::Store(error)) => Err(Failure::refused(error)),
             Err(NotJoined::Exclusive(process)) => {
-                Err(Failure::refused(format!("{process} holds the cluster store {}, and does not share it", self.place()))
+                Err(Failure::refused(format!("{process} holds the cluster store {}, and does not share it", self.lease_name()))
                     .help("that is release 0.1, or a program that embeds the engine; upgrade it, stop it, or edit the Instance"))
             }
         }
     }
 
     fn no_lease(&self, error: &ClusterError) -> Failure {
-        Failure::refused(format!("the Lease {} cannot be had: {error}", self.place()))
+        Failure::refused(format!("the Lease {} cannot be had: {error}", self.lease_name()))
             .help("--store-namespace names a namespace in which you may write Leases and Secrets")
     }
 }
 
-fn is_passing(error: &ClusterError) -> bool {
+fn is_transient(error: &ClusterError) -> bool {
     matches!(error.kind, ClusterErrorKind::Outage | ClusterErrorKind::Conflict)
 }

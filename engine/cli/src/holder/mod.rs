@@ -1,5 +1,7 @@
 //! The process that has the store open. It executes its own command, and those of others.
 
+mod guests;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -10,8 +12,6 @@ use phaseline::store::{StoreError, Table};
 use phaseline::{Engine, Error, SledStore, Store};
 use phaseline_kube::controller::Controller;
 use phaseline_kube::{KubeCluster, Lease, SharedStore};
-use tokio::io::{AsyncBufReadExt, BufReader};
-use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
@@ -20,10 +20,9 @@ use crate::board::Board;
 use crate::execute::Execution;
 use crate::failure::{Exit, Failure};
 use crate::folder::Folder;
-use crate::page;
 use crate::place::Place;
 use crate::target::Identity;
-use crate::wire::{self, Answer, Call, Frame, Runner, Versioned};
+use crate::wire::{Answer, Call, Frame, Runner};
 
 /// By what right this process uses a store.
 pub enum Tenure {
@@ -47,6 +46,7 @@ pub struct Holder {
     simulation: Option<SimulatedCluster>,
     /// What this process is to the others.
     role: Runner,
+    /// This command has tied the folder to its cluster.
     newly_bound: bool,
     /// No other process can be running plans. On the cluster store, others may be.
     is_alone: bool,
@@ -59,7 +59,7 @@ impl Holder {
         folder: &Folder,
         place: Place,
         call: &Call,
-        cluster: Option<KubeCluster>,
+        mut cluster: Option<KubeCluster>,
         tenure: Tenure,
     ) -> Result<Self, Failure> {
         let in_folder = |error: StoreError| Failure {
@@ -67,15 +67,18 @@ impl Holder {
             ..error.into()
         };
         let holds = !matches!(tenure, Tenure::Reader(_));
-        let (store, lease): (Arc<dyn Store>, _) = match tenure {
+        let (store, lease): (Arc<dyn Store>, Option<Lease>) = match tenure {
             Tenure::Lock => (Arc::new(SledStore::open(folder.db()).map_err(in_folder)?), None),
             Tenure::Lease(lease, store) => (store, Some(lease)),
             Tenure::Reader(store) => (store, None),
         };
-        let cluster = cluster.map(|cluster| lease.iter().cloned().fold(cluster, KubeCluster::fenced));
-        let controller = cluster.clone().and_then(|cluster| controller(&call.command, cluster));
-        let controller =
-            controller.map(|controller| lease.iter().cloned().fold(controller, Controller::leading_by));
+        if let Some(lease) = &lease {
+            cluster = cluster.map(|cluster| cluster.fenced(lease.clone()));
+        }
+        let mut controller = cluster.clone().and_then(|cluster| controller(&call.command, cluster));
+        if let Some(lease) = &lease {
+            controller = controller.map(|controller| controller.leading_by(lease.clone()));
+        }
         let newly_bound = match &call.cluster {
             Some(cluster) if holds && call.command.writes() => folder.bind(cluster)?,
             _ => false,
@@ -127,13 +130,17 @@ impl Holder {
         })
     }
 
-    /// Executes this process's own call. If that may take long, others are served meanwhile; they
-    /// take over once it has ended.
+    /// Executes this process's own call. If that may take long, it executes those of other processes meanwhile.
+    /// One of them becomes the holder once this call has ended.
     pub async fn hold(self, call: Call, frames: mpsc::UnboundedSender<Frame>) -> Result<Answer, Failure> {
         let holder = Arc::new(self);
         let mut server = JoinSet::new();
-        if holder.is_alone && call.command.acts() && call.command.writes() && !call.command.no_wait() {
-            server.spawn(holder.clone().serve(holder.folder.listen()?));
+        if holder.is_alone
+            && call.command.needs_the_cluster()
+            && call.command.writes()
+            && !call.command.no_wait()
+        {
+            server.spawn(holder.clone().serve_guests(holder.folder.listen()?));
         }
         let answer = tokio::select! {
             biased;
@@ -170,8 +177,8 @@ impl Holder {
         if let Some(cluster) = &call.cluster {
             self.folder.check(cluster)?;
         }
-        if !call.command.starts_afresh() {
-            self.look_for_store(&call.command, &frames).await?;
+        if !call.command.accepts_an_empty_store() {
+            self.check_store_is_not_empty(&call.command, &frames).await?;
         }
         if let Some((simulation, faults)) = self.simulation.as_ref().zip(call.faults.as_ref()) {
             simulation.script(Script::from_yaml("--faults", faults)?);
@@ -190,7 +197,7 @@ impl Holder {
 
     /// A store that has never held an instance counts as missing, whichever command made its folder.
     /// Its export is refused, since that would replace a good backup with an empty one.
-    async fn look_for_store(
+    async fn check_store_is_not_empty(
         &self,
         command: &Command,
         frames: &mpsc::UnboundedSender<Frame>,
@@ -223,68 +230,25 @@ impl Holder {
         }
         Ok(false)
     }
-
-    async fn serve(self: Arc<Self>, listener: UnixListener) {
-        let mut guests = JoinSet::new();
-        loop {
-            match listener.accept().await {
-                Ok((stream, _)) => drop(guests.spawn(self.clone().attend(stream))),
-                // Most likely out of file descriptors, which a guest's leaving mends.
-                Err(_) => tokio::time::sleep(std::time::Duration::from_millis(100)).await,
-            }
-            while guests.try_join_next().is_some() {}
-        }
-    }
-
-    /// A guest that leaves ends its own waiting, and none of its plans.
-    async fn attend(self: Arc<Self>, stream: UnixStream) -> Option<()> {
-        let (from, mut to) = stream.into_split();
-        let mut from = BufReader::new(from).lines();
-        let (frames, mut outbox) = mpsc::unbounded_channel();
-        let call = match wire::receive(&mut from).await? {
-            Ok(Versioned::V6(call)) => Ok(*call),
-            Ok(Versioned::Page(question)) => {
-                return wire::send(&mut to, &page::answer(&self.board, *question).boxed().await).await.ok();
-            }
-            Err(failure) => Err(failure),
-        };
-        let execute = async move {
-            let needs_engine = call.as_ref().is_ok_and(|call| call.command.acts() || call.command.writes());
-            let answer = async { self.execute(call?, self.role, frames.clone()).await }.await;
-            if !(needs_engine && self.leaving.load(Ordering::SeqCst)) {
-                _ = frames.send(Frame::Done(Box::new(answer)));
-            }
-            std::future::pending().await
-        };
-        let forward = async {
-            loop {
-                // Nothing piles up for a guest that is suspended. When it wakes, it calls again.
-                tokio::time::timeout(
-                    std::time::Duration::from_secs(60),
-                    wire::send(&mut to, &outbox.recv().await?),
-                )
-                .await
-                .ok()?
-                .ok()?;
-            }
-        };
-        tokio::select! {
-            ended = execute => ended,
-            ended = forward => ended,
-            _ = from.next_line() => None,
-        }
-    }
 }
 
 /// It is `None` for any command but `controller run`.
 pub fn controller(command: &Command, cluster: KubeCluster) -> Option<Controller> {
     let Command::Control { share, tenancy, check_interval, .. } = command else { return None };
-    let controller = Controller::new(cluster).check_interval(*check_interval);
-    let controller = share.namespaces.iter().fold(controller, Controller::namespace);
-    let controller = share.selector.iter().fold(controller, Controller::selector);
-    let controller =
-        tenancy.tenant_service_account.iter().fold(controller, Controller::tenant_service_account);
-    Some(tenancy.source_hosts.iter().fold(controller, Controller::allow_source_host))
+    let mut controller = Controller::new(cluster).check_interval(*check_interval);
+    for namespace in &share.namespaces {
+        controller = controller.namespace(namespace);
+    }
+    if let Some(selector) = &share.selector {
+        controller = controller.selector(selector);
+    }
+    if let Some(account) = &tenancy.tenant_service_account {
+        controller = controller.tenant_service_account(account);
+    }
+    for host in &tenancy.source_hosts {
+        controller = controller.allow_source_host(host);
+    }
+    Some(controller)
 }
 
 fn lost_lease() -> Failure {
