@@ -103,8 +103,8 @@ test("the demo shows a live plan in every look, and is approved by keyboard", as
   };
   await tabTo("Approve…");
   // The focus must outlast the page's updates.
-  await page.waitForResponse(/runs/);
-  await page.waitForResponse(/runs/);
+  await page.waitForResponse(/orders$/);
+  await page.waitForResponse(/orders$/);
   await page.keyboard.press("Enter");
   await page.getByText("spec.template.spec.containers[0].image").waitFor();
   await checkLooks(page);
