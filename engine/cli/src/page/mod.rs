@@ -12,7 +12,7 @@ use phaseline::InstanceId;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-pub use self::actions::{Act, Action};
+pub use self::actions::{Action, ConfirmedAction};
 pub use self::list::Search;
 use crate::board::Board;
 use crate::failure::Failure;
@@ -23,11 +23,15 @@ pub enum Question {
     /// The approvals and proposals that wait.
     Decisions,
     Instance(InstanceId),
+    /// That of the run with this number.
     Timeline(InstanceId, u64),
+    /// One word for the health of all the instance's objects.
+    Health(InstanceId),
+    /// Each object's health and drift.
     Objects(InstanceId),
     /// What an action would change.
     Preview(Action),
-    Act(Act),
+    Act(ConfirmedAction),
 }
 
 pub async fn answer(board: &Board, question: Question) -> Result<Value, Failure> {
@@ -43,12 +47,16 @@ pub async fn answer(board: &Board, question: Question) -> Result<Value, Failure>
         Question::Timeline(id, run) => {
             json!(engine.timelines(&id).await?.iter().find(|timeline| timeline.run.id == run))
         }
+        Question::Health(id) => {
+            let _turn = board.costly_questions.acquire().await;
+            instance::health(engine, &id).await?
+        }
         Question::Objects(id) => {
-            let _turn = board.costly.acquire().await;
+            let _turn = board.costly_questions.acquire().await;
             instance::objects(engine, &id).await?
         }
         Question::Preview(action) => {
-            let _turn = board.costly.acquire().await;
+            let _turn = board.costly_questions.acquire().await;
             actions::preview(engine, &action).await?
         }
         Question::Act(act) => actions::carry_out(engine, act).await?,
