@@ -17,8 +17,8 @@ BUGS = [
         "a request is acknowledged before it is on disk",
         "engine/src/scheduler/actor.rs",
         "let committed = self",
-        "for (message, applied) in std::mem::take(&mut batch) {"
-        " message.reply(applied, Ok(()), &self.address.view); } let committed = self",
+        "for (message, handled) in std::mem::take(&mut batch) {"
+        " message.reply(handled, Ok(()), &self.address.view); } let committed = self",
     ),
     (
         "a repeated request is not recognised by its key",
@@ -77,8 +77,8 @@ BUGS = [
     (
         "an install from a second store overwrites a live instance",
         "engine/src/objects/marks.rs",
-        "Some(_) => Hold::OtherStore",
-        "Some(_) => Hold::Ours",
+        "Some(_) => Ownership::OtherStore",
+        "Some(_) => Ownership::Ours",
     ),
     (
         "a purge outlives the request that asked for it",
@@ -190,13 +190,13 @@ BUGS = [
     ),
     (
         "unattended: an edit is not noticed",
-        "engine/src/features/unattended/sentry.rs",
-        "watched.compared.as_ref() != Some(&basis)",
+        "engine/src/features/unattended/drift_watcher.rs",
+        "watched.compared.as_ref() != Some(&fingerprint)",
         "watched.compared.is_none()",
     ),
     (
         "unattended: an alert is forgotten although it was not delivered",
-        "engine/src/features/unattended/courier.rs",
+        "engine/src/features/unattended/alerts.rs",
         "send(Alert::new(&instance.head, oldest)).await.map_err(|error| error.to_string())?;",
         "_ = send(Alert::new(&instance.head, oldest)).await;",
     ),

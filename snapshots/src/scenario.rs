@@ -208,18 +208,18 @@ impl Scenario {
         self.heading(heading);
         let checked = async {
             let check = self.engine.check_upgrades(None).await?;
-            for warning in check.warnings().iter() {
+            for warning in check.warnings() {
                 self.note(format!("warning: {warning}"));
             }
             let checked = check.wait().await?;
-            for warning in checked.warnings.iter() {
+            for warning in &checked.warnings {
                 self.note(format!("warning: {warning}"));
             }
             self.engine.proposals(None).await
         };
         let proposals = timeout(self.patience, checked).await.unwrap_or(Err(Error::Stopped));
         let proposals = proposals.inspect_err(|error| self.note(format!("!! {error}"))).unwrap_or_default();
-        for proposal in proposals.iter() {
+        for proposal in &proposals {
             self.note(describe(proposal));
         }
         if proposals.is_empty() {
@@ -252,7 +252,9 @@ impl Scenario {
         let transcript = &self.parts.transcript;
         let mut notices = self.engine.notices();
         let seen = async {
-            while let (grown, false) = (transcript.grown.notified(), transcript.has_lately(text)) {
+            while let (grown, false) =
+                (transcript.grown.notified(), transcript.has_under_the_last_heading(text))
+            {
                 select(pin!(grown), pin!(notices.next())).await;
             }
         };

@@ -71,7 +71,7 @@ impl Transcript {
     }
 
     /// Whether a line since the last heading holds this text.
-    pub fn has_lately(&self, text: &str) -> bool {
+    pub fn has_under_the_last_heading(&self, text: &str) -> bool {
         let state = self.state();
         let mut lately = state.lines.iter().rev().take_while(|line| line.weight != Weight::Heading);
         lately.any(|line| format!("{}{}", line.text, line.detail).contains(text))

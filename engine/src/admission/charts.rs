@@ -8,7 +8,6 @@ use phaseline_plans::chart_wants::ChartInputs;
 use phaseline_plans::instance::{Action, Adoption, Instance, Obligation, Request, Work};
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::operator::{DEPLOY, ROLLBACK, UPGRADE};
-use phaseline_plans::problem::Problem;
 use phaseline_plans::sealed::Seal;
 use phaseline_plans::spec::Generated;
 use phaseline_plans::template::{Inherited, Seed};
@@ -30,25 +29,24 @@ pub(super) async fn rehearse(
     instance: &Instance,
     obligation: &Obligation,
     is_provisional: bool,
-) -> Result<Result<Option<Release>, Vec<Problem>>, Error> {
+) -> Result<Option<Release>, Unrendered> {
     let revision = instance.revision_for(obligation);
     let spec = &revision.spec;
     let (Some(chart), Work::Plan(plan)) = (&spec.operator().chart, &obligation.work) else {
-        return Ok(Ok(None));
+        return Ok(None);
     };
     if ![DEPLOY, UPGRADE, ROLLBACK].contains(&&**plan) {
-        return Ok(Ok(None));
+        return Ok(None);
     }
     let id = &instance.head.id;
-    let values = match spec.chart_values() {
-        Ok(values) => values,
-        Err(problems) => return Ok(Err(problems)),
-    };
+    let values = spec.chart_values().map_err(Unrendered::Chart)?;
     let subject = Subject { id, values: &values, seed: &spec.seed };
-    let cluster =
-        scheduler.cluster_of(instance).filter(|_| instance.head.parent().is_none() && !is_provisional);
-    let Some(cluster) = cluster.as_deref() else { return Ok(heavy(|| chart.check(subject)).map(|()| None)) };
-
+    let asks_the_cluster = instance.head.parent().is_none() && !is_provisional;
+    let cluster = if asks_the_cluster { scheduler.cluster_of(instance) } else { None };
+    let Some(cluster) = cluster.as_deref() else {
+        heavy(|| chart.check(subject)).map_err(Unrendered::Chart)?;
+        return Ok(None);
+    };
     let mut release = instance.new_release(revision.number, plan == DEPLOY, scheduler.now());
     survey::describe(cluster, &mut release).await?;
     let mut outcome =
@@ -63,14 +61,9 @@ pub(super) async fn rehearse(
             outcome = survey::render(cluster, chart, subject, release, Vec::new()).await;
         }
     }
-    match outcome {
-        Ok(release) => {
-            let checked = heavy(|| ChartInputs { chart, id, spec, release: Some(&release) }.check());
-            Ok(checked.map(|()| Some(release)))
-        }
-        Err(Unrendered::Chart(problems)) => Ok(Err(problems)),
-        Err(Unrendered::Cluster(error)) => Err(error.into()),
-    }
+    let release = outcome?;
+    heavy(|| ChartInputs { chart, id, spec, release: Some(&release) }.check()).map_err(Unrendered::Chart)?;
+    Ok(Some(release))
 }
 
 /// The version of the chart that a Helm release has, if there is one and the chart has this name.
@@ -87,7 +80,7 @@ pub(super) async fn version_in_helm(
 }
 
 /// If Helm has a release of the new instance's name: refuses the install, or makes it take that release over.
-pub(super) async fn meet_helm(
+pub(super) async fn check_for_a_helm_release(
     scheduler: &Scheduler,
     cluster: &dyn Cluster,
     id: &InstanceId,

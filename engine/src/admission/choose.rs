@@ -10,7 +10,7 @@ use phaseline_plans::version::{Listing, Policy, PolicyEdit, relations};
 use phaseline_store::Table;
 
 use super::translate::range;
-use super::{Brief, Resolver};
+use super::{ChildRules, Resolver};
 use crate::base::catalog::{Candidates, Offer, ResolveOptions};
 use crate::base::error::{Error, Refusal, RefusalKind, refused};
 use crate::base::request::{self, Source};
@@ -18,14 +18,14 @@ use crate::base::sync::heavy;
 use crate::scheduler::Scheduler;
 
 /// The package that a request names.
-pub(super) struct Given {
+pub(super) struct NamedPackage {
     pub name: String,
     /// Both are `None` if the package is to be looked up by its name.
     pub offer: Option<Offer>,
     pub digest: Option<String>,
 }
 
-impl Given {
+impl NamedPackage {
     pub fn read(resolver: &mut Resolver, source: &Source) -> Result<Self, Refusal> {
         let location = match source {
             Source::Name(name) => return Ok(Self { name: name.clone(), offer: None, digest: None }),
@@ -41,16 +41,16 @@ impl Given {
 /// A version whose tree has turned out to break a relation.
 pub(super) type RuledOut = (Arc<Listing>, Refusal);
 
-pub(super) struct Choice<'a> {
+pub(super) struct VersionChoice<'a> {
     pub scheduler: &'a Scheduler,
     pub id: &'a InstanceId,
     pub options: &'a request::RequestOptions,
     pub policy: &'a PolicyEdit,
-    pub given: Option<&'a Given>,
+    pub given: Option<&'a NamedPackage>,
     pub ruled_out: &'a [RuledOut],
 }
 
-impl Choice<'_> {
+impl VersionChoice<'_> {
     /// The catalogs and the policy that the instance is to have.
     fn terms<'b>(&'b self, before: Option<&'b Instance>) -> (&'b [String], Policy) {
         let catalogs = match before {
@@ -73,10 +73,10 @@ impl Choice<'_> {
             ignore_edges: self.options.ignore_edges,
             keep_pinned: false,
         };
-        let mut options = heavy(|| self.options(resolver, catalogs, installed, &policy, allowed))?;
+        let mut candidates = heavy(|| self.candidates(resolver, catalogs, installed, &policy, allowed))?;
 
-        let package = options.offers[0].listing.name.clone();
-        let table = if options.offers.iter().any(|offer| offer.listing.has_relations()) {
+        let package = candidates.offers[0].listing.name.clone();
+        let table = if candidates.offers.iter().any(|offer| offer.listing.has_relations()) {
             Table::Instance
         } else {
             Table::Related
@@ -89,21 +89,21 @@ impl Choice<'_> {
         let others = others.map(|other| (&*other.id.name, &*other.destination().operator().listing));
         let matters = |other: &Listing| {
             relations::concerns(other, &package)
-                || options.offers.iter().any(|offer| relations::concerns(&offer.listing, &other.name))
+                || candidates.offers.iter().any(|offer| relations::concerns(&offer.listing, &other.name))
         };
         let others: Vec<_> = others.filter(|(_, other)| matters(other)).collect();
 
-        let choose = |options: &Candidates| options.choose(&self.id.name, &others);
+        let choose = |candidates: &Candidates| candidates.choose(&self.id.name, &others);
         let first_reason = |refusal| self.ruled_out.first().map_or(refusal, |(_, first)| first.clone());
-        let option = heavy(|| resolver.best(&mut options, choose)).map_err(first_reason)?;
-        let hops = options.hops(option);
-        let newest = options.offers.len() - 1;
+        let option = heavy(|| resolver.highest_that_loads(&mut candidates, choose)).map_err(first_reason)?;
+        let hops = candidates.hops(option);
+        let newest = candidates.offers.len() - 1;
         // Somebody who asks for an upgrade and gets none, or is held back by others, wants to know why.
-        let is_held = options.fitting().next() != Some(option)
+        let is_held = candidates.fitting().next() != Some(option)
             || !self.ruled_out.is_empty()
-            || Some(option) == options.installed;
+            || Some(option) == candidates.installed;
         if is_held && option != newest && self.given.is_none_or(|given| given.offer.is_none()) {
-            let listing = options.offers[newest].listing.clone();
+            let listing = candidates.offers[newest].listing.clone();
             let objections = others.iter().flat_map(|(name, other)| {
                 [
                     relations::objection(other, &listing).map(|rule| format!("instance {name} {rule}")),
@@ -111,15 +111,15 @@ impl Choice<'_> {
                 ]
             });
             let reasons: Vec<_> =
-                options.unmet(newest).map(str::to_owned).chain(objections.flatten()).collect();
+                candidates.unmet(newest).map(str::to_owned).chain(objections.flatten()).collect();
             resolver
                 .catalogs
                 .warn(format!("{listing} is newer, and is ruled out by: {}", reasons.join("; ")));
         }
-        Ok(heavy(|| resolver.walk(Brief { catalogs, allowed, limit: None }, &hops, installed))?)
+        Ok(heavy(|| resolver.resolve_hops(ChildRules { catalogs, allowed, limit: None }, &hops, installed))?)
     }
 
-    fn options(
+    fn candidates(
         &self,
         resolver: &mut Resolver,
         catalogs: &[String],
@@ -146,25 +146,25 @@ impl Choice<'_> {
         };
         // A starting version says which versions are wanted as a range does, pre-releases included.
         let policy = &Policy { version: policy.version.clone().or(start.clone()), ..policy.clone() };
-        let mut options = resolver.options(catalogs, &name, given, installed, policy, allowed)?;
+        let mut candidates = resolver.candidates(catalogs, &name, given, installed, policy, allowed)?;
         if let Some(start) = start.filter(|start| policy.version.as_ref() != Some(start)) {
-            options.demand(RefusalKind::Constraints, format!("starting version {start}"), |_, listing| {
+            candidates.demand(RefusalKind::Constraints, format!("starting version {start}"), |_, listing| {
                 start.admits(&listing.version)
             });
         }
         for (ruled_out, refusal) in self.ruled_out {
-            options
+            candidates
                 .demand(RefusalKind::Constraints, refusal.in_one_line(), |_, listing| !listing.is(ruled_out));
         }
-        Ok(options)
+        Ok(candidates)
     }
 
     /// Refuses constraints that neither the installed version nor any that it can reach satisfies.
     pub fn check_policy(&self, resolver: &mut Resolver, instance: &Instance) -> Result<(), Refusal> {
         let (catalogs, policy) = self.terms(Some(instance));
         let tree = &instance.head.destination().tree;
-        let options = heavy(|| {
-            resolver.options(
+        let candidates = heavy(|| {
+            resolver.candidates(
                 catalogs,
                 &tree.operator.listing.name,
                 None,
@@ -173,10 +173,10 @@ impl Choice<'_> {
                 ResolveOptions::default(),
             )
         });
-        match options {
+        match candidates {
             // Turning automatic upgrades off must not have to wait for a catalog.
             Err(_) if self.options.catalogs.is_empty() && policy.admits(&tree.operator.listing) => Ok(()),
-            options => options?.choose(&self.id.name, &[]).map(drop),
+            candidates => candidates?.choose(&self.id.name, &[]).map(drop),
         }
     }
 }

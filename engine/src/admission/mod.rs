@@ -4,7 +4,9 @@
 mod charts;
 mod choose;
 mod ensure;
+mod family;
 mod key;
+mod limits;
 mod newcomers;
 mod record;
 mod rehearse;
@@ -19,14 +21,12 @@ use std::sync::Arc;
 
 use phaseline_plans::instance::{self, Instance};
 use phaseline_plans::names::InstanceId;
-use phaseline_plans::params::DOCUMENT;
-use phaseline_plans::sealed::looks_sealed;
 use phaseline_plans::spec::{Edit, Tree};
 use phaseline_plans::version::PolicyEdit;
 
-use self::choose::{Choice, Given};
+use self::choose::{NamedPackage, VersionChoice};
 pub(crate) use self::record::{Move, NotRecorded, cluster_version, record, rehearse};
-pub(crate) use self::resolve::{Brief, Resolver};
+pub(crate) use self::resolve::{ChildRules, Resolver};
 use self::values::FromSecrets;
 use crate::base::catalog::as_name_in_catalog;
 use crate::base::cluster::Cluster;
@@ -35,9 +35,6 @@ use crate::base::request::{Request, RequestOptions, Source, Verb};
 use crate::base::sync::heavy;
 use crate::scheduler::{Receipt, Scheduler};
 
-const MAX_VALUE_BYTES: usize = 4 << 20;
-const MAX_SIGNAL_BYTES: usize = 4 << 10;
-
 /// A request whose package, if it names one, has been read.
 struct Admission<'a> {
     scheduler: &'a Arc<Scheduler>,
@@ -45,11 +42,11 @@ struct Admission<'a> {
     verb: Verb,
     options: RequestOptions,
     policy: PolicyEdit,
-    given: Option<Given>,
+    given: Option<NamedPackage>,
     from_secrets: FromSecrets,
 }
 
-/// What was noticed on the way is left in the resolver's warnings.
+/// Checks and records a request. What was noticed on the way is left in the resolver's warnings.
 pub(crate) async fn submit(
     scheduler: &Arc<Scheduler>,
     resolver: &mut Resolver<'_>,
@@ -98,24 +95,7 @@ impl<'a> Admission<'a> {
             options.catalogs.insert(0, catalog.to_owned());
             *source = Source::Name(name.to_owned());
         }
-        if options.values.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>()
-            > MAX_VALUE_BYTES
-        {
-            let message = format!("the values of one request may have {} MiB at most", MAX_VALUE_BYTES >> 20);
-            return Err(Refusal::new(RefusalKind::Other, message));
-        }
-        if let Verb::Signal(_, signal) = &verb
-            && signal.name.len() + signal.payload.to_string().len() > MAX_SIGNAL_BYTES
-        {
-            let message = format!("a signal or a comment may have {} KiB at most", MAX_SIGNAL_BYTES >> 10);
-            return Err(Refusal::new(RefusalKind::Other, message));
-        }
-        // `get params` shows such a text, and it must not become the password by way of `-P`.
-        if let Some((name, _)) = options.values.iter().find(|(_, value)| looks_sealed(value)) {
-            let name = if name == DOCUMENT { "a value".into() } else { format!("the value of {name}") };
-            let message = format!("{name} is what is shown in place of a Secret's text; leave it out");
-            return Err(Refusal::new(RefusalKind::InvalidValues, message));
-        }
+        limits::check(&verb, &options)?;
         if let Verb::Install(Source::Path(_))
         | Verb::Ensure(Source::Path(_))
         | Verb::Upgrade(Some(Source::Path(_))) = verb
@@ -166,7 +146,7 @@ impl<'a> Admission<'a> {
         let (Verb::Install(source) | Verb::Ensure(source) | Verb::Upgrade(Some(source))) = &self.verb else {
             return Ok(());
         };
-        let given = heavy(|| Given::read(resolver, source))?;
+        let given = heavy(|| NamedPackage::read(resolver, source))?;
         if self.id.name.is_empty() && matches!(self.verb, Verb::Install(_)) {
             self.id.name = format!("{}-instance", given.name);
         }
@@ -176,9 +156,10 @@ impl<'a> Admission<'a> {
 
     /// A chart that is named without a version is adopted at the version that its Helm release has.
     async fn start_at_helms_version(&mut self) -> Result<(), Error> {
-        let is_open = self.options.permissions.adopt && self.options.starting_version.is_none();
-        if let (Some(Given { name, offer: None, .. }), Some(cluster), true) =
-            (&self.given, &self.cluster(None), is_open)
+        if self.options.permissions.adopt
+            && self.options.starting_version.is_none()
+            && let Some(NamedPackage { name, offer: None, .. }) = &self.given
+            && let Some(cluster) = &self.cluster(None)
         {
             self.options.starting_version = charts::version_in_helm(&**cluster, &self.id, name).await?;
         }
@@ -216,6 +197,8 @@ impl<'a> Admission<'a> {
         }
     }
 
+    /// Decides what the request comes to for the instance as it is now, and records that. It decides again if another
+    /// request has come in between, or if the chosen version turns out to break a `requires` or a `conflicts`.
     async fn decide_and_record(&mut self, resolver: &mut Resolver<'_>) -> Result<Receipt, Error> {
         let digest = self.given.as_ref().and_then(|given| given.digest.clone());
         let fingerprint = key::fingerprint(&self.verb, &self.options, digest.as_deref());
@@ -287,6 +270,7 @@ impl<'a> Admission<'a> {
         }
     }
 
+    /// Whether it is an `ensure` by name that leaves the instance's catalogs and constraints as they are.
     fn keeps_to_the_policy_of(&self, instance: &Instance) -> bool {
         let head = &instance.head;
         let catalogs = &self.options.catalogs;
@@ -298,9 +282,9 @@ impl<'a> Admission<'a> {
             && edited.channel == head.policy.channel
     }
 
-    fn choice<'b>(&'b self, ruled_out: &'b [choose::RuledOut]) -> Choice<'b> {
+    fn choice<'b>(&'b self, ruled_out: &'b [choose::RuledOut]) -> VersionChoice<'b> {
         let Self { scheduler, id, options, policy, given, .. } = self;
-        Choice { scheduler, id, options, policy, given: given.as_ref(), ruled_out }
+        VersionChoice { scheduler, id, options, policy, given: given.as_ref(), ruled_out }
     }
 
     /// The instance, which must exist and be nobody's child.

@@ -7,15 +7,15 @@ use phaseline_plans::names::{InstanceId, ObjectRef};
 use crate::base::cluster::Cluster;
 use crate::base::error::{Error, Refusal, RefusalKind};
 use crate::objects::CALLS_AT_ONCE;
-use crate::objects::predecessor::{self, Predecessor};
+use crate::objects::predecessor::{self, Predecessor, WitnessRank};
 
 /// An instance that a request would make.
 pub(super) struct Newcomer {
     pub id: InstanceId,
     pub generates_values: bool,
     pub draws_random_values: bool,
-    /// Objects that it would have, each with the doubt that an earlier instance has it too.
-    pub witnesses: Vec<(u8, ObjectRef)>,
+    /// Objects that it would have. If an earlier instance of its name is in the cluster, they would show that.
+    pub witnesses: Vec<(WitnessRank, ObjectRef)>,
 }
 
 /// Refuses a request that would take another store's instance or replace its passwords unasked, and
@@ -27,7 +27,7 @@ pub(super) async fn check(
     request: &mut Request,
 ) -> Result<(), Error> {
     let searches = stream::iter(newcomers).map(|mut newcomer| async move {
-        newcomer.witnesses.sort_by_key(|(doubt, _)| *doubt);
+        newcomer.witnesses.sort_by_key(|(rank, _)| *rank);
         let witnesses: Vec<_> = newcomer.witnesses.drain(..).map(|(_, object)| object).collect();
         let found = predecessor::find(cluster, &newcomer.id, newcomer.generates_values, &witnesses).await;
         found.map(|found| (newcomer, found))

@@ -9,7 +9,7 @@ use phaseline_plans::version::{PolicyEdit, Version};
 use phaseline_store::Table;
 
 use super::rehearse::Rehearsal;
-use super::{Resolver, charts, newcomers, relations, volumes};
+use super::{Resolver, charts, family, newcomers, relations, volumes};
 use crate::base::cluster::Cluster;
 use crate::base::error::{Error, Refusal, RefusalKind, refused};
 use crate::base::request::Cost;
@@ -25,6 +25,7 @@ pub(crate) struct Move {
 }
 
 impl Move {
+    /// The packages that the request leads to, if it names any, and whether a version among them may go down.
     fn tree(&self) -> Option<(&Arc<Tree>, bool)> {
         match &self.request.action {
             Action::Install { tree, .. } => Some((tree, false)),
@@ -107,7 +108,8 @@ pub(crate) async fn cluster_version(scheduler: &Scheduler) -> Result<Option<Vers
     Ok(Some(Version::new(&cluster.version().await?)))
 }
 
-/// Gives the instances and plans that would run. `namespace` saves reading all its instances again.
+/// Gives the instances and plans that would run. A caller that has read the namespace's instances already passes
+/// them as `namespace`.
 pub(crate) async fn rehearse(
     scheduler: &Scheduler,
     resolver: &Resolver<'_>,
@@ -132,7 +134,7 @@ async fn check<'a>(
         }
         rehearsal.request(&each.id, each.before.clone(), &each.request).await?;
         if let Some((tree, allow_downgrade)) = each.tree() {
-            rehearsal.family(&each.id, tree, allow_downgrade).await?;
+            family::check_names_and_versions(scheduler, &each.id, tree, allow_downgrade).await?;
         }
     }
     let Some(first) = moves.iter().find(|each| each.could_break_a_relation()) else { return Ok(rehearsal) };
@@ -165,6 +167,9 @@ fn check_kubernetes(tree: &Tree, actual: &Version) -> Result<(), Refusal> {
 }
 
 /// Records all of the moves, in order, or none.
+///
+/// It takes the locks, rehearses the moves on copies, and looks in the cluster for what they would run into.
+/// Only then does it store their packages and hand each request to its instance.
 pub(crate) async fn record(
     scheduler: &Arc<Scheduler>,
     resolver: &Resolver<'_>,
@@ -181,9 +186,10 @@ pub(crate) async fn record(
         true => (Some(namespace.write().await), None),
         false => (None, Some(namespace.read().await)),
     };
-    let _before_any_twin = match moves.first().filter(|_| trees.iter().any(|tree| tree.has_pipes())) {
-        Some(first) => Some(scheduler.locks.twins(&first.id).write_owned().await),
-        None => None,
+    let has_pipes = trees.iter().any(|tree| tree.has_pipes());
+    let _before_any_twin = match moves.first() {
+        Some(first) if has_pipes => Some(scheduler.locks.twins(&first.id).write_owned().await),
+        _ => None,
     };
     let _no_gc = scheduler.locks.packages.read().await;
     for each in moves.iter().skip(1) {
@@ -194,7 +200,7 @@ pub(crate) async fn record(
     let first_cluster = moves.first().and_then(|first| first.cluster(scheduler));
     match (&mut moves[..], &first_cluster) {
         ([Move { id, before: None, request }], Some(cluster)) => {
-            Box::pin(charts::meet_helm(scheduler, &**cluster, id, request)).await?;
+            Box::pin(charts::check_for_a_helm_release(scheduler, &**cluster, id, request)).await?;
         }
         ([Move { before: Some(instance), request, .. }], _) => charts::repeat_takeover(instance, request),
         _ => {}

@@ -10,17 +10,17 @@ use phaseline_plans::child::ManagedChild;
 use phaseline_plans::collisions;
 use phaseline_plans::foresight::{Foresight, Prospect, foresee};
 use phaseline_plans::instance::{
-    self, Action, Cause, Delta, Entropy, Head, Instance, Obligation, Origin, Permissions, Request, Work,
-    admit, check_direction,
+    Action, Cause, Delta, Entropy, Head, Instance, Obligation, Origin, Permissions, Request, Work, admit,
 };
 use phaseline_plans::names::{InstanceId, ObjectKey, ObjectRef};
 use phaseline_plans::operator::{ChartTask, TaskSpec};
 use phaseline_plans::plan::Place;
 use phaseline_plans::problem::Problem;
 use phaseline_plans::secrets::Secrets;
-use phaseline_plans::spec::Tree;
 use phaseline_plans::wants::{ChildCall, Inputs, Wants, wants};
+use serde_json::Value;
 
+use super::family::{self, in_child};
 use super::newcomers::Newcomer;
 use super::resolve::Resolver;
 use super::volumes::Volumes;
@@ -28,10 +28,10 @@ use super::{charts, values};
 use crate::base::cluster::ClusterError;
 use crate::base::error::{Error, Refusal, RefusalKind, refused};
 use crate::base::sync::heavy;
-use crate::objects::predecessor::doubt_as_witness;
+use crate::objects::predecessor::WitnessRank;
+use crate::objects::survey::Unrendered;
 use crate::objects::{secret_values, sizes};
 use crate::scheduler::Scheduler;
-use serde_json::Value;
 
 /// How many items of a loop are rendered beforehand.
 const REHEARSED_TURNS: usize = 100;
@@ -51,10 +51,10 @@ pub(super) struct Rehearsal<'a> {
 
 /// What rendering an instance's plans has found. A path has the names of a plan, a phase and a step.
 #[derive(Default)]
-struct Rendered {
+struct RenderedPlans {
     problems: Vec<(Vec<String>, Problem)>,
     calls: Vec<(Vec<String>, InstanceId, Request)>,
-    witnesses: Vec<(u8, ObjectRef)>,
+    witnesses: Vec<(WitnessRank, ObjectRef)>,
     /// The manifests with claims for objects that are there already.
     with_claims: Vec<Value>,
     /// What the plans have applied or deleted so far.
@@ -75,6 +75,8 @@ impl<'a> Rehearsal<'a> {
         }
     }
 
+    /// Admits the request to a copy of the instance, and renders what it calls for. An upgrade is followed hop by
+    /// hop. The future is boxed because the rehearsal of a parent calls this again for each child.
     pub fn request<'b>(
         &'b mut self,
         id: &'b InstanceId,
@@ -91,7 +93,7 @@ impl<'a> Rehearsal<'a> {
             if matches!(request.action, Action::Signal(..)) {
                 return Ok(());
             }
-            let sets_out =
+            let rehearses_every_hop =
                 matches!(request.action, Action::Change { tree: Some(_), .. } | Action::Converge { .. })
                     || (matches!(request.action, Action::Change { .. })
                         && admitted.instance.protected_run().is_some());
@@ -100,7 +102,7 @@ impl<'a> Rehearsal<'a> {
                 self.copies.insert(id.clone(), copy.clone());
                 let Some(receipt) = admitted.receipt else { return Ok(()) };
                 self.obligations(&copy, receipt, before.is_none()).await?;
-                if !sets_out || copy.head.hops().next().is_none() || !heavy(|| copy.skip_ahead()) {
+                if !rehearses_every_hop || copy.head.hops().next().is_none() || !heavy(|| copy.skip_ahead()) {
                     return Ok(());
                 }
             }
@@ -111,7 +113,7 @@ impl<'a> Rehearsal<'a> {
     /// Renders the plans that a receipt waits for, and plays their calls through on the children.
     async fn obligations(&mut self, instance: &Instance, receipt: u64, is_new: bool) -> Result<(), Error> {
         let head = &instance.head;
-        let mut rendered = Rendered::default();
+        let mut rendered = RenderedPlans::default();
         for obligation in
             head.obligations.iter().filter(|it| it.is_waiting() && it.requests.contains(&receipt))
         {
@@ -122,10 +124,10 @@ impl<'a> Rehearsal<'a> {
                 Err(Error::Refused(_)) if self.resolver.is_provisional => continue,
                 outcome => outcome?,
             }
-            match charts::rehearse(self.scheduler, instance, obligation, self.resolver.is_provisional).await?
-            {
+            match charts::rehearse(self.scheduler, instance, obligation, self.resolver.is_provisional).await {
                 Ok(release) => heavy(|| self.render(instance, obligation, release.as_ref(), &mut rendered)),
-                Err(problems) => {
+                Err(Unrendered::Cluster(error)) => return Err(error.into()),
+                Err(Unrendered::Chart(problems)) => {
                     let spec = instance.revision_for(obligation).spec;
                     let path = vec![obligation.work.to_string(), "prepare".into(), "render".into()];
                     let named = |problem| (path.clone(), self.resolver.name_file(spec.operator(), problem));
@@ -133,16 +135,15 @@ impl<'a> Rehearsal<'a> {
                 }
             }
         }
-        let Rendered { problems, calls, witnesses, with_claims, mut unrehearsed, .. } = rendered;
+        let RenderedPlans { problems, calls, witnesses, with_claims, unrehearsed, .. } = rendered;
         self.volumes
             .extend(with_claims.into_iter().map(|manifest| Volumes { instance: instance.clone(), manifest }));
-        while let Some((id, parents_target)) = unrehearsed.pop() {
+        for (id, parents_target) in unrehearsed.into_iter().rev() {
             let child = self.scheduler.snapshot(&id).await?.filter(|child| child.head.parent().is_some());
             let Some(child) = child else { continue };
             let target = child.head.revision_under(parents_target);
             child.check_reversible(target).map_err(refused)?;
-            let children = self.scheduler.children(&child).await?;
-            unrehearsed.extend(children.into_iter().map(|grandchild| (grandchild.head.id.clone(), target)));
+            family::check_reversible(self.scheduler, &child, target).await?;
         }
         if let Some((path, _)) = problems.first().cloned() {
             let secrets = Secrets::default().and([&head.spec().secret_texts]);
@@ -185,12 +186,13 @@ impl<'a> Rehearsal<'a> {
         Ok(())
     }
 
-    /// It refuses what the run would fail on.
+    /// Reads the values that come from Secrets. If the run would fail on a missing or changed one, this refuses.
     async fn read_secret_values(&self, instance: &Instance, obligation: &Obligation) -> Result<(), Error> {
+        if !secret_values::are_needed_for(&obligation.work, instance) {
+            return Ok(());
+        }
+        let Some(cluster) = self.scheduler.cluster_of(instance) else { return Ok(()) };
         let spec = instance.revision_for(obligation).spec;
-        let renders = matches!(obligation.work, Work::Plan(_) | Work::Undo(_) | Work::MoveChildren)
-            && !instance.is_cleanup_without_hooks(&obligation.work);
-        let Some(cluster) = self.scheduler.cluster_of(instance).filter(|_| renders) else { return Ok(()) };
         let changed = secret_values::unseal(&*cluster, &instance.head.id.namespace, &spec).await;
         let explained = |error: ClusterError| match obligation.cause {
             Cause::Uninstall => {
@@ -211,7 +213,7 @@ impl<'a> Rehearsal<'a> {
         instance: &Instance,
         obligation: &Obligation,
         release: Option<&Release>,
-        rendered: &mut Rendered,
+        rendered: &mut RenderedPlans,
     ) {
         let head = &instance.head;
         let spec = instance.revision_for(obligation).spec;
@@ -244,11 +246,13 @@ impl<'a> Rehearsal<'a> {
         let mut namespace_fault = if head.create_namespace { inputs.namespace().err() } else { None };
         for Prospect { place, task, variables, is_certain } in prospects {
             // Whatever its values turn out to be, a child must not be rolled back past an irreversible step.
-            if let (false, Some(rollback), TaskSpec::Child(child)) =
-                (is_certain, obligation.rollback, &task.spec)
+            if !is_certain
+                && let Some(rollback) = obligation.rollback
+                && !rollback.force
+                && let TaskSpec::Child(child) = &task.spec
+                && let Some((name, _)) = spec.tree.child(&head.id, task, child)
             {
-                let child = spec.tree.child(&head.id, task, child).filter(|_| !rollback.force);
-                rendered.unrehearsed.extend(child.map(|(name, _)| (head.id.sibling(&name), rollback.to)));
+                rendered.unrehearsed.push((head.id.sibling(&name), rollback.to));
             }
             // A chart's CRDs can be large. They are its first step, so a fault in them stops it before any change.
             if !is_certain || matches!(task.spec, TaskSpec::Chart(ChartTask::Definitions)) {
@@ -262,7 +266,7 @@ impl<'a> Rehearsal<'a> {
                     faults.extend(collisions::find(&inputs, place, task, &manifests));
                     rendered
                         .witnesses
-                        .extend(manifests.iter().map(|it| (doubt_as_witness(it), ObjectRef::of(it))));
+                        .extend(manifests.iter().map(|it| (WitnessRank::of(it), ObjectRef::of(it))));
                     for manifest in manifests.into_iter().filter(sizes::has_claims) {
                         let key = ObjectKey::of(&manifest);
                         let is_there = instance.inventory.get(&key).is_some();
@@ -295,48 +299,6 @@ impl<'a> Rehearsal<'a> {
             .problems
             .extend(namespace_fault.map(|fault| (Vec::new(), self.resolver.name_file(operator, fault))));
     }
-
-    /// Checks every child of a new tree, whether or not a plan reaches it now: no two may share a
-    /// name, and none may go down in version unasked.
-    pub async fn family(&self, root: &InstanceId, tree: &Tree, allow_downgrade: bool) -> Result<(), Error> {
-        let mut parents = BTreeMap::from([(root.name.clone(), None)]);
-        let mut open = vec![(root.clone(), tree)];
-        while let Some((parent, tree)) = open.pop() {
-            let managed =
-                tree.operator.children().filter(|(task, child)| tree.manager(&parent, task, child).is_none());
-            for (name, subtree) in managed.filter_map(|(task, child)| tree.child(&parent, task, child)) {
-                let id = parent.sibling(&name);
-                match parents.insert(name.clone(), Some(parent.name.clone())) {
-                    Some(Some(other)) if other == parent.name => continue,
-                    Some(None) => {
-                        return Err(Refusal::new(
-                            RefusalKind::Other,
-                            format!("{name} would be its own descendant"),
-                        )
-                        .into());
-                    }
-                    Some(owner) => {
-                        return Err(in_child(
-                            &parent,
-                            refused(instance::Refusal::NameTaken { name, owner }).into(),
-                        ));
-                    }
-                    None => {}
-                }
-                let live = self
-                    .scheduler
-                    .snapshot(&id)
-                    .await?
-                    .filter(|live| live.head.parent() == Some(&parent.name));
-                if !allow_downgrade && let Some(live) = live {
-                    let direction = check_direction(live.head.spec().operator(), &subtree.operator);
-                    direction.map_err(|refusal| in_child(&id, refused(refusal).into()))?;
-                }
-                open.push((id, subtree));
-            }
-        }
-        Ok(())
-    }
 }
 
 fn as_parent(head: &Head, obligation: &Obligation, action: Action) -> Request {
@@ -352,12 +314,5 @@ fn as_parent(head: &Head, obligation: &Obligation, action: Action) -> Request {
         secret_texts: head.spec().secret_texts.clone(),
         permissions: Permissions { regenerate: obligation.permissions.regenerate, ..Permissions::default() },
         ..Request::by_user(action)
-    }
-}
-
-fn in_child(child: &InstanceId, error: Error) -> Error {
-    match error {
-        Error::Refused(refusal) => refusal.within(&format!("child {}", child.name)).into(),
-        other => other,
     }
 }

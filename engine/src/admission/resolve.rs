@@ -17,13 +17,14 @@ use crate::scheduler::Settings;
 
 /// How the children of one tree are to be found.
 #[derive(Clone, Copy)]
-pub(crate) struct Brief<'a> {
+pub(crate) struct ChildRules<'a> {
     pub catalogs: &'a [String],
     pub allowed: ResolveOptions,
-    /// A child that may stay within this step does.
+    /// If a child has a version within this size of step, it takes that one and no higher.
     pub limit: Option<StepSize>,
 }
 
+/// It serves one request or one check, and reads each catalog and each package once.
 pub(crate) struct Resolver<'a> {
     settings: &'a Settings,
     pub catalogs: Catalogs,
@@ -75,19 +76,19 @@ impl<'a> Resolver<'a> {
 
     /// The highest option that can be had. One that is broken is passed over with a warning, unless
     /// nothing else will do.
-    pub fn best(
+    pub fn highest_that_loads(
         &mut self,
-        options: &mut Candidates,
+        candidates: &mut Candidates,
         choose: impl Fn(&Candidates) -> Result<usize, Refusal>,
     ) -> Result<usize, Refusal> {
         let mut first_fault = None;
         loop {
-            let option = choose(options).map_err(|refusal| first_fault.take().unwrap_or(refusal))?;
-            match self.load(&options.offers[option]) {
+            let option = choose(candidates).map_err(|refusal| first_fault.take().unwrap_or(refusal))?;
+            match self.load(&candidates.offers[option]) {
                 Err(fault) if fault.kind == RefusalKind::InvalidPackage => {
-                    let listing = options.offers[option].listing.clone();
+                    let listing = candidates.offers[option].listing.clone();
                     self.catalogs.warn(format!("passed over {listing}: {}", fault.in_one_line()));
-                    options.demand(
+                    candidates.demand(
                         fault.kind,
                         format!("not {}, which is broken", listing.release()),
                         |at, _| at != option,
@@ -99,10 +100,11 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    /// The tree of the last hop, with those of the others as its way. `before` is what is installed.
-    pub fn walk(
+    /// Resolves the tree of each hop in turn, and gives that of the last. Its `via` has the earlier ones.
+    /// `before` is what is installed.
+    pub fn resolve_hops(
         &mut self,
-        brief: Brief,
+        rules: ChildRules,
         hops: &[Offer],
         before: Option<&Arc<Tree>>,
     ) -> Result<Arc<Tree>, Refusal> {
@@ -111,7 +113,7 @@ impl<'a> Resolver<'a> {
         }
         let mut via: Vec<Arc<Tree>> = Vec::new();
         for hop in hops {
-            let tree = self.tree(brief, hop, via.last().or(before))?;
+            let tree = self.tree(rules, hop, via.last().or(before))?;
             via.push(Arc::new(tree));
         }
         let last =
@@ -122,7 +124,12 @@ impl<'a> Resolver<'a> {
         })
     }
 
-    fn tree(&mut self, brief: Brief, offer: &Offer, before: Option<&Arc<Tree>>) -> Result<Tree, Refusal> {
+    fn tree(
+        &mut self,
+        rules: ChildRules,
+        offer: &Offer,
+        before: Option<&Arc<Tree>>,
+    ) -> Result<Tree, Refusal> {
         let (operator, location) = self.load(offer)?;
         self.visited += 1;
         let path = || {
@@ -145,7 +152,7 @@ impl<'a> Resolver<'a> {
         }
 
         self.ancestors.push(operator.clone());
-        let children = self.children(brief, &operator, location.as_ref(), before.map(|tree| &**tree));
+        let children = self.children(rules, &operator, location.as_ref(), before.map(|tree| &**tree));
         self.ancestors.pop();
         let tree = Tree { children: children?, ..Tree::leaf(operator) };
         let problems: Vec<_> = tree
@@ -162,7 +169,7 @@ impl<'a> Resolver<'a> {
 
     fn children(
         &mut self,
-        brief: Brief,
+        rules: ChildRules,
         parent: &Operator,
         at: Option<&Location>,
         before: Option<&Tree>,
@@ -182,7 +189,7 @@ impl<'a> Resolver<'a> {
                 .and_then(|(manager, _)| children.get(&manager.name))
             {
                 Some(tree) => tree.clone(),
-                None => self.child(brief, at, task, child, before).map_err(|refusal| match refusal.kind {
+                None => self.child(rules, at, task, child, before).map_err(|refusal| match refusal.kind {
                     RefusalKind::InvalidPackage => refusal,
                     _ => refusal.within(&format!("task {:?} of {}", task.name, parent.listing.name)),
                 })?,
@@ -195,7 +202,7 @@ impl<'a> Resolver<'a> {
     /// `parent` is `None` for a package that comes from the store, and has no folder.
     fn child(
         &mut self,
-        brief: Brief,
+        rules: ChildRules,
         parent: Option<&Location>,
         task: &Task,
         child: &Child,
@@ -221,22 +228,25 @@ impl<'a> Resolver<'a> {
             .map(|(_, tree)| tree);
 
         // Whether a child may go down is judged later, by the version that it really has.
-        let allowed = ResolveOptions { allow_downgrade: true, ..brief.allowed };
-        let mut options = self.options(brief.catalogs, &name, given, installed, &child.versions, allowed)?;
-        let step = |options: &Candidates, option: usize| {
-            installed?.operator.listing.step_to(&options.offers[option].listing)
+        let allowed = ResolveOptions { allow_downgrade: true, ..rules.allowed };
+        let mut candidates =
+            self.candidates(rules.catalogs, &name, given, installed, &child.versions, allowed)?;
+        let step = |candidates: &Candidates, option: usize| {
+            installed?.operator.listing.step_to(&candidates.offers[option].listing)
         };
-        let option = self.best(&mut options, |options| {
-            let within_limit = options.fitting().find(|option| {
-                brief.limit.is_some() && step(options, *option) <= brief.limit && !options.is_skipped(*option)
+        let option = self.highest_that_loads(&mut candidates, |candidates| {
+            let within_limit = candidates.fitting().find(|option| {
+                rules.limit.is_some()
+                    && step(candidates, *option) <= rules.limit
+                    && !candidates.is_skipped(*option)
             });
-            within_limit.map_or_else(|| options.choose("", &[]), Ok)
+            within_limit.map_or_else(|| candidates.choose("", &[]), Ok)
         })?;
-        self.walk(brief, &options.hops(option), installed)
+        self.resolve_hops(rules, &candidates.hops(option), installed)
     }
 
-    /// The options for a package that is `given`, or else is to be found by name.
-    pub fn options(
+    /// The versions to choose from, for a package that is `given`, or else is to be found by name.
+    pub fn candidates(
         &mut self,
         catalogs: &[String],
         name: &str,
@@ -250,9 +260,9 @@ impl<'a> Resolver<'a> {
             if offers.is_empty() && installed.is_none() {
                 return Err(self.catalogs.unknown(catalogs, name));
             }
-            let mut options = Candidates::new(offers.to_vec(), installed, policy, allowed);
-            options.shun_pre_releases(policy);
-            return Ok(options);
+            let mut candidates = Candidates::new(offers.to_vec(), installed, policy, allowed);
+            candidates.shun_pre_releases(policy);
+            return Ok(candidates);
         };
         // The catalogs are needed only if the way to it leads through other versions.
         let from = installed.map(|tree| &tree.operator.listing);
@@ -267,14 +277,14 @@ impl<'a> Resolver<'a> {
         };
         offers.retain(|offer| offer.listing.is_below(&to));
         offers.push(given);
-        let mut options =
+        let mut candidates =
             Candidates::new(offers, installed, policy, ResolveOptions { keep_pinned: false, ..allowed });
-        options.demand(
+        candidates.demand(
             RefusalKind::Constraints,
             format!("the package that was given, {}", to.release()),
             |_, listing| listing.is(&to),
         );
-        Ok(options)
+        Ok(candidates)
     }
 
     fn load(&mut self, offer: &Offer) -> Result<(Arc<Operator>, Option<Location>), Refusal> {

@@ -2,7 +2,8 @@
 
 use phaseline_plans::instance::{Action, Cause, Instance, RevisionSpec, RevisionState, State};
 
-use crate::base::error::{Error, Refusal, RefusalKind, refused};
+use super::family;
+use crate::base::error::{Error, Refusal, RefusalKind};
 use crate::base::request::RequestOptions;
 use crate::scheduler::Scheduler;
 
@@ -18,7 +19,7 @@ pub(super) async fn action(
         super::values::with_present_secrets(cluster.as_deref(), &instance.head.id.namespace, target.spec)
             .await?;
     if !options.force && target_under_way(instance) != Some(target.number) {
-        check_descendants(scheduler, instance, target.number).await?;
+        family::check_reversible(scheduler, instance, target.number).await?;
     }
     Ok(Action::Rollback { target, skip_undo: options.skip_undo, prune: options.prune })
 }
@@ -26,7 +27,7 @@ pub(super) async fn action(
 fn target_under_way(instance: &Instance) -> Option<u64> {
     let head = &instance.head;
     let is_rolling_back = head.revision.cause == Cause::Rollback && head.state() != State::Converged;
-    head.rolled_back.as_ref().filter(|_| is_rolling_back).map(|left| left.to)
+    if is_rolling_back { head.rolled_back.as_ref().map(|left| left.to) } else { None }
 }
 
 /// `wanted` is by default the last converged revision before the present one. While a rollback is unfinished,
@@ -57,17 +58,4 @@ async fn target(
         }
     };
     Ok(RevisionSpec { number, spec: scheduler.revision(instance, number).await? })
-}
-
-/// Refuses to go back past an irreversible step of any descendant, whether or not the target has that child.
-async fn check_descendants(scheduler: &Scheduler, instance: &Instance, to: u64) -> Result<(), Error> {
-    let mut open = vec![(instance.clone(), to)];
-    while let Some((parent, to)) = open.pop() {
-        for child in scheduler.children(&parent).await? {
-            let to = child.head.revision_under(to);
-            child.check_reversible(to).map_err(refused)?;
-            open.push((child, to));
-        }
-    }
-    Ok(())
 }

@@ -87,7 +87,10 @@ pub(super) async fn with_present_secrets(
     spec: Arc<Spec>,
 ) -> Result<Arc<Spec>, Error> {
     let seals = spec.seals();
-    let Some(cluster) = cluster.filter(|_| !seals.is_empty()) else { return Ok(spec) };
+    if seals.is_empty() {
+        return Ok(spec);
+    }
+    let Some(cluster) = cluster else { return Ok(spec) };
     let mut spec = Arc::unwrap_or_clone(spec);
     for seal in seals {
         let text = secret_values::read(cluster, namespace, &seal.source).await.map_err(unreadable)?;

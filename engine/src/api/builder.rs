@@ -25,11 +25,14 @@ pub struct Builder {
     resume: bool,
 }
 
-impl Builder {
-    pub(crate) fn new(store: Arc<dyn Store>) -> Self {
-        Self { settings: Settings::new(store), resume: true }
+impl Engine {
+    /// Begins to configure an engine that keeps its state in `store`.
+    pub fn builder(store: impl Store) -> Builder {
+        Builder { settings: Settings::new(Arc::new(store)), resume: true }
     }
+}
 
+impl Builder {
     /// The cluster to work on. Without one, a task that needs it fails.
     pub fn cluster(mut self, cluster: impl Cluster) -> Self {
         self.settings.cluster = Some(Arc::new(cluster));

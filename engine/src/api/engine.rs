@@ -1,15 +1,13 @@
 //! The handle through which programs use the engine.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
 use phaseline_plans::instance::Instance;
 use phaseline_plans::names::InstanceId;
-use phaseline_store::{Store, StoreError, Table};
+use phaseline_store::{StoreError, Table};
 
-use crate::api::builder::Builder;
 use crate::base::changes::Changes;
 use crate::base::error::Error;
 use crate::base::logs::Crashes;
@@ -26,11 +24,6 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// Begins to configure an engine that keeps its state in `store`.
-    pub fn builder(store: impl Store) -> Builder {
-        Builder::new(Arc::new(store))
-    }
-
     /// Checks a request for the whole tree of children, and records it.
     ///
     /// When this returns a receipt, the request is on disk and will be carried out, by this

@@ -87,6 +87,13 @@ impl Filter {
         Self { limit: Some(limit), ..self }
     }
 
+    fn passes(&self, instance: &InstanceStatus) -> bool {
+        let latest = instance.run.as_ref().map_or(Status::NeverRun, |run| run.status);
+        self.operator.as_ref().is_none_or(|operator| *operator == instance.operator)
+            && self.status.is_none_or(|status| status == latest)
+            && self.state.is_none_or(|state| state == instance.state)
+    }
+
     fn size(&self) -> usize {
         self.limit.unwrap_or(usize::MAX).max(1)
     }
@@ -116,16 +123,11 @@ impl Engine {
                 .page(Table::Instance, filter.namespace.as_deref(), after.as_ref(), AT_ONCE)
                 .await?;
             for id in &ids {
-                items.extend(
-                    self.scheduler.snapshot(id).await?.map(|it| status(&it, self.scheduler.now())).filter(
-                        |found| {
-                            let latest = found.run.as_ref().map_or(Status::NeverRun, |run| run.status);
-                            filter.operator.as_ref().is_none_or(|operator| *operator == found.operator)
-                                && filter.status.is_none_or(|status| status == latest)
-                                && filter.state.is_none_or(|state| state == found.state)
-                        },
-                    ),
-                );
+                let Some(instance) = self.scheduler.snapshot(id).await? else { continue };
+                let found = status(&instance, self.scheduler.now());
+                if filter.passes(&found) {
+                    items.push(found);
+                }
             }
             after = ids.pop();
             if after.is_none() {

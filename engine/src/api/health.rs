@@ -6,7 +6,6 @@ use std::sync::Arc;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use phaseline_plans::instance::{Instance, Recorded};
 use phaseline_plans::names::{InstanceId, ObjectRef};
-use phaseline_plans::secrets::Secrets;
 use serde::{Deserialize, Serialize};
 
 use crate::api::engine::Engine;
@@ -75,18 +74,14 @@ impl Engine {
         let mut all = Vec::new();
         for instance in &family {
             let Some(cluster) = &self.scheduler.cluster_of(instance) else { continue };
-            // Only in order to hide them, so a Secret that cannot be read is no obstacle.
-            _ = secret_values::unseal(&**cluster, &id.namespace, instance.head.spec()).await;
+            secret_values::read_in_order_to_hide(&**cluster, instance).await;
             let owner = self.scheduler.toolbox.owner(instance);
             let entries = instance.inventory.in_order().into_iter().filter(|entry| instance.maintains(entry));
             let looks: Vec<_> = entries.map(|entry| look_at(&**cluster, &owner, &entry.object)).collect();
             let found: Vec<_> = stream::iter(looks).buffered(CALLS_AT_ONCE).try_collect().await?;
             all.extend(found.into_iter().flatten());
         }
-        let secrets = Secrets::of(
-            family.iter().flat_map(|it| it.secret_outputs().chain(it.secret_outputs_in_objects())),
-        )
-        .and(family.iter().map(|it| &it.head.spec().secret_texts));
+        let secrets = secret_values::to_hide(family.iter());
         for object in &mut all {
             object.reason = object.reason.take().map(|reason| secrets.hide_in(reason));
             object.log = object.log.take().map(|log| log.hiding(|text| secrets.hide_in(text)));
@@ -97,18 +92,31 @@ impl Engine {
     /// Asks the cluster about the workloads, Pods, Services and custom resources of an instance and its
     /// descendants, and gives those that are missing or not healthy, each with the reason.
     pub async fn unhealthy(&self, id: &InstanceId) -> Result<Vec<Unhealthy>, Error> {
+        let family = self.scheduler.family(id).await?;
         let mut looks = Vec::new();
-        for instance in self.scheduler.family(id).await? {
-            let Some(cluster) = self.scheduler.cluster_of(&instance) else { continue };
-            let owner = Arc::new(self.scheduler.toolbox.owner(&instance));
+        for instance in &family {
+            let Some(cluster) = self.scheduler.cluster_of(instance) else { continue };
+            let owner = Arc::new(self.scheduler.toolbox.owner(instance));
             for entry in instance.inventory.in_order() {
-                if counts_for_health(&instance, entry) {
+                if counts_for_health(instance, entry) {
                     looks.push(unless_healthy(cluster.clone(), owner.clone(), entry.object.clone()).boxed());
                 }
             }
         }
         let verdicts: Vec<_> = stream::iter(looks).buffered(CALLS_AT_ONCE).try_collect().await?;
-        Ok(verdicts.into_iter().flatten().collect())
+        let unhealthy: Vec<_> = verdicts.into_iter().flatten().collect();
+        if unhealthy.is_empty() {
+            return Ok(unhealthy);
+        }
+        // A reason quotes the object's status, into which its controller may have copied a secret.
+        for instance in &family {
+            if let Some(cluster) = self.scheduler.cluster_of(instance) {
+                secret_values::read_in_order_to_hide(&*cluster, instance).await;
+            }
+        }
+        let secrets = secret_values::to_hide(family.iter());
+        let hidden = |Unhealthy { object, reason }| Unhealthy { object, reason: secrets.hide_in(reason) };
+        Ok(unhealthy.into_iter().map(hidden).collect())
     }
 
     /// Whether [`unhealthy`](Self::unhealthy) would find nothing. It is for a caller who asks again and again: the
@@ -203,8 +211,9 @@ async fn look_at(
     };
     let pods = explain::pods_of(cluster, &live).await;
     let suspect = explain::suspect(&live, pods.iter());
-    let finding = explain::finding(cluster, &explain::witnesses(&live, suspect)).await.unwrap_or_default();
-    let mut found = report(health, Some(explain::describe(&why, &live, suspect, finding.as_ref())));
+    let event =
+        explain::latest_event(cluster, &explain::event_subjects(&live, suspect)).await.unwrap_or_default();
+    let mut found = report(health, Some(explain::describe(&why, &live, suspect, event.as_ref())));
     if let Some(pod) = suspect {
         found.log = explain::log(cluster, pod).await;
     }

@@ -70,14 +70,7 @@ impl Engine {
 
     /// The objects in an instance's inventory, in the order in which they were first applied.
     pub async fn objects(&self, id: &InstanceId) -> Result<Vec<ObjectRef>, Error> {
-        Ok(self
-            .scheduler
-            .existing(id)
-            .await?
-            .inventory
-            .in_order()
-            .into_iter()
-            .map(|entry| entry.object.clone())
-            .collect())
+        let instance = self.scheduler.existing(id).await?;
+        Ok(instance.inventory.in_order().into_iter().map(|entry| entry.object.clone()).collect())
     }
 }

@@ -1,6 +1,7 @@
 //! A stream of one instance's statuses.
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use futures::stream::{self, BoxStream};
@@ -9,8 +10,10 @@ use phaseline_plans::names::InstanceId;
 
 use super::describe::status;
 use super::engine::Engine;
+use crate::base::changes::Changes;
 use crate::base::error::Error;
 use crate::base::status::InstanceStatus;
+use crate::scheduler::Scheduler;
 
 /// A [`Stream`] of an instance's statuses, from [`Engine::statuses`].
 pub struct Statuses(BoxStream<'static, Result<InstanceStatus, Error>>);
@@ -49,26 +52,48 @@ impl Engine {
     /// # }
     /// ```
     pub fn statuses(&self, id: &InstanceId) -> Statuses {
-        let id = id.clone();
-        let scheduler = std::sync::Arc::clone(&self.scheduler);
-        let wanted = id.clone();
-        let changes = self.changes().filter(move |changed| std::future::ready(*changed == wanted));
-        let looks = stream::iter([id]).chain(changes).then(move |id| {
-            let scheduler = scheduler.clone();
-            async move {
-                scheduler.snapshot(&id).await.map(|instance| instance.map(|it| status(&it, scheduler.now())))
+        let follower = Follower {
+            scheduler: Arc::clone(&self.scheduler),
+            id: id.clone(),
+            changes: self.changes(),
+            has_looked: false,
+            last: None,
+        };
+        Statuses(
+            stream::unfold(follower, async |mut follower| Some((follower.next().await?, follower))).boxed(),
+        )
+    }
+}
+
+struct Follower {
+    scheduler: Arc<Scheduler>,
+    id: InstanceId,
+    changes: Changes,
+    has_looked: bool,
+    /// The status that was last given.
+    last: Option<InstanceStatus>,
+}
+
+impl Follower {
+    /// The next status that differs from the last. It is `None` once the instance has gone or the engine has stopped.
+    async fn next(&mut self) -> Option<Result<InstanceStatus, Error>> {
+        loop {
+            if self.has_looked {
+                while self.changes.next().await? != self.id {}
             }
-        });
-        let news = looks.scan(None, |last: &mut Option<InstanceStatus>, look| {
-            std::future::ready(match look {
-                Ok(None) if last.is_some() => None,
-                Ok(Some(status)) if last.as_ref() != Some(&status) => {
-                    Some(Some(Ok(last.insert(status).clone())))
+            self.has_looked = true;
+            match self.scheduler.snapshot(&self.id).await {
+                Ok(Some(instance)) => {
+                    let latest = status(&instance, self.scheduler.now());
+                    if self.last.as_ref() != Some(&latest) {
+                        self.last = Some(latest.clone());
+                        return Some(Ok(latest));
+                    }
                 }
-                Ok(_) => Some(None),
-                Err(error) => Some(Some(Err(error.into()))),
-            })
-        });
-        Statuses(news.filter_map(std::future::ready).boxed())
+                Ok(None) if self.last.is_some() => return None,
+                Ok(None) => {}
+                Err(error) => return Some(Err(error.into())),
+            }
+        }
     }
 }

@@ -1,10 +1,9 @@
 //! The engine's methods for a process that stays up.
 
-use std::time::Duration;
-
 use std::convert::Infallible;
 use std::fmt::Display;
 use std::sync::Arc;
+use std::time::Duration;
 
 use phaseline_plans::names::InstanceId;
 
@@ -17,6 +16,7 @@ use crate::features::{unattended, upgrades};
 
 /// What a list or a scrape needs of one instance.
 #[doc(hidden)]
+#[non_exhaustive]
 pub struct Overview {
     pub status: InstanceStatus,
     pub proposal: Option<Proposal>,
@@ -61,6 +61,7 @@ impl Engine {
         unattended::deliver(&self.scheduler, send).await
     }
 
+    /// It is `None` if there is no such instance.
     #[doc(hidden)]
     pub async fn overview(&self, id: &InstanceId) -> Result<Option<Overview>, Error> {
         const LONGEST_DELAY: Duration = Duration::from_secs(60);
@@ -77,6 +78,7 @@ impl Engine {
         }))
     }
 
+    /// Names every instance, without loading any.
     #[doc(hidden)]
     pub async fn ids(&self) -> Result<Vec<InstanceId>, Error> {
         Ok(self.scheduler.repository.instances(phaseline_store::Table::Instance, None).await?)

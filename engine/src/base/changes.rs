@@ -16,9 +16,28 @@ pub(crate) struct Listeners(Mutex<Vec<Weak<Mutex<Backlog>>>>);
 
 #[derive(Default)]
 struct Backlog {
+    changed: InstanceQueue,
+    reader: Option<Waker>,
+}
+
+/// A first-in, first-out queue that holds each instance once.
+#[derive(Default)]
+pub(crate) struct InstanceQueue {
     order: VecDeque<InstanceId>,
     members: BTreeSet<InstanceId>,
-    reader: Option<Waker>,
+}
+
+impl InstanceQueue {
+    /// An instance that is in the queue already keeps its place.
+    pub fn push(&mut self, id: InstanceId) {
+        if self.members.insert(id.clone()) {
+            self.order.push_back(id);
+        }
+    }
+
+    pub fn pop(&mut self) -> Option<InstanceId> {
+        self.members.take(&self.order.pop_front()?)
+    }
 }
 
 /// A [`Stream`] of the instances whose status has changed, from [`Engine::changes`](crate::Engine::changes).
@@ -41,11 +60,9 @@ impl Listeners {
         lock(&self.0).retain(|backlog| {
             let Some(backlog) = backlog.upgrade() else { return false };
             let mut backlog = lock(&backlog);
-            if backlog.members.insert(id.clone()) {
-                backlog.order.push_back(id.clone());
-                if let Some(reader) = backlog.reader.take() {
-                    reader.wake();
-                }
+            backlog.changed.push(id.clone());
+            if let Some(reader) = backlog.reader.take() {
+                reader.wake();
             }
             true
         });
@@ -58,8 +75,8 @@ impl Stream for Changes {
     fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<InstanceId>> {
         let Self { backlog, stopped } = self.get_mut();
         let mut backlog = lock(backlog);
-        match backlog.order.pop_front() {
-            Some(id) => Poll::Ready(backlog.members.take(&id)),
+        match backlog.changed.pop() {
+            Some(id) => Poll::Ready(Some(id)),
             None => {
                 backlog.reader = Some(context.waker().clone());
                 stopped.as_mut().poll(context).map(|()| None)

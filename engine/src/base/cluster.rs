@@ -13,7 +13,7 @@ use serde_json::Value;
 pub use super::calls::{Command, Eviction, Executed, HttpRequest, HttpResponse};
 #[doc(hidden)]
 pub use super::denials::{is_denial, without_variables};
-use super::source::ErrorSource;
+use super::error_source::ErrorSource;
 
 /// The label that every object of ours bears. A watch need show no others.
 pub const WATCHED_LABEL: (&str, &str) = ("heritage", "kudo");
@@ -56,23 +56,23 @@ pub trait Cluster: Send + Sync + 'static {
     ///
     /// The engine asks before it deletes a Namespace or a CRD, and keeps them if it gets no answer.
     async fn list_all(&self, _scope: &Scope) -> Result<Vec<Value>, ClusterError> {
-        Err(ClusterError::new(ClusterErrorKind::Fatal, "this cluster cannot list all objects"))
+        Err(ClusterError::fatal("this cluster cannot list all objects"))
     }
 
     /// As [`list_all`](Self::list_all), but each object is whole. A chart's `lookup` needs it.
     async fn list_in_full(&self, _scope: &Scope) -> Result<Vec<Value>, ClusterError> {
-        Err(ClusterError::new(ClusterErrorKind::Fatal, "this cluster cannot list whole objects"))
+        Err(ClusterError::fatal("this cluster cannot list whole objects"))
     }
 
     /// The name of every kind, once for each version in which it is served. No chart runs without it.
     async fn served_kinds(&self) -> Result<Vec<(String, Served)>, ClusterError> {
-        Err(ClusterError::new(ClusterErrorKind::Fatal, "this cluster cannot list its kinds"))
+        Err(ClusterError::fatal("this cluster cannot list its kinds"))
     }
 
     /// The API version and the name of each kind that lives in namespaces and can be listed. It must
     /// fail rather than leave one out.
     async fn namespaced_kinds(&self) -> Result<Vec<(String, String)>, ClusterError> {
-        Err(ClusterError::new(ClusterErrorKind::Fatal, "this cluster cannot list its kinds"))
+        Err(ClusterError::fatal("this cluster cannot list its kinds"))
     }
 
     /// Applies server-side, as `manager`, overruling other managers. It replaces the object with
@@ -92,7 +92,7 @@ pub trait Cluster: Send + Sync + 'static {
         _manager: &str,
         _replacing: Option<&str>,
     ) -> Result<Applied, ClusterError> {
-        Err(ClusterError::new(ClusterErrorKind::Fatal, "this cluster offers no dry run"))
+        Err(ClusterError::fatal("this cluster offers no dry run"))
     }
 
     /// Applies a JSON merge patch. A `metadata.resourceVersion` in it is a precondition.
@@ -125,7 +125,7 @@ pub trait Cluster: Send + Sync + 'static {
     ///
     /// An error that [may clear](ClusterErrorKind::MayClear) must mean that the command has not started.
     async fn exec(&self, _pod: &ObjectRef, _command: &Command) -> Result<Executed, ClusterError> {
-        Err(ClusterError::new(ClusterErrorKind::Fatal, "this cluster cannot run commands"))
+        Err(ClusterError::fatal("this cluster cannot run commands"))
     }
 
     /// Sends a request to a Service. Any answer of the Service's own is a response, whatever its status.
@@ -134,12 +134,12 @@ pub trait Cluster: Send + Sync + 'static {
         _service: &ObjectRef,
         _request: &HttpRequest,
     ) -> Result<HttpResponse, ClusterError> {
-        Err(ClusterError::new(ClusterErrorKind::Fatal, "this cluster cannot call Services"))
+        Err(ClusterError::fatal("this cluster cannot call Services"))
     }
 
     /// Evicts the pod with this UID. One that is not there, or has another UID, counts as evicted.
     async fn evict(&self, _pod: &ObjectRef, _uid: &str) -> Result<Eviction, ClusterError> {
-        Err(ClusterError::new(ClusterErrorKind::Fatal, "this cluster cannot evict pods"))
+        Err(ClusterError::fatal("this cluster cannot evict pods"))
     }
 
     /// Reads a file from a running container. One of more than `limit` bytes is a fatal error.
@@ -160,13 +160,13 @@ pub trait Cluster: Send + Sync + 'static {
     /// The Events about objects of this kind and name, in the form of API version `v1`. Their messages may
     /// be stored, so they must quote no object's data. Without Events, the engine says less of why it waits.
     async fn events(&self, _object: &ObjectRef) -> Result<Vec<Value>, ClusterError> {
-        Err(ClusterError::new(ClusterErrorKind::Fatal, "this cluster has no Events"))
+        Err(ClusterError::fatal("this cluster has no Events"))
     }
 
     /// The end of a container's log. The engine asks only while somebody reads
     /// [`crashes`](crate::Engine::crashes), or asks for [`health`](crate::Engine::health).
     async fn log(&self, _pod: &ObjectRef, _part: &LogPart) -> Result<String, ClusterError> {
-        Err(ClusterError::new(ClusterErrorKind::Fatal, "this cluster has no logs"))
+        Err(ClusterError::fatal("this cluster has no logs"))
     }
 }
 
@@ -236,6 +236,7 @@ pub struct Applied {
     /// The paths of fields that the cluster does not know, and that were left out.
     pub dropped: Vec<String>,
     /// The paths of other managers' fields that were removed, since the object was invalid with them.
+    #[doc(hidden)]
     pub overruled: Vec<String>,
 }
 

@@ -7,7 +7,6 @@ use phaseline_plans::problem::Problem;
 use phaseline_store::StoreError;
 
 use super::cluster::ClusterError;
-use super::source::ErrorSource;
 
 /// Why the engine did not do what was asked.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -67,7 +66,6 @@ pub struct Refusal {
     pub problems: Vec<Problem>,
     /// The plan, phase and step of the first template that does not render; otherwise empty.
     pub path: Vec<String>,
-    pub(crate) source: ErrorSource,
 }
 
 /// The broad cause of a [`Refusal`].
@@ -126,18 +124,7 @@ pub enum RefusalKind {
 
 impl Refusal {
     pub(crate) fn new(kind: RefusalKind, message: impl Into<String>) -> Self {
-        Self {
-            kind,
-            message: message.into(),
-            problems: Vec::new(),
-            path: Vec::new(),
-            source: ErrorSource::default(),
-        }
-    }
-
-    /// Keeps the error that led to the refusal, as its [`source`](std::error::Error::source).
-    pub fn with_source(self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
-        Self { source: ErrorSource::new(source), ..self }
+        Self { kind, message: message.into(), problems: Vec::new(), path: Vec::new() }
     }
 
     pub(crate) fn invalid(message: impl Into<String>, problems: Vec<Problem>) -> Self {
@@ -167,11 +154,7 @@ impl fmt::Display for Refusal {
     }
 }
 
-impl std::error::Error for Refusal {
-    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        self.source.get()
-    }
-}
+impl std::error::Error for Refusal {}
 
 pub(crate) fn refused(refusal: instance::Refusal) -> Refusal {
     use instance::Refusal as R;

@@ -89,3 +89,8 @@ pub fn contains(whole: &Value, part: &Value) -> bool {
         _ => whole == part,
     }
 }
+
+/// The group and the version of an `apiVersion`. The core group is empty.
+pub fn group_and_version(api_version: &str) -> (&str, &str) {
+    api_version.split_once('/').unwrap_or(("", api_version))
+}

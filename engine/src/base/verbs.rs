@@ -35,6 +35,9 @@ macro_rules! verb {
 /// Passes on one of `Request`'s options. Those that are not listed take a flag.
 macro_rules! option {
     (set) => { option!(set(name: impl Into<String>, value: impl Into<String>)); };
+    (set_from_secret) => {
+        option!(set_from_secret(name: impl Into<String>, secret: impl Into<String>, key: impl Into<String>));
+    };
     (values) => { option!(values(values: serde_json::Map<String, Value>)); };
     (unset) => { option!(unset(name: impl Into<String>)); };
     (catalog) => { option!(catalog(catalog: impl Into<String>)); };
@@ -62,27 +65,31 @@ macro_rules! option {
 
 verb! {
     /// Installs a package, as [`Request::install`] does.
-    Install: set, values, catalog, offer, version, app_version, channel, starting_version, auto_upgrade, on_failure,
+    Install: set, set_from_secret,
+        values, catalog, offer, version, app_version, channel, starting_version, auto_upgrade, on_failure,
         take_ownership, adopt, redeploy, regenerate, create_namespace,
         schedule, replace_schedules, window, time_zone, drift, now
 }
 
 verb! {
     /// Makes an instance have a package and exactly some values, as [`Request::ensure`] does.
-    Ensure: set, values, catalog, offer, version, app_version, channel, starting_version, auto_upgrade, on_failure,
+    Ensure: set, set_from_secret,
+        values, catalog, offer, version, app_version, channel, starting_version, auto_upgrade, on_failure,
         ignore_edges, allow_downgrade, force, prune, purge, skip_cleanup, take_ownership, adopt, redeploy,
         create_namespace, schedule, replace_schedules, window, time_zone, drift, now
 }
 
 verb! {
     /// Changes values, as [`Request::update`] does.
-    Update: set, values, unset, on_failure, force, prune, purge, skip_cleanup, take_ownership, regenerate,
+    Update: set, set_from_secret,
+        values, unset, on_failure, force, prune, purge, skip_cleanup, take_ownership, regenerate,
         schedule, replace_schedules, window, time_zone, drift, now
 }
 
 verb! {
     /// Moves to another version, as [`Request::upgrade`] does.
-    Upgrade: set, values, unset, catalog, offer, version, app_version, channel, auto_upgrade, on_failure, ignore_edges,
+    Upgrade: set, set_from_secret,
+        values, unset, catalog, offer, version, app_version, channel, auto_upgrade, on_failure, ignore_edges,
         allow_downgrade, force, prune, purge, skip_cleanup, take_ownership, regenerate,
         schedule, replace_schedules, window, time_zone, drift, now
 }

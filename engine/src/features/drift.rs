@@ -1,16 +1,17 @@
 //! Compares live objects with what their instances applied. Where that is not known, it says so.
 
+use std::sync::Arc;
+
 use futures::{StreamExt, TryStreamExt, stream};
 use phaseline_plans::instance::{Drifted, Instance, Recorded};
 use phaseline_plans::names::{InstanceId, ObjectRef};
-use phaseline_plans::secrets::Secrets;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::base::cluster::ClusterError;
 use crate::base::error::Error;
 use crate::kinds::{Comparison, Divergence};
-use crate::objects::CALLS_AT_ONCE;
+use crate::objects::{CALLS_AT_ONCE, secret_values};
 use crate::scheduler::Scheduler;
 
 /// An object that is not as its instance left it, or of which that cannot be told.
@@ -35,23 +36,19 @@ pub struct Drift {
     pub live: Option<Value>,
 }
 
-pub(crate) async fn of_family(scheduler: &Scheduler, id: &InstanceId) -> Result<Vec<Drift>, Error> {
+pub(crate) async fn of_family(scheduler: &Arc<Scheduler>, id: &InstanceId) -> Result<Vec<Drift>, Error> {
     let family = scheduler.family(id).await?;
     let mut drifts = Vec::new();
     for instance in &family {
         let Some(cluster) = &scheduler.cluster_of(instance) else { continue };
-        let specs = scheduler.applied_specs(instance).await?;
-        let comparison =
-            Comparison::new(&**cluster, scheduler.toolbox.owner(instance), instance, &specs).await?;
+        let owner = scheduler.toolbox.owner(instance);
+        let comparison = Comparison::new(&**cluster, scheduler, owner, instance).await?;
         let entries = instance.inventory.in_order().into_iter().filter(|entry| instance.maintains(entry));
         let compared: Vec<_> = entries.map(|entry| of_object(&comparison, instance, entry)).collect();
         let found: Vec<_> = stream::iter(compared).buffered(CALLS_AT_ONCE).try_collect().await?;
         drifts.extend(found.into_iter().flatten());
     }
-    // A parent may hand a secret to its child, and an object may still have one that a later run has replaced.
-    let written = family.iter().flat_map(Instance::secret_outputs_in_objects);
-    let secrets = Secrets::of(family.iter().flat_map(Instance::secret_outputs).chain(written));
-    let secrets = secrets.and(family.iter().map(|instance| &instance.head.spec().secret_texts));
+    let secrets = secret_values::to_hide(family.iter());
     for drift in &mut drifts {
         secrets.hide_in_pair(&mut drift.applied, &mut drift.live);
     }

@@ -10,7 +10,7 @@ use super::upgrades;
 use crate::admission::{self, Resolver};
 use crate::base::error::Error;
 use crate::base::request::{Cost, Request, Verb};
-use crate::base::sync::in_the_lane;
+use crate::base::sync::on_the_thread_for_costly_work;
 use crate::scheduler::{Receipt, Scheduler};
 
 /// It works on a task of its own, so that a caller who stops waiting cannot cut it in half.
@@ -18,7 +18,11 @@ pub(crate) async fn submit(scheduler: &Arc<Scheduler>, request: Request) -> Resu
     let is_costly = request.options.cost == Cost::KnownToBeHigh;
     let admission = Box::pin(route(scheduler.clone(), request).in_current_span());
     let admission = async move {
-        if is_costly { in_the_lane(admission).await.unwrap_or(Err(Error::Stopped)) } else { admission.await }
+        if is_costly {
+            on_the_thread_for_costly_work(admission).await.unwrap_or(Err(Error::Stopped))
+        } else {
+            admission.await
+        }
     };
     scheduler.spawner.spawn(admission).await.ok().flatten().unwrap_or(Err(Error::Stopped))
 }

@@ -25,11 +25,10 @@ impl TaskKind for ChildKind {
             return Ok(());
         };
         let mut child_ran = plan.is_some();
-        // The run that waits may have moved the child already.
         let exists = context.assignment.instance.head.children.contains(&child.name);
-        if let Some((tree, values)) =
-            spec.filter(|_| !(exists && context.assignment.is_behind_a_waiting_run()))
-        {
+        // A run that waits for an approval may have moved the child on, and this run must not take it back.
+        let may_have_moved_on = exists && context.assignment.is_behind_a_waiting_run();
+        if !may_have_moved_on && let Some((tree, values)) = spec {
             let asked = converge(context, &child, tree, values).await?;
             child_ran |= !asked.plans.is_empty();
             if plan.is_none() {

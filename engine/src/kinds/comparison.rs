@@ -1,15 +1,15 @@
 //! Compares live objects with what their instance has applied, and tells whether that can be applied again.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use phaseline_plans::instance::{Drifted, Instance, Recorded, State};
 use phaseline_plans::names::{ObjectRef, text};
-use phaseline_plans::spec::Spec;
 use serde_json::Value;
 
-use super::applied::Renderings;
+use super::Family;
+use super::renderings::Renderings;
 use crate::base::cluster::{Cluster, ClusterError};
+use crate::base::error::Error;
 use crate::base::json::{is_terminating, number};
 use crate::objects::compare::{self, Editors};
 use crate::objects::{Owner, generated, kinds, secret_values};
@@ -41,6 +41,14 @@ pub(crate) struct Divergence {
     pub editors: Editors,
 }
 
+/// Whether applying an object again would put it right.
+pub(crate) enum Repairability {
+    /// It would, with this manifest.
+    Repairable(Value),
+    /// The object must be left as it is, for this reason.
+    LeftAlone(String),
+}
+
 impl Divergence {
     fn new(drift: Drifted, reason: Option<&str>) -> Self {
         Self { drift, reason: reason.map(str::to_owned), shown: [None, None], editors: Editors::default() }
@@ -60,20 +68,23 @@ impl Divergence {
 }
 
 impl<'a> Comparison<'a> {
-    /// `specs` are those of the revisions from which the instance's objects have come.
+    /// Renders what the instance has applied, from the stored inputs of the runs that wrote it.
+    ///
+    /// It fails if an earlier revision cannot be loaded, or if a value's Secret cannot be read.
     pub async fn new(
         cluster: &'a dyn Cluster,
+        family: &dyn Family,
         owner: Owner,
         instance: &'a Instance,
-        specs: &BTreeMap<u64, Arc<Spec>>,
-    ) -> Result<Self, ClusterError> {
+    ) -> Result<Self, Error> {
+        let specs = family.applied_specs(instance).await?;
         let desired = instance.head.spec();
         let changed = secret_values::unseal(cluster, &owner.id.namespace, desired).await?;
         for spec in specs.values().filter(|spec| !Arc::ptr_eq(spec, desired)) {
             spec.secret_texts.add_all(&desired.secret_texts);
         }
         let changed_secret = changed.as_ref().map(secret_values::describe_change);
-        Ok(Self { cluster, instance, owner, changed_secret, renderings: Renderings::of(instance, specs) })
+        Ok(Self { cluster, instance, owner, changed_secret, renderings: Renderings::of(instance, &specs) })
     }
 
     /// An outage fails the whole query. Any other error concerns this object alone.
@@ -104,7 +115,7 @@ impl<'a> Comparison<'a> {
         if !self.owner.may_change(live) {
             return Ok(Some(Divergence::new(Drifted::Unmarked, None)));
         }
-        if self.is_a_pipes(entry) {
+        if self.is_a_pipe_output(entry) {
             return self.pipe_output(entry, live, mark).await;
         }
         let Some(manifest) = self.what_was_applied(entry, mark).await? else {
@@ -118,7 +129,7 @@ impl<'a> Comparison<'a> {
         }))
     }
 
-    fn is_a_pipes(&self, entry: &Recorded) -> bool {
+    fn is_a_pipe_output(&self, entry: &Recorded) -> bool {
         self.instance.pipes.contains_key(&entry.object.key())
     }
 
@@ -170,16 +181,18 @@ impl<'a> Comparison<'a> {
     }
 
     /// The manifest that would repair an object, or why it is to be left as it is.
-    pub async fn cure(
+    pub async fn repairability(
         &self,
         entry: &Recorded,
         live: Option<&Value>,
         divergence: &Divergence,
-    ) -> Result<Result<Value, String>, ClusterError> {
+    ) -> Result<Repairability, ClusterError> {
         let key = entry.object.key();
         let is_missing = live.is_none();
         let objection = match divergence.drift {
-            Drifted::Edited | Drifted::Deleted if self.is_a_pipes(entry) => Some("only its Pipe can make it"),
+            Drifted::Edited | Drifted::Deleted if self.is_a_pipe_output(entry) => {
+                Some("only its Pipe can make it")
+            }
             Drifted::Deleted if !is_missing => Some("it has yet to go"),
             Drifted::Deleted if kinds::holds_data(&key) && !kinds::is_definition(&key) => {
                 Some("a new one would be empty, and would hide that data is lost")
@@ -192,23 +205,28 @@ impl<'a> Comparison<'a> {
             _ => Some("what it should be is not known"),
         };
         if let Some(objection) = objection {
-            return Ok(Err(objection.into()));
+            return Ok(Repairability::LeftAlone(objection.into()));
         }
         let manifest = match &entry.writer {
             Some(writer) => self.with_hash(self.renderings.recorded(&key), &writer.hash).await?,
             None => None,
         };
-        let Some(manifest) = manifest else { return Ok(Err(self.why_it_is_not_known(entry).into())) };
+        let Some(manifest) = manifest else {
+            return Ok(Repairability::LeftAlone(self.why_it_is_not_known(entry).into()));
+        };
         if kinds::is_job(&key) || runs_to_its_end(&manifest) {
-            return Ok(Err("it would run again".into()));
+            return Ok(Repairability::LeftAlone("it would run again".into()));
         }
         if is_missing && let Some(claim) = self.lost_claim(entry, &manifest).await? {
-            return Ok(Err(format!("{claim} is lost too, and a new one would be empty")));
+            return Ok(Repairability::LeftAlone(format!(
+                "{claim} is lost too, and a new one would be empty"
+            )));
         }
-        Ok(Ok(manifest))
+        Ok(Repairability::Repairable(manifest))
     }
 
-    /// A claim that a StatefulSet would make anew. An autoscaler may have used more than the manifest tells of.
+    /// A claim of the StatefulSet that has gone, and that it would make anew and empty. Only the manifest's replicas
+    /// are looked at, although an autoscaler may have added more.
     async fn lost_claim(
         &self,
         entry: &Recorded,

@@ -7,7 +7,7 @@ use phaseline_plans::problem::Problem;
 use phaseline_plans::run::retry::{Class, Failure};
 
 use crate::base::cluster::{ClusterError, ClusterErrorKind};
-use crate::base::source::ErrorSource;
+use crate::base::error_source::ErrorSource;
 
 /// The cause of a failed attempt, and whether to try again. The cause is stored and shown, so it
 /// must hold no secret.

@@ -8,30 +8,34 @@ use super::{TaskContext, TaskError, seed, surviving_data};
 use crate::objects::kinds;
 
 /// What becomes of the objects that hold generated values.
-pub(super) enum Fate {
-    Bequeathed,
+pub(super) enum GeneratedValues {
+    /// They are left to the next instance of this name.
+    Stay,
     /// They are deleted or unmarked, as the instance's other objects were.
-    AsTheRest,
+    GoWithTheRest,
 }
 
 /// `objects` are those that hold the generated values. If they are to stay and only the store has the
 /// seed, it is written and added.
-pub(super) async fn prepare(context: &TaskContext, objects: &mut Vec<ObjectRef>) -> Result<Fate, TaskError> {
+pub(super) async fn prepare(
+    context: &TaskContext,
+    objects: &mut Vec<ObjectRef>,
+) -> Result<GeneratedValues, TaskError> {
     let assignment = &context.assignment;
     let generates = assignment.spec().tree.generates_values();
     if context.toolbox.cluster.is_none() || (objects.is_empty() && !generates) {
-        return Ok(Fate::AsTheRest);
+        return Ok(GeneratedValues::GoWithTheRest);
     }
     let permissions = assignment.record.permissions;
     let is_inheriting = assignment.instance.head.inheritance == Inheritance::Fresh && !permissions.purge;
     let fate = if permissions.keep_objects {
-        Fate::AsTheRest
+        GeneratedValues::GoWithTheRest
     } else if has_kept_data(context)
         || (!objects.is_empty() && (surviving_data::exists(context).await? || is_inheriting))
     {
-        Fate::Bequeathed
+        GeneratedValues::Stay
     } else {
-        return Ok(Fate::AsTheRest);
+        return Ok(GeneratedValues::GoWithTheRest);
     };
 
     // Somebody may have deleted the Secret, and an instance that has not run since release 0.1 never had one.

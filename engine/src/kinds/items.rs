@@ -95,7 +95,7 @@ async fn check_none_is_missing(
         }
         let first = number(&set, "/spec/ordinals/start").unwrap_or(0);
         let mut names = (0..number(&set, "/spec/replicas").unwrap_or(1))
-            .map(|it| format!("{}-{}", name(&set), first + it));
+            .map(|it| format!("{}-{}", name(&set), first.saturating_add(it)));
         if let Some(missing) = names.find(|wanted| pods.iter().all(|pod| name(pod) != wanted)) {
             return Err(TaskError::may_clear(format!("{} lacks its pod {missing}", entry.object)));
         }
@@ -104,8 +104,10 @@ async fn check_none_is_missing(
 }
 
 fn ordinal(pod: &Value) -> Option<u64> {
-    let is_of_a_set = text(pod, "/metadata/ownerReferences/0/kind") == "StatefulSet";
-    name(pod).rsplit('-').next().filter(|_| is_of_a_set)?.parse().ok()
+    if text(pod, "/metadata/ownerReferences/0/kind") != "StatefulSet" {
+        return None;
+    }
+    name(pod).rsplit('-').next()?.parse().ok()
 }
 
 fn item(pod: &Value) -> Value {

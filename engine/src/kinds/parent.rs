@@ -44,7 +44,7 @@ pub(super) async fn converge(
         ..Request::by_user(Action::Converge {
             tree,
             values,
-            rollback: record.rollback.filter(|_| !record.is_undo()),
+            rollback: if record.is_undo() { None } else { record.rollback },
         })
     };
     let purpose = if record.work == Work::Adopt { "adopt" } else { "converge" };
@@ -76,15 +76,16 @@ async fn needs_own_output_names(
     tree: &Tree,
     inherited: Option<&Generated>,
 ) -> Result<bool, TaskError> {
-    let Some(cluster) = context.toolbox.cluster.as_ref().filter(|_| tree.has_pipes()) else {
+    let Some(cluster) = &context.toolbox.cluster else { return Ok(false) };
+    if !tree.has_pipes() {
         return Ok(false);
-    };
+    }
     let existing = context.family.snapshot(child).await.map_err(TaskError::outage)?;
     if existing.is_some_and(|existing| !existing.head.spec().pipes.is_empty()) {
         return Ok(false);
     }
     let root = context.assignment.instance.head.lineage.first().unwrap_or(&context.instance().name);
-    let mut neighbours = Vec::from_iter(super::tree::kin(context).await?.names);
+    let mut neighbours = Vec::from_iter(super::tree::tree_members(context).await?.names);
     for InstanceId { name, .. } in
         context.family.instances_in(&child.namespace).await.map_err(TaskError::outage)?
     {

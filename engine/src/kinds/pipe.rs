@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::{Assignment, TaskContext, TaskError, TaskKind, restarts};
 use crate::base::json::is_terminating;
 use crate::base::sync::heavy;
-use crate::objects::{ApplyOptions, Hold, Manner, Objects, Repetition, generated};
+use crate::objects::{ApplyOptions, Manner, Objects, Ownership, Repetition, generated};
 
 pub(super) struct PipeKind;
 
@@ -106,7 +106,8 @@ async fn look_up<'a>(
                 };
             return Err(TaskError::fatal(format!("it exists and {holder}; {advice}")).about(&object));
         }
-        let live = live.filter(|live| owner.hold(live) != Hold::Unmarked || owner.is_in_the_label_of(live));
+        let live = live
+            .filter(|live| owner.ownership(live) != Ownership::Unmarked || owner.is_in_the_label_of(live));
         outputs.push(Output {
             spec: output,
             live,
@@ -174,7 +175,7 @@ async fn keep(context: &TaskContext, objects: &Objects<'_>, outputs: &[Output<'_
         let key = output.object.key();
         let entry = objects.owner.inventory.get(&key);
         let is_this_tasks = entry.is_some_and(|entry| entry.task == objects.author.name && !entry.leftover);
-        if !is_this_tasks || objects.owner.hold(live) != Hold::Ours {
+        if !is_this_tasks || objects.owner.ownership(live) != Ownership::Ours {
             manifests.push(generated::pipe_output_as_it_is(live));
         }
         if output.record.is_none() {

@@ -10,9 +10,9 @@ use phaseline_plans::instance::{Action, Cause, Note, Permissions, Refusal, Reque
 use phaseline_plans::names::ObjectRef;
 use phaseline_plans::operator::Removal;
 
-use super::inheritance::{self, Fate};
+use super::inheritance::{self, GeneratedValues};
 use super::parent::{ask, outcome, refused_by, withdraw_from_all};
-use super::{TaskContext, TaskError, TaskKind, finalizers, forecast, replacements};
+use super::{TaskContext, TaskError, TaskKind, finalizers, kept_by_children, replacements};
 use crate::base::sync::heavy;
 use crate::objects::kinds::Wave;
 use crate::objects::{Manner, generated, helm, kinds};
@@ -45,8 +45,8 @@ impl TaskKind for RemovalKind {
                     let mut objects = unwanted(context);
                     objects.retain(|object| waits_for_the_data(context, object));
                     let manner = match inheritance::prepare(context, &mut objects).await? {
-                        Fate::Bequeathed => Manner::Bequeath,
-                        Fate::AsTheRest => manner(context),
+                        GeneratedValues::Stay => Manner::Bequeath,
+                        GeneratedValues::GoWithTheRest => manner(context),
                     };
                     remove(context, objects, manner).await?;
                     remove(context, hooks_that_stay(context), Manner::Bequeath).await?;
@@ -155,7 +155,7 @@ async fn must_outlast_the_children(context: &TaskContext) -> Result<bool, TaskEr
 /// The first step has either removed each ordinary object, or reported it as kept, or left it for now.
 async fn remove_what_outlasted_the_children(context: &TaskContext) -> Result<(), TaskError> {
     let kept: BTreeSet<_> =
-        forecast::kept_so_far(context, &context.latest()).iter().map(ObjectRef::key).collect();
+        kept_by_children::kept_so_far(context, &context.latest()).iter().map(ObjectRef::key).collect();
     let mut objects = ordinary_objects(context);
     objects.retain(|object| !kept.contains(&object.key()));
     remove(context, objects, manner(context)).await
@@ -193,10 +193,11 @@ async fn remove_children(context: &TaskContext) -> Result<(), TaskError> {
         let leaves = uninstalls(context) || dropped.contains(name);
         let purpose = if leaves { "uninstall" } else { "prune" };
         let action = if leaves { Action::Uninstall } else { Action::Prune };
-        let forecast = if leaves { forecast::record(context, name).await? } else { BTreeSet::new() };
+        let forecast =
+            if leaves { kept_by_children::forecast(context, name).await? } else { BTreeSet::new() };
         match ask(context, &child, Some(purpose), Request { permissions, ..Request::by_user(action) }).await?
         {
-            Ok(asked) => forecast::correct(context, forecast, outcome(context, asked).await?.kept),
+            Ok(asked) => kept_by_children::correct(context, forecast, outcome(context, asked).await?.kept),
             Err(Refusal::NotFound(_) | Refusal::NameTaken { .. }) => {}
             Err(refusal) => return Err(refused_by(&child, refusal)),
         }
@@ -214,7 +215,7 @@ async fn report_what_children_left_earlier(context: &TaskContext) -> Result<(), 
     }
     let latest = context.latest();
     let mut earlier = latest.head.left_behind.clone();
-    for object in forecast::kept_so_far(context, &latest) {
+    for object in kept_by_children::kept_so_far(context, &latest) {
         earlier.remove(&object);
     }
     if !earlier.is_empty() {

@@ -3,9 +3,9 @@
 //! It looks at each object afresh, and never fails or retries: it notes what went wrong, and whoever watches for
 //! drift decides when to try again.
 
-use phaseline_plans::instance::{Note, Recorded, Repair, Work};
+use phaseline_plans::instance::{Drifted, Note, Recorded, Repair, Work};
 
-use super::{Comparison, TaskContext, TaskError, TaskKind};
+use super::{Comparison, Repairability, TaskContext, TaskError, TaskKind};
 use crate::base::cluster::ClusterError;
 use crate::objects::{Objects, kinds};
 
@@ -26,19 +26,17 @@ impl TaskKind for RepairKind {
         entries.sort_by_key(|entry| (kinds::wave(&entry.object.key()), entry.sequence));
 
         let objects = context.objects()?;
-        let comparison = match context.family.applied_specs(instance).await {
-            Ok(specs) => Comparison::new(objects.cluster, objects.owner.clone(), instance, &specs).await,
-            Err(error) => Err(ClusterError::outage(error.to_string())),
-        };
+        let comparison =
+            Comparison::new(objects.cluster, &*context.family, objects.owner.clone(), instance).await;
         for entry in entries {
             let outcome = match &comparison {
-                Ok(comparison) => repair(&objects, comparison, entry).await,
-                Err(error) => Err(error.clone()),
+                Ok(comparison) => repair(&objects, comparison, entry).await.map_err(|error| error.message),
+                Err(error) => Err(error.to_string()),
             };
             let (has_succeeded, message) = match outcome {
                 Ok(None) => continue,
                 Ok(Some(what_had_happened)) => (true, what_had_happened),
-                Err(error) => (false, context.hide_secrets(error.message)),
+                Err(why) => (false, context.hide_secrets(why)),
             };
             let at = context.toolbox.clock.now();
             context.supervisor.tell(Note::Repaired(Repair {
@@ -60,13 +58,17 @@ async fn repair(
 ) -> Result<Option<String>, ClusterError> {
     let compared = comparison.object(entry).await?;
     let Some(divergence) = compared.divergence else { return Ok(None) };
-    let Ok(manifest) = comparison.cure(entry, compared.live.as_ref(), &divergence).await? else {
-        return Ok(None);
+    let manifest = match comparison.repairability(entry, compared.live.as_ref(), &divergence).await? {
+        Repairability::Repairable(manifest) => manifest,
+        Repairability::LeftAlone(_) => return Ok(None),
     };
     objects.restore(manifest, compared.live.as_ref()).await?;
-    let afterwards = comparison.object(entry).await?.divergence;
-    if afterwards.is_some_and(|afterwards| afterwards.is_the_same_edit_as(&divergence)) {
-        return Err(ClusterError::fatal("it still differs after it has been applied again"));
+    // A webhook may put an edit straight back. An object that was created anew needs no second look.
+    if divergence.drift == Drifted::Edited {
+        let afterwards = comparison.object(entry).await?.divergence;
+        if afterwards.is_some_and(|afterwards| afterwards.is_the_same_edit_as(&divergence)) {
+            return Err(ClusterError::fatal("it still differs after it has been applied again"));
+        }
     }
     Ok(Some(divergence.describe()))
 }

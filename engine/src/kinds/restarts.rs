@@ -23,7 +23,7 @@ pub(super) async fn after_apply(
     if !applied.iter().any(kinds::is_configuration) {
         return Ok(Vec::new());
     }
-    let _alone = context.shared.coordination.hashes.write().await;
+    let _alone = context.instance_cache.coordination.hashes.write().await;
     restart_settled_readers(context, applied, None).await
 }
 
@@ -68,10 +68,10 @@ pub(super) async fn after_child(
     }
     let mut awaited = Vec::new();
     {
-        let _alone = context.shared.coordination.hashes.write().await;
+        let _alone = context.instance_cache.coordination.hashes.write().await;
         let ticket = assignment.ticket;
-        lock(&context.shared.checked_for_restarts).retain(|(run, _)| *run == ticket.run);
-        lock(&context.shared.checked_for_restarts).insert((ticket.run, ticket.slot));
+        lock(&context.instance_cache.checked_for_restarts).retain(|(run, _)| *run == ticket.run);
+        lock(&context.instance_cache.checked_for_restarts).insert((ticket.run, ticket.slot));
 
         let subtree = descendants(context, vec![child.to_owned()]).await?;
         let own = configuration(&subtree);
@@ -141,7 +141,7 @@ fn is_to_come(run: &Run, task: &str) -> bool {
 
 /// The children for which a task of this run will yet call [`after_child`].
 fn children_to_come(context: &TaskContext, run: &Run) -> BTreeSet<String> {
-    let checked = lock(&context.shared.checked_for_restarts);
+    let checked = lock(&context.instance_cache.checked_for_restarts);
     let mut names = BTreeSet::new();
     for slot in run.plan.slots() {
         let task = run.task(slot);

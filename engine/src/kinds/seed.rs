@@ -6,7 +6,7 @@ use phaseline_plans::template::Seed;
 use serde_json::Value;
 
 use super::{Assignment, TaskContext, TaskError};
-use crate::objects::{ApplyOptions, Hold, Owner, Takeover, generated};
+use crate::objects::{ApplyOptions, Owner, Ownership, Takeover, generated};
 
 const HOW_TO_KEEP_THEM: &str = "to go on with them, run uninstall --keep-objects and then install --adopt";
 
@@ -54,12 +54,12 @@ pub(super) async fn check(context: &TaskContext) -> Result<(), TaskError> {
 
 fn objection(assignment: &Assignment, owner: &Owner, live: &Value) -> Option<String> {
     let record = &assignment.record;
-    let hold = owner.hold(live);
-    if record.permissions.take_ownership && hold != Hold::Ours {
+    let ownership = owner.ownership(live);
+    if record.permissions.take_ownership && ownership != Ownership::Ours {
         return None;
     }
     // A `cleanup` plan must not run against an instance that another store has adopted.
-    if record.cause == Cause::Uninstall && hold == Hold::OtherStore {
+    if record.cause == Cause::Uninstall && ownership == Ownership::OtherStore {
         let holder = owner.describe_holder(live);
         return Some(format!("{holder}; uninstall --skip-cleanup forgets this one, and changes nothing"));
     }
@@ -70,9 +70,9 @@ fn objection(assignment: &Assignment, owner: &Owner, live: &Value) -> Option<Str
     if record.permissions.regenerate && theirs.generation <= own.generation {
         return None;
     }
-    match hold {
-        Hold::Ours if theirs.generation < own.generation || owner.has_recorded(live) => None,
-        Hold::Ours => Some(format!(
+    match ownership {
+        Ownership::Ours if theirs.generation < own.generation || owner.has_recorded(live) => None,
+        Ownership::Ours => Some(format!(
             "has newer generated values than this store, as after the import of an older export; \
              {HOW_TO_KEEP_THEM}"
         )),
@@ -82,12 +82,12 @@ fn objection(assignment: &Assignment, owner: &Owner, live: &Value) -> Option<Str
         _ if record.work == Work::Adopt => {
             Some("has changed since the adoption was asked for; run install --adopt again".to_owned())
         }
-        Hold::OtherStore => Some(format!(
+        Ownership::OtherStore => Some(format!(
             "{}, and has other generated values than this store; {HOW_TO_KEEP_THEM}. --take-ownership \
              replaces them",
             owner.describe_holder(live)
         )),
-        Hold::Released | Hold::Unmarked => Some(format!(
+        Ownership::Released | Ownership::Unmarked => Some(format!(
             "was left by an uninstall, and has other generated values than this store; {HOW_TO_KEEP_THEM}. \
              --take-ownership replaces them"
         )),

@@ -7,7 +7,7 @@ use tokio::sync::MutexGuard;
 
 use super::{Assignment, TaskContext, TaskError, seed};
 use crate::base::sync::{heavy, lock};
-use crate::objects::{ApplyOptions, Hold, secret_values};
+use crate::objects::{ApplyOptions, Ownership, secret_values};
 
 pub(crate) async fn set_up(context: &TaskContext) -> Result<(), TaskError> {
     let assignment = &context.assignment;
@@ -15,26 +15,20 @@ pub(crate) async fn set_up(context: &TaskContext) -> Result<(), TaskError> {
     if record.work.is_repair() {
         return Ok(());
     }
-    let needs_no_values =
-        matches!(record.work, Work::Prune | Work::Follow(_) | Work::Remedy | Work::Uninstall)
-            || assignment.instance.is_cleanup_without_hooks(&record.work);
-    if !needs_no_values {
+    if secret_values::are_needed_for(&record.work, &assignment.instance) {
         read_secret_values(context).await?;
     }
-    let renders = !matches!(
-        record.work,
-        Work::Prune | Work::Follow(_) | Work::Remedy | Work::Undo(_) | Work::Uninstall
-    );
-    let generates = renders && assignment.spec().tree.generates_values();
+    let applies_its_revision = matches!(record.work, Work::Plan(_) | Work::Adopt | Work::MoveChildren);
+    let generates = applies_its_revision && assignment.spec().tree.generates_values();
     if context.toolbox.cluster.is_none() || !(generates || assignment.instance.head.create_namespace) {
         return Ok(());
     }
-    let turn = match context.shared.set_up_for.try_lock() {
+    let turn = match context.instance_cache.set_up_for.try_lock() {
         Ok(turn) => turn,
         Err(_) => {
             // The task whose turn it is may need this one's worker in order to finish.
             context.supervisor.release_worker();
-            context.shared.set_up_for.lock().await
+            context.instance_cache.set_up_for.lock().await
         }
     };
     // This future is large, and without the box every attempt would carry room for it.
@@ -50,11 +44,11 @@ async fn read_secret_values(context: &TaskContext) -> Result<(), TaskError> {
     let spec = context.assignment.spec();
     // A value may be a long list, and looking through it for every item of its loop would be quadratic.
     let run = record.run.id();
-    if *lock(&context.shared.run_without_seals) == Some(run) {
+    if *lock(&context.instance_cache.run_without_seals) == Some(run) {
         return Ok(());
     }
     if spec.seals().is_empty() {
-        *lock(&context.shared.run_without_seals) = Some(run);
+        *lock(&context.instance_cache.run_without_seals) = Some(run);
         return Ok(());
     }
     let cluster = &**context.cluster()?;
@@ -99,7 +93,7 @@ async fn create_namespace(context: &TaskContext) -> Result<(), TaskError> {
     let live = objects.cluster.get(&ObjectRef::of(&manifest)).await?;
     // A namespace that somebody else made gets neither our labels nor the package's.
     let is_an_instances =
-        |live| objects.owner.hold(live) != Hold::Unmarked || !objects.owner.others(live).is_empty();
+        |live| objects.owner.ownership(live) != Ownership::Unmarked || !objects.owner.others(live).is_empty();
     if live.as_ref().is_none_or(is_an_instances) {
         let adopts = context.assignment.record.work == Work::Adopt && objects.adopt(&manifest, true).await?;
         if !adopts {

@@ -34,7 +34,7 @@ pub(crate) struct Toolbox {
     /// Where the logs of failing containers go.
     pub crashes: tokio::sync::broadcast::Sender<Crash>,
     /// The engine is a copy that waits for nothing, retries nothing and only previews its tasks.
-    pub previews: bool,
+    pub is_dry_run: bool,
 }
 
 impl Toolbox {
@@ -50,7 +50,7 @@ impl Toolbox {
             pipe_image: self.pipe_image.clone(),
             clock: self.clock.clone(),
             crashes: self.crashes.clone(),
-            previews: self.previews,
+            is_dry_run: self.is_dry_run,
         }
     }
 
@@ -69,7 +69,7 @@ impl Toolbox {
 
 /// The same for every attempt of one instance. It is in memory alone, so losing it only repeats work.
 #[derive(Default)]
-pub(crate) struct Shared {
+pub(crate) struct InstanceCache {
     pub(super) coordination: Coordination,
     /// The run and round for which the engine's own objects are in place.
     pub(super) set_up_for: tokio::sync::Mutex<Option<(u64, u32)>>,

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use phaseline_plans::instance::Instance;
 
 use super::{TaskContext, TaskError};
-use crate::objects::Kin;
+use crate::objects::TreeMembers;
 
 /// These children of the instance, and all their descendants.
 pub(super) async fn descendants(
@@ -55,11 +55,13 @@ pub(super) async fn members(context: &TaskContext) -> Result<Vec<Instance>, Task
 }
 
 /// The names and inventories of the whole tree.
-pub(super) async fn kin(context: &TaskContext) -> Result<Kin, TaskError> {
-    let mut kin = Kin::default();
+pub(super) async fn tree_members(context: &TaskContext) -> Result<TreeMembers, TaskError> {
+    let mut tree_members = TreeMembers::default();
     for Instance { head, inventory, .. } in members(context).await? {
-        kin.names.extend(head.spec().tree.family(&head.id).into_iter().map(|(member, _)| member.name));
-        kin.inventories.push(inventory);
+        tree_members
+            .names
+            .extend(head.spec().tree.family(&head.id).into_iter().map(|(member, _)| member.name));
+        tree_members.inventories.push(inventory);
     }
-    Ok(kin)
+    Ok(tree_members)
 }

@@ -5,8 +5,8 @@ use phaseline_plans::names::ObjectRef;
 use serde_json::Value;
 
 use super::{
-    Hold, Objects, despite_conflicts, edits, helm_marks, kinds, labels, locate, marks, references, restart,
-    ttl,
+    Objects, Ownership, dependencies_hash, despite_conflicts, edits, helm_marks, kinds, labels, locate,
+    marks, references, ttl,
 };
 use crate::base::cluster::ClusterError;
 use crate::base::json::{annotate, annotation, is_terminating};
@@ -51,7 +51,7 @@ impl Objects<'_> {
         outlive: bool,
     ) -> Result<bool, ClusterError> {
         let Some(live) = self.cluster.get(object).await? else { return Ok(false) };
-        let hold = self.owner.hold(&live);
+        let ownership = self.owner.ownership(&live);
         let is_evident = match evidence {
             Evidence::Label => self.owner.is_in_the_label_of(&live),
             Evidence::HelmsMarks => helm_marks::is_of_release(&live, &self.owner.id),
@@ -59,7 +59,7 @@ impl Objects<'_> {
         };
         let is_namesake = is_evident && (object.namespace.is_none() || self.owner.others(&live).is_empty());
         let is_going = is_terminating(&live) && !ttl::is_held(&live);
-        if is_going || (hold == Hold::Unmarked && !is_namesake) {
+        if is_going || (ownership == Ownership::Unmarked && !is_namesake) {
             return Ok(false);
         }
         let prepared = self.prepare(manifest).await?;
@@ -74,7 +74,7 @@ impl Objects<'_> {
         if outlive || references::must_outlive(&live) || marks::is_kept(&prepared.manifest) {
             self.drop_reference(&mut patch, &live).await?;
         }
-        if hold != Hold::Ours {
+        if ownership != Ownership::Ours {
             // Where nothing says what was applied, today's rendering stands for it, so that a finished
             // Job counts as unchanged, unless it plainly did something else.
             let is_other_job =
@@ -82,12 +82,12 @@ impl Objects<'_> {
             let presumed = if is_other_job { "" } else { &prepared.hash };
             self.owner.mark(&mut patch, self.owner.applied_hash(&live).unwrap_or(presumed));
         }
-        if hold == Hold::Unmarked
+        if ownership == Ownership::Unmarked
             && kinds::rolls(&object.key())
             && !self.owner.is_a_chart()
-            && annotation(&live, restart::ADOPTED).is_none()
+            && annotation(&live, dependencies_hash::ADOPTED).is_none()
         {
-            annotate(&mut patch, restart::ADOPTED, self.hash_equivalence(&live).await?);
+            annotate(&mut patch, dependencies_hash::ADOPTED, self.hash_equivalence(&live).await?);
         }
         if self.owner.is_a_chart() {
             labels::add_missing(&mut patch, &prepared.manifest, &live);

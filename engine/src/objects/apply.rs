@@ -10,8 +10,8 @@ use serde_json::Value;
 
 use super::kinds::{self, Wave};
 use super::{
-    Awaited, CALLS_AT_ONCE, ManifestSource, Objects, Owner, Repetition, claims, labels, locate, marks,
-    operated, restart,
+    Awaited, CALLS_AT_ONCE, ManifestSource, Objects, Owner, Repetition, claims, dependencies_hash, labels,
+    locate, marks, operated,
 };
 use crate::base::cluster::{Cluster, ClusterError, Scope};
 
@@ -174,7 +174,7 @@ impl Objects<'_> {
         inventory: &Inventory,
     ) -> Recorded {
         let mut entry = Recorded::new(ObjectRef::of(manifest), self.author.name);
-        let consumed = restart::consumed(manifest);
+        let consumed = dependencies_hash::consumed(manifest);
         // As with Helm, a chart's pods restart only when their template changes.
         entry.consumes =
             (!consumed.is_empty() && !self.owner.is_a_chart()).then_some((self.author.run, consumed));

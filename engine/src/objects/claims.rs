@@ -8,7 +8,7 @@ use phaseline_plans::names::{ObjectKey, ObjectRef, items};
 use serde_json::Value;
 
 use super::labels::INSTANCE;
-use super::{Hold, Manner, Objects, Owner, kinds, marks};
+use super::{Manner, Objects, Owner, Ownership, kinds, marks};
 use crate::base::cluster::{ClusterError, Scope, WATCHED_LABEL};
 use crate::base::json::{annotate, annotation, is_terminating, label, name, uid};
 
@@ -101,10 +101,10 @@ impl Objects<'_> {
             let Some((set, live_set)) = concerned.iter().find(|(set, _)| made(set, &object.key())) else {
                 continue;
             };
-            let hold = self.owner.hold(&claim);
+            let ownership = self.owner.ownership(&claim);
             let is_asked_for = going.contains(set) || keys.contains(&object.key());
             // An instance that has adopted a StatefulSet has its claims too, whichever store marked them.
-            let is_foreign = hold == Hold::OtherStore && live_set.is_none();
+            let is_foreign = ownership == Ownership::OtherStore && live_set.is_none();
             if !is_asked_for || is_foreign || !self.owner.others(&claim).is_empty() {
                 continue;
             }
@@ -116,7 +116,7 @@ impl Objects<'_> {
                 }
                 doomed.insert(object.key());
             }
-            if matches!(hold, Hold::Unmarked | Hold::OtherStore) {
+            if matches!(ownership, Ownership::Unmarked | Ownership::OtherStore) {
                 let mut patch = marks::empty_patch(&claim);
                 self.owner.mark(&mut patch, "");
                 self.cluster.patch(&object, &patch).await?;

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::apply::Prepared;
 use super::marks::FIELD_MANAGER;
-use super::{Owner, growth, locate, managers, operated, put, restart, shown, sizes};
+use super::{Owner, dependencies_hash, growth, locate, managers, operated, put, shown, sizes};
 use crate::base::cluster::{Cluster, ClusterError, ClusterErrorKind};
 use crate::base::json::{set, uid};
 
@@ -58,7 +58,7 @@ pub async fn obstacle_to_sizes(
 ) -> Option<ClusterError> {
     let mut manifest = Prepared::new(cluster, owner, manifest, drop).await.ok()?.manifest;
     let live = cluster.get(&ObjectRef::of(&manifest)).await.ok()?.filter(|live| owner.may_change(live))?;
-    put::respect(owner, &live, &mut manifest);
+    put::carry_over_from_live(owner, &live, &mut manifest);
     sizes::keep_larger(&mut manifest, &live, false);
     growth::plan(cluster, &manifest, &live).await.err().filter(|error| error.kind == ClusterErrorKind::Fatal)
 }
@@ -88,12 +88,12 @@ pub async fn difference(
     mut manifest: Value,
     live: Value,
 ) -> Result<Option<([Option<Value>; 2], Editors)>, ClusterError> {
-    put::respect(owner, &live, &mut manifest);
+    put::carry_over_from_live(owner, &live, &mut manifest);
     sizes::keep_larger(&mut manifest, &live, false);
     operated::drop_placeholders(&mut manifest);
     operated::keep_replicas(cluster, &mut manifest, &live, false).await?;
-    if let Some(hash) = restart::present_hash(&live) {
-        set(&mut manifest, "/spec/template/metadata/annotations", restart::HASH, hash);
+    if let Some(hash) = dependencies_hash::present_hash(&live) {
+        set(&mut manifest, "/spec/template/metadata/annotations", dependencies_hash::HASH, hash);
     }
     let manager = owner.field_manager(ObjectRef::of(&live).namespace.is_some());
     let applied = cluster.dry_run(&manifest, &manager, Some(uid(&live))).await?.object;

@@ -4,7 +4,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use phaseline_plans::names::{ObjectKey, ObjectRef, items, text};
 use serde_json::Value;
 
-use super::{CALLS_AT_ONCE, Hold, Objects, kinds, labels, marks};
+use super::{CALLS_AT_ONCE, Objects, Ownership, kinds, labels, marks};
 use crate::base::cluster::{ClusterError, Scope};
 use crate::base::json::{annotation, is_terminating, label, name};
 
@@ -30,7 +30,8 @@ impl Objects<'_> {
         };
         let may_go = |object: &Value| {
             let is_precious = marks::is_kept(object) || kinds::is_claim(&ObjectKey::of(object));
-            is_terminating(object) || (self.owner.hold(object) == Hold::Ours && (purge || !is_precious))
+            is_terminating(object)
+                || (self.owner.ownership(object) == Ownership::Ours && (purge || !is_precious))
         };
         let staying: Vec<_> = contents.iter().filter(|object| !may_go(object)).collect();
         Ok(staying.first().map(|first| match staying.len() {

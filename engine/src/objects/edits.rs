@@ -3,7 +3,7 @@
 use phaseline_plans::names::{ObjectKey, items};
 use serde_json::Value;
 
-use super::{kinds, restart};
+use super::{dependencies_hash, kinds};
 use crate::base::json::{contains, take};
 
 /// Autoscalers and queues set these as a matter of course, and a rollout under them is still ours.
@@ -11,7 +11,7 @@ const OPERATED_BY_OTHERS: [&str; 3] = ["replicas", "suspend", "paused"];
 
 /// Whether somebody has changed what we applied. `spec` is what we sent, `answer` is the object as
 /// the server stored it then, and `live` is the object now.
-pub fn overrule(spec: &Value, answer: &Value, live: &Value) -> bool {
+pub fn is_overruled(spec: &Value, answer: &Value, live: &Value) -> bool {
     if answer["spec"] == live["spec"] {
         return false;
     }
@@ -28,7 +28,7 @@ pub fn overrule(spec: &Value, answer: &Value, live: &Value) -> bool {
 /// Without the annotations that only restart the pods.
 fn pod_template(workload: &Value) -> Value {
     let mut template = workload["spec"]["template"].clone();
-    for restarter in [restart::HASH, "kubectl.kubernetes.io/restartedAt"] {
+    for restarter in [dependencies_hash::HASH, "kubectl.kubernetes.io/restartedAt"] {
         take(&mut template, "/metadata/annotations", restarter);
     }
     if template["metadata"]["annotations"].as_object().is_some_and(|annotations| annotations.is_empty()) {
@@ -131,11 +131,11 @@ mod tests {
             json!({"apiVersion": "apps/v1", "kind": "Deployment", "spec": {"replicas": replicas, "template": template}})
         };
         let ours = deployment(1, "new", json!({}));
-        assert!(overrule(&ours["spec"], &ours, &deployment(1, "old", json!({}))));
-        assert!(!overrule(&ours["spec"], &ours, &deployment(5, "new", json!({}))));
-        assert!(overrule(&ours["spec"], &ours, &deployment(0, "new", json!({}))));
+        assert!(is_overruled(&ours["spec"], &ours, &deployment(1, "old", json!({}))));
+        assert!(!is_overruled(&ours["spec"], &ours, &deployment(5, "new", json!({}))));
+        assert!(is_overruled(&ours["spec"], &ours, &deployment(0, "new", json!({}))));
         let restarted = deployment(1, "new", json!({"kubectl.kubernetes.io/restartedAt": "now"}));
-        assert!(!overrule(&ours["spec"], &ours, &restarted));
+        assert!(!is_overruled(&ours["spec"], &ours, &restarted));
     }
 
     #[test]
@@ -144,9 +144,9 @@ mod tests {
         let ours = thing(json!({"size": 3, "users": [{"name": "a"}]}));
         let added =
             thing(json!({"size": 3, "zone": "z", "users": [{"name": "system"}, {"name": "a", "id": 1}]}));
-        assert!(!overrule(&ours["spec"], &ours, &added));
-        assert!(overrule(&ours["spec"], &ours, &thing(json!({"size": 2, "users": [{"name": "a"}]}))));
-        assert!(overrule(&ours["spec"], &ours, &thing(json!({"size": 3, "users": []}))));
+        assert!(!is_overruled(&ours["spec"], &ours, &added));
+        assert!(is_overruled(&ours["spec"], &ours, &thing(json!({"size": 2, "users": [{"name": "a"}]}))));
+        assert!(is_overruled(&ours["spec"], &ours, &thing(json!({"size": 3, "users": []}))));
     }
 
     #[test]

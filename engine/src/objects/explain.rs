@@ -39,7 +39,7 @@ const STORABLE_REASONS: [&str; 11] = [
 
 /// The latest Event about an object, fit to be stored.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Finding {
+pub struct LatestEvent {
     pub reason: String,
     pub message: String,
     /// It changes when the Event happens again.
@@ -47,7 +47,7 @@ pub struct Finding {
 }
 
 /// Objects whose Events may explain a wait. Each has its UID, if that is known.
-pub type Witnesses = Vec<(ObjectRef, Option<String>)>;
+pub type EventSubjects = Vec<(ObjectRef, Option<String>)>;
 
 async fn in_time<T>(call: impl Future<Output = Result<T, ClusterError>>) -> Result<T, ClusterError> {
     let answer = tokio::time::timeout(ANSWER_WITHIN, call).await;
@@ -70,19 +70,24 @@ pub fn suspect<'a>(object: &'a Value, pods: impl DoubleEndedIterator<Item = &'a 
 }
 
 /// Adds to `why` what the suspect pod and the latest Event say.
-pub fn describe(why: &str, object: &Value, suspect: Option<&Value>, finding: Option<&Finding>) -> String {
+pub fn describe(
+    why: &str,
+    object: &Value,
+    suspect: Option<&Value>,
+    latest_event: Option<&LatestEvent>,
+) -> String {
     let mut text = why.to_owned();
     if let Some(pod) = suspect.filter(|pod| uid(pod) != uid(object)) {
         text += &format!("; pod {} {}", name(pod), pods::trouble(pod));
     }
-    if let Some(Finding { reason, message, .. }) = finding {
+    if let Some(LatestEvent { reason, message, .. }) = latest_event {
         text += &format!("; {reason}: {}", without_variables(message, object));
     }
     text
 }
 
-/// There are none if the status of the object or of its pod says all that an Event would.
-pub fn witnesses(object: &Value, suspect: Option<&Value>) -> Witnesses {
+/// The objects whose Events are worth reading. There are none if the status of the object or of its pod says all that an Event would.
+pub fn event_subjects(object: &Value, suspect: Option<&Value>) -> EventSubjects {
     let itself = |object| vec![(ObjectRef::of(object), Some(uid(object).to_owned()))];
     let Some(pod) = suspect else {
         return if lacks_pods(object) || object["kind"] == "Service" { itself(object) } else { Vec::new() };
@@ -100,20 +105,23 @@ pub fn witnesses(object: &Value, suspect: Option<&Value>) -> Witnesses {
     if pods::containers(pod).any(is_unexplained) { itself(pod) } else { Vec::new() }
 }
 
-/// Only a witness's latest Event counts, since a later one shows that an earlier obstacle has gone.
-pub async fn finding(cluster: &dyn Cluster, witnesses: &Witnesses) -> Result<Option<Finding>, ClusterError> {
-    for (object, its_uid) in witnesses {
+/// Only an object's latest Event counts, since a later one shows that an earlier obstacle has gone.
+pub async fn latest_event(
+    cluster: &dyn Cluster,
+    event_subjects: &EventSubjects,
+) -> Result<Option<LatestEvent>, ClusterError> {
+    for (object, its_uid) in event_subjects {
         let mut events = in_time(cluster.events(object)).await?;
         events.retain(|event| its_uid.as_ref().is_none_or(|uid| event["involvedObject"]["uid"] == **uid));
         let latest = events.iter().max_by_key(|event| version(event).parse::<u128>().ok());
-        if let Some(finding) = latest.and_then(storable) {
-            return Ok(Some(finding));
+        if let Some(event) = latest.and_then(storable) {
+            return Ok(Some(event));
         }
     }
     Ok(None)
 }
 
-fn storable(event: &Value) -> Option<Finding> {
+fn storable(event: &Value) -> Option<LatestEvent> {
     let reason = text(event, "/reason");
     let message = text(event, "/message").trim_start_matches("(combined from similar events): ");
     let message = match reason {
@@ -121,7 +129,7 @@ fn storable(event: &Value) -> Option<Finding> {
         _ if STORABLE_REASONS.contains(&reason) => message,
         _ => return None,
     };
-    Some(Finding { reason: reason.into(), message: shortened(message), version: version(event).into() })
+    Some(LatestEvent { reason: reason.into(), message: shortened(message), version: version(event).into() })
 }
 
 /// The status of the pod's first container that has failed.

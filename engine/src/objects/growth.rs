@@ -49,7 +49,9 @@ pub async fn plan(
     }
     // A change of any other fixed field is refused by the server, and then no claim must have grown.
     let mut as_it_is = manifest.clone();
-    templates.iter().for_each(|it| sizes::resize(&mut as_it_is, &it.name, &it.present));
+    for template in &templates {
+        sizes::resize(&mut as_it_is, &template.name, &template.present);
+    }
     let answer = cluster.dry_run(&as_it_is, marks::FIELD_MANAGER, Some(uid(live))).await;
     if let Err(refusal) = answer
         && (refusal.is_transient() || refusal.message.contains("is invalid"))
@@ -114,8 +116,10 @@ impl Objects<'_> {
             expanded.push((claim, size));
         }
         let since = Instant::now();
-        for (claim, size) in expanded.into_iter().filter(|_| self.waits_for_health) {
-            self.until_expanded(claim, &size, since).await?;
+        if self.waits_for_health {
+            for (claim, size) in expanded {
+                self.until_expanded(claim, &size, since).await?;
+            }
         }
         self.journal.resume().await;
 
@@ -123,7 +127,9 @@ impl Objects<'_> {
         let live =
             self.cluster.get(&object).await?.filter(|now| uid(now) == uid(live)).ok_or_else(replaced)?;
         let mut successor = live.clone();
-        growth.templates.iter().for_each(|it| sizes::resize(&mut successor, &it.name, &it.wanted));
+        for template in &growth.templates {
+            sizes::resize(&mut successor, &template.name, &template.wanted);
+        }
         take(&mut successor, "", "status");
         self.store_successor(&object.key(), Some(Arc::new(successor))).await?;
         self.warn(format!("{object} is replaced so that its volumes can grow, and its pods keep running"));

@@ -65,8 +65,10 @@ pub async fn history(
     if latest.status.starts_with("uninstall") {
         return Ok(None);
     }
-    let deployed = earlier.iter().find(|secret| label(secret, "status") == Some("deployed"));
-    let deployed = deployed.filter(|_| latest.status != "deployed").map(read).transpose()?;
+    let deployed = match earlier.iter().find(|secret| label(secret, "status") == Some("deployed")) {
+        Some(secret) if latest.status != "deployed" => Some(read(secret)?),
+        _ => None,
+    };
     let has_been_deployed =
         all.iter().any(|secret| matches!(label(secret, "status"), Some("deployed" | "superseded")));
     Ok(Some(History { latest, deployed, has_been_deployed }))

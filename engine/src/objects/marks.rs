@@ -49,7 +49,7 @@ pub struct Owner {
 
 /// What the marks on an object say to an instance.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Hold {
+pub enum Ownership {
     Ours,
     /// An earlier instance of this name has been uninstalled, and left it for the next.
     Released,
@@ -100,19 +100,19 @@ impl Owner {
         self.spec.as_ref().is_some_and(|spec| rules::rule(spec, key).is_some())
     }
 
-    pub fn hold(&self, live: &Value) -> Hold {
+    pub fn ownership(&self, live: &Value) -> Ownership {
         if self.applied_hash(live).is_none() || self.has_lost_to_helm(live) {
-            return Hold::Unmarked;
+            return Ownership::Unmarked;
         }
         match annotation(live, &key(&self.id, UID_DOMAIN)) {
-            Some(uid) if uid == self.uid => Hold::Ours,
-            Some(RELEASED) => Hold::Released,
-            Some(_) => Hold::OtherStore,
+            Some(uid) if uid == self.uid => Ownership::Ours,
+            Some(RELEASED) => Ownership::Released,
+            Some(_) => Ownership::OtherStore,
             None if self.inventory.get(&ObjectKey::of(live)).is_some_and(|entry| entry.predates_uid) => {
-                Hold::Ours
+                Ownership::Ours
             }
-            None if may_have_been_kept(live) => Hold::Released,
-            None => Hold::OtherStore,
+            None if may_have_been_kept(live) => Ownership::Released,
+            None => Ownership::OtherStore,
         }
     }
 
@@ -125,7 +125,7 @@ impl Owner {
 
     /// Whether the instance may change or delete the object with no further permission.
     pub fn may_change(&self, live: &Value) -> bool {
-        matches!(self.hold(live), Hold::Ours | Hold::Released)
+        matches!(self.ownership(live), Ownership::Ours | Ownership::Released)
     }
 
     /// Whether the object is labelled with the instance's name, as KUDO labels its objects too.
@@ -177,7 +177,7 @@ impl Owner {
 
     /// Whose the object is, to follow "it" in a message.
     pub fn describe_holder(&self, live: &Value) -> String {
-        if self.hold(live) == Hold::OtherStore {
+        if self.ownership(live) == Ownership::OtherStore {
             let store = match annotation(live, &key(&self.id, STORE_DOMAIN)) {
                 Some(store) => format!("whose state is in another store ({store})"),
                 None => "whose state is in another store".to_owned(),

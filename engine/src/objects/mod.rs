@@ -5,10 +5,14 @@
 
 mod adopt;
 mod apply;
+mod awaited;
 mod claims;
 pub mod compare;
 mod contents;
+mod coordination;
 pub mod data;
+mod dependencies_hash;
+mod diagnosis;
 mod edits;
 pub mod explain;
 mod follow;
@@ -19,7 +23,6 @@ pub mod health;
 pub mod helm;
 mod helm_marks;
 mod immutable;
-mod inquiry;
 pub mod kinds;
 mod labels;
 pub mod locate;
@@ -49,8 +52,7 @@ mod volumes;
 mod wait;
 mod watches;
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use phaseline_plans::instance::{Basis, Inventory, Note};
@@ -60,18 +62,18 @@ use serde_json::Value;
 
 pub use self::adopt::Evidence;
 pub use self::apply::{ApplyOptions, Takeover};
+pub use self::awaited::Awaited;
 pub use self::claims::LabelledClaim;
+pub use self::coordination::Coordination;
+pub use self::dependencies_hash::TreeMembers;
 pub use self::labels::{INSTANCE, is_watched};
-pub use self::marks::{Hold, Owner};
+pub use self::marks::{Owner, Ownership};
 pub use self::observe::Observer;
 pub use self::once::Repetition;
 pub use self::remove::Manner;
-pub use self::restart::Kin;
-pub use self::wait::Awaited;
 pub use self::watches::{Feed, Topic, Watches};
 use crate::base::cluster::{Cluster, ClusterError, ClusterErrorKind};
 use crate::base::logs::ContainerLog;
-use crate::base::sync::lock;
 
 /// How many calls one verb has in flight.
 pub const CALLS_AT_ONCE: usize = 16;
@@ -139,7 +141,7 @@ pub trait Journal: Send + Sync {
     fn show_log(&self, log: ContainerLog);
 
     /// The instances of the owner's tree.
-    async fn kin(&self) -> Result<Kin, ClusterError>;
+    async fn tree_members(&self) -> Result<TreeMembers, ClusterError>;
 
     /// Says that every write has been acknowledged, and that only waiting remains.
     fn written(&self);
@@ -149,41 +151,6 @@ pub trait Journal: Send + Sync {
 
     /// The Kubernetes owner reference that objects are to get, if any.
     async fn owner_reference(&self) -> Result<Option<Value>, ClusterError>;
-}
-
-/// What concurrent writers of one owner share.
-#[derive(Default)]
-pub struct Coordination {
-    /// Shared while a workload's dependencies are read and it is applied; held alone to rehash it.
-    pub hashes: tokio::sync::RwLock<()>,
-    sent: Mutex<BTreeMap<ObjectKey, Sent>>,
-}
-
-#[derive(Default)]
-struct Sent {
-    /// Writes of one object take turns, so that the last one sent is the last to land.
-    turn: Arc<tokio::sync::Mutex<()>>,
-    /// How many writes have had their turn, one that is under way included.
-    writes: u64,
-}
-
-impl Coordination {
-    /// Notes that a manifest is about to be sent. No other is sent for the object while the guard lives.
-    async fn begin_write(&self, key: &ObjectKey) -> impl Sized + use<> {
-        let turn = lock(&self.sent).entry(key.clone()).or_default().turn.clone();
-        let guard = turn.lock_owned().await;
-        lock(&self.sent).entry(key.clone()).or_default().writes += 1;
-        guard
-    }
-
-    fn writes_begun(&self, key: &ObjectKey) -> u64 {
-        lock(&self.sent).get(key).map_or(0, |sent| sent.writes)
-    }
-
-    fn writes_ended(&self, key: &ObjectKey) -> u64 {
-        let ended = |sent: &Sent| sent.writes.saturating_sub(u64::from(sent.turn.try_lock().is_err()));
-        lock(&self.sent).get(key).map_or(0, ended)
-    }
 }
 
 impl Objects<'_> {

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::health::{Health, health};
 use super::verdict::is_a_running_pod;
-use super::{Hold, Objects, kinds};
+use super::{Objects, Ownership, kinds};
 use crate::base::cluster::ClusterError;
 use crate::base::json::{annotate, annotation, uid};
 
@@ -73,7 +73,7 @@ impl Objects<'_> {
             let is_working = repetition == Repetition::EveryRound
                 || is_a_running_pod(&live)
                 || matches!(health(&live), Health::Waiting(_));
-            if self.owner.hold(&live) != Hold::Ours {
+            if self.owner.ownership(&live) != Ownership::Ours {
                 continue;
             }
             self.release_job(&live).await?;

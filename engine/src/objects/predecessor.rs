@@ -5,7 +5,7 @@ use phaseline_plans::names::{InstanceId, ObjectKey, ObjectRef};
 use phaseline_plans::spec::{Generated, Tree};
 use serde_json::Value;
 
-use super::{Hold, Owner, generated, kinds, labels, locate, marks};
+use super::{Owner, Ownership, generated, kinds, labels, locate, marks};
 use crate::base::cluster::{Cluster, ClusterError, Scope};
 use crate::base::json::is_terminating;
 
@@ -21,14 +21,27 @@ pub struct Predecessor {
     pub was_left_running: bool,
 }
 
-/// How surely an object like this would be there if the instance were; lower is surer. Jobs and pods
-/// come and go, and what an uninstall keeps is there without an instance.
-pub fn doubt_as_witness(manifest: &Value) -> u8 {
-    let key = ObjectKey::of(manifest);
-    if kinds::holds_data(&key) || marks::is_kept(manifest) {
-        2
-    } else {
-        u8::from(kinds::is_job(&key) || key.kind == "Pod")
+/// How well an object shows that its instance is in the cluster. The best comes first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum WitnessRank {
+    /// It is there for exactly as long as the instance is.
+    Reliable,
+    /// It is a Job or a pod, which may be gone although the instance is there.
+    Temporary,
+    /// An uninstall keeps it, so it may be there although the instance is gone.
+    Kept,
+}
+
+impl WitnessRank {
+    pub fn of(manifest: &Value) -> Self {
+        let key = ObjectKey::of(manifest);
+        if kinds::holds_data(&key) || marks::is_kept(manifest) {
+            Self::Kept
+        } else if kinds::is_job(&key) || key.kind == "Pod" {
+            Self::Temporary
+        } else {
+            Self::Reliable
+        }
     }
 }
 
@@ -55,7 +68,7 @@ pub async fn find(
         let unreadable =
             || ClusterError::fatal("it does not hold generated values").about(ObjectRef::of(&secret));
         found.generated = Some(generated::read(&secret).ok_or_else(unreadable)?);
-        found.was_left_running = newcomer.hold(&secret) == Hold::Unmarked;
+        found.was_left_running = newcomer.ownership(&secret) == Ownership::Unmarked;
         objects.push(secret);
     } else if generates {
         objects = namesakes(cluster, id, witnesses).await?;
@@ -65,7 +78,7 @@ pub async fn find(
     }
     objects.retain(|object| !is_terminating(object));
     found.has_objects = !objects.is_empty();
-    let foreign = objects.iter().find(|object| newcomer.hold(object) == Hold::OtherStore);
+    let foreign = objects.iter().find(|object| newcomer.ownership(object) == Ownership::OtherStore);
     found.other_store =
         foreign.map(|object| format!("{} {}", ObjectRef::of(object), newcomer.describe_holder(object)));
     Ok(found)

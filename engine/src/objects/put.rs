@@ -7,8 +7,9 @@ use serde_json::Value;
 use super::apply::Prepared;
 use super::health::custom::has_status;
 use super::{
-    ApplyOptions, Awaited, Hold, Objects, Owner, Repetition, Takeover, despite_conflicts, edits, growth,
-    helm_marks, immutable, kinds, labels, managers, marks, operated, overwritten, restart, sizes, ttl,
+    ApplyOptions, Awaited, Objects, Owner, Ownership, Repetition, Takeover, dependencies_hash,
+    despite_conflicts, edits, growth, helm_marks, immutable, kinds, labels, managers, marks, operated,
+    overwritten, sizes, ttl,
 };
 use crate::base::cluster::{ClusterError, Scope};
 use crate::base::json::{annotate, annotation, contains, is_terminating, set, take, uid};
@@ -63,9 +64,7 @@ impl Objects<'_> {
             has_new_spec: has_new_spec || is_unproven,
         })
     }
-}
 
-impl Objects<'_> {
     /// Applies a manifest again that has been prepared before. It deletes nothing, and leaves the inventory as it is.
     pub async fn restore(&self, manifest: Value, live: Option<&Value>) -> Result<(), ClusterError> {
         let object = ObjectRef::of(&manifest);
@@ -196,15 +195,15 @@ impl Put<'_> {
     /// An object in a namespace has one owner. One without may be shared, by those who agree on it.
     fn check_ownership(&self, live: &Value) -> Result<(), ClusterError> {
         let owner = &self.objects.owner;
-        let hold = owner.hold(live);
+        let ownership = owner.ownership(live);
         let is_shared = !owner.others(live).is_empty();
-        let objection = match (hold, self.object.namespace.is_some()) {
+        let objection = match (ownership, self.object.namespace.is_some()) {
             _ if self.options.takeover == Takeover::Any => return Ok(()),
-            (Hold::OtherStore, _) | (Hold::Unmarked, true) => {
+            (Ownership::OtherStore, _) | (Ownership::Unmarked, true) => {
                 format!("it exists and {}", owner.describe_holder(live))
             }
-            (Hold::Ours | Hold::Released, true) => return Ok(()),
-            (Hold::Ours | Hold::Released, false) if !is_shared => return Ok(()),
+            (Ownership::Ours | Ownership::Released, true) => return Ok(()),
+            (Ownership::Ours | Ownership::Released, false) if !is_shared => return Ok(()),
             (_, false) => match edits::contradiction(&self.prepared.manifest, live) {
                 Some(field) => {
                     format!("it {}, and has another value for {field}", owner.describe_holder(live))
@@ -233,7 +232,7 @@ impl Put<'_> {
             objects.journal.tell(Note::Reused(run));
         }
         let mut patch = marks::empty_patch(&live);
-        if objects.owner.hold(&live) != Hold::Ours {
+        if objects.owner.ownership(&live) != Ownership::Ours {
             objects.owner.mark(&mut patch, &self.prepared.hash);
         }
         ttl::hold_again(&mut patch, &live);
@@ -261,7 +260,7 @@ impl Put<'_> {
         if !self.options.outlive {
             objects.add_reference(&mut manifest, live).await?;
         }
-        let is_shared = live.is_some_and(|live| respect(&objects.owner, live, &mut manifest));
+        let is_shared = live.is_some_and(|live| carry_over_from_live(&objects.owner, live, &mut manifest));
         let unchanged = live.filter(|live| self.is_unchanged(live));
         let keeps_its_place = if is_shared { live } else { unchanged };
         labels::add_place(&mut manifest, objects.author.place, keeps_its_place);
@@ -270,7 +269,7 @@ impl Put<'_> {
                 Some(live) => objects.note_overwritten_edit(&mut manifest, live, unchanged.is_some()).await?,
                 None => objects.note_undone_deletion(&mut manifest),
             }
-            restart::note_changed_data(&mut manifest, live, unchanged.is_some());
+            dependencies_hash::note_changed_data(&mut manifest, live, unchanged.is_some());
         }
         Ok(manifest)
     }
@@ -286,7 +285,7 @@ impl Put<'_> {
         if kinds::rolls(&self.object.key()) && !objects.owner.is_a_chart() {
             _steady = Some(objects.coordination.hashes.read().await);
             if let Some(hash) = objects.due_hash(&manifest, live).await? {
-                set(&mut manifest, "/spec/template/metadata/annotations", restart::HASH, hash);
+                set(&mut manifest, "/spec/template/metadata/annotations", dependencies_hash::HASH, hash);
             }
         }
         let manager = objects.owner.field_manager(self.object.namespace.is_some());
@@ -337,7 +336,7 @@ impl Put<'_> {
 }
 
 /// Carries over what must stay as it is on the live object. Tells whether others own it too.
-pub(super) fn respect(owner: &Owner, live: &Value, manifest: &mut Value) -> bool {
+pub(super) fn carry_over_from_live(owner: &Owner, live: &Value, manifest: &mut Value) -> bool {
     if ObjectRef::of(live).namespace.is_some() {
         labels::keep_claim_templates(manifest, live);
         return false;
@@ -346,7 +345,7 @@ pub(super) fn respect(owner: &Owner, live: &Value, manifest: &mut Value) -> bool
     if is_shared {
         labels::keep_shared(manifest, live);
     }
-    let was_there_first = !is_shared && owner.hold(live) == Hold::Unmarked;
+    let was_there_first = !is_shared && owner.ownership(live) == Ownership::Unmarked;
     if was_there_first || annotation(live, marks::PREEXISTING).is_some() {
         annotate(manifest, marks::PREEXISTING, "true");
     }

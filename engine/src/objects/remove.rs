@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::kinds::{self, Wave};
 use super::{
-    CALLS_AT_ONCE, Hold, Objects, claims, despite_conflicts, helm_marks, locate, managers, marks, ttl,
+    CALLS_AT_ONCE, Objects, Ownership, claims, despite_conflicts, helm_marks, locate, managers, marks, ttl,
 };
 use crate::base::cluster::ClusterError;
 use crate::base::json::{annotation, is_terminating, set, uid, version};
@@ -65,7 +65,7 @@ impl Manner {
     }
 }
 
-enum Fate {
+enum Outcome {
     /// It is gone already, or no longer ours.
     Absent,
     Going(Value),
@@ -86,17 +86,17 @@ impl Objects<'_> {
             self.journal.resume().await;
             let calls = stream::iter(wave.into_values()).map(|object| async move {
                 let manner = if doomed.contains(&object.key()) { manner.with_purge() } else { manner };
-                let fate = self.remove_one(&object, manner).await.map_err(|error| error.about(&object))?;
-                Ok::<_, ClusterError>((object, fate))
+                let outcome = self.remove_one(&object, manner).await.map_err(|error| error.about(&object))?;
+                Ok::<_, ClusterError>((object, outcome))
             });
             let mut done = Vec::new();
             let mut going = Vec::new();
             let mut kept = Vec::new();
-            for (object, fate) in calls.buffered(CALLS_AT_ONCE).try_collect::<Vec<_>>().await? {
-                match fate {
-                    Fate::Kept => kept.push(object),
-                    Fate::Absent => done.push(object.key()),
-                    Fate::Going(live) => {
+            for (object, outcome) in calls.buffered(CALLS_AT_ONCE).try_collect::<Vec<_>>().await? {
+                match outcome {
+                    Outcome::Kept => kept.push(object),
+                    Outcome::Absent => done.push(object.key()),
+                    Outcome::Going(live) => {
                         done.push(object.key());
                         going.push(live);
                     }
@@ -122,37 +122,37 @@ impl Objects<'_> {
         Ok(())
     }
 
-    async fn remove_one(&self, object: &ObjectRef, manner: Manner) -> Result<Fate, ClusterError> {
+    async fn remove_one(&self, object: &ObjectRef, manner: Manner) -> Result<Outcome, ClusterError> {
         // The pods of a StatefulSet that is being replaced have no owner, and would be left behind.
         Box::pin(self.finish_replacement(&object.key())).await?;
         let Some(object) = locate::reference(self.cluster, &self.owner.id.namespace, object).await? else {
-            return Ok(Fate::Absent);
+            return Ok(Outcome::Absent);
         };
         match despite_conflicts(|| self.remove_once(&object, manner)).await {
             Err(error) if manner == Manner::Unmark && !error.is_transient() => {
                 self.warn(format!("{object} keeps its marks: {error}"));
-                Ok(Fate::Absent)
+                Ok(Outcome::Absent)
             }
-            fate => fate,
+            outcome => outcome,
         }
     }
 
-    async fn remove_once(&self, object: &ObjectRef, manner: Manner) -> Result<Fate, ClusterError> {
-        let Some(live) = self.cluster.get(object).await? else { return Ok(Fate::Absent) };
+    async fn remove_once(&self, object: &ObjectRef, manner: Manner) -> Result<Outcome, ClusterError> {
+        let Some(live) = self.cluster.get(object).await? else { return Ok(Outcome::Absent) };
         if !self.owner.may_change(&live) {
             self.warn(format!("{object} was left alone: it {}", self.owner.describe_holder(&live)));
-            return Ok(Fate::Absent);
+            return Ok(Outcome::Absent);
         }
         if manner == Manner::Unmark {
             return self.unmark(object, &live).await;
         }
         if is_terminating(&live) {
-            return Ok(Fate::Going(live));
+            return Ok(Outcome::Going(live));
         }
         if let Some(why) = self.reason_to_leave_to_others(&live) {
-            let fate = self.unmark(object, &live).await?;
+            let outcome = self.unmark(object, &live).await?;
             self.warn(format!("{object} stays: {why}"));
-            return Ok(fate);
+            return Ok(outcome);
         }
         if manner.spares(&live) {
             if !manner.is_sweep() {
@@ -169,7 +169,7 @@ impl Objects<'_> {
         // Another owner may be about to mark a shared object.
         let unchanged = object.namespace.is_none().then(|| version(&live));
         self.cluster.delete(object, uid(&live), unchanged).await?;
-        Ok(Fate::Going(live))
+        Ok(Outcome::Going(live))
     }
 
     fn reason_to_leave_to_others(&self, live: &Value) -> Option<String> {
@@ -180,14 +180,14 @@ impl Objects<'_> {
         }
     }
 
-    async fn unmark(&self, object: &ObjectRef, live: &Value) -> Result<Fate, ClusterError> {
+    async fn unmark(&self, object: &ObjectRef, live: &Value) -> Result<Outcome, ClusterError> {
         let mut patch = marks::empty_patch(live);
         self.owner.unmark(&mut patch, live);
         ttl::release(&mut patch, live);
         self.drop_reference(&mut patch, live).await?;
         self.offer_to_helm(&mut patch, object, live);
         self.cluster.patch(object, &patch).await?;
-        Ok(Fate::Absent)
+        Ok(Outcome::Absent)
     }
 
     /// Has a patch make one of a chart's objects such that Helm takes it for its own, unless another instance has it too.
@@ -207,12 +207,12 @@ impl Objects<'_> {
     }
 
     /// The object keeps the instance's name, so that an instance of this name can take it up again.
-    async fn spare(&self, object: &ObjectRef, live: &Value, manner: Manner) -> Result<Fate, ClusterError> {
+    async fn spare(&self, object: &ObjectRef, live: &Value, manner: Manner) -> Result<Outcome, ClusterError> {
         let mut patch = marks::empty_patch(live);
         self.drop_reference(&mut patch, live).await?;
         ttl::release(&mut patch, live);
         if matches!(manner, Manner::Uninstall { .. } | Manner::Bequeath)
-            && self.owner.hold(live) == Hold::Ours
+            && self.owner.ownership(live) == Ownership::Ours
         {
             self.owner.release(&mut patch);
         }
@@ -222,6 +222,6 @@ impl Objects<'_> {
         if patch != marks::empty_patch(live) {
             self.cluster.patch(object, &patch).await?;
         }
-        Ok(Fate::Kept)
+        Ok(Outcome::Kept)
     }
 }

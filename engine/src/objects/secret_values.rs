@@ -1,9 +1,11 @@
-//! Reads the values that come from Secrets.
+//! Reads the values that come from Secrets, and gathers what must be kept out of all that is shown.
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
+use phaseline_plans::instance::{Instance, Work};
 use phaseline_plans::names::ObjectRef;
 use phaseline_plans::sealed::{Seal, SecretKey};
+use phaseline_plans::secrets::Secrets;
 use phaseline_plans::spec::Spec;
 
 use crate::base::cluster::{Cluster, ClusterError, ClusterErrorKind};
@@ -48,4 +50,26 @@ pub async fn unseal(
 /// Why a revision cannot be applied, once a seal of it no longer fits its Secret.
 pub fn describe_change(seal: &Seal) -> String {
     format!("{} has changed since this revision was made; apply the fleet or the Instance again", seal.source)
+}
+
+/// Whether the work renders templates, and so must read the values that come from Secrets first. Any other
+/// work can be done even if such a Secret has gone.
+pub fn are_needed_for(work: &Work, instance: &Instance) -> bool {
+    let renders = matches!(work, Work::Plan(_) | Work::Adopt | Work::MoveChildren | Work::Undo(_));
+    renders && !instance.is_cleanup_without_hooks(work)
+}
+
+/// Reads an instance's values from their Secrets, so that [`to_hide`] knows them. A Secret that cannot be read
+/// is passed over.
+pub async fn read_in_order_to_hide(cluster: &dyn Cluster, instance: &Instance) {
+    _ = unseal(cluster, &instance.head.id.namespace, instance.head.spec()).await;
+}
+
+/// The secret outputs of these instances, and the values that they have read from Secrets.
+///
+/// Pass a whole tree, since a parent may hand a secret to its child. Earlier outputs that an object still
+/// holds are included.
+pub fn to_hide<'a>(instances: impl Iterator<Item = &'a Instance> + Clone) -> Secrets {
+    let outputs = instances.clone().flat_map(|it| it.secret_outputs().chain(it.secret_outputs_in_objects()));
+    Secrets::of(outputs).and(instances.map(|it| &it.head.spec().secret_texts))
 }

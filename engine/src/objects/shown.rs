@@ -3,38 +3,41 @@
 use phaseline_plans::names::{HOME_ANNOTATION, ObjectKey, text};
 use serde_json::Value;
 
-use super::{kinds, labels, marks, once, operated, overwritten, restart, ttl};
+use super::{dependencies_hash, kinds, labels, marks, once, operated, overwritten, restart, ttl};
 use crate::base::json::take;
 
+/// Makes the two sides of a diff, before and after, fit to be shown.
 pub fn pair(mut pair: [Option<Value>; 2]) -> [Option<Value>; 2] {
     pair.iter_mut().flatten().for_each(drop_bookkeeping);
-    let plain = pair.clone().map(Option::unwrap_or_default);
-    for (side, object) in
-        pair.iter_mut().enumerate().filter_map(|(side, object)| Some((side, object.as_mut()?)))
-    {
-        let is_secret = object["apiVersion"] == "v1" && object["kind"] == "Secret";
-        if !is_secret {
-            continue;
-        }
-        for field in ["data", "stringData"] {
-            match object.get_mut(field) {
-                Some(Value::Object(entries)) => {
-                    for (key, value) in entries {
-                        let has_changed = plain[1 - side][field].get(key).is_some_and(|other| other != value);
-                        *value = if has_changed {
-                            ["(hidden, before)", "(hidden, after)"][side]
-                        } else {
-                            "(hidden)"
-                        }
-                        .into();
-                    }
-                }
-                Some(other) => *other = "(hidden)".into(),
-                None => {}
-            }
-        }
+    let [plain_before, plain_after] = pair.clone().map(Option::unwrap_or_default);
+    let [before, after] = &mut pair;
+    if let Some(before) = before {
+        hide_secret_data(before, &plain_after, "(hidden, before)");
+    }
+    if let Some(after) = after {
+        hide_secret_data(after, &plain_before, "(hidden, after)");
     }
     pair
+}
+
+/// If the object is a Secret, hides each entry. One that differs on the `other_side` becomes `changed`, so that
+/// the diff still shows it.
+fn hide_secret_data(object: &mut Value, other_side: &Value, changed: &str) {
+    if object["apiVersion"] != "v1" || object["kind"] != "Secret" {
+        return;
+    }
+    for field in ["data", "stringData"] {
+        match object.get_mut(field) {
+            Some(Value::Object(entries)) => {
+                for (key, value) in entries {
+                    let has_changed = other_side[field].get(key).is_some_and(|other| other != value);
+                    *value = Value::from(if has_changed { changed } else { "(hidden)" });
+                }
+            }
+            Some(other) => *other = "(hidden)".into(),
+            None => {}
+        }
+    }
 }
 
 fn drop_bookkeeping(object: &mut Value) {
@@ -43,8 +46,8 @@ fn drop_bookkeeping(object: &mut Value) {
     const OTHERS: [&str; 8] = [
         once::RUN,
         marks::PREEXISTING,
-        restart::ADOPTED,
-        restart::DATA_CHANGED,
+        dependencies_hash::ADOPTED,
+        dependencies_hash::DATA_CHANGED,
         operated::APPLIED_REPLICAS,
         overwritten::ANNOTATION,
         restart::RESTARTED_FOR,

@@ -7,14 +7,14 @@ use phaseline_plans::names::{ObjectKey, ObjectRef};
 use serde_json::Value;
 use tokio::time::{Duration, Instant, sleep_until};
 
+use super::diagnosis::Diagnosis;
 use super::follow::{Follower, Seen};
 use super::health::custom::has_status;
-use super::inquiry::Inquiry;
 use super::reasons::Reasons;
 use super::stuck::StuckPods;
 use super::verdict::{Verdict, has_a_malformed_image, judge};
 use super::watches::{Feed, Topic};
-use super::{Coordination, Objects, edits, explain, kinds, labels, partition, restart, ttl};
+use super::{Awaited, Objects, dependencies_hash, edits, explain, kinds, labels, partition, ttl};
 use crate::base::cluster::{ClusterError, ClusterErrorKind, Scope};
 use crate::base::json::{is_terminating, label, number};
 use crate::base::pods;
@@ -22,31 +22,6 @@ use crate::base::pods;
 /// Between two lists of a chart's pods.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
-
-/// An object that we have written, and whose health we wait for.
-#[derive(Default)]
-pub struct Awaited {
-    /// As our write left it.
-    pub(super) live: Value,
-    /// The `spec` that we applied. It is null if we only restarted a workload.
-    pub(super) spec: Value,
-    /// How many of this instance's writes to it had landed by then.
-    pub(super) writes: u64,
-    /// Our write has changed the spec of an object that was there.
-    pub(super) has_new_spec: bool,
-    /// It is a new custom resource, of a kind to which a controller may give a status.
-    pub(super) expects_status: bool,
-    /// It is a Pipe's pod, which has failed if it keeps crashing.
-    pub(super) must_not_crash: bool,
-    /// It is a hook. If it is a pod, it is not enough that it runs.
-    pub(super) must_finish: bool,
-}
-
-impl Awaited {
-    pub(super) fn restarted(live: Value, coordination: &Coordination) -> Self {
-        Self { writes: coordination.writes_ended(&ObjectKey::of(&live)), live, ..Self::default() }
-    }
-}
 
 impl Objects<'_> {
     pub async fn until_healthy(&self, mut objects: Vec<Awaited>) -> Result<(), ClusterError> {
@@ -97,7 +72,7 @@ struct Wait<'a> {
     listed_pods: Option<(Vec<Arc<Value>>, Instant)>,
     /// A Job may delete its pod when it gives up, so the last one that failed is remembered.
     last_failed_pod: Option<Value>,
-    inquiry: Inquiry,
+    diagnosis: Diagnosis,
     started_at: Instant,
 }
 
@@ -111,7 +86,7 @@ impl<'a> Wait<'a> {
             let pods = Scope::new("v1", "Pod", follower.object.namespace.as_deref());
             objects.watches.follow(pods, Topic::Instance(instance.to_owned()))
         });
-        let inquiry = Inquiry::default();
+        let diagnosis = Diagnosis::default();
         Self {
             objects,
             awaited,
@@ -119,7 +94,7 @@ impl<'a> Wait<'a> {
             pod_feed,
             listed_pods: lists_pods.then(|| (Vec::new(), Instant::now() + SHORTEST_PAUSE)),
             last_failed_pod: None,
-            inquiry,
+            diagnosis,
             started_at: Instant::now(),
         }
     }
@@ -154,7 +129,7 @@ impl<'a> Wait<'a> {
             let alarms = [
                 next_deletion,
                 next_list,
-                self.inquiry.next_look,
+                self.diagnosis.next_look,
                 until.map(|until| self.started_at + until),
             ];
             let alarm = alarms.into_iter().flatten().min();
@@ -211,14 +186,14 @@ impl<'a> Wait<'a> {
     async fn explain(&mut self, why: &str, pods: &[Arc<Value>]) -> Result<String, ClusterError> {
         let live = &self.follower.live;
         let suspect = explain::suspect(live, pods.iter().map(|pod| &**pod));
-        self.inquiry.look_at_events(self.objects, live, suspect).await;
+        self.diagnosis.look_at_events(self.objects, live, suspect).await;
         if let Some(pod) = suspect.filter(|pod| explain::failed_container(pod).is_some()) {
-            self.inquiry.show_crash(self.objects, pod, false).await;
+            self.diagnosis.show_crash(self.objects, pod, false).await;
             self.last_failed_pod = Some(pod.clone());
         }
-        let explanation = explain::describe(why, live, suspect, self.inquiry.finding.as_ref());
+        let explanation = explain::describe(why, live, suspect, self.diagnosis.latest_event.as_ref());
         let is_new = number(live, "/metadata/generation") == Some(1) && !has_status(&self.awaited.live);
-        if self.inquiry.finds_pods_denied(is_new)
+        if self.diagnosis.finds_pods_denied(is_new)
             || suspect.is_some_and(|pod| has_a_malformed_image(pod, live))
         {
             return Err(ClusterError::fatal(explanation).about(&self.follower.object));
@@ -235,9 +210,9 @@ impl<'a> Wait<'a> {
             .or_else(|| pods::blocker(watched.iter().map(|pod| &**pod)))
             .or(self.last_failed_pod.as_ref());
         if let Some(pod) = suspect {
-            self.inquiry.show_crash(self.objects, pod, true).await;
+            self.diagnosis.show_crash(self.objects, pod, true).await;
         }
-        let explanation = explain::describe(why, live, suspect, self.inquiry.finding.as_ref());
+        let explanation = explain::describe(why, live, suspect, self.diagnosis.latest_event.as_ref());
         ClusterError::fatal(explanation).about(&self.follower.object)
     }
 
@@ -245,8 +220,8 @@ impl<'a> Wait<'a> {
     /// an undo, and another attempt puts that right.
     async fn check_restart_hash(&self) -> Result<(), ClusterError> {
         let live = &self.follower.live;
-        let hash = restart::present_hash(live);
-        if hash != restart::present_hash(&self.awaited.live)
+        let hash = dependencies_hash::present_hash(live);
+        if hash != dependencies_hash::present_hash(&self.awaited.live)
             && hash != self.objects.due_hash(live, Some(live)).await?.as_deref()
         {
             let error = ClusterError::outage("its pods do not have the configuration that was applied");
@@ -259,7 +234,7 @@ impl<'a> Wait<'a> {
     /// itself has applied it again, whoever did that answers for it.
     fn is_still_ours(&self) -> bool {
         let live = &self.follower.live;
-        !edits::overrule(&self.awaited.spec, &self.awaited.live, live)
+        !edits::is_overruled(&self.awaited.spec, &self.awaited.live, live)
             || self.awaited.writes != self.objects.coordination.writes_begun(&ObjectKey::of(live))
     }
 }

@@ -1,4 +1,4 @@
-//! One watch for each kind and namespace, shared by all tasks. An event wakes only those who
+//! One watch for each kind and namespace, shared by all tasks. An event subscriber only those who
 //! asked for its object, or for its instance.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::labels::INSTANCE;
 use crate::base::cluster::{Cluster, Scope, WatchEvent};
 use crate::base::json::{label, name};
-use crate::base::sync::signal::{Listener, Signal};
+use crate::base::sync::publisher::{Publisher, Subscriber};
 use crate::base::sync::{Spawner, lock};
 
 /// A watch that nobody has needed for this long is closed.
@@ -43,26 +43,26 @@ pub enum Topic {
 struct Cache {
     objects: BTreeMap<String, Arc<Value>>,
     by_instance: BTreeMap<String, BTreeSet<String>>,
-    topics: BTreeMap<Topic, Audience>,
+    topics: BTreeMap<Topic, Subscribers>,
     is_broken: bool,
     is_listed: bool,
     was_used: bool,
-    /// For so many more checks it stays open although nobody needs it.
-    reprieves: u32,
+    /// The watch stays open for this many more checks, even if nobody needs it. They are [`LINGER`] apart.
+    checks_to_linger: u32,
 }
 
 #[derive(Default)]
-struct Audience {
+struct Subscribers {
     feeds: usize,
     /// Holds the last state of the last of the topic's objects that went.
-    signal: Signal<Option<Arc<Value>>>,
+    publisher: Publisher<Option<Arc<Value>>>,
 }
 
 /// A subscription to one topic.
 pub struct Feed {
     cache: Arc<Mutex<Cache>>,
     topic: Topic,
-    wakes: Listener<Option<Arc<Value>>>,
+    subscriber: Subscriber<Option<Arc<Value>>>,
 }
 
 impl Watches {
@@ -92,9 +92,9 @@ impl Watches {
             cache
         });
         let mut locked = lock(cache);
-        let audience = locked.topics.entry(topic.clone()).or_default();
-        audience.feeds += 1;
-        Feed { cache: cache.clone(), topic, wakes: audience.signal.listen() }
+        let subscribers = locked.topics.entry(topic.clone()).or_default();
+        subscribers.feeds += 1;
+        Feed { cache: cache.clone(), topic, subscriber: subscribers.publisher.listen() }
     }
 }
 
@@ -111,8 +111,8 @@ async fn pump(caches: Caches, cluster: Arc<dyn Cluster>, source: Source, cache: 
             _ = checks.tick() => {
                 let mut caches = lock(&caches);
                 let mut cache = lock(&cache);
-                cache.reprieves = cache.reprieves.saturating_sub(1);
-                if !std::mem::take(&mut cache.was_used) && cache.topics.is_empty() && cache.reprieves == 0 {
+                cache.checks_to_linger = cache.checks_to_linger.saturating_sub(1);
+                if !std::mem::take(&mut cache.was_used) && cache.topics.is_empty() && cache.checks_to_linger == 0 {
                     caches.remove(&source);
                     return;
                 }
@@ -151,7 +151,7 @@ impl Cache {
 
     fn insert(&mut self, object: Value) {
         self.remove(name(&object));
-        self.topics_of(&object).for_each(Signal::wake);
+        self.topics_of(&object).for_each(Publisher::wake);
         self.by_instance.entry(instance(&object).into()).or_default().insert(name(&object).into());
         self.objects.insert(name(&object).into(), Arc::new(object));
     }
@@ -167,15 +167,15 @@ impl Cache {
         }
     }
 
-    fn topics_of(&self, object: &Value) -> impl Iterator<Item = &Signal<Option<Arc<Value>>>> {
+    fn topics_of(&self, object: &Value) -> impl Iterator<Item = &Publisher<Option<Arc<Value>>>> {
         [Topic::Name(name(object).into()), Topic::Instance(instance(object).into())]
             .into_iter()
-            .filter_map(|topic| Some(&self.topics.get(&topic)?.signal))
+            .filter_map(|topic| Some(&self.topics.get(&topic)?.publisher))
     }
 
     fn wake_all(&self) {
-        for audience in self.topics.values() {
-            audience.signal.wake();
+        for subscribers in self.topics.values() {
+            subscribers.publisher.wake();
         }
     }
 }
@@ -188,7 +188,7 @@ impl Feed {
     /// The topic's objects, in order of name; none while the watch is broken.
     pub fn objects(&mut self) -> Vec<Arc<Value>> {
         let cache = lock(&self.cache);
-        self.wakes.look();
+        self.subscriber.look();
         let names: Vec<_> = match &self.topic {
             _ if cache.is_broken => Vec::new(),
             Topic::Name(name) => vec![name],
@@ -201,22 +201,22 @@ impl Feed {
     pub async fn ready(&mut self) {
         while !matches!(*lock(&self.cache), Cache { is_listed: true, .. } | Cache { is_broken: true, .. }) {
             self.changed().await;
-            self.wakes.look();
+            self.subscriber.look();
         }
     }
 
     /// Keeps the watch open for five minutes, for a caller who comes back now and then.
     pub fn linger(&self) {
-        lock(&self.cache).reprieves = 10;
+        lock(&self.cache).checks_to_linger = 10;
     }
 
     pub fn last_deleted(&self) -> Option<Arc<Value>> {
-        self.wakes.get()
+        self.subscriber.get()
     }
 
     /// Waits for anything to happen since the last look at the objects.
     pub async fn changed(&mut self) {
-        self.wakes.changed().await;
+        self.subscriber.changed().await;
     }
 }
 
@@ -224,9 +224,9 @@ impl Drop for Feed {
     fn drop(&mut self) {
         let mut cache = lock(&self.cache);
         cache.was_used = true;
-        let Some(audience) = cache.topics.get_mut(&self.topic) else { return };
-        audience.feeds -= 1;
-        if audience.feeds == 0 {
+        let Some(subscribers) = cache.topics.get_mut(&self.topic) else { return };
+        subscribers.feeds -= 1;
+        if subscribers.feeds == 0 {
             cache.topics.remove(&self.topic);
         }
     }

@@ -15,14 +15,13 @@ use phaseline_plans::plan::SlotIx;
 use phaseline_plans::run::{Effect, Event, Report};
 use phaseline_store::StoreError;
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep_until};
 use tracing::Instrument;
 
-use super::actors::Address;
+use super::alarms::Alarms;
 use super::attempt::Attempt;
-use super::claim::Claim;
-use super::host::{ActorLine, FamilyLine};
-use super::message::{Accepted, Applied, Message};
+use super::claim::RunnerClaim;
+use super::message::{Accepted, Address, Handled, Message};
+use super::supervisor::ActorSupervisor;
 use super::view::View;
 use super::window::{WindowWait, skip_the_wait};
 use super::workers::Lane;
@@ -31,35 +30,34 @@ use crate::base::error::Error;
 use crate::base::notice::Notice;
 use crate::base::status::Timestamp;
 use crate::base::sync::heavy;
-use crate::base::sync::signal::Signal;
-use crate::kinds::{Assignment, Shared, TaskContext, TaskError};
+use crate::base::sync::publisher::Publisher;
+use crate::kinds::{Assignment, InstanceCache, TaskContext, TaskError};
 
 /// Keeps one instance's flood of messages from delaying its own commits without end.
 const MAX_BATCH: usize = 4096;
 
 pub(super) fn spawn(scheduler: &Arc<Scheduler>, id: &InstanceId) -> Address {
     let (mailbox, inbox) = mpsc::unbounded_channel();
-    let published = Signal::new(Ok(None));
+    let published = Publisher::new(Ok(None));
     let address = Address { mailbox, view: View(published.listen()) };
     let actor = Actor {
         scheduler: scheduler.clone(),
         id: id.clone(),
         address: address.clone(),
         lane: Arc::new(scheduler.workers.lane()),
-        shared: Arc::default(),
+        instance_cache: Arc::default(),
         inbox,
         published,
         backlog: VecDeque::new(),
         instance: None,
         version: None,
-        claim: Claim::new(scheduler.settings.store.clone()),
+        claim: RunnerClaim::new(scheduler.settings.store.clone()),
         followed: None,
         driving: false,
-        catching_up: true,
-        acting_for: 0,
+        must_derive_effects: true,
+        run_of_attempts: 0,
         attempts: BTreeMap::new(),
-        alarms: BTreeMap::new(),
-        alarms_set: 0,
+        alarms: Alarms::default(),
         window: WindowWait::default(),
     };
     let span = tracing::info_span!(parent: None, "instance", namespace = id.namespace, name = id.name);
@@ -72,26 +70,26 @@ struct Actor {
     id: InstanceId,
     address: Address,
     lane: Arc<Lane>,
-    shared: Arc<Shared>,
+    instance_cache: Arc<InstanceCache>,
     inbox: mpsc::UnboundedReceiver<Message>,
-    published: Signal<Result<Option<Instance>, Error>>,
+    published: Publisher<Result<Option<Instance>, Error>>,
     /// Messages that come before those in the inbox: a batch whose commit was overtaken.
     backlog: VecDeque<Message>,
     instance: Option<Instance>,
     /// What the store's version of the instance was when it was loaded.
     version: Option<u64>,
-    claim: Claim,
-    /// The other process of which listeners were last told that it runs the instance.
+    claim: RunnerClaim,
+    /// The other process that runs the instance, as listeners were last told.
     followed: Option<String>,
     /// Until somebody asks for that, the actor records requests and stops tasks, but starts none.
     driving: bool,
-    /// The effects are to be derived from the state, rather than taken from the last events.
-    catching_up: bool,
+    /// The attempts and alarms may not match the state, as after a load. The next turn then derives all effects
+    /// from the state, instead of taking only those of its own events.
+    must_derive_effects: bool,
     /// The run that the attempts are of.
-    acting_for: u64,
+    run_of_attempts: u64,
     attempts: BTreeMap<SlotIx, Attempt>,
-    alarms: BTreeMap<(Instant, u64), Event>,
-    alarms_set: u64,
+    alarms: Alarms,
     window: WindowWait,
 }
 
@@ -137,12 +135,9 @@ impl Actor {
         if let Some(message) = self.backlog.pop_front() {
             return Some(message);
         }
-        let alarm = self.alarms.first_key_value().map(|(&(at, _), _)| at);
         tokio::select! {
             biased;
-            () = sleep_until(alarm.unwrap_or_else(Instant::now)), if alarm.is_some() => {
-                self.alarms.pop_first().map(|(_, event)| Message::Event(event))
-            }
+            event = self.alarms.next() => Some(Message::Event(event)),
             message = self.inbox.recv() => message,
             () = self.window.end(&self.scheduler.settings.clock) => Some(Message::Look),
             () = self.claim.outlast_runner(self.instance.as_ref()) => Some(Message::Look),
@@ -163,7 +158,7 @@ impl Actor {
     async fn take_in_changes(&mut self) -> Result<(), Error> {
         let earlier = self.address.view.latest().or_else(|| self.instance.take());
         self.load().await?;
-        self.catching_up = true;
+        self.must_derive_effects = true;
         let Some(instance) = &self.instance else {
             self.published.set(Ok(None));
             self.scheduler.broadcasts.changes.tell(&self.id);
@@ -191,6 +186,10 @@ impl Actor {
         !self.instance.as_ref().is_some_and(|instance| wants_it_run(instance, self.driving))
     }
 
+    /// Applies the messages that are waiting, commits once, and then answers their senders and acts.
+    ///
+    /// A commit can fail in two ways that do not stop the instance. If another process has committed first, the
+    /// batch goes back into the backlog. If the state has become too large for the store, the batch is given up.
     async fn turn(&mut self, first: Option<Message>) -> Result<(), Error> {
         if let Some(first) = first {
             self.backlog.push_front(first);
@@ -201,6 +200,7 @@ impl Actor {
         let mut delta = Delta::default();
         let mut batch = Vec::new();
         let mut had_request = false;
+        // A request to drive stands even if the commit fails. A request that was not stored must not start anything.
         let mut drives_anyway = self.driving;
         // Whatever follows an uninstall is about another instance, and needs its own commit.
         while batch.len() < MAX_BATCH
@@ -209,9 +209,9 @@ impl Actor {
         {
             had_request |= matches!(message, Message::Admit(..));
             drives_anyway |= matches!(message, Message::Drive(_));
-            let applied = self.apply(&message, &mut delta);
+            let handled = self.apply(&message, &mut delta);
             self.advance(&mut delta);
-            batch.push((message, applied));
+            batch.push((message, handled));
         }
 
         let committed = self.commit(&mut delta).await;
@@ -230,8 +230,8 @@ impl Actor {
             }
             other => other.clone(),
         };
-        for (message, applied) in batch {
-            message.reply(applied, committed.as_ref().copied(), &self.address.view);
+        for (message, handled) in batch {
+            message.reply(handled, committed.as_ref().copied(), &self.address.view);
         }
         if let Err(Error::Store(StoreError::Overtaken)) = outcome {
             self.backlog.push_back(Message::Look);
@@ -245,6 +245,8 @@ impl Actor {
         Ok(())
     }
 
+    /// Lets the instance start and end what it can. The runner is named before, since only the runner may start a
+    /// run, and again afterwards, since no work may be left.
     fn advance(&mut self, delta: &mut Delta) {
         let Some(instance) = &mut self.instance else { return };
         let was_ours = self.claim.is_ours(instance);
@@ -253,13 +255,13 @@ impl Actor {
         let now = self.scheduler.now();
         let settings = &self.scheduler.settings;
         instance.advance(starts_runs, settings.history_limit, now, delta);
-        if settings.previews && instance.current().is_none() {
+        if settings.is_dry_run && instance.current().is_none() {
             skip_the_wait(instance, now, delta);
             instance.advance(starts_runs, settings.history_limit, now, delta);
         }
         self.window.reconsider(instance, now, delta);
         self.claim.settle(instance, wants_it_run(instance, self.driving), delta);
-        self.catching_up |= !was_ours;
+        self.must_derive_effects |= !was_ours;
     }
 
     async fn commit(&mut self, delta: &mut Delta) -> Result<(), Error> {
@@ -276,9 +278,12 @@ impl Actor {
 
     /// Without this, a command would wait for a process that was killed and say nothing.
     fn tell_of_another_runner(&mut self, delta: &mut Delta) {
-        let Some(instance) = self.instance.as_ref().filter(|_| !self.is_idle()) else { return };
-        let runner = self.claim.other_runner(instance).filter(|_| !self.scheduler.settings.stays_up);
-        if let Some((runner, record)) = runner.zip(instance.shown_run())
+        if self.is_idle() || self.scheduler.settings.stays_up {
+            return;
+        }
+        if let Some(instance) = &self.instance
+            && let Some(runner) = self.claim.other_runner(instance)
+            && let Some(record) = instance.shown_run()
             && self.followed.replace(runner.to_owned()).as_deref() != Some(runner)
         {
             let text = format!(
@@ -298,7 +303,7 @@ impl Actor {
     async fn fall_back(&mut self, cause: Option<&String>, delta: &mut Delta) -> Result<(), Error> {
         join_all(std::mem::take(&mut self.attempts).into_values().map(Attempt::end)).await;
         self.forget_reports();
-        self.catching_up = true;
+        self.must_derive_effects = true;
         self.load().await?;
         if let Some(cause) = cause {
             let effects =
@@ -334,25 +339,25 @@ impl Actor {
         self.instance.as_ref().is_some_and(|instance| instance.head.life == Life::Gone)
     }
 
-    fn apply(&mut self, message: &Message, delta: &mut Delta) -> Applied {
+    fn apply(&mut self, message: &Message, delta: &mut Delta) -> Handled {
         match (message, &mut self.instance) {
-            (Message::Admit(submission, _), _) => return Applied::Answered(self.admit(submission, delta)),
+            (Message::Admit(submission, _), _) => return Handled::Answered(self.admit(submission, delta)),
             (Message::Drive(_), _) => self.drive(),
             (Message::Observe(_) | Message::Look, _) => {}
-            (Message::Event(_) | Message::Note(..), None) => return Applied::Dropped,
+            (Message::Event(_) | Message::Note(..), None) => return Handled::Dropped,
             (Message::Event(_) | Message::Note(..), Some(instance)) if !self.claim.is_ours(instance) => {
-                return Applied::Dropped;
+                return Handled::Dropped;
             }
             (Message::Event(event), Some(instance)) => {
                 instance.feed(event.clone(), self.scheduler.now(), delta)
             }
             (Message::Note(ticket, note, _), Some(instance)) => {
                 if !instance.note(*ticket, note.clone(), self.scheduler.now(), delta) {
-                    return Applied::Dropped;
+                    return Handled::Dropped;
                 }
             }
         }
-        Applied::Done
+        Handled::Done
     }
 
     fn admit(&mut self, Submission { request, expects, drive }: &Submission, delta: &mut Delta) -> Answer {
@@ -378,7 +383,7 @@ impl Actor {
     }
 
     fn drive(&mut self) {
-        self.catching_up |= !self.driving;
+        self.must_derive_effects |= !self.driving;
         self.driving = true;
     }
 
@@ -403,6 +408,7 @@ impl Actor {
         }
     }
 
+    /// Carries out the effects of a committed turn: starts and stops attempts, and sets alarms.
     fn act(&mut self, mut effects: Vec<Effect>) {
         let ours = self.instance.as_ref().filter(|instance| self.claim.is_ours(instance));
         let Some((instance, record)) = ours.and_then(|instance| Some((instance, instance.current()?))) else {
@@ -410,12 +416,12 @@ impl Actor {
             self.alarms.clear();
             return;
         };
-        // What was asked of a run while it was parked has not been done.
-        let was_parked = std::mem::replace(&mut self.acting_for, record.run.id()) > record.run.id();
-        if std::mem::take(&mut self.catching_up) || was_parked {
+        // A run that was parked comes back after a later one. The effects that it had meanwhile were not carried out.
+        let was_parked = std::mem::replace(&mut self.run_of_attempts, record.run.id()) > record.run.id();
+        if std::mem::take(&mut self.must_derive_effects) || was_parked {
             self.alarms.clear();
             effects = record.run.effects();
-            if self.scheduler.settings.previews {
+            if self.scheduler.settings.is_dry_run {
                 // Nobody answers a dry run, so it takes each signal to come.
                 for (ticket, _) in record.run.questions() {
                     _ = self.address.mailbox.send(Message::Event(Event::Task(ticket, Report::Woken)));
@@ -429,9 +435,9 @@ impl Actor {
             TaskContext::new(
                 Assignment::new(instance, record, ticket),
                 toolbox.clone(),
-                self.shared.clone(),
-                ActorLine::new(self.address.clone(), self.lane.clone(), ticket),
-                FamilyLine(self.scheduler.clone()),
+                self.instance_cache.clone(),
+                ActorSupervisor::new(self.address.clone(), self.lane.clone(), ticket),
+                self.scheduler.clone(),
                 writes,
             )
         };
@@ -458,9 +464,7 @@ impl Actor {
                 }
                 Effect::Alarm { at, within, event } if may_start_tasks => {
                     let delay = at.since(self.scheduler.now()).min(within);
-                    self.alarms_set += 1;
-                    self.alarms
-                        .extend(Instant::now().checked_add(delay).map(|at| ((at, self.alarms_set), event)));
+                    self.alarms.set(delay, event);
                 }
                 Effect::Run(_) | Effect::Alarm { .. } => {}
             }

@@ -7,9 +7,9 @@ use futures::TryFutureExt;
 use futures::future::join_all;
 use phaseline_plans::instance::{Action, Chore, Instance, Request};
 use phaseline_plans::names::InstanceId;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 
-use super::message::Message;
+use super::message::{Address, Message};
 use super::view::View;
 use super::{Answer, Expectation, Scheduler, Submission, actor};
 use crate::base::error::Error;
@@ -17,13 +17,6 @@ use crate::base::sync::lock;
 
 #[derive(Default)]
 pub(super) struct Actors(Mutex<BTreeMap<InstanceId, Address>>);
-
-/// How to reach an actor.
-#[derive(Clone)]
-pub(super) struct Address {
-    pub mailbox: mpsc::UnboundedSender<Message>,
-    pub view: View,
-}
 
 impl Actors {
     /// Messages are sent under this lock. An actor leaves the map under it too, and only with an empty

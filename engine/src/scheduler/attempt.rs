@@ -113,7 +113,7 @@ impl Attempt {
 async fn clean_up(context: &TaskContext) {
     for attempt in 1.. {
         match guarded(kinds::dispatch(context, Method::Stop)).await {
-            Err(error) if error.is_outage() && !context.toolbox.previews => {
+            Err(error) if error.is_outage() && !context.toolbox.is_dry_run => {
                 context.waiting(format!("stopping: {error}"));
                 let pause = Backoff::default().pause(attempt, context.assignment.instance.head.jitter_seed());
                 sleep(pause.max(error.failure.retry_after.unwrap_or_default())).await;

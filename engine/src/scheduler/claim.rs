@@ -17,12 +17,12 @@ use std::sync::Arc;
 use phaseline_plans::instance::{Delta, Instance};
 use phaseline_store::Store;
 
-pub(super) struct Claim {
+pub(super) struct RunnerClaim {
     store: Arc<dyn Store>,
     gone: BTreeSet<String>,
 }
 
-impl Claim {
+impl RunnerClaim {
     pub fn new(store: Arc<dyn Store>) -> Self {
         Self { store, gone: BTreeSet::new() }
     }
@@ -34,8 +34,11 @@ impl Claim {
             Some(_) if self.other_runner(instance).is_some() => return,
             Some(sharing) if wants_it_run => {
                 // Only the controller knows the owner references of its instances' objects.
-                let leader = sharing.leader().filter(|leader| !self.gone.contains(*leader));
-                leader.filter(|_| instance.head.policy.controller().is_some()).or(Some(sharing.process()))
+                let is_the_controllers = instance.head.policy.controller().is_some();
+                match sharing.leader() {
+                    Some(leader) if is_the_controllers && !self.gone.contains(leader) => Some(leader),
+                    _ => Some(sharing.process()),
+                }
             }
             Some(_) | None => None,
         };

@@ -3,10 +3,17 @@
 use phaseline_plans::instance::{Instance, Note, Purpose, Refusal, Request};
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::run::{Event, Ticket};
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
 
 use super::view::View;
 use crate::base::error::Error;
+
+/// How to reach an actor.
+#[derive(Clone)]
+pub(super) struct Address {
+    pub mailbox: mpsc::UnboundedSender<Message>,
+    pub view: View,
+}
 
 pub(super) enum Message {
     Admit(Box<Submission>, oneshot::Sender<Result<Answer, Error>>),
@@ -22,7 +29,7 @@ pub(super) enum Message {
 }
 
 /// What applying a message has come to. Its sender is told once that is on disk.
-pub(super) enum Applied {
+pub(super) enum Handled {
     Answered(Answer),
     Done,
     /// It was a note of an attempt that no longer counts.
@@ -30,13 +37,13 @@ pub(super) enum Applied {
 }
 
 impl Message {
-    pub fn reply(self, applied: Applied, committed: Result<(), &Error>, view: &View) {
-        match (self, applied) {
-            (Self::Admit(_, reply), Applied::Answered(answer)) => {
+    pub fn reply(self, handled: Handled, committed: Result<(), &Error>, view: &View) {
+        match (self, handled) {
+            (Self::Admit(_, reply), Handled::Answered(answer)) => {
                 _ = reply.send(committed.map(|()| answer).map_err(Error::clone));
             }
             (Self::Drive(reply) | Self::Observe(reply), _) => _ = reply.send(view.clone()),
-            (Self::Note(_, _, Some(reply)), Applied::Done) if committed.is_ok() => _ = reply.send(()),
+            (Self::Note(_, _, Some(reply)), Handled::Done) if committed.is_ok() => _ = reply.send(()),
             _ => {}
         }
     }

@@ -4,8 +4,9 @@
 //! | module | job |
 //! |---|---|
 //! | `actors`, `message`, `view` | Reaching an actor, and seeing what it has committed |
-//! | `actor`, `window` | The loop that owns one instance, and its wait for a window |
-//! | `attempt`, `workers`, `host` | Running a task, and giving it what it needs |
+//! | `actor`, `alarms`, `window` | The loop that owns one instance, its timers, and its wait for a window |
+//! | `attempt`, `workers` | Running a task, and bounding how many work at once |
+//! | `supervisor`, `family` | What a task may ask of its own instance, and of others |
 //! | `reading`, `receipt`, `broadcasts` | Reading instances, waiting for a request, and telling of changes |
 //! | `claim`, `others` | Sharing a store with other processes |
 //! | `accounts` | Whose rights an instance's calls have |
@@ -14,16 +15,18 @@
 mod accounts;
 mod actor;
 mod actors;
+mod alarms;
 mod attempt;
 mod broadcasts;
 mod claim;
-mod host;
+mod family;
 mod locks;
 mod message;
 mod others;
 mod reading;
 mod receipt;
 mod settings;
+mod supervisor;
 mod view;
 mod window;
 mod workers;

@@ -32,7 +32,7 @@ pub(crate) struct Settings {
     pub tenant_account: Option<String>,
     pub stays_up: bool,
     /// The engine is a copy that waits for nothing, retries nothing and only previews its tasks.
-    pub previews: bool,
+    pub is_dry_run: bool,
 }
 
 impl Settings {
@@ -54,7 +54,7 @@ impl Settings {
             reach: Reach::Everywhere,
             tenant_account: None,
             stays_up: false,
-            previews: false,
+            is_dry_run: false,
         }
     }
 
@@ -69,7 +69,7 @@ impl Settings {
             pipe_image: self.pipe_image.clone(),
             crashes: tokio::sync::broadcast::Sender::new(crate::base::logs::BACKLOG),
             clock: self.clock.clone(),
-            previews: self.previews,
+            is_dry_run: self.is_dry_run,
         }
     }
 }

@@ -3,16 +3,16 @@
 use phaseline_plans::instance::Instance;
 
 use crate::base::error::Error;
-use crate::base::sync::signal::{Listener, Signal};
+use crate::base::sync::publisher::{Publisher, Subscriber};
 
 /// It holds `None` if the actor has no instance, and an error if the actor has given up.
 #[derive(Clone)]
-pub(crate) struct View(pub(super) Listener<Result<Option<Instance>, Error>>);
+pub(crate) struct View(pub(super) Subscriber<Result<Option<Instance>, Error>>);
 
 impl View {
     /// A view that will never change.
     pub fn of(instance: &Instance) -> Self {
-        Self(Signal::new(Ok(Some(instance.clone()))).listen())
+        Self(Publisher::new(Ok(Some(instance.clone()))).listen())
     }
 
     pub fn latest(&self) -> Option<Instance> {

@@ -45,15 +45,10 @@ impl WindowWait {
 
 /// A dry run shows what would happen once a window is open, and says that there would be a wait.
 pub(super) fn skip_the_wait(instance: &mut Instance, now: Time, delta: &mut Delta) {
-    let policy = &instance.head.policy.unattended;
-    if let Some((obligation, opens_at)) =
-        instance.waiting_for_a_window(now).next().zip(policy.next_opening(now))
-    {
-        let plan = obligation.work.to_string();
+    let Some(plan) = instance.waiting_for_a_window(now).next().map(|it| it.work.to_string()) else { return };
+    if let Some(opens_at) = instance.head.policy.unattended.next_opening(now) {
         let news = News::Warning(format!("plan {plan} would wait for the window that opens at {opens_at}"));
         delta.notices.push(Notice { run: instance.head.next_run, path: vec![plan], news });
     }
-    if instance.waiting_for_a_window(now).next().is_some() {
-        instance.forget_windows(delta);
-    }
+    instance.forget_windows(delta);
 }

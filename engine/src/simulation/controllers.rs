@@ -5,7 +5,7 @@ use phaseline_plans::names::{ObjectRef, items, text};
 use phaseline_plans::package::digest;
 use serde_json::{Value, json};
 
-use super::script::{Fate, Outcome};
+use super::script::{Outcome, PodStart};
 use super::world::{Key, World, key, key_of};
 use crate::base::cluster::Scope;
 use crate::base::json::{is_terminating, label, name, number, set, take, uid};
@@ -99,9 +99,9 @@ impl World {
     }
 
     pub(super) fn start_pod(&mut self, key: &Key, its_uid: &str) {
-        let fate = self.fates.remove(its_uid);
+        let start = self.pod_starts.remove(its_uid);
         let pod = self.get(key).filter(|pod| uid(pod) == its_uid).cloned();
-        let Some((mut pod, Fate { outcome, message, .. })) = pod.zip(fate) else { return };
+        let Some((mut pod, PodStart { outcome, message, .. })) = pod.zip(start) else { return };
         if !message.is_empty() {
             self.messages.insert(its_uid.to_owned(), message);
         }

@@ -1,9 +1,10 @@
-//! The kinds that the simulated cluster serves.
+//! The kinds that the simulated cluster serves: the built-in ones, and those of the `definitions`, its CRDs.
 
 use phaseline_plans::names::{items, text};
+use serde_json::Value;
 
-use super::world::World;
 use crate::base::cluster::Served;
+use crate::base::json::group_and_version;
 
 /// Each version, with its namespaced kinds and then its cluster-scoped ones. Preferred versions come first.
 const BUILT_IN: [(&str, &str, &str); 18] = [
@@ -38,11 +39,11 @@ const BUILT_IN: [(&str, &str, &str); 18] = [
 ];
 
 /// The name of each kind, once for each of its versions.
-pub fn all(world: &World) -> Vec<(String, Served)> {
-    matching(world, |_| true)
+pub fn all(definitions: &[&Value]) -> Vec<(String, Served)> {
+    matching(definitions, |_| true)
 }
 
-fn matching(world: &World, is_wanted: impl Fn(&str) -> bool) -> Vec<(String, Served)> {
+fn matching(definitions: &[&Value], is_wanted: impl Fn(&str) -> bool) -> Vec<(String, Served)> {
     let mut kinds = Vec::new();
     for (api_version, namespaced, global) in BUILT_IN {
         for (names, has_namespaces) in [(namespaced, true), (global, false)] {
@@ -50,7 +51,7 @@ fn matching(world: &World, is_wanted: impl Fn(&str) -> bool) -> Vec<(String, Ser
             kinds.extend(names.map(|kind| (kind.to_owned(), Served::new(api_version, has_namespaces))));
         }
     }
-    for definition in world.definitions().filter(|it| is_wanted(text(it, "/spec/names/kind"))) {
+    for definition in definitions.iter().filter(|it| is_wanted(text(it, "/spec/names/kind"))) {
         for version in items(definition, "/spec/versions").iter().filter(|version| version["served"] == true)
         {
             let api_version = format!("{}/{}", text(definition, "/spec/group"), text(version, "/name"));
@@ -61,16 +62,15 @@ fn matching(world: &World, is_wanted: impl Fn(&str) -> bool) -> Vec<(String, Ser
     kinds
 }
 
-pub fn served(world: &World, group: &str, version: Option<&str>, kind: &str) -> Option<Served> {
-    matching(world, |name| name == kind).into_iter().map(|(_, served)| served).find(|served| {
-        let (its_group, its_version) =
-            served.api_version.split_once('/').unwrap_or(("", &served.api_version));
+pub fn served(definitions: &[&Value], group: &str, version: Option<&str>, kind: &str) -> Option<Served> {
+    matching(definitions, |name| name == kind).into_iter().map(|(_, served)| served).find(|served| {
+        let (its_group, its_version) = group_and_version(&served.api_version);
         its_group == group && version.is_none_or(|version| version == its_version)
     })
 }
 
 /// The API version and the name of each kind that lives in namespaces.
-pub fn namespaced(world: &World) -> Vec<(String, String)> {
+pub fn namespaced(definitions: &[&Value]) -> Vec<(String, String)> {
     let mut kinds: Vec<(String, String)> = Vec::new();
     for (api_version, namespaced, _) in BUILT_IN {
         for kind in namespaced.split_whitespace() {
@@ -79,9 +79,9 @@ pub fn namespaced(world: &World) -> Vec<(String, String)> {
             }
         }
     }
-    for definition in world.definitions() {
+    for definition in definitions {
         let kind = text(definition, "/spec/names/kind");
-        let served = served(world, text(definition, "/spec/group"), None, kind);
+        let served = served(definitions, text(definition, "/spec/group"), None, kind);
         kinds.extend(
             served.filter(|served| served.namespaced).map(|served| (served.api_version, kind.to_owned())),
         );

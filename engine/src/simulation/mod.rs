@@ -101,10 +101,7 @@ impl SimulatedCluster {
         let store = store.lock().await;
         let commit = lock(&self.0.world).take_changes(OWNER);
         if !commit.writes.is_empty() {
-            store
-                .commit(commit)
-                .await
-                .map_err(|error| ClusterError::new(ClusterErrorKind::Outage, error.to_string()))?;
+            store.commit(commit).await.map_err(|error| ClusterError::outage(error.to_string()))?;
         }
         outcome
     }
@@ -139,7 +136,7 @@ impl Cluster for SimulatedCluster {
         version: Option<&str>,
         kind: &str,
     ) -> Result<Option<Served>, ClusterError> {
-        Ok(kinds::served(&lock(&self.0.world), group, version, kind))
+        Ok(kinds::served(&lock(&self.0.world).definitions(), group, version, kind))
     }
 
     async fn get(&self, object: &ObjectRef) -> Result<Option<Value>, ClusterError> {
@@ -166,11 +163,11 @@ impl Cluster for SimulatedCluster {
     }
 
     async fn served_kinds(&self) -> Result<Vec<(String, Served)>, ClusterError> {
-        Ok(kinds::all(&lock(&self.0.world)))
+        Ok(kinds::all(&lock(&self.0.world).definitions()))
     }
 
     async fn namespaced_kinds(&self) -> Result<Vec<(String, String)>, ClusterError> {
-        Ok(kinds::namespaced(&lock(&self.0.world)))
+        Ok(kinds::namespaced(&lock(&self.0.world).definitions()))
     }
 
     async fn apply(
@@ -265,12 +262,7 @@ impl Cluster for SimulatedCluster {
             None => Err(ClusterError::new(ClusterErrorKind::MayClear, "the pod is not running")),
             Some(live) => Some(format!("SIMULATED={}\n", uid(live)).into_bytes())
                 .filter(|content| content.len() <= limit)
-                .ok_or_else(|| {
-                    ClusterError::new(
-                        ClusterErrorKind::Fatal,
-                        format!("the file has more than {limit} bytes"),
-                    )
-                }),
+                .ok_or_else(|| ClusterError::fatal(format!("the file has more than {limit} bytes"))),
         };
         self.call(ApiVerb::Exec, subject(pod), read).await
     }

@@ -132,7 +132,7 @@ struct HttpRule {
 
 /// What becomes of one pod.
 #[derive(Clone)]
-pub(super) struct Fate {
+pub(super) struct PodStart {
     pub delay: Duration,
     pub outcome: Outcome,
     pub message: String,
@@ -228,7 +228,7 @@ impl Script {
     }
 
     /// How long a pod takes to start, and what becomes of it.
-    pub(super) fn fate(&mut self, pod: &Value) -> Fate {
+    pub(super) fn pod_start(&mut self, pod: &Value) -> PodStart {
         let containers = || items(pod, "/spec/initContainers").iter().chain(items(pod, "/spec/containers"));
         let fits = |rule: &&mut PodRule| {
             rule.times != Some(0)
@@ -238,7 +238,7 @@ impl Script {
         let mut unscripted = PodRule::default();
         let rule = self.pods.iter_mut().find(fits).unwrap_or(&mut unscripted);
         spend(&mut rule.times);
-        Fate { delay: rule.delay, outcome: rule.outcome, message: rule.message.clone() }
+        PodStart { delay: rule.delay, outcome: rule.outcome, message: rule.message.clone() }
     }
 }
 

@@ -13,7 +13,7 @@ use crate::base::json::{contains, name, number, uid};
 use crate::base::pods::is_ready;
 
 fn too_much(limit: usize) -> ClusterError {
-    ClusterError::new(ClusterErrorKind::Fatal, format!("it has given more than {limit} bytes"))
+    ClusterError::fatal(format!("it has given more than {limit} bytes"))
 }
 
 impl World {
@@ -74,7 +74,8 @@ impl World {
         let selector = &budget["spec"]["selector"]["matchLabels"];
         let covered: Vec<_> = self.pods_with(&ObjectRef::of(pod), selector).collect();
         let ready = covered.iter().filter(|pod| is_ready(pod)).count() as i64;
-        let by_maximum = number(budget, "/spec/maxUnavailable").map(|most| covered.len() as i64 - most);
+        let by_maximum =
+            number(budget, "/spec/maxUnavailable").map(|most| (covered.len() as i64).saturating_sub(most));
         covered.contains(&pod)
             && number(budget, "/spec/minAvailable").or(by_maximum).is_some_and(|least| ready <= least)
     }

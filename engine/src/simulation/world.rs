@@ -9,7 +9,7 @@ use phaseline_store::{Commit, Record, StoreError, Table};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::script::{Fate, Script};
+use super::script::{PodStart, Script};
 use super::{kinds, validate};
 use crate::base::cluster::{ClusterError, ClusterErrorKind, Scope, WATCHED_LABEL, WatchEvent};
 use crate::base::json::{is_terminating, label, number, set, uid, version};
@@ -54,13 +54,13 @@ pub struct World {
     /// Pods that are pending and have no timer yet.
     unstarted: Vec<Key>,
     /// By UID.
-    pub(super) fates: BTreeMap<String, Fate>,
+    pub(super) pod_starts: BTreeMap<String, PodStart>,
     /// The scripted message of each pod that has one, by UID. It is the pod's log, or its Event.
     pub(super) messages: BTreeMap<String, String>,
 }
 
 fn invalid(why: String) -> ClusterError {
-    ClusterError::new(ClusterErrorKind::Fatal, format!("it is invalid: {why}"))
+    ClusterError::fatal(format!("it is invalid: {why}"))
 }
 
 fn conflict(message: &str) -> ClusterError {
@@ -105,9 +105,9 @@ impl World {
     pub fn take_starting(&mut self) -> Vec<(Key, String, Duration)> {
         let starting = std::mem::take(&mut self.unstarted).into_iter().filter_map(|key| {
             let pod = &self.objects.get(&key)?.object;
-            let fate = self.script.fate(pod);
-            let delay = fate.delay;
-            self.fates.insert(uid(pod).to_owned(), fate);
+            let start = self.script.pod_start(pod);
+            let delay = start.delay;
+            self.pod_starts.insert(uid(pod).to_owned(), start);
             Some((key, uid(pod).to_owned(), delay))
         });
         starting.collect()
@@ -138,11 +138,8 @@ impl World {
         of_kind.map(|(_, stored)| stored.object.clone()).collect()
     }
 
-    pub fn definitions(&self) -> impl Iterator<Item = &Value> {
-        self.within(
-            &Scope::of(&ObjectRef::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", None, "")),
-            "",
-        )
+    pub fn definitions(&self) -> Vec<&Value> {
+        self.within(&Scope::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", None), "").collect()
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &Key> {
@@ -185,7 +182,7 @@ impl World {
         let object = ObjectRef::of(manifest);
         let key = key(&object);
         let version = object.api_version.rsplit('/').next();
-        if kinds::served(self, &key.1.group, version, &object.kind).is_none() {
+        if kinds::served(&self.definitions(), &key.1.group, version, &object.kind).is_none() {
             let message = format!("the cluster has no kind {} in {}", object.kind, object.api_version);
             return Err(ClusterError::new(ClusterErrorKind::MayClear, message));
         }

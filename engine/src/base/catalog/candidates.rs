@@ -17,13 +17,22 @@ pub(crate) struct ResolveOptions {
     pub keep_pinned: bool,
 }
 
+/// An *option* is an index into `offers`.
 pub(crate) struct Candidates {
     /// In ascending order, the installed version among them.
     pub offers: Vec<Offer>,
     pub installed: Option<usize>,
     routes: Option<Routes>,
-    /// Each with the kind of refusal that it leads to.
-    demands: Vec<(RefusalKind, String, Vec<bool>)>,
+    demands: Vec<Demand>,
+}
+
+/// A condition on the version, such as a range or a channel.
+struct Demand {
+    /// The kind of refusal to give if no version meets it.
+    kind: RefusalKind,
+    text: String,
+    /// For each of the offers, whether it meets the condition.
+    allows: Vec<bool>,
 }
 
 impl Candidates {
@@ -50,30 +59,30 @@ impl Candidates {
                 }
             }
         });
-        let mut options = Self { offers, installed: place, routes: None, demands: Vec::new() };
+        let mut candidates = Self { offers, installed: place, routes: None, demands: Vec::new() };
         for constraint in policy.constraints() {
-            options.demand(RefusalKind::Constraints, constraint.to_string(), |_, listing| {
+            candidates.demand(RefusalKind::Constraints, constraint.to_string(), |_, listing| {
                 constraint.admits(listing)
             });
         }
-        let Some(from) = installed.map(|tree| &*tree.operator.listing) else { return options };
+        let Some(from) = installed.map(|tree| &*tree.operator.listing) else { return candidates };
         if !allowed.allow_downgrade {
-            options.demand(
+            candidates.demand(
                 RefusalKind::Downgrade,
                 format!("nothing lower than the installed {}", from.release()),
                 |_, to| !to.is_below(from),
             );
         }
         if !allowed.ignore_edges {
-            let routes = Routes::from(from, &options.listings(), |listing| policy.passes(listing));
-            options.demand(
+            let routes = Routes::from(from, &candidates.listings(), |listing| policy.passes(listing));
+            candidates.demand(
                 RefusalKind::NoEdge,
                 format!("an upgrade edge that leads from {}", from.version),
                 |at, to| routes.reaches(at) || to.is_below(from),
             );
-            options.routes = Some(routes);
+            candidates.routes = Some(routes);
         }
-        options
+        candidates
     }
 
     /// For a package that is chosen by name. A pre-release will do if there is nothing else.
@@ -92,7 +101,7 @@ impl Candidates {
             self.offers.iter().enumerate().map(|(at, offer)| allows(at, &offer.listing)).collect();
         // One that rules nothing out could still turn up in the solver's account of a clash.
         if allows.contains(&false) {
-            self.demands.push((kind, text, allows));
+            self.demands.push(Demand { kind, text, allows });
         }
     }
 
@@ -102,7 +111,7 @@ impl Candidates {
 
     /// The demands that an option does not meet.
     pub fn unmet(&self, option: usize) -> impl Iterator<Item = &str> {
-        self.demands.iter().filter(move |(.., allows)| !allows[option]).map(|(_, text, _)| &**text)
+        self.demands.iter().filter(move |demand| !demand.allows[option]).map(|demand| &*demand.text)
     }
 
     /// The options that meet every demand, highest first.
@@ -114,6 +123,7 @@ impl Candidates {
         self.routes.as_ref().is_some_and(|routes| routes.is_skipped(option))
     }
 
+    /// The versions through which an upgrade to this option goes, the option itself last.
     pub fn hops(&self, option: usize) -> Vec<Offer> {
         let hops = self.routes.as_ref().map_or_else(|| vec![option], |routes| routes.to(option));
         hops.into_iter().map(|hop| self.offers[hop].clone()).collect()
@@ -121,7 +131,7 @@ impl Candidates {
 
     /// The highest option that meets every demand and gets on with `others`, which stay as they are.
     pub fn choose(&self, instance: &str, others: &[(&str, &Listing)]) -> Result<usize, Refusal> {
-        let demands = self.demands.iter().map(|(.., allows)| &allows[..]);
+        let demands = self.demands.iter().map(|demand| &demand.allows[..]);
         let own = Party { instance, options: self.listings(), stays: None, demands: demands.collect() };
         let fixed = others.iter().map(|&(instance, listing)| Party {
             instance,
@@ -134,9 +144,9 @@ impl Candidates {
             Err(clash) => clash,
         };
         let demands: Vec<_> = clash.demands.iter().map(|(_, demand)| &self.demands[*demand]).collect();
-        let kind = demands.iter().map(|(kind, ..)| *kind).rfind(|kind| *kind != RefusalKind::Constraints);
+        let kind = demands.iter().map(|demand| demand.kind).rfind(|kind| *kind != RefusalKind::Constraints);
         let clashing: Vec<_> =
-            demands.iter().map(|(_, text, _)| text.clone()).chain(clash.relations).collect();
+            demands.iter().map(|demand| demand.text.clone()).chain(clash.relations).collect();
         let name = self.offers.first().map_or("", |offer| &offer.listing.name);
         let all = if clashing.len() > 1 { "all of: " } else { "" };
         let message =

@@ -52,8 +52,8 @@ pub struct Fetcher {
 
 impl Fetcher {
     pub fn new(cache: Option<PathBuf>, reach: Reach) -> Self {
-        // A digest alone gets a tarball from the cache, so it is not shared among those who may not read everything.
-        let cache = cache.filter(|_| matches!(reach, Reach::Everywhere));
+        // The cache gives a tarball to whoever knows its digest. That would get round a limit on the hosts.
+        let cache = if matches!(reach, Reach::Everywhere) { cache } else { None };
         Self { reach, cache, ..Self::default() }
     }
 
@@ -135,8 +135,9 @@ impl Fetcher {
                 .into()
         });
         let mut request = agent.get(url.as_str());
-        if let Some(login) =
-            super::logins::for_repository(url).filter(|_| with_login && url.username().is_empty())
+        if with_login
+            && url.username().is_empty()
+            && let Some(login) = super::logins::for_repository(url)
         {
             let pair = base64::Engine::encode(
                 &base64::prelude::BASE64_STANDARD,

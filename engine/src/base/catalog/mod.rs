@@ -15,11 +15,13 @@ mod memo;
 mod offer;
 mod offers;
 mod pack;
+mod push;
 mod reach;
 mod reference;
 #[cfg_attr(not(feature = "http"), path = "no_registry.rs")]
 mod registry;
 mod tags;
+mod write_index;
 
 use std::sync::{Arc, Mutex};
 
@@ -31,13 +33,15 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::candidates::{Candidates, ResolveOptions};
 pub(crate) use self::fetch::Fetcher;
-pub use self::index::{Index, index};
 pub(crate) use self::offer::{Offer, Origin};
 pub(crate) use self::offers::{Catalogs, Fetched};
-pub use self::pack::{Pushed, Tarball, pack, push};
+pub use self::pack::{Tarball, pack};
+#[doc(hidden)]
+pub use self::push::{Pushed, push};
 pub(crate) use self::reach::Reach;
 #[doc(hidden)]
 pub use self::reference::as_name_in_catalog;
+pub use self::write_index::{Index, index};
 use crate::base::error::Refusal;
 use crate::base::sync::lock;
 
@@ -106,15 +110,16 @@ pub(crate) fn compiled(
 /// Finds children for `package verify`, which makes no request.
 #[doc(hidden)]
 pub fn lookup(catalogs: Vec<String>) -> impl FnMut(&Child) -> Result<Option<Location>, String> {
-    let mut read = Catalogs::new(MemoryCatalog::new(), Fetcher::default());
+    let mut read = Catalogs::default();
     let mut find = move |catalogs: &[String], child: &Child| {
         let offers = read.versions(catalogs, &child.package)?;
         if offers.is_empty() {
             return Err(read.unknown(catalogs, &child.package));
         }
-        let mut options = Candidates::new(offers.to_vec(), None, &child.versions, ResolveOptions::default());
-        options.shun_pre_releases(&child.versions);
-        read.open(&options.offers[options.choose("", &[])?])
+        let mut candidates =
+            Candidates::new(offers.to_vec(), None, &child.versions, ResolveOptions::default());
+        candidates.shun_pre_releases(&child.versions);
+        read.open(&candidates.offers[candidates.choose("", &[])?])
     };
     move |child| {
         (!catalogs.is_empty())
@@ -127,18 +132,18 @@ pub fn lookup(catalogs: Vec<String>) -> impl FnMut(&Child) -> Result<Option<Loca
 /// Opens a package that is given by its URL.
 #[doc(hidden)]
 pub fn download(url: &str) -> Result<Location, Refusal> {
-    Catalogs::new(MemoryCatalog::new(), Fetcher::default()).download(url)
+    Catalogs::default().download(url)
 }
 
 /// The package at a location, with the dependencies that a chart lacks.
 #[doc(hidden)]
 pub fn complete(location: &Location) -> Result<Package, Refusal> {
-    Catalogs::new(MemoryCatalog::new(), Fetcher::default()).package(location)
+    Catalogs::default().package(location)
 }
 
 /// Every version whose name or description holds `text`, in any case.
 pub fn search(catalogs: &[String], text: &str) -> Result<Found, Refusal> {
-    let mut read = Catalogs::new(MemoryCatalog::new(), Fetcher::default());
+    let mut read = Catalogs::default();
     let text = text.to_lowercase();
     let mut entries = Vec::new();
     for name in read.names(catalogs)? {

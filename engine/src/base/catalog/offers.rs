@@ -31,6 +31,7 @@ pub(crate) struct Fetched {
     tarballs: Memo<Result<Location, Refusal>>,
 }
 
+#[derive(Default)]
 pub(crate) struct Catalogs {
     memory: MemoryCatalog,
     fetcher: Fetcher,
@@ -43,14 +44,7 @@ pub(crate) struct Catalogs {
 
 impl Catalogs {
     pub fn new(memory: MemoryCatalog, fetcher: Fetcher) -> Self {
-        Self {
-            memory,
-            fetcher,
-            fetched: Fetched::default(),
-            read: BTreeMap::new(),
-            versions: BTreeMap::new(),
-            warnings: Vec::new(),
-        }
+        Self { memory, fetcher, ..Self::default() }
     }
 
     /// Adds packages for this reader alone, before anything is read.
@@ -137,17 +131,11 @@ impl Catalogs {
             .flatten()
             .cloned()
             .collect();
-        offers.sort_by_cached_key(|offer| {
-            (
-                offer.listing.precedence().0.cloned(),
-                offer.listing.precedence().1.cloned(),
-                offer
-                    .listing
-                    .app_version
-                    .as_ref()
-                    .filter(|app| app.semver().is_none())
-                    .map(ToString::to_string),
-            )
+        offers.sort_by_cached_key(|Offer { listing, .. }| {
+            let (version, app_version) = listing.precedence();
+            // App versions that are not semantic have no order. Sorting their text brings equal ones together.
+            let unordered = listing.app_version.as_ref().filter(|app| app.semver().is_none());
+            (version.cloned(), app_version.cloned(), unordered.map(ToString::to_string))
         });
         offers.dedup_by(|later, earlier| later.listing.is(&earlier.listing));
         Ok(offers)

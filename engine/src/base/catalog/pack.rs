@@ -1,4 +1,4 @@
-//! Makes a package's tarball, and pushes it to a registry.
+//! Makes a package's tarball.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -8,7 +8,7 @@ use phaseline_plans::operator::Operator;
 use phaseline_plans::package::{Location, OPERATOR_FILE, archive};
 use phaseline_plans::problem::Problem;
 
-use super::{Offer, Origin, compiled, reference, registry};
+use super::compiled;
 use crate::base::error::{Refusal, RefusalKind};
 
 /// The result of [`pack`].
@@ -37,60 +37,17 @@ pub fn pack(folder: &Path) -> Result<Tarball, Refusal> {
     if listing.declares.is_chart {
         files = files.into_iter().map(|(path, bytes)| (format!("{}/{path}", listing.name), bytes)).collect();
     }
-    let app = listing
-        .app_version
-        .as_ref()
-        .filter(|_| !listing.declares.is_chart)
-        .map_or(String::new(), |app| format!("{app}_"));
+    let app = match &listing.app_version {
+        Some(app) if !listing.declares.is_chart => format!("{app}_"),
+        _ => String::new(),
+    };
     let file_name = format!("{}-{app}{}.tgz", listing.name, listing.version)
         .replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.+".contains(c), "-");
     let bytes = archive::tarball(&files).map_err(|error| unreadable(folder, &error))?;
     Ok(Tarball { file_name, digest: archive::sha256(&bytes), bytes })
 }
 
-/// The result of [`push`].
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Pushed {
-    /// Where the package now is, with its version as the tag.
-    pub address: String,
-    /// Such as `sha256:…`. The address with `@` and this always gives the same package.
-    pub digest: String,
-}
-
-/// Pushes a folder or a tarball to a catalog in a registry, such as `oci://HOST/charts`. Helm can pull a chart from there.
-pub fn push(package: &Path, catalog: &str) -> Result<Pushed, Refusal> {
-    let is_a_catalog = reference::as_name_in_catalog(&reference::within(catalog, "name")).is_some();
-    let has_a_tag = catalog
-        .trim_start_matches("oci://")
-        .split_once('/')
-        .is_some_and(|(_, path)| path.contains([':', '@']));
-    if !is_a_catalog || has_a_tag {
-        let message = "push to oci://HOST/PATH; the package's name and version are added to that";
-        return Err(Refusal::new(RefusalKind::Other, message));
-    }
-    let tarball = match Location::open(package).map_err(Refusal::unreadable)? {
-        Location::Folder(_) => pack(package)?.bytes,
-        _ => std::fs::read(package).map_err(|error| unreadable(package, &error))?,
-    };
-    let location =
-        Location::unpack(&package.display().to_string(), &tarball[..]).map_err(Refusal::unreadable)?;
-    let listing = compiled(&location.load().map_err(Refusal::unreadable)?, &location, &AnyKind)?.listing;
-    let (_, manifest) =
-        Offer::read(&location, Origin::Open(location.clone())).map_err(Refusal::unreadable)?;
-    let mut description = manifest.into_json();
-    // Either may be an unquoted number in the file.
-    description["version"] = listing.version.as_str().into();
-    description["appVersion"] = listing.app_version.as_ref().map_or("", |version| version.as_str()).into();
-    let address =
-        reference::with_version(&reference::within(catalog, &listing.name), listing.version.as_str());
-    let digest = registry::push(&address, &tarball, &description.to_string(), listing.declares.is_chart);
-    let refused =
-        |why| Refusal::new(RefusalKind::Unavailable, format!("the package cannot be pushed: {why}"));
-    Ok(Pushed { address, digest: digest.map_err(refused)? })
-}
-
-fn unreadable(path: &Path, error: &std::io::Error) -> Refusal {
+pub(super) fn unreadable(path: &Path, error: &std::io::Error) -> Refusal {
     Refusal::unreadable(Problem::new(path.display().to_string(), None, error.to_string()))
 }
 

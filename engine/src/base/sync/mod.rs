@@ -1,14 +1,14 @@
-//! Locks, signals, and ways to run work beside other work.
+//! Locks, published values, and ways to run work beside other work.
 
+mod costly;
 mod heavy;
-mod lane;
-pub mod signal;
+pub mod publisher;
 mod spawner;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub(crate) use self::costly::on_the_thread_for_costly_work;
 pub(crate) use self::heavy::{heavy, within_small_limits};
-pub(crate) use self::lane::in_the_lane;
 pub use self::spawner::Spawner;
 
 /// No invariant here spans a panic, so a poisoned lock is as good as any.

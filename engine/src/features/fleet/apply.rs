@@ -11,7 +11,7 @@ use super::check::{Checked, check};
 use super::goal::Goal;
 use super::losses::check_for_losses;
 use super::request::Requests;
-use super::walk::{Aside, Seats, walk};
+use super::walk::{Exemption, Limit, walk_within};
 use super::{Entry, Fate, Fleet, Options};
 use crate::base::error::{Error, RefusalKind};
 use crate::base::sync::lock;
@@ -23,8 +23,8 @@ pub struct Application {
     scheduler: Handle,
     requests: Requests,
     checked: Checked,
-    seats: Seats,
-    /// Those of the entries, and then those of the departures.
+    limit: Limit,
+    /// By *place*: the entries of the file come first, and then the instances that are pruned.
     fates: Mutex<Vec<Fate>>,
     /// Of each entry whose request has been recorded, or was not needed.
     goals: Mutex<Vec<Option<Goal>>>,
@@ -39,8 +39,8 @@ impl Application {
         let fates = Mutex::new(vec![Fate::NotStarted; count]);
         let warnings = Mutex::new(checked.departures.warnings.clone());
         let goals = Mutex::new(checked.settled.clone());
-        let seats = Seats::new(requests.fleet.max_parallel);
-        Ok(Self { scheduler: scheduler.clone(), requests, checked, seats, fates, goals, warnings })
+        let limit = Limit::new(requests.fleet.max_parallel);
+        Ok(Self { scheduler: scheduler.clone(), requests, checked, limit, fates, goals, warnings })
     }
 
     /// Each instance that is listed or is to be pruned, and what has come of it so far.
@@ -58,14 +58,14 @@ impl Application {
     pub async fn run(&self) {
         let fleet = &self.requests.fleet;
         let converge = async |place: usize| self.conclude(place, self.apply_entry(place).await);
-        let held = walk(&self.requests.needs(), &self.seats, converge).await;
+        let held = walk_within(&self.requests.needs(), &self.limit, converge).await;
         self.note_held(0, held);
 
         let first = fleet.entries.len();
         if self.checked.settled.iter().any(Option::is_none) {
-            self.look_for_losses_again().await;
+            self.recheck_objects().await;
         }
-        self.look_again(0..first).await;
+        self.recheck_goals(0..first).await;
         let departures = &self.checked.departures;
         // What leaves may still be serving, in place of the very instance that has failed.
         let failed = lock(&self.fates)[..first]
@@ -78,18 +78,18 @@ impl Application {
             lock(&self.fates)[first + place] = Fate::Running;
             self.conclude(first + place, self.prune(&departures.ids[place]).await)
         };
-        let held = walk(&departures.after, &self.seats, uninstall).await;
+        let held = walk_within(&departures.after, &self.limit, uninstall).await;
         self.note_held(first, held);
         if !departures.ids.is_empty() {
-            self.look_for_losses_again().await;
-            self.look_again(0..first).await;
+            self.recheck_objects().await;
+            self.recheck_goals(0..first).await;
         }
     }
 
     async fn apply_entry(&self, place: usize) -> Result<Fate, Error> {
         let entries = &self.requests.fleet.entries;
         let entry = &entries[place];
-        if let Some(need) = self.look_again(entry.needs.iter().copied()).await {
+        if let Some(need) = self.recheck_goals(entry.needs.iter().copied()).await {
             return Ok(Fate::Held(entries[need].id.clone()));
         }
         let mut fate = Fate::Unchanged;
@@ -108,13 +108,14 @@ impl Application {
     }
 
     /// Takes back the success of the entries that have lost an object while the others were applied.
-    async fn look_for_losses_again(&self) {
+    async fn recheck_objects(&self) {
         let fleet = &self.requests.fleet;
         let look = async |place: usize| {
-            let is_done = lock(&self.fates)[place].is_done();
-            let id = &fleet.entries[place].id;
-            match if is_done { check_for_losses(&self.scheduler, id).await } else { Ok(()) } {
-                // That the whole instance has gone is for `look_again` to say.
+            if !lock(&self.fates)[place].is_done() {
+                return;
+            }
+            match check_for_losses(&self.scheduler, &fleet.entries[place].id).await {
+                // That the whole instance has gone is for `recheck_goals` to say.
                 Err(Error::Refused(refusal)) if refusal.kind == RefusalKind::NoInstance => {}
                 Err(error) => lock(&self.fates)[place] = Fate::Failed(error),
                 Ok(()) => {}
@@ -125,7 +126,7 @@ impl Application {
 
     /// Takes back the success of those entries whose instances others have changed since. It gives the first of
     /// the entries that is not done.
-    async fn look_again(&self, places: impl Iterator<Item = usize>) -> Option<usize> {
+    async fn recheck_goals(&self, places: impl Iterator<Item = usize>) -> Option<usize> {
         let mut first_undone = None;
         for place in places {
             if lock(&self.fates)[place].is_done() {
@@ -194,7 +195,7 @@ impl Application {
                 );
             }
             let had_converged = before.as_ref().is_some_and(|it| it.head.state() == State::Converged);
-            let _aside = self.step_aside_for_a_window(recorded.as_ref());
+            let _exemption = self.exempt_if_it_waits_for_a_window(recorded.as_ref());
             Ok(match receipt.wait().await? {
                 completion if completion.superseded => Fate::Superseded,
                 _ if plans.is_empty() && had_converged => Fate::Unchanged,
@@ -210,9 +211,9 @@ impl Application {
     }
 
     /// An instance that waits for a window must not hold up the others for days.
-    fn step_aside_for_a_window(&self, instance: Option<&Instance>) -> Option<Aside<'_>> {
+    fn exempt_if_it_waits_for_a_window(&self, instance: Option<&Instance>) -> Option<Exemption<'_>> {
         let mut waiting = instance?.waiting_for_a_window(self.scheduler.now());
-        waiting.next().map(|_| self.seats.step_aside())
+        waiting.next().map(|_| self.limit.exempt_one())
     }
 
     async fn prune(&self, id: &InstanceId) -> Result<Fate, Error> {
@@ -222,7 +223,7 @@ impl Application {
             return Ok(if instance.is_some() { Fate::Unchanged } else { Fate::Uninstalled(Vec::new()) });
         }
         let receipt = submit(&self.scheduler, self.requests.uninstall(id)).await?;
-        let _aside = self.step_aside_for_a_window(self.scheduler.snapshot(id).await?.as_ref());
+        let _exemption = self.exempt_if_it_waits_for_a_window(self.scheduler.snapshot(id).await?.as_ref());
         let completion = receipt.wait().await?;
         Ok(Fate::Uninstalled(completion.kept))
     }

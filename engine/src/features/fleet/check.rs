@@ -9,7 +9,7 @@ use super::Entry;
 use super::departures::Departures;
 use super::goal::Goal;
 use super::request::Requests;
-use super::walk::{Seats, walk};
+use super::walk::walk;
 use crate::base::error::{Error, Refusal, RefusalKind};
 use crate::base::sync::lock;
 use crate::features::preview::Sandbox;
@@ -32,7 +32,8 @@ pub(super) async fn check(scheduler: &Scheduler, requests: &Requests) -> Result<
         let entry = &fleet.entries[place];
         let needs_are_settled = entry.needs.iter().all(|need| lock(&settled)[*need].is_some());
         match try_on_a_copy(&sandbox, requests, entry, !needs_are_settled).await {
-            Ok(goal) => lock(&settled)[place] = goal.filter(|_| needs_are_settled),
+            Ok(goal) if needs_are_settled => lock(&settled)[place] = goal,
+            Ok(_) => {}
             // Another job may be applying the same file. The entry is checked again when its turn comes.
             Err(Error::Refused(refusal))
                 if refusal.kind == RefusalKind::OwnedElsewhere
@@ -41,7 +42,7 @@ pub(super) async fn check(scheduler: &Scheduler, requests: &Requests) -> Result<
         }
         true
     };
-    walk(&requests.needs(), &Seats::new(fleet.max_parallel), try_entry).await;
+    walk(&requests.needs(), fleet.max_parallel, try_entry).await;
     let try_departure = async |place: usize| {
         let id = &departures.ids[place];
         if let Err(error) = submit(&sandbox.copy, requests.uninstall(id).deferred(true)).await {
@@ -49,7 +50,7 @@ pub(super) async fn check(scheduler: &Scheduler, requests: &Requests) -> Result<
         }
         true
     };
-    walk(&departures.after, &Seats::new(1), try_departure).await;
+    walk(&departures.after, 1, try_departure).await;
     sandbox.copy.spawner.shut_down().await;
 
     let mut faults = std::mem::take(&mut *lock(&faults));

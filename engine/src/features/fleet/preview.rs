@@ -8,7 +8,7 @@ use phaseline_plans::names::InstanceId;
 use super::check::check;
 use super::losses::check_for_losses;
 use super::request::Requests;
-use super::walk::{Seats, walk};
+use super::walk::walk;
 use super::{Entry, Fleet, Forecast, Options, Step};
 use crate::base::error::Error;
 use crate::base::sync::lock;
@@ -54,14 +54,14 @@ pub(crate) async fn preview(
         }
         false => note(place, foresee(scheduler, &sandbox, &requests, &entries[place]).await),
     };
-    walk(&requests.needs(), &Seats::new(1), foresee_entry).await;
+    walk(&requests.needs(), 1, foresee_entry).await;
     if lock(&forecasts).iter().all(|forecast| forecast.preview.failure.is_none()) {
         let foresee_departure = async |place: usize| {
             let uninstall = submit(&sandbox.copy, requests.uninstall(&departures.ids[place]));
-            let preview = with_refusal_as_failure(sandbox.watch(scheduler, uninstall).await);
+            let preview = with_refusal_as_failure(sandbox.describe(scheduler, uninstall).await);
             note(entries.len() + place, preview.map(|preview| (Step::Uninstall, preview)))
         };
-        walk(&departures.after, &Seats::new(1), foresee_departure).await;
+        walk(&departures.after, 1, foresee_departure).await;
     }
     sandbox.copy.spawner.shut_down().await;
     let breakdown = lock(&breakdown).take();
@@ -89,7 +89,7 @@ async fn foresee(
         }
         Ok(receipt)
     };
-    let preview = with_refusal_as_failure(sandbox.watch(original, recording).await)?;
+    let preview = with_refusal_as_failure(sandbox.describe(original, recording).await)?;
     Ok((step, preview))
 }
 

@@ -16,7 +16,9 @@ use crate::base::request::{Request, Source};
 use crate::features::submit;
 use crate::scheduler::{Receipt, Scheduler};
 
-/// One application of a fleet. By now a package is a path exactly if it is an absolute one.
+/// Makes the requests for one application of a fleet.
+///
+/// Reading the file has made every path absolute. So a package that is neither that nor a URL is a name.
 pub(super) struct Requests {
     pub fleet: Fleet,
     pub options: Options,

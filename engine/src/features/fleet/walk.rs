@@ -8,37 +8,46 @@ use futures::stream::FuturesUnordered;
 use tokio::sync::Notify;
 
 /// How many entries may be at work at once.
-pub struct Seats {
+pub struct Limit {
     count: AtomicUsize,
-    one_is_free: Notify,
+    has_risen: Notify,
 }
 
-/// An entry that only waits. Another has its seat until this is dropped.
-pub struct Aside<'a>(&'a Seats);
+/// An entry that only waits. It does not count towards the limit until this is dropped.
+pub struct Exemption<'a>(&'a Limit);
 
-impl Seats {
+impl Limit {
     pub fn new(count: usize) -> Self {
-        Self { count: AtomicUsize::new(count.clamp(1, usize::MAX / 2)), one_is_free: Notify::new() }
+        Self { count: AtomicUsize::new(count.clamp(1, usize::MAX / 2)), has_risen: Notify::new() }
     }
 
-    pub fn step_aside(&self) -> Aside<'_> {
+    pub fn exempt_one(&self) -> Exemption<'_> {
         self.count.fetch_add(1, Ordering::Relaxed);
-        self.one_is_free.notify_one();
-        Aside(self)
+        self.has_risen.notify_one();
+        Exemption(self)
     }
 }
 
-impl Drop for Aside<'_> {
+impl Drop for Exemption<'_> {
     fn drop(&mut self) {
         self.0.count.fetch_sub(1, Ordering::Relaxed);
     }
 }
 
 /// Does the `work` of each entry once that of all its `needs` has succeeded. Earlier entries start first.
-/// For each entry that was held, it gives the one whose failure is the cause.
 pub async fn walk<F: Future<Output = bool>>(
     needs: &[Vec<usize>],
-    seats: &Seats,
+    at_once: usize,
+    work: impl FnMut(usize) -> F,
+) {
+    walk_within(needs, &Limit::new(at_once), work).await;
+}
+
+/// As [`walk`], within a limit from which the work can exempt itself.
+/// For each entry that was held, it gives the one whose failure is the cause.
+pub async fn walk_within<F: Future<Output = bool>>(
+    needs: &[Vec<usize>],
+    limit: &Limit,
     mut work: impl FnMut(usize) -> F,
 ) -> Vec<Option<usize>> {
     let mut unmet: Vec<usize> = needs.iter().map(Vec::len).collect();
@@ -52,7 +61,7 @@ pub async fn walk<F: Future<Output = bool>>(
     let mut held_by = vec![None; needs.len()];
     let mut running = FuturesUnordered::new();
     loop {
-        while running.len() < seats.count.load(Ordering::Relaxed)
+        while running.len() < limit.count.load(Ordering::Relaxed)
             && let Some(place) = ready.pop_first()
         {
             let work = work(place);
@@ -61,7 +70,7 @@ pub async fn walk<F: Future<Output = bool>>(
         let ended = tokio::select! {
             biased;
             ended = running.next() => ended,
-            () = seats.one_is_free.notified() => continue,
+            () = limit.has_risen.notified() => continue,
         };
         let Some((place, has_succeeded)) = ended else { return held_by };
         if !has_succeeded {

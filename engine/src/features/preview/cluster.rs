@@ -14,7 +14,7 @@ use super::{Action, Difference};
 use crate::base::cluster::{Applied, Cluster, ClusterError, ClusterErrorKind, Scope, Served, WatchEvent};
 use crate::base::json::{is_terminating, label, set, uid};
 use crate::base::sync::lock;
-use crate::objects::shown;
+use crate::objects::{INSTANCE, shown};
 
 /// The UID of what exists only here.
 const IMAGINED: &str = "previewed";
@@ -24,14 +24,16 @@ type Place = (Option<String>, ObjectKey);
 
 pub struct DryCluster {
     real: Arc<dyn Cluster>,
-    objects: Arc<Mutex<BTreeMap<Place, Fate>>>,
+    objects: Arc<Mutex<BTreeMap<Place, States>>>,
     /// The objects that have been written since the differences were last taken.
     written: Arc<Mutex<BTreeSet<Place>>>,
 }
 
 #[derive(Clone)]
-struct Fate {
+struct States {
+    /// The object as the real cluster has it.
     real: Option<Value>,
+    /// The object after the writes that have been pretended so far.
     now: Option<Value>,
 }
 
@@ -40,10 +42,10 @@ impl DryCluster {
         Self { real, objects: Arc::default(), written: Arc::default() }
     }
 
-    async fn fate(&self, object: &ObjectRef) -> Result<Fate, ClusterError> {
+    async fn states(&self, object: &ObjectRef) -> Result<States, ClusterError> {
         let key = place(object);
-        if let Some(fate) = lock(&self.objects).get(&key) {
-            return Ok(fate.clone());
+        if let Some(states) = lock(&self.objects).get(&key) {
+            return Ok(states.clone());
         }
         let real = if self.imagined_kind(&key.1.group, None, &object.kind).is_some() {
             None
@@ -53,18 +55,18 @@ impl DryCluster {
             self.real.get(object).await?
         };
         let now = real.clone().filter(|live| !is_terminating(live));
-        Ok(lock(&self.objects).entry(key).or_insert(Fate { real, now }).clone())
+        Ok(lock(&self.objects).entry(key).or_insert(States { real, now }).clone())
     }
 
     fn note(&self, object: &ObjectRef, now: Option<Value>) {
-        lock(&self.objects).entry(place(object)).and_modify(|fate| fate.now = now);
+        lock(&self.objects).entry(place(object)).and_modify(|states| states.now = now);
         lock(&self.written).insert(place(object));
     }
 
     fn imagined(&self, kind: &str) -> Vec<Value> {
         let objects = lock(&self.objects);
-        let made = objects.iter().filter(|((_, key), fate)| key.kind == kind && fate.real.is_none());
-        made.filter_map(|(_, fate)| fate.now.clone()).collect()
+        let made = objects.iter().filter(|((_, key), states)| key.kind == kind && states.real.is_none());
+        made.filter_map(|(_, states)| states.now.clone()).collect()
     }
 
     fn imagined_kind(&self, group: &str, version: Option<&str>, kind: &str) -> Option<Served> {
@@ -74,8 +76,8 @@ impl DryCluster {
 
     /// The kind's CRD as the preview has changed it, if it has.
     fn changed_definition(&self, group: &str, kind: &str) -> Option<Value> {
-        lock(&self.objects).values().find_map(|fate| {
-            let (real, now) = fate.real.as_ref().zip(fate.now.as_ref())?;
+        lock(&self.objects).values().find_map(|states| {
+            let (real, now) = states.real.as_ref().zip(states.now.as_ref())?;
             (defines(now, group, kind) && now["spec"] != real["spec"]).then(|| now.clone())
         })
     }
@@ -105,7 +107,7 @@ impl DryCluster {
     }
 
     pub fn take_differences(&self) -> Vec<Difference> {
-        let difference = |Fate { real, now }: Fate| {
+        let difference = |States { real, now }: States| {
             let (action, restarts) = match (&real, &now) {
                 (None, _) => (Action::Create, false),
                 (_, None) => (Action::Delete, false),
@@ -114,8 +116,8 @@ impl DryCluster {
             };
             let either = now.as_ref().or(real.as_ref())?;
             let object = ObjectRef::of(either);
-            let release = label(either, "name").filter(|_| either["type"] == SECRET_TYPE);
-            let instance = label(either, "kudo.dev/instance").or(release).unwrap_or("").to_owned();
+            let release = if either["type"] == SECRET_TYPE { label(either, "name") } else { None };
+            let instance = label(either, INSTANCE).or(release).unwrap_or("").to_owned();
             let [before, after] = shown::pair([real, now]);
             (before != after || action == Action::Replace).then_some(Difference {
                 instance,
@@ -173,7 +175,7 @@ impl Cluster for DryCluster {
     }
 
     async fn get(&self, object: &ObjectRef) -> Result<Option<Value>, ClusterError> {
-        Ok(self.fate(object).await?.now)
+        Ok(self.states(object).await?.now)
     }
 
     async fn list(&self, scope: &Scope, label: (&str, &str)) -> Result<Vec<Value>, ClusterError> {
@@ -189,7 +191,7 @@ impl Cluster for DryCluster {
         let objects = lock(&self.objects);
         listed.retain(|object| {
             let at = ObjectRef::of(object);
-            objects.get(&place(&at)).is_none_or(|fate| fate.now.is_some())
+            objects.get(&place(&at)).is_none_or(|states| states.now.is_some())
         });
         Ok(listed)
     }
@@ -214,7 +216,7 @@ impl Cluster for DryCluster {
     ) -> Result<Applied, ClusterError> {
         let at = ObjectRef::of(object);
         let unchecked = || Applied::new(object.clone(), Vec::new());
-        let Fate { real, now } = self.fate(&at).await?;
+        let States { real, now } = self.states(&at).await?;
         if now.as_ref().map(uid) != replacing {
             return Err(conflict());
         }
@@ -260,7 +262,7 @@ impl Cluster for DryCluster {
     }
 
     async fn delete(&self, object: &ObjectRef, _: &str, _: Option<&str>) -> Result<(), ClusterError> {
-        self.fate(object).await.map(|_| self.note(object, None))
+        self.states(object).await.map(|_| self.note(object, None))
     }
 
     fn as_service_account(&self, namespace: &str, name: &str) -> Option<Arc<dyn Cluster>> {

@@ -89,7 +89,7 @@ pub enum Action {
 
 pub(crate) async fn of(scheduler: &Scheduler, request: Request) -> Result<Preview, Error> {
     let sandbox = Sandbox::new(scheduler);
-    let preview = sandbox.watch(scheduler, super::submit(&sandbox.copy, request.deferred(false))).await;
+    let preview = sandbox.describe(scheduler, super::submit(&sandbox.copy, request.deferred(false))).await;
     sandbox.copy.spawner.shut_down().await;
     preview
 }

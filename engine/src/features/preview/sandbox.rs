@@ -13,6 +13,7 @@ use super::store::CopyOnRead;
 use super::{Foreseen, Preview};
 use crate::base::error::Error;
 use crate::base::notice::{News, Notice, Notices};
+use crate::objects::secret_values;
 use crate::scheduler::{Handle, Receipt, Scheduler, Settings};
 
 pub(crate) struct Sandbox {
@@ -29,14 +30,14 @@ impl Sandbox {
             cluster: cluster.clone().map(|cluster| cluster as _),
             owner_of: None,
             history_limit: usize::MAX,
-            previews: true,
+            is_dry_run: true,
             ..settings.clone()
         });
         Self { copy, cluster }
     }
 
     /// Describes what one request leads to. `recording` hands it to the copy.
-    pub async fn watch(
+    pub async fn describe(
         &self,
         original: &Scheduler,
         recording: impl Future<Output = Result<Receipt, Error>>,
@@ -112,14 +113,11 @@ async fn secrets(
             all.insert(id, instance);
         }
     }
-    let mut secrets =
-        Secrets::of(all.values().flat_map(|it| it.secret_outputs().chain(it.secret_outputs_in_objects())));
+    let mut secrets = secret_values::to_hide(all.values());
     for id in ids {
         for instance in all.get(id).cloned().into_iter().chain(copy.snapshot(id).await?) {
             if let Some(cluster) = copy.cluster_of(&instance) {
-                // Only in order to hide them, so a Secret that cannot be read is no obstacle.
-                _ = crate::objects::secret_values::unseal(&*cluster, &id.namespace, instance.head.spec())
-                    .await;
+                secret_values::read_in_order_to_hide(&*cluster, &instance).await;
             }
             secrets = secrets.and([&instance.head.spec().secret_texts]);
         }

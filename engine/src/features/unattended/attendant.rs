@@ -1,4 +1,4 @@
-//! Wakes each instance when a slot of its schedules comes, and starts a sentry for each that minds drift.
+//! Wakes each instance when a slot of its schedules comes, and starts a watcher for each that has a policy for drift.
 //!
 //! It keeps one time for each instance, and sleeps until the first. So its cost does not grow with those that are not due.
 
@@ -13,7 +13,7 @@ use phaseline_plans::names::InstanceId;
 use phaseline_plans::time::Time;
 use phaseline_plans::unattended::DriftPolicy;
 
-use super::sentry::Sentries;
+use super::drift_watcher::DriftWatchers;
 use super::{AFTER_AN_ERROR, all_attended, if_attended};
 use crate::base::error::Error;
 use crate::scheduler::Scheduler;
@@ -27,8 +27,11 @@ const AFTER_AN_UNREADABLE_INSTANCE: Duration = Duration::from_secs(30);
 pub(crate) async fn attend(scheduler: Arc<Scheduler>) -> Infallible {
     let _alone = scheduler.locks.attendant.lock().await;
     let mut changes = scheduler.broadcasts.changes.listen(scheduler.spawner.stop.clone());
-    let mut attendant =
-        Attendant { scheduler: &scheduler, alarms: Alarms::default(), sentries: Sentries::new(&scheduler) };
+    let mut attendant = Attendant {
+        scheduler: &scheduler,
+        alarms: Alarms::default(),
+        watchers: DriftWatchers::new(&scheduler),
+    };
     attendant.look_at_all().await;
     let mut latest = scheduler.now();
     while !scheduler.spawner.stop.is_cancelled() {
@@ -52,7 +55,7 @@ pub(crate) async fn attend(scheduler: Arc<Scheduler>) -> Infallible {
 struct Attendant<'a> {
     scheduler: &'a Arc<Scheduler>,
     alarms: Alarms,
-    sentries: Sentries,
+    watchers: DriftWatchers,
 }
 
 impl Attendant<'_> {
@@ -64,7 +67,7 @@ impl Attendant<'_> {
     }
 
     async fn look_at(&mut self, id: &InstanceId) {
-        self.sentries.tell_of_a_change(id);
+        self.watchers.tell_of_a_change(id);
         let now = self.scheduler.now();
         match if_attended(self.scheduler, id).await {
             Ok(instance) => {
@@ -72,7 +75,7 @@ impl Attendant<'_> {
                     .filter(|instance| self.scheduler.may_act_for(instance))
                     .map(|instance| instance.head);
                 self.alarms.set(id, head.as_ref().and_then(|head| head.next_slot(now)));
-                self.sentries
+                self.watchers
                     .set(id, head.is_some_and(|head| head.policy.unattended.drift != DriftPolicy::Ignore));
             }
             Err(error) => {

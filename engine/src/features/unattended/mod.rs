@@ -3,15 +3,15 @@
 //! | module | job |
 //! |---|---|
 //! | `attendant` | Knows which instances have such policies, and wakes each at its slots |
-//! | `sentry`, `watched`, `fight` | Watches one tree's objects for drift, and has them repaired, though not without end |
-//! | `courier` | Delivers alerts |
+//! | `drift_watcher`, `watched`, `repair_backoff` | Watches one tree's objects for drift, and has them repaired, though not without end |
+//! | `alerts` | Delivers alerts |
 //!
 //! Windows need none of this. An instance that waits for one has work, and so has an actor.
 
+mod alerts;
 mod attendant;
-mod courier;
-mod fight;
-mod sentry;
+mod drift_watcher;
+mod repair_backoff;
 mod watched;
 
 use std::time::Duration;
@@ -20,8 +20,8 @@ use phaseline_plans::instance::Instance;
 use phaseline_plans::names::InstanceId;
 use phaseline_store::{StoreError, Table};
 
+pub(crate) use self::alerts::deliver;
 pub(crate) use self::attendant::attend;
-pub(crate) use self::courier::deliver;
 use crate::scheduler::Scheduler;
 
 /// How soon anything here is tried again after the store or the cluster has failed.

@@ -8,10 +8,10 @@ use phaseline_plans::package::digest;
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::fight::Fight;
+use super::repair_backoff::RepairBackoff;
 use crate::base::cluster::Scope;
 use crate::base::error::Error;
-use crate::kinds::{Comparison, Toolbox};
+use crate::kinds::{Comparison, Repairability, Toolbox};
 use crate::objects::{Feed, Topic, is_watched};
 
 pub(super) struct Watched {
@@ -25,7 +25,7 @@ pub(super) struct Watched {
     /// When it is to be compared although nothing is seen to change.
     pub poll_at: Option<Instant>,
     pub found: Option<Found>,
-    pub fight: Fight,
+    pub backoff: RepairBackoff,
 }
 
 pub(super) struct Found {
@@ -47,12 +47,12 @@ impl Watched {
             compared: None,
             poll_at: None,
             found: None,
-            fight: Fight::default(),
+            backoff: RepairBackoff::default(),
         })
     }
 
     /// A digest of what a comparison would rest on, and whether the watch shows the object.
-    pub fn basis(&mut self, member: &Instance, entry: &Recorded) -> (String, bool) {
+    pub fn fingerprint(&mut self, member: &Instance, entry: &Recorded) -> (String, bool) {
         let shown = self.feed.objects().pop();
         let seen = shown.clone().or_else(|| self.feed.last_deleted()).unwrap_or_default();
         let metadata = &seen["metadata"];
@@ -63,8 +63,8 @@ impl Watched {
         let mut content: Vec<_> = fields.map(|(_, value)| value).collect();
         content.extend(["uid", "labels", "annotations", "deletionTimestamp"].map(|key| &metadata[key]));
         let applied = entry.writer.as_ref().map(|writer| &writer.hash);
-        let basis = json!([shown.is_some(), version, content, applied, member.head.state()]);
-        (digest([basis.to_string()]), shown.is_some())
+        let fingerprint = json!([shown.is_some(), version, content, applied, member.head.state()]);
+        (digest([fingerprint.to_string()]), shown.is_some())
     }
 
     pub async fn compare(
@@ -82,8 +82,9 @@ impl Watched {
             self.has_its_own_watch = true;
         }
         let Some(divergence) = compared.divergence else { return Ok(None) };
-        let objection = match comparison.cure(entry, compared.live.as_ref(), &divergence).await {
-            Ok(cure) => cure.err(),
+        let objection = match comparison.repairability(entry, compared.live.as_ref(), &divergence).await {
+            Ok(Repairability::Repairable(_)) => None,
+            Ok(Repairability::LeftAlone(why)) => Some(why),
             Err(error) if error.is_transient() => return Err(error.into()),
             Err(error) => Some(error.message),
         };

@@ -6,10 +6,10 @@ use phaseline_plans::instance::{Instance, approval_fingerprint};
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::spec::Tree;
 
-use super::course::{Course, Leg, basis};
 use super::proposal::Change;
 use super::survey::PINNED;
-use crate::admission::{Brief, NotRecorded, Resolver, record};
+use super::upgrade::{Part, Upgrade, basis};
+use crate::admission::{ChildRules, NotRecorded, Resolver, record};
 use crate::base::error::{Error, Refusal, RefusalKind};
 use crate::base::request::RequestOptions;
 use crate::base::sync::heavy;
@@ -69,19 +69,19 @@ async fn try_to_approve(
         instances.push(unchanged.ok_or_else(changed)?);
     }
     let mut resolver = Resolver::new(&scheduler.settings);
-    let mut legs = Vec::new();
+    let mut parts = Vec::new();
     for (change, instance) in proposal.changes.iter().zip(&instances) {
         match heavy(|| resolve(&mut resolver, instance, change)) {
-            Ok(tree) => legs.push(Leg { instance, tree }),
+            Ok(tree) => parts.push(Part { instance, tree }),
             Err(refusal) if refusal.kind == RefusalKind::Unavailable => return Err(refusal.into()),
             Err(refusal) => return Err(stale(id, &refusal.in_one_line()).into()),
         }
     }
-    let course = Course::new(legs);
-    if course.id() != id {
+    let upgrade = Upgrade::new(parts);
+    if upgrade.id() != id {
         return Err(stale(id, "its packages have changed in the catalog since it was made").into());
     }
-    let mut moves = course.moves();
+    let mut moves = upgrade.moves();
     for each in &mut moves {
         each.request.key.clone_from(&options.key);
         each.request.by.clone_from(&options.by);
@@ -99,7 +99,7 @@ fn resolve(
     Instance { head, .. }: &Instance,
     change: &Change,
 ) -> Result<Arc<Tree>, Refusal> {
-    let options = resolver.options(
+    let candidates = resolver.candidates(
         &head.catalogs,
         &change.operator,
         None,
@@ -108,7 +108,7 @@ fn resolve(
         PINNED,
     )?;
     let is_it = |option: &usize| {
-        let listing = &options.offers[*option].listing;
+        let listing = &candidates.offers[*option].listing;
         listing.version.as_str() == change.to
             && listing.app_version.as_ref().map(ToString::to_string) == change.to_app
     };
@@ -118,9 +118,9 @@ fn resolve(
             format!("the catalogs no longer offer {} a way to {}", change.instance, change.to),
         )
     };
-    let hops = options.hops(options.fitting().find(is_it).ok_or_else(gone)?);
-    resolver.walk(
-        Brief { catalogs: &head.catalogs, allowed: PINNED, limit: None },
+    let hops = candidates.hops(candidates.fitting().find(is_it).ok_or_else(gone)?);
+    resolver.resolve_hops(
+        ChildRules { catalogs: &head.catalogs, allowed: PINNED, limit: None },
         &hops,
         Some(&head.spec().tree),
     )

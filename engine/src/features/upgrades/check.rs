@@ -163,20 +163,23 @@ async fn check_once(
             continue;
         }
         let mut findings = survey.findings(instance);
-        let course = survey.automatic(instance, &mut findings).await?;
+        let upgrade = survey.automatic(instance, &mut findings).await?;
         // Until its window opens, the upgrade is not even recorded. So it holds up no other change.
         let now = scheduler.now();
-        let opening = course.as_ref().and_then(|course| course.common_opening(now));
+        let opening = upgrade.as_ref().and_then(|upgrade| upgrade.common_opening(now));
         let may_start = progress.ignores_windows || opening == Some(now);
         if !may_start {
             progress.next_opening = progress.next_opening.into_iter().chain(opening).min();
         }
-        let (Some(course), true) = (course, may_start) else {
-            survey.propose(instance, &mut findings).await?;
-            results.push((instance, survey.conclude(instance, findings)));
-            continue;
+        let upgrade = match upgrade {
+            Some(upgrade) if may_start => upgrade,
+            _ => {
+                survey.propose(instance, &mut findings).await?;
+                results.push((instance, survey.conclude(instance, findings)));
+                continue;
+            }
         };
-        let mut moves = course.moves();
+        let mut moves = upgrade.moves();
         for each in &mut moves {
             each.request.origin = Origin::Check;
             each.request.now = progress.ignores_windows;
@@ -184,7 +187,7 @@ async fn check_once(
         }
         match record(scheduler, survey.resolver, moves, false).await {
             Ok(recorded) => {
-                survey.note_moved(&course);
+                survey.note_moved(&upgrade);
                 progress.receipts.extend(recorded);
             }
             Err(NotRecorded::Error(error @ (Error::Store(_) | Error::Cluster(_) | Error::Stopped))) => {
@@ -246,5 +249,5 @@ async fn store(scheduler: &Arc<Scheduler>, instance: &Instance, found: &UpgradeC
 /// A joint proposal is stored with each of its instances, and only the first tells of it.
 fn needs_a_person(instance: &Instance, proposal: &Proposal) -> bool {
     let is_first = proposal.changes.first().is_some_and(|change| change.instance == instance.head.id.name);
-    is_first && !proposal.waits_for_window && proposal.reason != super::course::TAKEN_BY_A_CHECK
+    is_first && !proposal.waits_for_window && proposal.reason != super::upgrade::TAKEN_BY_A_CHECK
 }

@@ -5,10 +5,12 @@
 
 mod approve;
 mod check;
-mod course;
+mod companions;
+mod explain;
 mod periodic;
 mod proposal;
 mod survey;
+mod upgrade;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -33,7 +35,7 @@ pub(crate) async fn proposals(
     let own = |instance: Instance| {
         let (mut proposal, mut bases) = proposed(&instance)?;
         proposal.stale |=
-            bases.remove(&instance.head.id.name).is_some_and(|basis| basis != course::basis(&instance));
+            bases.remove(&instance.head.id.name).is_some_and(|basis| basis != upgrade::basis(&instance));
         Some((proposal, bases))
     };
     let mut proposals = Vec::new();
@@ -41,7 +43,7 @@ pub(crate) async fn proposals(
     for (mut proposal, others) in scheduler.gather(namespace, own).await? {
         for (name, basis) in others {
             let now = scheduler.snapshot(&InstanceId::new(&proposal.namespace, name)).await?;
-            proposal.stale |= now.is_none_or(|now| course::basis(&now) != basis);
+            proposal.stale |= now.is_none_or(|now| upgrade::basis(&now) != basis);
         }
         if seen.insert(proposal.id.clone()) {
             proposals.push(proposal);
@@ -60,7 +62,7 @@ pub(crate) async fn explain(scheduler: &Scheduler, id: &InstanceId) -> Result<Ex
 /// The proposal that the last check has recorded with the instance, unless the instance has changed since.
 pub(crate) fn standing_proposal(instance: &Instance) -> Option<Proposal> {
     let (proposal, bases) = proposed(instance)?;
-    let is_current = bases.get(&instance.head.id.name).is_none_or(|basis| *basis == course::basis(instance));
+    let is_current = bases.get(&instance.head.id.name).is_none_or(|basis| *basis == upgrade::basis(instance));
     is_current.then_some(proposal)
 }
 

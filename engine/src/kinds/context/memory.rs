@@ -31,7 +31,7 @@ pub struct ReceivedSignal {
 
 /// What an attempt hands over when it completes.
 #[derive(Default)]
-pub(super) struct Yield {
+pub(super) struct Results {
     outputs: Outputs,
     items: Option<Arc<[Item]>>,
 }
@@ -93,12 +93,12 @@ impl TaskContext {
     /// Gives an output. It is stored together with the task's completion, and later tasks read it as
     /// `outputs.TASK.KEY`. A task's outputs may have 64 KiB in all, as JSON.
     pub fn output(&self, key: &str, value: impl Into<Value>) {
-        lock(&self.yielded).outputs.insert(key, value.into(), false);
+        lock(&self.results).outputs.insert(key, value.into(), false);
     }
 
     /// Gives an output that appears in no status, log or diff.
     pub fn secret_output(&self, key: &str, value: impl Into<Value>) {
-        lock(&self.yielded).outputs.insert(key, value.into(), true);
+        lock(&self.results).outputs.insert(key, value.into(), true);
     }
 
     /// What a task gave when it last completed.
@@ -118,16 +118,16 @@ impl TaskContext {
     }
 
     pub(in crate::kinds) fn give_all(&self, outputs: Outputs) {
-        lock(&self.yielded).outputs = outputs;
+        lock(&self.results).outputs = outputs;
     }
 
     pub(in crate::kinds) fn give_items(&self, items: Arc<[Item]>) {
-        lock(&self.yielded).items = Some(items);
+        lock(&self.results).items = Some(items);
     }
 
     /// How to report that the attempt has completed.
     pub(crate) fn completion(&self) -> Result<Report, TaskError> {
-        let Yield { outputs, items } = std::mem::take(&mut *lock(&self.yielded));
+        let Results { outputs, items } = std::mem::take(&mut *lock(&self.results));
         if let Some(items) = items {
             return Ok(Report::Listed(items));
         }
@@ -141,8 +141,8 @@ impl TaskContext {
 
     /// For all text that is stored or shown.
     pub(crate) fn hide_secrets(&self, text: String) -> String {
-        let yielded = lock(&self.yielded);
-        Secrets::of(self.assignment.instance.secret_outputs().chain([&yielded.outputs]))
+        let results = lock(&self.results);
+        Secrets::of(self.assignment.instance.secret_outputs().chain([&results.outputs]))
             .and([&self.assignment.spec().secret_texts])
             .hide_in(text)
     }

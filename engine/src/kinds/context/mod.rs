@@ -23,21 +23,21 @@ use tokio_util::task::TaskTracker;
 
 pub use self::cancellation::Cancellation;
 pub use self::memory::ReceivedSignal;
-use self::memory::Yield;
+use self::memory::Results;
 pub use self::objects::{ObjectWatch, Rollout};
 use super::tracked::TrackedCluster;
-use super::{Assignment, Family, Shared, Supervisor, TaskError, Toolbox, tree};
+use super::{Assignment, Family, InstanceCache, Supervisor, TaskError, Toolbox, tree};
 use crate::base::cluster::{Cluster, ClusterError};
 use crate::base::logs::{ContainerLog, Crash};
 use crate::base::status::Timestamp;
 use crate::base::sync::lock;
-use crate::objects::{Author, Journal, Kin, ManifestSource, Objects, Owner};
+use crate::objects::{Author, Journal, ManifestSource, Objects, Owner, TreeMembers};
 
 /// What a [`TaskKind`](crate::TaskKind) is given for one attempt. The built-in kinds get the same.
 pub struct TaskContext {
     pub(crate) assignment: Assignment,
     pub(crate) toolbox: Arc<Toolbox>,
-    pub(crate) shared: Arc<Shared>,
+    pub(crate) instance_cache: Arc<InstanceCache>,
     pub(crate) supervisor: Box<dyn Supervisor>,
     pub(crate) family: Box<dyn Family>,
     /// Fires if the attempt is dropped before it has ended.
@@ -45,7 +45,7 @@ pub struct TaskContext {
     tracked_cluster: Option<Arc<dyn Cluster>>,
     /// What the inventory must keep of the variables, for this task's objects.
     basis: Option<Arc<Basis>>,
-    yielded: Mutex<Yield>,
+    results: Mutex<Results>,
     /// The reason for waiting that the status shows.
     shown_reason: Mutex<String>,
     owner_reference: OnceCell<Option<Value>>,
@@ -95,7 +95,7 @@ impl TaskContext {
 
     /// Whether the engine only shows what a request would do. Its cluster then only pretends to write.
     pub fn is_dry_run(&self) -> bool {
-        self.toolbox.previews
+        self.toolbox.is_dry_run
     }
 
     /// The value that a parameter has for this run.
@@ -145,7 +145,7 @@ impl TaskContext {
     pub(crate) fn new(
         assignment: Assignment,
         toolbox: Arc<Toolbox>,
-        shared: Arc<Shared>,
+        instance_cache: Arc<InstanceCache>,
         supervisor: impl Supervisor + 'static,
         family: impl Family + 'static,
         writes: TaskTracker,
@@ -156,10 +156,10 @@ impl TaskContext {
             tracked_cluster: toolbox.cluster.clone().map(track),
             abandoned: CancellationToken::new(),
             basis: basis(assignment.task(), &assignment.variables),
-            yielded: Mutex::default(),
+            results: Mutex::default(),
             assignment,
             toolbox,
-            shared,
+            instance_cache,
             supervisor: Box::new(supervisor),
             family: Box::new(family),
             shown_reason: Mutex::default(),
@@ -205,8 +205,8 @@ impl TaskContext {
                 source: ManifestSource::Templates(None),
             },
             journal: self,
-            coordination: &self.shared.coordination,
-            waits_for_health: !self.toolbox.previews,
+            coordination: &self.instance_cache.coordination,
+            waits_for_health: !self.toolbox.is_dry_run,
         })
     }
 }
@@ -255,8 +255,8 @@ impl Journal for TaskContext {
         });
     }
 
-    async fn kin(&self) -> Result<Kin, ClusterError> {
-        Ok(tree::kin(self).await?)
+    async fn tree_members(&self) -> Result<TreeMembers, ClusterError> {
+        Ok(tree::tree_members(self).await?)
     }
 
     fn written(&self) {

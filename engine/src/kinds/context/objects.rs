@@ -13,7 +13,6 @@ use crate::objects::{ApplyOptions, Awaited, Manner, Observer, Repetition, compar
 
 /// Objects that [`TaskContext::apply`] has written, and that may not be healthy yet.
 #[must_use = "the task is not done until these are healthy"]
-#[derive(Default)]
 pub struct Rollout(Vec<Awaited>);
 
 /// Follows one object, from [`TaskContext::watch`].
@@ -57,7 +56,7 @@ impl TaskContext {
         self.check_what_is_left_to_a_later_revision(&manifests).await?;
         manifests.retain(|manifest| self.may_write(&ObjectKey::of(manifest)));
         if manifests.is_empty() {
-            return Ok(Rollout::default());
+            return Ok(Rollout(Vec::new()));
         }
         let keys = manifests.iter().map(ObjectKey::of).collect();
         if let Some(job) = self.assignment.job_of_another_item(&keys) {

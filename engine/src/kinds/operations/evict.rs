@@ -3,22 +3,18 @@
 //! The pod's UID is noted before anything is sent, and every eviction names it. So no attempt can ever evict
 //! the replacement, though that may have the same name.
 
-use std::time::Duration;
-
-use phaseline_plans::backoff::Backoff;
 use phaseline_plans::names::{ObjectRef, items, text};
 use phaseline_plans::operation::{Evict, Operation};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::time::sleep;
 
-use super::{only_describe, rendered};
+use super::{POLLS, only_describe, read_target, rendered};
 use crate::base::cluster::{Eviction, Scope};
 use crate::base::json::{is_terminating, label, name, uid};
 use crate::base::pods::{self, REVISION, TEMPLATE_HASH};
 use crate::kinds::{TaskContext, TaskError, TaskKind};
-
-const POLLS: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(5) };
+use crate::objects::INSTANCE;
 
 pub(super) struct EvictKind;
 
@@ -56,8 +52,8 @@ impl TaskKind for EvictKind {
         };
         evict(context, &pod, &victim.uid).await?;
         let replacement = match &victim.siblings {
-            None => namesake(context, &pod, &victim.uid).await?,
-            Some(siblings) => newcomer(context, &pod, &victim.uid, siblings).await?,
+            None => replacement_of_the_same_name(context, &pod, &victim.uid).await?,
+            Some(siblings) => replacement_among_siblings(context, &pod, &victim.uid, siblings).await?,
         };
         context.output("self", replacement);
         Ok(())
@@ -80,7 +76,7 @@ fn short_uid(pod: &Value) -> String {
 }
 
 async fn choose(context: &TaskContext, pod: &ObjectRef) -> Result<Victim, TaskError> {
-    let live = context.cluster()?.get(pod).await?.ok_or_else(|| TaskError::may_clear("it is not there"))?;
+    let live = read_target(context, pod).await?;
     let owner = controller(&live).filter(|owner| owner["kind"] != "Job" && owner["kind"] != "Node");
     let owner =
         owner.ok_or_else(|| TaskError::fatal("no controller would replace it, so it is not evicted"))?;
@@ -88,8 +84,7 @@ async fn choose(context: &TaskContext, pod: &ObjectRef) -> Result<Victim, TaskEr
         return Ok(Victim { uid: uid(&live).to_owned(), siblings: None });
     }
     let labels = live["metadata"]["labels"].as_object().into_iter().flat_map(|labels| labels.keys());
-    let mut keys =
-        ["kudo.dev/instance", TEMPLATE_HASH, REVISION].into_iter().chain(labels.map(String::as_str));
+    let mut keys = [INSTANCE, TEMPLATE_HASH, REVISION].into_iter().chain(labels.map(String::as_str));
     let shared = keys.find_map(|key| Some((key.to_owned(), label(&live, key)?.to_owned())));
     let shared =
         shared.ok_or_else(|| TaskError::fatal("it has no label by which to find its replacement"))?;
@@ -124,7 +119,11 @@ async fn evict(context: &TaskContext, pod: &ObjectRef, victim: &str) -> Result<(
     Ok(())
 }
 
-async fn namesake(context: &TaskContext, pod: &ObjectRef, victim: &str) -> Result<Value, TaskError> {
+async fn replacement_of_the_same_name(
+    context: &TaskContext,
+    pod: &ObjectRef,
+    victim: &str,
+) -> Result<Value, TaskError> {
     let mut watch = context.watch(pod).await?;
     loop {
         let why = match watch.next().await? {
@@ -138,7 +137,7 @@ async fn namesake(context: &TaskContext, pod: &ObjectRef, victim: &str) -> Resul
 }
 
 /// Other evictions may be under way, and nothing says which new pod replaces which. So all must be ready.
-async fn newcomer(
+async fn replacement_among_siblings(
     context: &TaskContext,
     pod: &ObjectRef,
     victim: &str,

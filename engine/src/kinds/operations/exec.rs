@@ -6,7 +6,7 @@ use phaseline_plans::problem::suggest;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{failure_unless_retried, only_describe, rendered};
+use super::{failure_unless_retried, only_describe, read_target, rendered};
 use crate::base::cluster::{ClusterErrorKind, Command, Executed};
 use crate::base::json::{annotation, is_terminating};
 use crate::base::logs::ContainerLog;
@@ -85,7 +85,7 @@ async fn running_container(
     pod: &ObjectRef,
     wanted: Option<String>,
 ) -> Result<String, TaskError> {
-    let live = context.cluster()?.get(pod).await?.ok_or_else(|| TaskError::may_clear("it is not there"))?;
+    let live = read_target(context, pod).await?;
     let containers = items(&live, "/spec/containers").iter().chain(items(&live, "/spec/initContainers"));
     let names = containers.map(|container| text(container, "/name"));
     let default = annotation(&live, DEFAULT_CONTAINER).or(names.clone().next()).unwrap_or_default();

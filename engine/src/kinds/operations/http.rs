@@ -1,20 +1,16 @@
 //! The `Http` kind: a call to a Service, through the API server's proxy.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
-use phaseline_plans::backoff::Backoff;
 use phaseline_plans::expression::Expression;
 use phaseline_plans::names::{ObjectRef, items, text};
 use phaseline_plans::operation::{Http, Operation};
 use serde_json::Value;
 
-use super::{failure_unless_retried, holds, only_describe, rendered};
+use super::{POLLS, failure_unless_retried, holds, only_describe, read_target, rendered};
 use crate::base::cluster::{HttpRequest, HttpResponse};
 use crate::kinds::{TaskContext, TaskError, TaskKind};
 
-/// The pauses between calls, while `until` does not hold.
-const POLLS: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(5) };
 /// With these, a server says that it has not dealt with the request, and may later.
 const BUSY: [u16; 2] = [429, 503];
 
@@ -43,7 +39,9 @@ impl TaskKind for HttpKind {
                 None => return Err(failure_unless_retried(context, format!("{service} answered {status}"))),
             };
             let Some(shortfall) = shortfall else {
-                results.into_iter().for_each(|(key, value)| context.output(&key, value));
+                for (key, value) in results {
+                    context.output(&key, value);
+                }
                 return Ok(());
             };
             context.waiting(format!("{service} answered {status}, and {shortfall}"));
@@ -59,8 +57,7 @@ impl TaskKind for HttpKind {
 }
 
 async fn request(context: &TaskContext, service: &ObjectRef, http: Http) -> Result<HttpRequest, TaskError> {
-    let live =
-        context.cluster()?.get(service).await?.ok_or_else(|| TaskError::may_clear("it is not there"))?;
+    let live = read_target(context, service).await?;
     let is_wanted = |port: &&Value| {
         http.port.as_deref().is_none_or(|wanted| {
             text(port, "/name") == wanted || wanted.parse().ok() == port["port"].as_u64()

@@ -8,15 +8,22 @@ mod patch;
 mod wait;
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
+use phaseline_plans::backoff::Backoff;
 use phaseline_plans::expression::{Expression, Fault};
+use phaseline_plans::names::ObjectRef;
 use phaseline_plans::operation::{self, Operation, OperationKind};
 use phaseline_plans::wants::Wants;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Method, TaskContext, TaskError, Working, call};
+use super::task_kind::{Method, Working, call};
+use super::{TaskContext, TaskError};
 use crate::base::sync::heavy;
+
+/// The pauses of a kind that has to ask again and again, since no watch would tell it.
+const POLLS: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(5) };
 
 pub(super) fn dispatch<'a>(spec: &'a Operation, context: &'a TaskContext, method: Method) -> Working<'a> {
     match spec.kind {
@@ -37,6 +44,11 @@ fn rendered<T: DeserializeOwned>(context: &TaskContext) -> Result<T, TaskError> 
     }
 }
 
+/// The object that a task acts on. If it is missing, the task is retried for a while.
+async fn read_target(context: &TaskContext, object: &ObjectRef) -> Result<Value, TaskError> {
+    context.cluster()?.get(object).await?.ok_or_else(|| TaskError::may_clear("it is not there"))
+}
+
 fn holds(
     context: &TaskContext,
     condition: &Expression,
@@ -45,7 +57,7 @@ fn holds(
     heavy(|| context.assignment.inputs().holds(condition, locals))
 }
 
-/// What has answered wrongly is tried again only if its step says so.
+/// The error for a command or a Service that has answered with a failure. It is fatal, unless the step has `retry`.
 fn failure_unless_retried(context: &TaskContext, cause: String) -> TaskError {
     let run = &context.assignment.record.run;
     let step = &run.plan[run.plan[context.assignment.ticket.slot].step];

@@ -17,7 +17,7 @@ use crate::objects::health::custom::is_behind;
 
 pub(super) struct WaitKind;
 
-enum Finding {
+enum Observation {
     /// If the text changes from one look to the next, there was a break in between.
     Holds(String),
     Lacks(String),
@@ -78,7 +78,7 @@ async fn watch(
     let mut is_due = wait.steady_for.is_zero();
     loop {
         match look(context, spec, wait, live.as_ref())? {
-            Finding::Holds(stretch) => {
+            Observation::Holds(stretch) => {
                 let is_unbroken = steady.as_ref().is_some_and(|(known, _)| *known == stretch);
                 if wait.steady_for.is_zero() || (is_unbroken && is_due) {
                     context.output("self", live);
@@ -92,7 +92,7 @@ async fn watch(
                     format_duration(wait.steady_for)
                 ));
             }
-            Finding::Lacks(why) => {
+            Observation::Lacks(why) => {
                 steady = None;
                 context.waiting(format!("{object}: {why}"));
             }
@@ -114,9 +114,9 @@ fn look(
     spec: &Operation,
     wait: &Wait,
     live: Option<&Value>,
-) -> Result<Finding, TaskError> {
+) -> Result<Observation, TaskError> {
     if live.is_some_and(is_behind) {
-        return Ok(Finding::Lacks("its controller has not seen its latest change yet".into()));
+        return Ok(Observation::Lacks("its controller has not seen its latest change yet".into()));
     }
     let locals = BTreeMap::from([("self".to_owned(), live.cloned().unwrap_or_default())]);
     let test = |expression: &Expression| match holds(context, expression, &locals) {
@@ -131,32 +131,35 @@ fn look(
     }
     let until = spec.until.as_ref().map(|until| test(until).map(|outcome| (until, outcome))).transpose()?;
     Ok(match (live, until) {
-        (_, Some((_, (true, _)))) => Finding::Holds(live.map_or("", uid).to_owned()),
-        (None, _) => Finding::Lacks("it is not there".into()),
+        (_, Some((_, (true, _)))) => Observation::Holds(live.map_or("", uid).to_owned()),
+        (None, _) => Observation::Lacks("it is not there".into()),
         (Some(_), Some((until, (false, why)))) => {
-            Finding::Lacks(format!("`{}` does not hold{why}", until.source))
+            Observation::Lacks(format!("`{}` does not hold{why}", until.source))
         }
         (Some(live), None) => look_at_condition(live, wait.condition.as_deref().unwrap_or_default()),
     })
 }
 
 /// As for `kubectl wait`, `wanted` is `TYPE` or `TYPE=STATUS`, in upper or lower case.
-fn look_at_condition(live: &Value, wanted: &str) -> Finding {
+fn look_at_condition(live: &Value, wanted: &str) -> Observation {
     let (kind, status) = wanted.split_once('=').unwrap_or((wanted, "True"));
     let mut conditions = items(live, "/status/conditions").iter();
     let Some(condition) = conditions.find(|it| text(it, "/type").eq_ignore_ascii_case(kind.trim())) else {
-        return Finding::Lacks(format!("it has no condition {kind}"));
+        return Observation::Lacks(format!("it has no condition {kind}"));
     };
     let observed = number(condition, "/observedGeneration");
     let actual = text(condition, "/status");
     if is_terminating(live) {
-        Finding::Lacks("it is being deleted".into())
+        Observation::Lacks("it is being deleted".into())
     } else if observed.is_some() && observed < number(live, "/metadata/generation") {
-        Finding::Lacks(format!("its condition {kind} is from before its latest change"))
+        Observation::Lacks(format!("its condition {kind} is from before its latest change"))
     } else if actual.eq_ignore_ascii_case(status.trim()) {
-        Finding::Holds(format!("{} {}", uid(live), text(condition, "/lastTransitionTime")))
+        Observation::Holds(format!("{} {}", uid(live), text(condition, "/lastTransitionTime")))
     } else {
         let reason = Some(text(condition, "/reason")).filter(|reason| !reason.is_empty());
-        Finding::Lacks(format!("{kind} is {actual}{}", reason.map_or(String::new(), |it| format!(" ({it})"))))
+        Observation::Lacks(format!(
+            "{kind} is {actual}{}",
+            reason.map_or(String::new(), |it| format!(" ({it})"))
+        ))
     }
 }

@@ -1,9 +1,10 @@
 //! `outputs`, on a task and on a package, and the kind `Child`.
 
 use phaseline::Request;
+use phaseline::request::Install;
 
 use super::*;
-use crate::draft::config_map;
+use crate::draft::{config_map, object};
 use crate::snapshot;
 use crate::stories::live;
 
@@ -112,4 +113,34 @@ async fn a_secret_output_is_hidden_in_a_containers_log() {
     for log in [crashes.try_next().unwrap().log, health.into_iter().find_map(|object| object.log).unwrap()] {
         assert_eq!(log.lines, ["bad token (hidden)"]);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_reason_why_an_object_is_unhealthy_shows_no_secret() {
+    let package = runbook("1.0.0")
+        .param("PASSWORD", "default: none")
+        .task_with(
+            "snap",
+            "Exec",
+            "pod: it-db-0, command: [snap]",
+            "outputs: {token: {value: stdout, secret: true}}",
+        )
+        .apply("pod", &[&object("v1", "Pod", "helper", "spec: {containers: [{name: main, image: helper}]}")])
+        .plan("deploy", "db snap pod");
+    let mut s = Scenario::simulated().await;
+    s.script("commands: [{command: snap, stdout: hunter2-token}]");
+    let metadata = json!({"name": "login", "namespace": "test"});
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"text": "swordfish"}});
+    s.cluster().apply(&secret, "somebody", None).await.unwrap();
+    let install = Install::new(s.id("it"), package).set_from_secret("PASSWORD", "login", "text");
+    s.run("install", install.into()).await;
+    // The next process has not read the Secret.
+    s.crash(Duration::from_secs(1)).await;
+
+    let pod = phaseline::ObjectRef::new("v1", "Pod", Some("test"), "it-helper");
+    let status = json!({"phase": "Failed", "reason": "Refused", "message": "hunter2-token and swordfish"});
+    s.cluster().patch(&pod, &json!({"status": status})).await.unwrap();
+    let unhealthy = s.engine().unhealthy(&s.id("it")).await.unwrap();
+    let reasons: Vec<_> = unhealthy.iter().map(|each| &each.reason).collect();
+    assert_eq!(reasons, ["it failed Refused: (hidden) and (hidden)"], "{}", s.brief());
 }

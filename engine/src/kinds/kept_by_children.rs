@@ -13,7 +13,7 @@ use super::{TaskContext, TaskError};
 use crate::objects::{data, kinds};
 
 /// Stores the forecast among what this removal has kept, and returns it.
-pub(super) async fn record(context: &TaskContext, child: &str) -> Result<BTreeSet<ObjectRef>, TaskError> {
+pub(super) async fn forecast(context: &TaskContext, child: &str) -> Result<BTreeSet<ObjectRef>, TaskError> {
     if context.toolbox.cluster.is_none() {
         return Ok(BTreeSet::new());
     }

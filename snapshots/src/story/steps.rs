@@ -1,4 +1,4 @@
-//! A scenario that is written in YAML, for `phaseline package test`.
+//! Reads the steps of a story from YAML.
 
 use std::path::Path;
 use std::time::Duration;
@@ -10,9 +10,8 @@ use phaseline_plans::problem::suggest;
 use phaseline_plans::yaml::{self, Content, Node};
 use serde_json::{Value, json};
 
-use crate::scenario::{NAMESPACE, Scenario};
+use crate::scenario::NAMESPACE;
 
-const EXPECTED: &str = "expected";
 const VERBS: [&str; 18] = [
     "install",
     "update",
@@ -36,15 +35,7 @@ const VERBS: [&str; 18] = [
 const OPTIONS: [&str; 10] =
     ["instance", "package", "plan", "values", "unset", "wait", "force", "prune", "purge", "onFailure"];
 
-pub struct Story {
-    steps: Vec<Step>,
-    is_brief: bool,
-    /// The file up to its `expected`.
-    telling: String,
-    pub expected: String,
-}
-
-enum Step {
+pub(super) enum Step {
     Request { heading: String, request: Box<Request>, waits: bool },
     Faults(String),
     Until(String),
@@ -56,19 +47,20 @@ enum Step {
     Edit { object: ObjectRef, patch: Value },
 }
 
-struct Reader<'a> {
-    file: &'a str,
-    package: &'a Path,
-    catalogs: &'a [String],
+/// Every problem that it finds has the file and the line.
+pub(super) struct Reader<'a> {
+    pub file: &'a str,
+    pub package: &'a Path,
+    pub catalogs: &'a [String],
 }
 
 impl Reader<'_> {
-    fn fault(&self, node: &Node, message: impl Into<String>) -> Problem {
+    pub fn fault(&self, node: &Node, message: impl Into<String>) -> Problem {
         Problem::new(self.file, Some(node.line), message)
     }
 
     /// Null counts as an empty map.
-    fn only(&self, node: &Node, keys: &[&str]) -> Result<(), Problem> {
+    pub fn only(&self, node: &Node, keys: &[&str]) -> Result<(), Problem> {
         match &node.content {
             Content::Map(entries) => match entries.iter().find(|entry| !keys.contains(&&*entry.key)) {
                 Some(stray) => {
@@ -90,7 +82,7 @@ impl Reader<'_> {
         node.text().ok_or_else(|| self.fault(node, "expected a single value"))
     }
 
-    fn field<'n>(&self, node: &'n Node, key: &str) -> Result<Option<&'n str>, Problem> {
+    pub fn field<'n>(&self, node: &'n Node, key: &str) -> Result<Option<&'n str>, Problem> {
         node.get(key).map(|value| self.text(value)).transpose()
     }
 
@@ -100,13 +92,13 @@ impl Reader<'_> {
             .ok_or_else(|| self.fault(node, format!("this needs `{key}`")))
     }
 
-    fn flag(&self, node: &Node, key: &str, default: bool) -> Result<bool, Problem> {
+    pub fn flag(&self, node: &Node, key: &str, default: bool) -> Result<bool, Problem> {
         node.get(key).map_or(Ok(default), |flag| {
             flag.to_parameter().parse().map_err(|_| self.fault(flag, "expected true or false"))
         })
     }
 
-    fn list<'n>(&self, node: &'n Node, key: &str) -> Result<&'n [Node], Problem> {
+    pub fn list<'n>(&self, node: &'n Node, key: &str) -> Result<&'n [Node], Problem> {
         match node.get(key) {
             None => Ok(&[]),
             Some(Node { content: Content::List(items), .. }) => Ok(items),
@@ -125,7 +117,7 @@ impl Reader<'_> {
             .ok_or_else(|| self.fault(node, "expected a duration such as 30s, of a day at most"))
     }
 
-    fn step(&self, node: &Node) -> Result<Step, Problem> {
+    pub fn step(&self, node: &Node) -> Result<Step, Problem> {
         let nothing = Node {
             line: node.line,
             content: Content::Scalar { text: String::new(), value: Value::Null, has_own_tag: false },
@@ -262,93 +254,4 @@ impl Reader<'_> {
             waits: self.flag(given, "wait", true)?,
         })
     }
-}
-
-impl Story {
-    /// `package` is the folder that requests name unless they say otherwise.
-    pub fn parse(file: &str, text: &str, package: &Path, catalogs: &[String]) -> Result<Self, Problem> {
-        let reader = Reader { file, package, catalogs };
-        let root = yaml::parse(text).map_err(|error| error.in_file(file))?;
-        reader.only(&root, &["steps", "brief", EXPECTED])?;
-        let steps: Vec<_> =
-            reader.list(&root, "steps")?.iter().map(|step| reader.step(step)).collect::<Result<_, _>>()?;
-        let entries = if let Content::Map(entries) = &root.content { &entries[..] } else { &[] };
-        let expected = entries.iter().find(|entry| entry.key == EXPECTED);
-        if steps.is_empty()
-            || expected
-                .is_some_and(|it| entries.iter().any(|other| other.key != EXPECTED && other.line >= it.line))
-        {
-            return Err(reader
-                .fault(&root, "a scenario has `steps`, and last of all, on a line of its own, `expected`"));
-        }
-        let lines = text
-            .lines()
-            .take(expected.map_or(usize::MAX, |entry| entry.line - 1))
-            .take_while(|line| *line != "...");
-        Ok(Self {
-            steps,
-            is_brief: reader.flag(&root, "brief", false)?,
-            telling: lines.map(|line| format!("{line}\n")).collect(),
-            expected: reader.field(&root, EXPECTED)?.map_or(String::new(), tidy),
-        })
-    }
-
-    /// Gives the transcript. Run it on a paused clock.
-    pub async fn tell(&self) -> String {
-        let mut scenario = Scenario::simulated().await;
-        scenario.be_patient_for(Duration::from_secs(6 * 3600));
-        for step in &self.steps {
-            match step {
-                Step::Request { heading, request, waits: true } => {
-                    scenario.run(heading, Request::clone(request)).await
-                }
-                Step::Request { heading, request, waits: false } => {
-                    scenario.submit(heading, Request::clone(request)).await
-                }
-                Step::Faults(script) => scenario.script(script),
-                Step::Until(text) => scenario.until(text).await,
-                Step::Sleep(duration) => tokio::time::sleep(*duration).await,
-                Step::Crash(downtime) => scenario.crash(*downtime).await,
-                Step::Settle => scenario.settle().await,
-                Step::Outputs(instance) => scenario.note_outputs(instance).await,
-                Step::Edit { object, patch } => scenario.edit(object, patch).await,
-                Step::Show { instance, kind, name, field } => {
-                    let objects = scenario.engine().objects(instance).await.unwrap_or_default();
-                    let live =
-                        match objects.iter().find(|object| (&object.kind, &object.name) == (kind, name)) {
-                            Some(object) => scenario.cluster().get(object).await.ok().flatten(),
-                            None => None,
-                        };
-                    scenario.note(match live {
-                        Some(live) => {
-                            format!("{kind} {name} has {field} {}", live.pointer(field).unwrap_or_default())
-                        }
-                        None => format!("there is no {kind} {name}"),
-                    });
-                }
-            }
-        }
-        tidy(&if self.is_brief { scenario.brief() } else { scenario.transcript() })
-    }
-
-    /// The file with another `expected`. All before it stays as it was written, comments included.
-    pub fn expecting(&self, transcript: &str) -> String {
-        let indented: String =
-            transcript.lines().map(|line| format!("  {line}").trim_end().to_owned() + "\n").collect();
-        format!(
-            "{}{EXPECTED}: |{}\n{indented}",
-            self.telling,
-            if transcript.starts_with(' ') { "2" } else { "" }
-        )
-    }
-}
-
-/// As a block of YAML can hold it, and as an editor would leave it.
-fn tidy(transcript: &str) -> String {
-    let printable = |line: &str| {
-        line.trim_end()
-            .replace(|c: char| c.is_control() || "\u{2028}\u{2029}\u{feff}".contains(c), "\u{fffd}")
-            + "\n"
-    };
-    transcript.trim_end().lines().map(printable).collect()
 }

@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 
 type Job = Box<dyn FnOnce() + Send>;
 
-static LANE: LazyLock<mpsc::Sender<Job>> = LazyLock::new(|| {
+static JOBS: LazyLock<mpsc::Sender<Job>> = LazyLock::new(|| {
     let (sender, jobs) = mpsc::channel::<Job>();
     let work = move || jobs.into_iter().for_each(|job| _ = catch_unwind(AssertUnwindSafe(job)));
     // If no thread can be had, the receiver is dropped, and every job gives `None`.
@@ -20,7 +20,7 @@ static LANE: LazyLock<mpsc::Sender<Job>> = LazyLock::new(|| {
 });
 
 /// Polls the work on that thread, after the work before it. It gives `None` if the work has panicked.
-pub(crate) async fn in_the_lane<T: Send + 'static>(
+pub(crate) async fn on_the_thread_for_costly_work<T: Send + 'static>(
     work: impl Future<Output = T> + Send + 'static,
 ) -> Option<T> {
     let runtime = Handle::current();
@@ -33,7 +33,7 @@ pub(crate) async fn in_the_lane<T: Send + 'static>(
             }
         });
     };
-    LANE.send(Box::new(job)).ok()?;
+    JOBS.send(Box::new(job)).ok()?;
     outcome.await.ok()
 }
 
@@ -49,8 +49,8 @@ mod tests {
             tokio::time::sleep(std::time::Duration::from_millis(1)).await;
             tokio::task::block_in_place(|| current().id())
         };
-        let first = in_the_lane(work()).await.unwrap();
+        let first = on_the_thread_for_costly_work(work()).await.unwrap();
         assert_ne!(first, current().id());
-        assert_eq!(in_the_lane(work()).await, Some(first));
+        assert_eq!(on_the_thread_for_costly_work(work()).await, Some(first));
     }
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::Objects;
-use super::explain::{self, FAILED_CREATE, Finding, Witnesses};
+use super::explain::{self, EventSubjects, FAILED_CREATE, LatestEvent};
 use crate::base::cluster::is_denial;
 use crate::base::json::uid;
 
@@ -18,37 +18,37 @@ const BETWEEN_LOOKS: Backoff = Backoff { first: Duration::from_secs(1), longest:
 const MOST_LOGS: usize = 3;
 
 #[derive(Default)]
-pub struct Inquiry {
-    witnesses: Witnesses,
+pub struct Diagnosis {
+    event_subjects: EventSubjects,
     looks: u32,
     /// `None` if there is nothing to look at.
     pub next_look: Option<Instant>,
-    pub finding: Option<Finding>,
-    /// The finding's Event has happened since the previous look, so it is not from before our write.
+    pub latest_event: Option<LatestEvent>,
+    /// The latest Event has happened since the previous look, so it is not from before our write.
     is_recent: bool,
     /// The pod's UID and the restart count at the last crash whose log was read.
     last_crash: Option<(String, i64)>,
     logs_shown: Vec<Vec<String>>,
 }
 
-impl Inquiry {
+impl Diagnosis {
     /// Reads the Events about the object or its `suspect` pod, if the time has come.
     pub async fn look_at_events(&mut self, objects: &Objects<'_>, object: &Value, suspect: Option<&Value>) {
-        let witnesses = explain::witnesses(object, suspect);
-        if witnesses != self.witnesses {
-            self.next_look = (!witnesses.is_empty()).then(|| Instant::now() + BETWEEN_LOOKS.first * 2);
-            self.witnesses = witnesses;
+        let event_subjects = explain::event_subjects(object, suspect);
+        if event_subjects != self.event_subjects {
+            self.next_look = (!event_subjects.is_empty()).then(|| Instant::now() + BETWEEN_LOOKS.first * 2);
+            self.event_subjects = event_subjects;
             self.looks = 0;
-            self.finding = None;
+            self.latest_event = None;
         }
         if self.next_look.is_none_or(|at| at > Instant::now()) {
             return;
         }
-        let answer = explain::finding(objects.cluster, &self.witnesses).await;
+        let answer = explain::latest_event(objects.cluster, &self.event_subjects).await;
         let is_forbidden = answer.as_ref().is_err_and(|error| !error.is_transient());
-        if let Ok(finding) = answer {
-            self.is_recent = self.looks > 0 && finding != self.finding;
-            self.finding = finding;
+        if let Ok(latest_event) = answer {
+            self.is_recent = self.looks > 0 && latest_event != self.latest_event;
+            self.latest_event = latest_event;
             self.looks = self.looks.saturating_add(1);
         }
         let pause = BETWEEN_LOOKS.exact_pause(self.looks.saturating_add(1));
@@ -58,11 +58,11 @@ impl Inquiry {
     /// Whether the server denies the workload's pods for a reason that will not clear. Every Event of an
     /// object that `is_new` is about what we applied.
     pub fn finds_pods_denied(&self, is_new: bool) -> bool {
-        let is_denied = |finding: &Finding| {
-            let is_invalid = finding.message.contains("\" is invalid: ");
-            finding.reason == FAILED_CREATE && (is_invalid || is_denial(&finding.message))
+        let is_denied = |latest_event: &LatestEvent| {
+            let is_invalid = latest_event.message.contains("\" is invalid: ");
+            latest_event.reason == FAILED_CREATE && (is_invalid || is_denial(&latest_event.message))
         };
-        (is_new || self.is_recent) && self.finding.as_ref().is_some_and(is_denied)
+        (is_new || self.is_recent) && self.latest_event.as_ref().is_some_and(is_denied)
     }
 
     /// Shows the log of the pod's failed container, if somebody listens and has not seen the same.

@@ -1,21 +1,21 @@
 //! Hands the alerts that instances have stored to whoever delivers them, and then has them forgotten.
 
-use std::collections::{BTreeSet, VecDeque};
 use std::convert::Infallible;
 use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{FutureExt, StreamExt};
+use phaseline_plans::backoff::Backoff;
 use phaseline_plans::instance::Chore;
 use phaseline_plans::names::InstanceId;
 
 use super::{all_attended, if_attended};
+use crate::base::changes::InstanceQueue;
 use crate::base::status::Alert;
 use crate::scheduler::Scheduler;
 
-const FIRST_PAUSE: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const AFTER_A_FAILURE: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(60) };
 
 /// Instances take turns, so an alert that is refused again and again keeps back only the later ones of its own.
 pub(crate) async fn deliver<E: Display, F: Future<Output = Result<(), E>>>(
@@ -23,11 +23,11 @@ pub(crate) async fn deliver<E: Display, F: Future<Output = Result<(), E>>>(
     mut send: impl FnMut(Alert) -> F,
 ) -> Infallible {
     let mut changes = scheduler.broadcasts.changes.listen(scheduler.spawner.stop.clone());
-    let mut queue = Queue::default();
+    let mut queue = InstanceQueue::default();
     for id in all_attended(scheduler).await {
         queue.push(id);
     }
-    let mut pause = FIRST_PAUSE;
+    let mut failures: u32 = 0;
     while !scheduler.spawner.stop.is_cancelled() {
         while let Some(Some(id)) = changes.next().now_or_never() {
             queue.push(id);
@@ -41,13 +41,13 @@ pub(crate) async fn deliver<E: Display, F: Future<Output = Result<(), E>>>(
         match deliver_the_oldest(scheduler, &id, &mut send).await {
             Ok(false) => tokio::task::consume_budget().await,
             Ok(true) => {
-                pause = FIRST_PAUSE;
+                failures = 0;
                 queue.push(id);
             }
             Err(error) => {
                 tracing::warn!(instance = %id, "an alert has not been delivered, and will be sent again: {error}");
-                tokio::time::sleep(pause).await;
-                pause = (pause * 2).min(LONGEST_PAUSE);
+                failures = failures.saturating_add(1);
+                tokio::time::sleep(AFTER_A_FAILURE.exact_pause(failures)).await;
                 queue.push(id);
             }
         }
@@ -71,23 +71,4 @@ async fn deliver_the_oldest<E: Display, F: Future<Output = Result<(), E>>>(
         .await
         .map_err(|error| error.to_string())?;
     Ok(true)
-}
-
-/// It holds each instance once.
-#[derive(Default)]
-struct Queue {
-    order: VecDeque<InstanceId>,
-    members: BTreeSet<InstanceId>,
-}
-
-impl Queue {
-    fn push(&mut self, id: InstanceId) {
-        if self.members.insert(id.clone()) {
-            self.order.push_back(id);
-        }
-    }
-
-    fn pop(&mut self) -> Option<InstanceId> {
-        self.members.take(&self.order.pop_front()?)
-    }
 }

@@ -1,5 +1,7 @@
-//! A value and those who wait for it to change. tokio's `watch` wakes its receivers in a random
-//! order, with which no scenario would give the same transcript twice.
+//! A value, and subscribers who wait for it to change.
+//!
+//! It stands in for tokio's `watch`, which wakes its receivers in a random order. With that, no scenario would
+//! give the same transcript twice.
 
 use std::sync::{Arc, Mutex};
 
@@ -21,15 +23,15 @@ struct Shared<T> {
 }
 
 #[derive(Default)]
-pub struct Signal<T>(Arc<Shared<T>>);
+pub struct Publisher<T>(Arc<Shared<T>>);
 
 #[derive(Clone)]
-pub struct Listener<T> {
+pub struct Subscriber<T> {
     shared: Arc<Shared<T>>,
     seen: u64,
 }
 
-impl<T> Signal<T> {
+impl<T> Publisher<T> {
     pub fn new(value: T) -> Self {
         Self(Arc::new(Shared {
             state: Mutex::new(State { value, changes: 0, closed: false }),
@@ -37,8 +39,8 @@ impl<T> Signal<T> {
         }))
     }
 
-    pub fn listen(&self) -> Listener<T> {
-        Listener { shared: self.0.clone(), seen: lock(&self.0.state).changes }
+    pub fn listen(&self) -> Subscriber<T> {
+        Subscriber { shared: self.0.clone(), seen: lock(&self.0.state).changes }
     }
 
     pub fn set(&self, value: T) {
@@ -52,14 +54,14 @@ impl<T> Signal<T> {
     }
 }
 
-impl<T> Drop for Signal<T> {
+impl<T> Drop for Publisher<T> {
     fn drop(&mut self) {
         lock(&self.0.state).closed = true;
         self.0.wake.notify_waiters();
     }
 }
 
-impl<T: Clone> Listener<T> {
+impl<T: Clone> Subscriber<T> {
     pub fn get(&self) -> T {
         lock(&self.shared.state).value.clone()
     }

@@ -26,15 +26,19 @@ pub fn basis(instance: &Instance) -> String {
     digest(standing.into_iter().chain(values).chain(constraints).chain(head.catalogs.clone()))
 }
 
-/// Root instances and where each goes, in the order in which they move.
-pub struct Course<'a>(pub Vec<Leg<'a>>);
+/// An upgrade of one root instance, or of several that must move together.
+pub struct Upgrade<'a> {
+    /// In the order in which the instances move.
+    pub parts: Vec<Part<'a>>,
+}
 
-pub struct Leg<'a> {
+/// One root instance, and the packages that it gets.
+pub struct Part<'a> {
     pub instance: &'a Instance,
     pub tree: Arc<Tree>,
 }
 
-impl Leg<'_> {
+impl Part<'_> {
     /// Each instance of the family before and after, by name.
     fn family(&self) -> BTreeMap<String, [Option<&Listing>; 2]> {
         let mut family = BTreeMap::<_, [_; 2]>::new();
@@ -132,29 +136,29 @@ impl Leg<'_> {
     }
 }
 
-impl<'a> Course<'a> {
-    pub fn new(mut legs: Vec<Leg<'a>>) -> Self {
-        legs.sort_by(|a, b| a.instance.head.id.cmp(&b.instance.head.id));
-        Self(in_dependency_order(legs, |leg| &leg.tree.operator.listing))
+impl<'a> Upgrade<'a> {
+    pub fn new(mut parts: Vec<Part<'a>>) -> Self {
+        parts.sort_by(|a, b| a.instance.head.id.cmp(&b.instance.head.id));
+        Self { parts: in_dependency_order(parts, |part| &part.tree.operator.listing) }
     }
 
     pub fn id(&self) -> String {
-        digest(self.0.iter().flat_map(|leg| [basis(leg.instance), leg.tree.digest()]))[..10].to_owned()
+        digest(self.parts.iter().flat_map(|part| [basis(part.instance), part.tree.digest()]))[..10].to_owned()
     }
 
     pub fn bases(&self) -> BTreeMap<String, String> {
-        self.0.iter().map(|leg| (leg.instance.head.id.name.clone(), basis(leg.instance))).collect()
+        self.parts.iter().map(|part| (part.instance.head.id.name.clone(), basis(part.instance))).collect()
     }
 
     pub fn is_automatic(&self) -> bool {
-        self.0.iter().all(|leg| leg.objection().is_none())
+        self.parts.iter().all(|part| part.objection().is_none())
     }
 
     /// Each instance waits for the one before it.
     pub fn moves(&self) -> Vec<Move> {
         let mut leader = None;
         let mut moves = Vec::new();
-        for Leg { instance, tree } in &self.0 {
+        for Part { instance, tree } in &self.parts {
             let head = &instance.head;
             let this = Leader { name: head.id.name.clone(), leaves: Some(head.spec().tree.digest()) };
             let action = Action::Change {
@@ -181,9 +185,9 @@ impl<'a> Course<'a> {
         let mut time = now;
         for _ in 0..MOST_OPENINGS {
             match self
-                .0
+                .parts
                 .iter()
-                .map(|leg| &leg.instance.head.policy.unattended)
+                .map(|part| &part.instance.head.policy.unattended)
                 .find(|policy| !policy.is_open(time))
             {
                 Some(closed) => time = closed.next_opening(time)?,
@@ -194,7 +198,7 @@ impl<'a> Course<'a> {
     }
 
     pub fn proposal(&self, plans: &[(InstanceId, String)], obstacle: Option<String>, now: Time) -> Proposal {
-        let reasons: Vec<_> = self.0.iter().filter_map(Leg::objection).collect();
+        let reasons: Vec<_> = self.parts.iter().filter_map(Part::objection).collect();
         let opening = self.common_opening(now);
         let waits_for_window = reasons.is_empty() && obstacle.is_none() && opening > Some(now);
         let reason = match (reasons.is_empty(), &obstacle) {
@@ -208,7 +212,8 @@ impl<'a> Course<'a> {
             }
             (true, None) => TAKEN_BY_A_CHECK.into(),
         };
-        let namespace = self.0.first().map(|leg| leg.instance.head.id.namespace.clone()).unwrap_or_default();
+        let namespace =
+            self.parts.first().map(|part| part.instance.head.id.namespace.clone()).unwrap_or_default();
         Proposal {
             id: self.id(),
             namespace,
@@ -216,7 +221,7 @@ impl<'a> Course<'a> {
             obstacle,
             stale: false,
             waits_for_window,
-            changes: self.0.iter().map(|leg| leg.change(plans)).collect(),
+            changes: self.parts.iter().map(|part| part.change(plans)).collect(),
         }
     }
 }

@@ -10,7 +10,6 @@ use futures::FutureExt;
 use futures::future::{join_all, select_all};
 use phaseline_plans::instance::{Chore, Drifted, Finding, Instance, Life, MOST_FINDINGS};
 use phaseline_plans::names::{InstanceId, ObjectKey, ObjectRef};
-use phaseline_plans::secrets::Secrets;
 use phaseline_plans::unattended::DriftPolicy;
 use tokio::sync::{Notify, Semaphore};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
@@ -21,7 +20,7 @@ use super::watched::{Found, Watched};
 use crate::base::error::Error;
 use crate::base::sync::lock;
 use crate::kinds::Comparison;
-use crate::objects::kinds;
+use crate::objects::{kinds, secret_values};
 use crate::scheduler::Scheduler;
 
 /// How many instances are compared at once.
@@ -33,17 +32,17 @@ const POLL: Duration = Duration::from_secs(30);
 const FIRST_LIST: Duration = Duration::from_secs(1);
 const LONGEST_REPAIR: Duration = Duration::from_secs(120);
 
-/// For each member of a watched tree, what wakes that tree's sentry.
+/// For each member of a watched tree, what wakes that tree's watcher.
 type Wakers = Arc<Mutex<BTreeMap<InstanceId, Arc<Notify>>>>;
 
-pub(super) struct Sentries {
+pub(super) struct DriftWatchers {
     scheduler: Arc<Scheduler>,
     running: BTreeMap<InstanceId, AbortOnDropHandle<Option<()>>>,
     wakers: Wakers,
     turns: Arc<Semaphore>,
 }
 
-impl Sentries {
+impl DriftWatchers {
     pub fn new(scheduler: &Arc<Scheduler>) -> Self {
         let turns = Arc::new(Semaphore::new(AT_ONCE));
         Self { scheduler: scheduler.clone(), running: BTreeMap::new(), wakers: Wakers::default(), turns }
@@ -53,7 +52,7 @@ impl Sentries {
         if !is_wanted {
             self.running.remove(root);
         } else if !self.running.contains_key(root) {
-            let mut sentry = Sentry {
+            let mut watcher = DriftWatcher {
                 scheduler: self.scheduler.clone(),
                 root: root.clone(),
                 waker: Arc::default(),
@@ -63,9 +62,9 @@ impl Sentries {
                 objects: BTreeMap::new(),
                 pause_ends_at: None,
             };
-            sentry.listen_to(BTreeSet::from([root.clone()]));
+            watcher.listen_to(BTreeSet::from([root.clone()]));
             self.running
-                .insert(root.clone(), AbortOnDropHandle::new(self.scheduler.spawner.spawn(sentry.watch())));
+                .insert(root.clone(), AbortOnDropHandle::new(self.scheduler.spawner.spawn(watcher.watch())));
         }
     }
 
@@ -76,7 +75,7 @@ impl Sentries {
     }
 }
 
-struct Sentry {
+struct DriftWatcher {
     scheduler: Arc<Scheduler>,
     root: InstanceId,
     waker: Arc<Notify>,
@@ -89,7 +88,7 @@ struct Sentry {
     pause_ends_at: Option<Instant>,
 }
 
-impl Sentry {
+impl DriftWatcher {
     async fn watch(mut self) {
         loop {
             match self.look().await {
@@ -152,7 +151,7 @@ impl Sentry {
         }
 
         self.pause_ends_at =
-            self.objects.values().filter(|it| it.found.is_some()).filter_map(|it| it.fight.pause()).min();
+            self.objects.values().filter(|it| it.found.is_some()).filter_map(|it| it.backoff.pause()).min();
         let (findings, to_repair) = self.judge(root, &family);
         if findings != root.head.drift.findings {
             self.scheduler.do_chore(root, Chore::RecordDrift(findings)).await?;
@@ -192,11 +191,11 @@ impl Sentry {
             self.objects.iter_mut().filter(|((name, _), _)| *name == member.head.id.name)
         {
             let Some(entry) = member.inventory.get(key) else { continue };
-            let (basis, is_shown) = watched.basis(member, entry);
-            if watched.compared.as_ref() != Some(&basis)
+            let (fingerprint, is_shown) = watched.fingerprint(member, entry);
+            if watched.compared.as_ref() != Some(&fingerprint)
                 || watched.poll_at.is_some_and(|at| at <= Instant::now())
             {
-                due.push((watched, entry, basis, is_shown));
+                due.push((watched, entry, fingerprint, is_shown));
             }
         }
         if due.is_empty() {
@@ -206,13 +205,13 @@ impl Sentry {
             return Ok(());
         };
         let _turn = self.turns.acquire().await;
-        let specs = self.scheduler.applied_specs(member).await?;
-        let comparison =
-            match Comparison::new(&*cluster, self.scheduler.toolbox.owner(member), member, &specs).await {
-                Err(error) if error.is_transient() => return Err(error.into()),
-                comparison => comparison,
-            };
-        for (watched, entry, basis, is_shown) in due {
+        let owner = self.scheduler.toolbox.owner(member);
+        let comparison = match Comparison::new(&*cluster, &self.scheduler, owner, member).await {
+            Ok(comparison) => Ok(comparison),
+            Err(Error::Cluster(refusal)) if !refusal.is_transient() => Err(refusal),
+            Err(error) => return Err(error),
+        };
+        for (watched, entry, fingerprint, is_shown) in due {
             watched.found = match &comparison {
                 Ok(comparison) => watched.compare(comparison, entry).await?,
                 Err(error) => Some(Found {
@@ -227,7 +226,7 @@ impl Sentry {
                 .as_ref()
                 .is_some_and(|found| found.drift == Drifted::Unknown && entry.writer.is_some());
             watched.poll_at = (!is_shown || is_in_doubt).then(|| Instant::now() + POLL);
-            watched.compared = Some(basis);
+            watched.compared = Some(fingerprint);
         }
         Ok(())
     }
@@ -240,8 +239,7 @@ impl Sentry {
     ) -> (Vec<Finding>, Vec<(&'a Instance, Vec<ObjectRef>)>) {
         let repairs = root.head.policy.unattended.drift == DriftPolicy::Repair;
         let obstacle = family.iter().find_map(Instance::obstacle_to_repair);
-        let secrets = Secrets::of(family.iter().flat_map(Instance::secret_outputs))
-            .and(family.iter().map(|member| &member.head.spec().secret_texts));
+        let secrets = secret_values::to_hide(family.iter());
         let mut findings = Vec::new();
         let mut to_repair = Vec::new();
         for member in family {
@@ -250,7 +248,7 @@ impl Sentry {
             for (watched, found) in own.filter_map(|(_, watched)| Some((watched, watched.found.as_ref()?))) {
                 let mut reasons = Vec::from_iter(found.detail.clone());
                 if repairs && found.drift != Drifted::Unknown {
-                    let pause = || watched.fight.pause().map(|_| why_it_pauses(member, &watched.object));
+                    let pause = || watched.backoff.pause().map(|_| why_it_pauses(member, &watched.object));
                     match found.objection.clone().or_else(|| obstacle.clone()).or_else(pause) {
                         Some(why) => reasons.push(format!("it is not repaired: {why}")),
                         None => {
@@ -286,7 +284,7 @@ impl Sentry {
         let afterwards = self.scheduler.existing(id).await?;
         for object in objects {
             if let Some(watched) = self.objects.get_mut(&(id.name.clone(), object.key())) {
-                watched.fight.count_a_repair(last_failure(&afterwards, &object).is_some());
+                watched.backoff.count_a_repair(last_failure(&afterwards, &object).is_some());
                 watched.compared = None;
             }
         }
@@ -295,7 +293,7 @@ impl Sentry {
     }
 }
 
-impl Drop for Sentry {
+impl Drop for DriftWatcher {
     fn drop(&mut self) {
         self.listen_to(BTreeSet::new());
     }
