@@ -106,7 +106,7 @@ BUGS = [
     ),
     (
         "a Secret that somebody else rotates restarts its readers",
-        "engine/src/objects/restart.rs",
+        "engine/src/objects/dependencies_hash.rs",
         "if is_own { Source::Own",
         "if is_own || true { Source::Own",
     ),

@@ -23,6 +23,19 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! # Where to look
+//!
+//! | to | use |
+//! |---|---|
+//! | Start an engine | [`Engine::builder`], [`Builder`] |
+//! | Install, change or remove an instance | [`Engine::submit`], with a [`Request`] or a type from [`request`] |
+//! | Wait for the outcome | [`Receipt`] |
+//! | See where an instance stands | [`Engine::status`], [`Engine::statuses`], [`Engine::notices`], [`status`] |
+//! | See what a request would do | [`Engine::preview`], [`Engine::render`] |
+//! | Add a kind of task | [`TaskKind`], [`TaskContext`] |
+//! | Find packages by name, and keep them up to date | [`catalog`], [`upgrades`] |
+//! | Work on another cluster or store, or on none | [`cluster`], [`store`], [`simulation`] |
 
 #![warn(missing_docs)]
 

@@ -1,5 +1,14 @@
 //! Takes a request from the caller to the disk: choose its version, resolve its packages, rehearse
 //! it on a copy of the whole tree, store the packages, and hand it to the instance.
+//!
+//! | modules | job |
+//! |---|---|
+//! | `limits`, `key`, `values` | Check a request's size and its idempotency key, and read its values from Secrets |
+//! | `ensure`, `rollback`, `translate` | Turn the caller's verb into the action that an instance takes |
+//! | `choose`, `resolve` | Choose the version, and those of all descendants |
+//! | `record` | Takes the locks, runs the checks below, and hands the request over |
+//! | `rehearse`, `charts` | Render on copies all that the request would run |
+//! | `family`, `relations`, `volumes`, `newcomers` | Check descendants, neighbours, volumes, and earlier instances of the same name |
 
 mod charts;
 mod choose;

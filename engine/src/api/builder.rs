@@ -39,7 +39,10 @@ impl Builder {
         self
     }
 
-    /// Registers a task kind. The built-in names cannot be taken over.
+    /// Registers a task kind under the name that packages give as a task's `kind`.
+    ///
+    /// KUDO's kinds cannot be replaced: `Apply`, `Delete`, `Toggle`, `Pipe`, `Dummy` and `KudoOperator`. A
+    /// kind of yours wins over any other built-in one of the same name, such as `Wait`.
     pub fn task_kind<K: TaskKind<Spec: DeserializeOwned>>(
         mut self,
         name: impl Into<String>,
@@ -109,8 +112,9 @@ impl Builder {
         self
     }
 
-    /// Whether starting also takes up all unfinished work and [runs unattended](Engine::run_unattended), as it does
-    /// unless this is unset.
+    /// Whether [`start`](Self::start) also takes up all unfinished work and [runs
+    /// unattended](Engine::run_unattended). It does by default. Pass `false` for a program that only makes
+    /// one request or one query.
     pub fn resume(mut self, resume: bool) -> Self {
         self.resume = resume;
         self
@@ -152,7 +156,12 @@ impl Builder {
         self
     }
 
-    /// Starts the engine on the current tokio runtime.
+    /// Starts the engine on the current tokio runtime. It returns without waiting for the work that it
+    /// resumes.
+    ///
+    /// # Errors
+    ///
+    /// It gives [`Error::Store`] if the unfinished instances cannot be listed.
     pub async fn start(self) -> Result<Engine, Error> {
         let engine = Engine { scheduler: Scheduler::start(self.settings) };
         if self.resume {

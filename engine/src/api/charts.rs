@@ -14,8 +14,13 @@ use crate::base::sync::heavy;
 use crate::objects::secret_values;
 
 impl Engine {
-    /// The values that a chart's instance has been given, in a revision or with `None` in the latest.
-    /// With `defaults`, the chart's own are filled in.
+    /// The values that a chart's instance has been given, in a revision or with `None` in the latest. With
+    /// `defaults`, the chart's own are filled in. A value that comes from a Secret is not shown.
+    ///
+    /// # Errors
+    ///
+    /// It is refused if the package is no chart, or as [`NoRevision`](RefusalKind::NoRevision) if that
+    /// revision is not kept.
     pub async fn values(
         &self,
         id: &InstanceId,

@@ -18,6 +18,16 @@ use crate::features;
 use crate::scheduler::{Handle, Receipt};
 
 /// A handle to a running engine. Clones are cheap, and the engine stops when the last is dropped.
+///
+/// Make one with [`builder`](Self::builder). Every change goes through [`submit`](Self::submit), and the
+/// plans then run in the background. Queries such as [`status`](Self::status) read what was last committed.
+/// They never wait for a plan, and start none.
+///
+/// # Errors
+///
+/// A query about one instance is refused as [`NoInstance`](crate::RefusalKind::NoInstance) if there is none.
+/// Any method may give [`Error::Store`]. One that asks the cluster gives [`Error::Cluster`] if it gets no
+/// answer. One that waits gives [`Error::Stopped`] if the engine stops first.
 #[derive(Clone)]
 pub struct Engine {
     pub(crate) scheduler: Handle,
@@ -26,8 +36,19 @@ pub struct Engine {
 impl Engine {
     /// Checks a request for the whole tree of children, and records it.
     ///
-    /// When this returns a receipt, the request is on disk and will be carried out, by this
-    /// engine or by the next. When it returns a refusal, nothing has changed.
+    /// It chooses the versions, renders all that the request's plans would apply, and refuses what is sure to
+    /// fail. When it returns a receipt, the request is on disk and will be carried out, by this engine or by
+    /// the next. [`Receipt::wait`] gives the outcome.
+    ///
+    /// Dropping the future does not take the request back. It may still be recorded.
+    ///
+    /// # Errors
+    ///
+    /// - [`Error::Refused`]: the request is wrong, and the refusal's [`kind`](crate::Refusal::kind) says how.
+    ///   Nothing has changed.
+    /// - [`Error::Cluster`]: the cluster could not be asked what the checks need. Nothing has changed.
+    /// - [`Error::Store`] or [`Error::Stopped`]: the request may or may not have been recorded. Give it a
+    ///   [key](Request::key), and it is safe to submit again.
     pub async fn submit(&self, request: Request) -> Result<Receipt, Error> {
         features::submit(&self.scheduler, request).await
     }
@@ -40,7 +61,9 @@ impl Engine {
         Receipt::earlier(&self.scheduler, &instance, stored.number, false).await.map(Some)
     }
 
-    /// Sets going every instance that has unfinished work, and names them.
+    /// Starts every instance that has unfinished work, and names them.
+    /// [`Builder::start`](crate::Builder::start) does that by itself, unless
+    /// [`Builder::resume`](crate::Builder::resume) was unset.
     pub async fn resume(&self) -> Result<Vec<InstanceId>, Error> {
         let mut resumed = Vec::new();
         for id in self.unfinished().await? {

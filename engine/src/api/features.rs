@@ -27,7 +27,7 @@ impl Engine {
         Check::start(&self.scheduler, namespace, false).await
     }
 
-    /// The same, but the upgrades wait for no window.
+    /// As [`check_upgrades`](Self::check_upgrades), but the upgrades wait for no window.
     #[doc(hidden)]
     pub async fn check_upgrades_now(&self, namespace: Option<&str>) -> Result<Check, Error> {
         Check::start(&self.scheduler, namespace, true).await
@@ -56,7 +56,16 @@ impl Engine {
         upgrades::explain(&self.scheduler, id).await
     }
 
-    /// What [`submit`](Self::submit) would lead to. It changes nothing, and is refused as that would be.
+    /// What [`submit`](Self::submit) would lead to: the plans that would run, and the objects that would
+    /// change.
+    ///
+    /// The request is carried out on a copy of the state, and every write to the cluster is a dry run. So
+    /// nothing changes.
+    ///
+    /// # Errors
+    ///
+    /// A request that `submit` would refuse is refused in the same way. A plan that would fail is no error:
+    /// the preview ends there, with its [`failure`](Preview::failure).
     pub async fn preview(&self, request: Request) -> Result<Preview, Error> {
         preview::of(&self.scheduler, request).await
     }

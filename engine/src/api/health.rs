@@ -90,7 +90,11 @@ impl Engine {
     }
 
     /// Asks the cluster about the workloads, Pods, Services and custom resources of an instance and its
-    /// descendants, and gives those that are missing or not healthy, each with the reason.
+    /// descendants, and gives those that are missing or not healthy. Secrets are hidden in the reasons.
+    ///
+    /// # Errors
+    ///
+    /// It fails in an outage. An object that may not be read counts as unhealthy.
     pub async fn unhealthy(&self, id: &InstanceId) -> Result<Vec<Unhealthy>, Error> {
         let family = self.scheduler.family(id).await?;
         let mut looks = Vec::new();

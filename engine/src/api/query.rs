@@ -49,7 +49,7 @@ impl Engine {
         Ok(self.timelines(id).await?.into_iter().map(|timeline| timeline.run).collect())
     }
 
-    /// The same runs, each with where its time went.
+    /// The runs of an instance's [`history`](Self::history), each with the times of its steps.
     pub async fn timelines(&self, id: &InstanceId) -> Result<Vec<Timeline>, Error> {
         let instance = self.scheduler.existing(id).await?;
         Ok(self.scheduler.history(&instance).await?.into_iter().map(timeline).collect())

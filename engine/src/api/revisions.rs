@@ -19,7 +19,8 @@ impl Engine {
         Ok(rows.into_iter().filter_map(describe).collect())
     }
 
-    /// The values that were in force in one of those [`revisions`](Self::revisions).
+    /// The values that were in force in one of the instance's [`revisions`](Self::revisions). Any other
+    /// number is refused as [`NoRevision`](crate::RefusalKind::NoRevision).
     pub async fn params_at(&self, id: &InstanceId, revision: u64) -> Result<BTreeMap<String, String>, Error> {
         let instance = self.scheduler.existing(id).await?;
         Ok(phaseline_plans::sealed::all_shown(

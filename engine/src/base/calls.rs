@@ -27,9 +27,9 @@ impl Command {
 pub struct Executed {
     /// 0 if it has succeeded.
     pub exit_code: i64,
-    /// All that it wrote there.
+    /// All that the command wrote to its standard output.
     pub stdout: Vec<u8>,
-    /// All that it wrote there.
+    /// All that it wrote to its standard error.
     pub stderr: Vec<u8>,
 }
 
@@ -50,7 +50,7 @@ pub struct HttpRequest {
     pub method: String,
     /// It may have a query. It must not have `..` as a segment.
     pub path: String,
-    /// Their names and values.
+    /// The name and the value of each header.
     pub headers: Vec<(String, String)>,
     /// It may be empty.
     pub body: Vec<u8>,

@@ -31,7 +31,8 @@ impl Clock {
         tokio::time::sleep(time.since(self.now()).min(LONGEST_SLEEP)).await;
     }
 
-    /// On virtual time it repeats from one telling to the next, as all else does.
+    /// A UID and a secret for a new instance. On virtual time they are predictable, so that a scenario always
+    /// gives the same transcript.
     pub fn entropy(&self, id: &InstanceId) -> Entropy {
         let random = || Uuid::new_v4().simple().to_string();
         match self {

@@ -24,8 +24,12 @@ pub const PATCHING_SUFFIX: &str = "-patch";
 
 /// A Kubernetes cluster. Objects are plain JSON.
 ///
-/// Every call but [`exec`](Self::exec) must end within a deadline of its own, and must not retry: the engine does that,
-/// durably. No error may quote an object's data.
+/// Every call but [`exec`](Self::exec) must end within a deadline of its own, and must not retry: the engine
+/// does that, durably. The [kind](ClusterErrorKind) of an error decides whether it does. No error may quote
+/// an object's data.
+///
+/// A method that has a default is optional, and its documentation says what the engine does without it. A
+/// type that wraps another cluster must forward those methods too, or it hides what that cluster can do.
 #[async_trait]
 pub trait Cluster: Send + Sync + 'static {
     /// The server's version, such as `v1.34.1`.
@@ -39,8 +43,8 @@ pub trait Cluster: Send + Sync + 'static {
         kind: &str,
     ) -> Result<Option<Served>, ClusterError>;
 
-    /// Whether the kind has the subresource `status`. The engine gives the controller of such a custom
-    /// kind time to write a new object's first status.
+    /// Whether the kind has the subresource `status`. The engine gives the controller of such a custom kind
+    /// time to write a new object's first status. Without this method, it does not wait for one.
     async fn has_status(&self, _scope: &Scope) -> Result<bool, ClusterError> {
         Ok(false)
     }
@@ -69,8 +73,8 @@ pub trait Cluster: Send + Sync + 'static {
         Err(ClusterError::fatal("this cluster cannot list its kinds"))
     }
 
-    /// The API version and the name of each kind that lives in namespaces and can be listed. It must
-    /// fail rather than leave one out.
+    /// The API version and the name of each kind that lives in namespaces and can be listed. It must fail
+    /// rather than leave one out. Without this method, the engine deletes no Namespace.
     async fn namespaced_kinds(&self) -> Result<Vec<(String, String)>, ClusterError> {
         Err(ClusterError::fatal("this cluster cannot list its kinds"))
     }
@@ -98,7 +102,8 @@ pub trait Cluster: Send + Sync + 'static {
     /// Applies a JSON merge patch. A `metadata.resourceVersion` in it is a precondition.
     async fn patch(&self, object: &ObjectRef, patch: &Value) -> Result<Value, ClusterError>;
 
-    /// As [`patch`](Self::patch), but a field that the object's kind does not have is a fatal error.
+    /// As [`patch`](Self::patch), but a field that the object's kind does not have is a fatal error. Without
+    /// this method, a `Patch` task does not notice a misspelt field.
     async fn patch_strictly(&self, object: &ObjectRef, patch: &Value) -> Result<Value, ClusterError> {
         self.patch(object, patch).await
     }
@@ -108,7 +113,8 @@ pub trait Cluster: Send + Sync + 'static {
     async fn delete(&self, object: &ObjectRef, uid: &str, version: Option<&str>) -> Result<(), ClusterError>;
 
     /// Deletes as [`delete`](Self::delete) does, but leaves the objects that name this one as their owner.
-    /// The engine does that in order to replace an object.
+    /// The engine does that in order to replace an object. Without this method, those objects are deleted
+    /// too.
     async fn delete_alone(&self, object: &ObjectRef, uid: &str, version: &str) -> Result<(), ClusterError> {
         self.delete(object, uid, Some(version)).await
     }
@@ -124,11 +130,13 @@ pub trait Cluster: Send + Sync + 'static {
     /// Runs a command in a container, for as long as it takes. More output than its limit is a fatal error.
     ///
     /// An error that [may clear](ClusterErrorKind::MayClear) must mean that the command has not started.
+    /// Without this method, every `Exec` task fails.
     async fn exec(&self, _pod: &ObjectRef, _command: &Command) -> Result<Executed, ClusterError> {
         Err(ClusterError::fatal("this cluster cannot run commands"))
     }
 
     /// Sends a request to a Service. Any answer of the Service's own is a response, whatever its status.
+    /// Without this method, every `Http` task fails.
     async fn call_service(
         &self,
         _service: &ObjectRef,
@@ -137,7 +145,8 @@ pub trait Cluster: Send + Sync + 'static {
         Err(ClusterError::fatal("this cluster cannot call Services"))
     }
 
-    /// Evicts the pod with this UID. One that is not there, or has another UID, counts as evicted.
+    /// Evicts the pod with this UID. One that is not there, or has another UID, counts as evicted. Without
+    /// this method, every `Evict` task fails.
     async fn evict(&self, _pod: &ObjectRef, _uid: &str) -> Result<Eviction, ClusterError> {
         Err(ClusterError::fatal("this cluster cannot evict pods"))
     }
@@ -164,7 +173,8 @@ pub trait Cluster: Send + Sync + 'static {
     }
 
     /// The end of a container's log. The engine asks only while somebody reads
-    /// [`crashes`](crate::Engine::crashes), or asks for [`health`](crate::Engine::health).
+    /// [`crashes`](crate::Engine::crashes), or asks for [`health`](crate::Engine::health). Without this
+    /// method, those show no lines.
     async fn log(&self, _pod: &ObjectRef, _part: &LogPart) -> Result<String, ClusterError> {
         Err(ClusterError::fatal("this cluster has no logs"))
     }

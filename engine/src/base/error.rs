@@ -108,7 +108,8 @@ pub enum RefusalKind {
     NotWaiting,
     /// The rollback would go past an irreversible step.
     Irreversible,
-    /// The instance was rolled back from just this. Another spec, or `force`, is not refused.
+    /// The instance was rolled back from exactly these packages and values. Other ones, or the same with
+    /// `force`, are not refused.
     RolledBack,
     /// A value is to come from a Secret that cannot be read, or that has changed since its revision was made.
     NoSecret,

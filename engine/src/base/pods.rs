@@ -98,8 +98,8 @@ fn describe_exit(end: &Value) -> String {
     }
 }
 
-/// Of the pods that keep their workload from being healthy, the one that tells most. It is of the same
-/// template as the newest, and is one whose container has failed if there is any.
+/// The pod that best explains why its workload is not healthy. Only the unready pods of the newest template
+/// count. Among those, one with a failed container comes first, and then the newest.
 pub fn blocker<'a>(pods: impl DoubleEndedIterator<Item = &'a Value>) -> Option<&'a Value> {
     let is_unready =
         |pod: &&Value| !is_ready(pod) && !is_terminating(pod) && pod["status"]["phase"] != "Succeeded";

@@ -398,8 +398,9 @@ impl Request {
         self
     }
 
-    /// Makes the request safe to repeat: one with the key of any of the instance's last 32 gets
-    /// that one's receipt. If its content differs from that one's, it is refused.
+    /// Gives the request an idempotency key, which makes it safe to repeat. If one of the instance's last 32
+    /// requests had the same key, this one gets that one's receipt and changes nothing. If the two differ in
+    /// content, it is refused as [`KeyReused`](crate::RefusalKind::KeyReused).
     pub fn key(mut self, key: impl Into<String>) -> Self {
         self.options.key = Some(key.into());
         self
@@ -411,8 +412,13 @@ impl Request {
         self
     }
 
-    /// Cancels the running plan first. On a cancel, it drops an upgrade's remaining hops and releases
-    /// the plans that wait behind it, while the instance stays failed. On an uninstall, it overrules the `requires` of other instances.
+    /// Cancels the running plan first. With some verbs it does more:
+    ///
+    /// - A cancel drops an upgrade's remaining hops and releases the plans that wait behind it. The instance
+    ///   stays failed.
+    /// - An uninstall overrules the `requires` of other instances.
+    /// - A [rollback](crate::request::Rollback) goes past irreversible steps.
+    /// - An `ensure` is not refused for asking again for what was rolled back.
     pub fn force(mut self, force: bool) -> Self {
         self.options.force = force;
         self
@@ -463,9 +469,9 @@ impl Request {
         self
     }
 
-    /// Has a new instance run no `deploy`, and take on what KUDO, or an engine whose state is lost,
-    /// has deployed under its name: objects, finished Jobs, generated values and children. If there is
-    /// nothing, it runs `deploy` after all.
+    /// Has an install take over what KUDO, Helm, or an engine whose state is lost has deployed under the
+    /// instance's name: objects, finished Jobs, generated values and children. It then runs no `deploy`,
+    /// unless it finds nothing or [`redeploy`](Self::redeploy) is set.
     pub fn adopt(mut self, adopt: bool) -> Self {
         self.options.permissions.adopt = adopt;
         self

@@ -418,7 +418,7 @@ pub struct Timeline {
 pub struct Span {
     /// Its phase's name.
     pub phase: String,
-    /// Its own.
+    /// The step's name.
     pub step: String,
     /// Its outcome, or where it stands.
     pub status: Status,

@@ -65,33 +65,30 @@ macro_rules! option {
 
 verb! {
     /// Installs a package, as [`Request::install`] does.
-    Install: set, set_from_secret,
-        values, catalog, offer, version, app_version, channel, starting_version, auto_upgrade, on_failure,
-        take_ownership, adopt, redeploy, regenerate, create_namespace,
-        schedule, replace_schedules, window, time_zone, drift, now
+    Install: set, set_from_secret, values, catalog, offer, version, app_version, channel, starting_version,
+        auto_upgrade, on_failure, take_ownership, adopt, redeploy, regenerate, create_namespace, schedule,
+        replace_schedules, window, time_zone, drift, now
 }
 
 verb! {
     /// Makes an instance have a package and exactly some values, as [`Request::ensure`] does.
-    Ensure: set, set_from_secret,
-        values, catalog, offer, version, app_version, channel, starting_version, auto_upgrade, on_failure,
-        ignore_edges, allow_downgrade, force, prune, purge, skip_cleanup, take_ownership, adopt, redeploy,
-        create_namespace, schedule, replace_schedules, window, time_zone, drift, now
+    Ensure: set, set_from_secret, values, catalog, offer, version, app_version, channel, starting_version,
+        auto_upgrade, on_failure, ignore_edges, allow_downgrade, force, prune, purge, skip_cleanup,
+        take_ownership, adopt, redeploy, create_namespace, schedule, replace_schedules, window, time_zone,
+        drift, now
 }
 
 verb! {
     /// Changes values, as [`Request::update`] does.
-    Update: set, set_from_secret,
-        values, unset, on_failure, force, prune, purge, skip_cleanup, take_ownership, regenerate,
-        schedule, replace_schedules, window, time_zone, drift, now
+    Update: set, set_from_secret, values, unset, on_failure, force, prune, purge, skip_cleanup,
+        take_ownership, regenerate, schedule, replace_schedules, window, time_zone, drift, now
 }
 
 verb! {
     /// Moves to another version, as [`Request::upgrade`] does.
-    Upgrade: set, set_from_secret,
-        values, unset, catalog, offer, version, app_version, channel, auto_upgrade, on_failure, ignore_edges,
-        allow_downgrade, force, prune, purge, skip_cleanup, take_ownership, regenerate,
-        schedule, replace_schedules, window, time_zone, drift, now
+    Upgrade: set, set_from_secret, values, unset, catalog, offer, version, app_version, channel, auto_upgrade,
+        on_failure, ignore_edges, allow_downgrade, force, prune, purge, skip_cleanup, take_ownership,
+        regenerate, schedule, replace_schedules, window, time_zone, drift, now
 }
 
 verb! {

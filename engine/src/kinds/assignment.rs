@@ -30,8 +30,8 @@ impl Assignment {
         Self { instance: instance.clone(), record: record.clone(), ticket, variables }
     }
 
-    /// The run and the round from which on the task's work counts. An `undo` or a clean-up step has reversed
-    /// what it did before.
+    /// The earliest run and round whose work still counts for this task. An `undo` or a clean-up step has
+    /// reversed whatever the task did before then, so a Job from that time must not be reused.
     pub fn counts_from(&self) -> (u64, u32) {
         let last_undo_run = self.instance.head.last_undo_run;
         let task = self.record.run.plan[self.ticket.slot].task;
@@ -81,7 +81,8 @@ impl Assignment {
         if self.record.permissions.take_ownership { Takeover::Any } else { Takeover::None }
     }
 
-    /// Whether the run has gone past one that waits for an approval or a window, and is on an older revision.
+    /// Whether this run is on an older revision than other work, which waits for an approval or a window.
+    /// That is the case for a backup with `whileWaiting` in the middle of an upgrade.
     pub fn is_behind_a_waiting_run(&self) -> bool {
         let own = self.record.revision.number;
         let head = &self.instance.head;

@@ -39,9 +39,12 @@ async fn any_is_held(context: &TaskContext, mut objects: Vec<&ObjectRef>) -> Res
     Ok(false)
 }
 
-/// The instance's children in the order of their removal. That is the newest first, since a later child may
-/// need an earlier one in order to clean up. But one that defines a kind goes after those that use the kind.
-/// And any may be an operator, so one with a finalizer to lift goes ahead of those that have no `cleanup`.
+/// The instance's children in the order of their removal. The first rule that applies decides.
+///
+/// 1. A child that defines a kind goes after those that use the kind.
+/// 2. A child whose custom resource has a finalizer goes early, since any sibling may be the operator that
+///    must lift it. Newer siblings that have a `cleanup` plan still go before it.
+/// 3. The newest goes first, since a later child may need an earlier one in order to clean up.
 pub(super) async fn children_in_order(context: &TaskContext) -> Result<Vec<String>, TaskError> {
     let names = &context.assignment.instance.head.children;
     if names.len() < 2 {

@@ -2,6 +2,20 @@
 //!
 //! A kind gets a [`TaskContext`]. It knows no scheduler: it reaches its instance through a
 //! [`Supervisor`], and other instances through a [`Family`].
+//!
+//! | modules | job |
+//! |---|---|
+//! | `task_kind`, `error`, `context` | What an embedder sees: the trait, its error, and what an attempt is given |
+//! | `assignment`, `toolbox`, `host`, `tracked` | The parts of a context |
+//! | `dispatch`, `registry` | Find a task's kind |
+//! | `setup`, `seed` | What is put in place before a run's first task |
+//! | `resources`, `pipe`, `child`, `dummy`, `operations` | The kinds that a package can name |
+//! | `chart` | The tasks of a chart's plans |
+//! | `adopt`, `follow`, `items`, `remedy`, `removal`, `repair` | The engine's own tasks |
+//! | `parent`, `tree`, `restarts` | Ask a child, read the tree, and restart pods across it |
+//! | `finalizers`, `replacements`, `kept_by_children` | In which order a removal goes, and what it keeps |
+//! | `inheritance`, `surviving_data` | Whether generated values outlast an uninstall |
+//! | `comparison`, `renderings` | Compare live objects with what was applied, for drift and repair |
 
 mod adopt;
 mod assignment;

@@ -69,7 +69,8 @@ async fn inheritance(
     })
 }
 
-/// A twin may be about to be made at the same time: in this tree, or in that of the root's twin.
+/// Whether the child's Pipe outputs need other names than KUDO's, because a [twin](are_twins) would get the
+/// same. The twin may not exist yet: this tree, or the tree of the root's twin, may be about to make it.
 async fn needs_own_output_names(
     context: &TaskContext,
     child: &InstanceId,

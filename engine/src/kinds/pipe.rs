@@ -137,8 +137,9 @@ fn must_remake_all(assignment: &Assignment, outputs: &[Output]) -> bool {
     })
 }
 
-/// Renders today's template with the old and the new values, so a new version alone alters nothing.
-/// Nor does a value for one run, since the output would outlast it.
+/// Whether the values that have changed since the output was made give the Pipe another pod. It renders
+/// today's template with the old values and with the new, so a new version of the package alone is no change.
+/// Values for one run do not count either, since the output would outlast them.
 fn alters_pod(assignment: &Assignment, record: &PipeRecord) -> bool {
     let spec = &*assignment.record.revision.spec;
     let old_value = |name: &String| Some((name.clone(), record.settings.effective.get(name)?.clone()));

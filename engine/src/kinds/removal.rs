@@ -152,7 +152,8 @@ async fn must_outlast_the_children(context: &TaskContext) -> Result<bool, TaskEr
     finalizers::any_goes_with_the_children(context, leaving).await
 }
 
-/// The first step has either removed each ordinary object, or reported it as kept, or left it for now.
+/// Removes the ordinary objects that the first step has left in place for the children's sake. Those that it
+/// has reported as kept stay.
 async fn remove_what_outlasted_the_children(context: &TaskContext) -> Result<(), TaskError> {
     let kept: BTreeSet<_> =
         kept_by_children::kept_so_far(context, &context.latest()).iter().map(ObjectRef::key).collect();

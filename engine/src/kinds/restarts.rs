@@ -94,7 +94,8 @@ pub(super) async fn after_child(
     Ok(context.objects()?.until_healthy(awaited).await?)
 }
 
-/// The caller holds the lock on the hashes.
+/// Restarts the workloads of the tree that read one of the `changed` objects, except those that this run has
+/// yet to apply or to reach. The caller holds the lock on the hashes.
 async fn restart_settled_readers(
     context: &TaskContext,
     changed: &BTreeSet<ObjectKey>,

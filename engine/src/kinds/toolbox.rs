@@ -73,7 +73,7 @@ pub(crate) struct InstanceCache {
     pub(super) coordination: Coordination,
     /// The run and round for which the engine's own objects are in place.
     pub(super) set_up_for: tokio::sync::Mutex<Option<(u64, u32)>>,
-    /// The latest run of which it is known that it takes no value from a Secret.
+    /// The latest run that is known to take no value from a Secret.
     pub(super) run_without_seals: Mutex<Option<u64>>,
     /// The child tasks, by run and slot, that have already looked for pods to restart.
     pub(super) checked_for_restarts: Mutex<BTreeSet<(u64, SlotIx)>>,

@@ -58,7 +58,8 @@ impl Prepared {
 }
 
 impl Objects<'_> {
-    /// Gives the objects whose health is still to be waited for.
+    /// Enters the objects in the inventory, and then writes them. It waits for Namespaces and CRDs, which the
+    /// others need. It gives the objects whose health is still to be waited for.
     pub async fn apply(
         &self,
         mut manifests: Vec<Value>,

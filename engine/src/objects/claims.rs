@@ -59,8 +59,12 @@ pub(super) fn name_keeper(patch: &mut Value, live: &Value, owner: &Owner) {
 }
 
 impl Objects<'_> {
-    /// Takes on the claims that concern these `objects`. A sweep also gets those of the StatefulSets
-    /// that go, and loses those of StatefulSets that stay. It gives the claims that a sweep cannot spare.
+    /// Prepares the removal of `objects`, by marking the claims of the StatefulSets among them and entering
+    /// those in the inventory.
+    ///
+    /// In a [sweep](Manner::is_sweep), it adds to `objects` the claims of StatefulSets that go, and takes out
+    /// those of StatefulSets that stay. It gives the claims that cannot be spared, because Kubernetes deletes
+    /// them along with their StatefulSet.
     pub(super) async fn account_for_claims(
         &self,
         objects: &mut Vec<ObjectRef>,

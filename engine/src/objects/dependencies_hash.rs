@@ -18,11 +18,15 @@ use crate::base::cluster::{ClusterError, ClusterErrorKind};
 use crate::base::json::{annotate, annotation, label, uid};
 
 pub const HASH: &str = "kudo.dev/dependencies-hash";
-/// On an adopted workload: `OURS=THEIRS`, two hashes of the data that its pods had at that time.
+/// On an adopted workload: `OURS=THEIRS`. Both are hashes of the data that its pods had when it was adopted,
+/// one as we compute it and one as its pod template had it. While the data stays the same, the template keeps
+/// `THEIRS`, so that adopting restarts no pod.
 pub const ADOPTED: &str = "phaseline.dev/adopted-hash";
-/// On a ConfigMap or Secret whose data has been written since release 0.1. That release also hashed the
-/// objects of others, so a hash of its making cannot be checked. It holds until such data is written.
-/// Data that is removed cannot bear the annotation, so the workloads that read it do.
+/// On a ConfigMap or Secret whose data has been written since release 0.1.
+///
+/// That release also hashed objects from outside the tree, so a hash that it wrote cannot be computed again.
+/// Such a hash is left as it is until one of the workload's own objects bears this annotation. An object that
+/// has been removed cannot bear it, so the workloads that read that object get it instead.
 pub const DATA_CHANGED: &str = "phaseline.dev/data-changed";
 /// The hash of a workload that has had data to read, and has none now.
 const NO_DATA: &str = "none";

@@ -86,7 +86,8 @@ pub fn describe(
     text
 }
 
-/// The objects whose Events are worth reading. There are none if the status of the object or of its pod says all that an Event would.
+/// The objects whose Events are worth reading. There are none if the status of the object or of its pod says
+/// all that an Event would.
 pub fn event_subjects(object: &Value, suspect: Option<&Value>) -> EventSubjects {
     let itself = |object| vec![(ObjectRef::of(object), Some(uid(object).to_owned()))];
     let Some(pod) = suspect else {

@@ -92,8 +92,9 @@ pub fn has_fields_of_others(live: &Value, manager: &str) -> bool {
     })
 }
 
-/// Whether somebody else has replaced a map or a list that is always written as a whole, such as a Service's selector.
-/// What they have added to it is then no field of their own, and makes it differ from the manifest's.
+/// Whether somebody else has changed a map or a list that the server treats as one field, such as a Service's
+/// selector. The live object may then contain all that the manifest has and still need an apply, since an
+/// added key is part of that one field.
 pub(super) fn has_a_replaced_whole(live: &Value, manifest: &Value) -> bool {
     let mut others = items(live, "/metadata/managedFields").iter().filter(|entry| !is_phaselines(entry));
     others.any(|entry| differs_in_a_whole(&entry["fieldsV1"], live, manifest))

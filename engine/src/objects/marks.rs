@@ -116,7 +116,8 @@ impl Owner {
         }
     }
 
-    /// Helm leaves our marks on an object that it takes over. A chart's instance takes Helm's off, so if Helm's are there, they are the later.
+    /// Whether another Helm release has taken the object from this chart's instance. Helm leaves our marks in
+    /// place when it does, while we take Helm's off. So if an object has both, Helm's are the later.
     fn has_lost_to_helm(&self, live: &Value) -> bool {
         self.is_a_chart()
             && helm_marks::is_of_another_release(live, &self.id)

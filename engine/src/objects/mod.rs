@@ -1,7 +1,25 @@
 //! Applies objects, waits for them and removes them, with ownership, on any [`Cluster`].
 //!
-//! It knows no task and no scheduler. [`Objects`] needs a cluster, an [`Owner`], and a [`Journal`] to
-//! which it says what it is about to do. Each verb has a file.
+//! It knows no task and no scheduler. [`Objects`] needs a cluster, an [`Owner`], and a [`Journal`] to which
+//! it says what it is about to do. Each verb has a file. Start with `apply`, `put`, `wait` and `remove`.
+//!
+//! | modules | job |
+//! |---|---|
+//! | `apply`, `put` | Apply a set of objects in waves; write one of them |
+//! | `locate`, `translate`, `labels`, `references`, `operated` | Turn a manifest into what is sent |
+//! | `immutable`, `growth`, `sizes` | Make a change that the server refuses to make in place |
+//! | `once`, `ttl` | Reuse or repeat a Job, and keep it until its outcome is known |
+//! | `dependencies_hash`, `overwritten`, `restart` | Restart pods when their configuration changes |
+//! | `marks`, `managers`, `helm_marks`, `coordination` | Whose an object or a field is, and whose turn it is to write |
+//! | `wait`, `awaited`, `gone`, `reasons` | Wait until objects are healthy or gone, and show why that lasts |
+//! | `health`, `verdict`, `partition`, `edits` | Judge an object by its status, and by what we have written |
+//! | `explain`, `diagnosis`, `stuck` | Find out why a workload is not healthy, and unblock a StatefulSet |
+//! | `watches`, `follow`, `observe` | Share watches; follow an object that we wrote; follow any object by name |
+//! | `remove`, `claims`, `contents`, `volumes`, `data` | Delete objects, and spare what holds data |
+//! | `adopt`, `predecessor`, `helm`, `twins` | Find and take over what is in the cluster already |
+//! | `compare`, `shown` | Compare a live object with its manifest, and show the difference |
+//! | `generated`, `secret_values`, `survey` | What rendering needs from the cluster |
+//! | `kinds` | What the engine knows about particular Kubernetes kinds |
 
 mod adopt;
 mod apply;

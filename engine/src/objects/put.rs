@@ -86,6 +86,8 @@ impl Put<'_> {
         despite_conflicts(|| self.attempt(seen.take(), std::mem::replace(&mut look, true))).await
     }
 
+    /// Creates, changes, reuses or replaces the object. Unless it has just been `seen`, it is read first if
+    /// `look` is set, and is otherwise taken to be missing.
     async fn attempt(&self, seen: Option<Value>, look: bool) -> Result<Written, ClusterError> {
         let objects = self.objects;
         let live = match Box::pin(objects.finish_replacement(&self.object.key())).await?.or(seen) {
@@ -173,8 +175,8 @@ impl Put<'_> {
         }
     }
 
-    /// Whether the object was written by a run that has not been seen to succeed. The wait after that write
-    /// may have been cut short.
+    /// Whether the run that last wrote the object has not been seen to succeed. The wait after that write may
+    /// have been cut short, so the object's status is treated as if the write had just been made.
     fn is_unproven(&self) -> bool {
         let inventory = self.objects.journal.inventory();
         let writer = inventory.get(&self.object.key()).and_then(|entry| entry.writer.as_ref());

@@ -22,8 +22,10 @@ pub fn has_a_foreign_owner(object: &Value) -> bool {
     items(object, REFERENCES).iter().any(|owner| owner["kind"] != "Instance" && !is_an_anchor(owner))
 }
 
-/// An owner that goes in the foreground takes its objects with it at once, before the instance's `cleanup` has
-/// run. The collector spares an object that has another owner, so the controller adds the Namespace as one.
+/// Whether it is an *anchor*: a second owner reference, to the Namespace, which the controller adds.
+///
+/// If an Instance is deleted in the foreground, Kubernetes collects its objects at once, before `cleanup` has
+/// run. It spares an object that has another owner.
 fn is_an_anchor(reference: &Value) -> bool {
     reference["apiVersion"] == "v1" && reference["kind"] == "Namespace"
 }

@@ -73,6 +73,8 @@ enum Outcome {
 }
 
 impl Objects<'_> {
+    /// Deletes those of the objects that are ours and that the `manner` does not spare. It waits for each
+    /// wave to be gone before it begins the next, and takes what has gone out of the inventory.
     pub async fn remove(&self, mut objects: Vec<ObjectRef>, manner: Manner) -> Result<(), ClusterError> {
         let doomed = match manner {
             Manner::Unmark => &BTreeSet::new(),

@@ -65,8 +65,8 @@ impl Objects<'_> {
         self.release_finished_jobs(&Vec::from_iter(ours)).await;
     }
 
-    /// Lets Jobs go whose outcome is known. It outlasts errors, since a task that was tried again might find
-    /// a Job gone and run it again.
+    /// Takes the finalizer off Jobs whose outcome is known. It retries through an outage by itself. If the
+    /// whole task were retried instead, it might find a Job gone and run it again.
     pub(super) async fn release_finished_jobs(&self, jobs: &[Value]) {
         let release = async |job| {
             for failures in 1.. {

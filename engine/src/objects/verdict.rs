@@ -67,7 +67,7 @@ pub(super) fn is_a_running_pod(live: &Value) -> bool {
         && !matches!(live["status"]["phase"].as_str(), Some("Succeeded" | "Failed"))
 }
 
-/// If the verdict in the object's status was there before our write, how long it is not believed.
+/// How long the object's status is not believed, if it may be from before our write.
 fn time_to_outdate(owner: &Owner, awaited: &Awaited, live: &Value, health: &Health) -> Option<Duration> {
     let key = ObjectKey::of(live);
     let is_as_before = |kind| condition(live, kind) == condition(&awaited.live, kind);

@@ -24,6 +24,7 @@ const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 
 impl Objects<'_> {
+    /// Waits for all of the objects at once. The first that fails ends the wait.
     pub async fn until_healthy(&self, mut objects: Vec<Awaited>) -> Result<(), ClusterError> {
         if !self.waits_for_health {
             return Ok(());
@@ -216,8 +217,9 @@ impl<'a> Wait<'a> {
         ClusterError::fatal(explanation).about(&self.follower.object)
     }
 
-    /// A new hash is a restart by the instance's family. Any other than the one that is due may be
-    /// an undo, and another attempt puts that right.
+    /// Checks the dependencies hash of a workload that has become healthy. Another task of the tree may have
+    /// changed it since our write, in order to restart the pods. Any other hash than the one that is due may
+    /// come from `kubectl rollout undo`. The task is then retried, which puts it right.
     async fn check_restart_hash(&self) -> Result<(), ClusterError> {
         let live = &self.follower.live;
         let hash = dependencies_hash::present_hash(live);

@@ -1,4 +1,4 @@
-//! One watch for each kind and namespace, shared by all tasks. An event subscriber only those who
+//! One watch for each kind and namespace, shared by all tasks. An event wakes only those who
 //! asked for its object, or for its instance.
 
 use std::collections::{BTreeMap, BTreeSet};

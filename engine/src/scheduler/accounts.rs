@@ -29,7 +29,8 @@ impl Scheduler {
         self.toolbox_for(&instance.head.id.namespace, &instance.head.policy)
     }
 
-    /// The same, with the rights that the instance has once a request has made this edit of its policy.
+    /// The cluster with the rights that the instance will have once a request has made this edit of its
+    /// policy.
     pub fn cluster_after(
         &self,
         id: &InstanceId,

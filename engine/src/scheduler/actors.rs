@@ -51,11 +51,13 @@ impl Scheduler {
         self.admit(&instance.head.id, submission).await.map(drop)
     }
 
-    /// Sets the instance going, whether or not the result is awaited.
+    /// Has the instance run its tasks from now on, and gives a view of it. The message is sent at once, so
+    /// the future may be dropped.
     pub fn drive(self: &Arc<Self>, id: &InstanceId) -> impl Future<Output = Result<View, Error>> + use<> {
         self.ask(id, Message::Drive)
     }
 
+    /// Gives a view of the instance once all earlier messages to it are on disk. It starts no task.
     pub fn observe(self: &Arc<Self>, id: &InstanceId) -> impl Future<Output = Result<View, Error>> + use<> {
         self.ask(id, Message::Observe)
     }

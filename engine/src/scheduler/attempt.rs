@@ -17,7 +17,8 @@ use crate::kinds::{self, Method, TaskContext, TaskError};
 /// A shorter wait for a worker is not worth a commit.
 const QUIET_WAIT: Duration = Duration::from_secs(1);
 
-/// Longer than any one call to a cluster may take.
+/// No single call to a cluster may take this long. So an attempt that lasts longer has got past whatever
+/// failed the earlier ones, and an error that may clear gets its full time anew.
 const LONG_ATTEMPT: Duration = Duration::from_secs(60);
 
 /// Dropping it abandons the attempt.
@@ -108,8 +109,8 @@ impl Attempt {
     }
 }
 
-/// It takes no worker, so that a cancel never waits behind the tasks of other instances.
-/// Only an outage is worth outlasting: nothing else about a clean-up gets better by waiting.
+/// Calls the kind's `stop`. It takes no worker, so that a cancel never waits behind the tasks of other
+/// instances. Only an outage is retried, since no other error of a clean-up gets better by waiting.
 async fn clean_up(context: &TaskContext) {
     for attempt in 1.. {
         match guarded(kinds::dispatch(context, Method::Stop)).await {

@@ -55,7 +55,8 @@ impl Scheduler {
         !self.keeps_to_tenants() || instance.head.policy.controller().is_some()
     }
 
-    /// A controller with tenants lacks the rights for what commands have installed, so it leaves that to them.
+    /// Whether this process is a controller that acts as its tenants' service accounts. It then lacks the
+    /// rights for the instances that commands have installed, and leaves those to the commands.
     pub fn keeps_to_tenants(&self) -> bool {
         self.settings.tenant_account.is_some() && self.settings.store.sharing().is_some()
     }

@@ -13,6 +13,7 @@ use super::Scheduler;
 use crate::base::error::{self, Error, RefusalKind, refused};
 
 impl Scheduler {
+    /// The instance as it was last committed: from its actor if it has one, and otherwise from the store.
     pub async fn snapshot(&self, id: &InstanceId) -> Result<Option<Instance>, StoreError> {
         match self.actors.latest(id) {
             Some(instance) if instance.head.life == Life::Gone => Ok(None),
@@ -21,7 +22,7 @@ impl Scheduler {
         }
     }
 
-    /// The same, with a refusal if there is no such instance.
+    /// As [`snapshot`](Self::snapshot), but it is refused if there is no such instance.
     pub async fn existing(&self, id: &InstanceId) -> Result<Instance, Error> {
         Ok(self.snapshot(id).await?.ok_or_else(|| refused(Refusal::NotFound(id.clone())))?)
     }
@@ -107,7 +108,8 @@ impl Scheduler {
         self.gather(namespace, Some).await
     }
 
-    /// What `pick` makes of each of those. Only that much is held in memory.
+    /// Passes each instance of one namespace, or of all, to `pick`, and collects the results. Only one
+    /// instance is in memory at a time.
     pub async fn gather<T>(
         &self,
         namespace: Option<&str>,
@@ -116,7 +118,7 @@ impl Scheduler {
         self.gather_from(Table::Instance, namespace, pick).await
     }
 
-    /// The same, of the instances that have a record in `table`.
+    /// As [`gather`](Self::gather), for the instances that have a record in `table`.
     pub async fn gather_from<T>(
         &self,
         table: Table,

@@ -19,7 +19,8 @@ pub struct Receipt {
     accepted: Accepted,
     /// Nobody has set the instance going, so waiting must.
     deferred: bool,
-    /// If it recorded nothing, and waits for the changes that were under way: where those were leading.
+    /// The packages and values that the instance was heading for. It is set if the request recorded nothing,
+    /// and only waits for changes that were under way.
     destination: Option<Arc<Spec>>,
     pub(crate) warnings: Vec<String>,
 }
@@ -70,11 +71,20 @@ impl Receipt {
         &self.warnings
     }
 
-    /// Waits until every one of [`plans`](Self::plans) has completed, or one cannot.
+    /// Waits until every one of [`plans`](Self::plans) has completed, or one cannot. Dropping the future
+    /// stops no plan.
     ///
     /// If a later change supersedes such a plan, this waits for the run that takes its place.
     /// [`Completion::superseded`] then tells whether that change replaced what this request asked for.
-    /// An instance remembers how its last 32 requests ended; for an older one this gives [`Error::Unknown`].
+    ///
+    /// # Errors
+    ///
+    /// - [`Error::Failed`] or [`Error::Cancelled`]: one of the plans did not complete.
+    /// - [`Error::Held`]: an earlier plan stands failed, and this request stays recorded behind it.
+    /// - [`Error::Unknown`]: the instance no longer knows the outcome. It remembers those of its last 32
+    ///   requests.
+    /// - [`Error::Stopped`] or [`Error::Store`]: this engine cannot go on. The next one on the same store
+    ///   does.
     pub async fn wait(self) -> Result<Completion, Error> {
         if let Some(outcome) = self.outcome() {
             return outcome;

@@ -130,7 +130,7 @@ struct HttpRule {
     body: Option<String>,
 }
 
-/// What becomes of one pod.
+/// How long one pod takes to start, and what becomes of it.
 #[derive(Clone)]
 pub(super) struct PodStart {
     pub delay: Duration,

@@ -1,4 +1,5 @@
-//! A scenario that is written in YAML, for `phaseline package test`.
+//! A scenario that is written in YAML, for `phaseline package test`. Its file has the `steps`, and last of
+//! all the transcript that is `expected`.
 
 mod steps;
 

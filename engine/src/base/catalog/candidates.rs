@@ -99,7 +99,7 @@ impl Candidates {
     pub fn demand(&mut self, kind: RefusalKind, text: String, allows: impl Fn(usize, &Listing) -> bool) {
         let allows: Vec<_> =
             self.offers.iter().enumerate().map(|(at, offer)| allows(at, &offer.listing)).collect();
-        // One that rules nothing out could still turn up in the solver's account of a clash.
+        // A demand that rules nothing out is not kept, or the solver might name it as a cause of a clash.
         if allows.contains(&false) {
             self.demands.push(Demand { kind, text, allows });
         }

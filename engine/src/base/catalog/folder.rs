@@ -15,7 +15,8 @@ pub fn is_tarball(path: &Path) -> bool {
     [".tgz", ".tar.gz"].iter().any(|ending| path.to_string_lossy().ends_with(ending))
 }
 
-/// In order of path. What lies inside a package is its own.
+/// The packages and tarballs under a folder, in order of path. It does not look for further ones inside a
+/// package.
 pub fn packages(folder: &Path) -> Result<Vec<Result<PathBuf, Problem>>, Refusal> {
     let walk = WalkDir::new(folder).follow_links(true).max_depth(MAX_DEPTH).sort_by_file_name().into_iter();
     let mut walk = walk

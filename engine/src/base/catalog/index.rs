@@ -1,7 +1,7 @@
 //! Reads KUDO's and Helm's `index.yaml`.
 //!
-//! Ours add `declares` to each entry, which KUDO ignores: the package's
-//! channels, edges and relations, so that choosing a version needs no tarball but the chosen one.
+//! Ours add `declares` to each entry, which KUDO ignores. It has the package's channels, edges and relations,
+//! so that choosing a version needs no tarball but the chosen one.
 
 use std::sync::Arc;
 

@@ -24,7 +24,8 @@ pub(crate) enum Origin {
     /// A folder or a tarball, which is read again if it is chosen.
     Path(PathBuf),
     Open(Location),
-    /// Unless `declared`, the listing lacks the channels, edges and relations.
+    /// An entry of an index. If `declared` is false, the index does not give the package's channels, edges
+    /// and relations, and only the tarball has them.
     Indexed {
         urls: Vec<Url>,
         sha256: Option<String>,

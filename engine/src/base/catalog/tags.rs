@@ -10,7 +10,8 @@ use super::offer::{Offer, Origin};
 use super::{reference, registry};
 use crate::base::error::Refusal;
 
-/// A tag says all that is needed to choose among charts. Any other package may declare edges, so each is pulled.
+/// The versions under one name in a registry. Among charts, the tag is enough to choose by. Any other package
+/// may declare edges, so each of its versions is pulled.
 pub(super) fn offers(fetcher: &Fetcher, address: &str) -> Result<Vec<Result<Offer, Problem>>, Refusal> {
     let tags = registry::tags(address).map_err(|why| unavailable(address, &why))?;
     let mut versions: Vec<_> = tags.iter().map(|tag| Version::new(&reference::version_of(tag))).collect();

@@ -21,7 +21,8 @@ static ENDED: Condvar = Condvar::new();
 
 tokio::task_local!(static HAS_NEEDED_MORE: Cell<bool>);
 
-/// The pieces of earlier rounds have proved to be long, and do not count.
+/// The pieces that have started in the present round and have not ended. A new round begins when a piece has
+/// waited for [`LONG`]. Those that are still running then have proved to be long, and no longer count.
 struct Recent {
     round: u64,
     running: usize,
@@ -31,7 +32,8 @@ struct Turn {
     round: u64,
 }
 
-/// On a single-threaded runtime it runs in place, which keeps scenarios deterministic.
+/// Runs blocking work from async code. On a single-threaded runtime it runs in place, which keeps scenarios
+/// deterministic. Within [`within_small_limits`], its renderings keep to those limits.
 pub(crate) fn heavy<T>(work: impl FnOnce() -> T) -> T {
     if HAS_NEEDED_MORE.try_with(|_| ()).is_err() {
         return off_the_runtime(work);
@@ -64,8 +66,9 @@ fn off_the_runtime<T>(work: impl FnOnce() -> T) -> T {
     }
 }
 
-/// A piece often ends before the thread that it called has had a core, and the next then calls another.
-/// Giving way after every piece would delay a lone instance on a busy machine.
+/// `block_in_place` hands the runtime's tasks to another thread. A piece often ends before that thread has
+/// had a core, and the next piece then starts yet another thread. Yielding lets it catch up. Yielding after
+/// every piece would delay a lone instance on a busy machine.
 fn give_way() {
     thread_local!(static PIECES: Cell<u8> = const { Cell::new(0) });
     PIECES.set((PIECES.get() + 1) % PIECES_IN_A_ROW);

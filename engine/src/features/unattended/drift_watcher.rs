@@ -220,7 +220,8 @@ impl DriftWatcher {
                     objection: None,
                 }),
             };
-            // What keeps an object from being known or repaired may pass with nothing for its watch to show.
+            // The reason why an object's drift is unknown may pass without any change that its watch would
+            // show.
             let is_in_doubt = watched
                 .found
                 .as_ref()

@@ -3,6 +3,8 @@
 //! [`Engine::check_upgrades`](crate::Engine::check_upgrades) takes the steps that each instance's policy
 //! allows and proposes the rest. [`Request::approve`](crate::Request::approve) carries a proposal out.
 
+// A `check` has a `survey` look at each namespace. That finds an `upgrade` for an instance and its `companions`.
+// The check either records the upgrade, or stores it as a `proposal` for somebody to `approve`.
 mod approve;
 mod check;
 mod companions;

@@ -56,7 +56,7 @@ pub struct Findings {
     pub(super) reasons: Vec<String>,
 }
 
-/// A upgrade, with the plans that it would run or else why it cannot be admitted.
+/// An upgrade, with the plans that it would run or else why it cannot be admitted.
 type Tried<'a> = (Upgrade<'a>, Result<Vec<(InstanceId, String)>, String>);
 
 impl<'a, 'r> Survey<'a, 'r> {

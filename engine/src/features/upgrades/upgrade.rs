@@ -16,7 +16,7 @@ use crate::admission::Move;
 
 pub const TAKEN_BY_A_CHECK: &str = "the policy allows it, so a check will take it";
 
-/// A digest of all that a proposal for the instance rests on.
+/// A digest of all that a proposal for the instance rests on. If it changes, the proposal is stale.
 pub fn basis(instance: &Instance) -> String {
     let head = &instance.head;
     let spec = head.destination();

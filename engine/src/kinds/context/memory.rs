@@ -37,7 +37,8 @@ pub(super) struct Results {
 }
 
 impl TaskContext {
-    /// What an earlier attempt at this task, in this run, has [kept](Self::keep_note).
+    /// The note that an earlier attempt at this task, in this run, has [kept](Self::keep_note). It is a fatal
+    /// error if that does not deserialize as `T`.
     pub fn note<T: DeserializeOwned>(&self) -> Result<Option<T>, TaskError> {
         let latest = self.latest();
         let ticket = self.assignment.ticket;

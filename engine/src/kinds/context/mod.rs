@@ -34,6 +34,20 @@ use crate::base::sync::lock;
 use crate::objects::{Author, Journal, ManifestSource, Objects, Owner, TreeMembers};
 
 /// What a [`TaskKind`](crate::TaskKind) is given for one attempt. The built-in kinds get the same.
+///
+/// | to | call |
+/// |---|---|
+/// | Learn which task this is | [`instance`](Self::instance), [`path`](Self::path), [`attempt`](Self::attempt), [`param`](Self::param), [`item`](Self::item) |
+/// | Act only once, although the task may be repeated | [`idempotency_key`](Self::idempotency_key), [`keep_note`](Self::keep_note), [`note`](Self::note) |
+/// | Work on objects | [`render`](Self::render), [`apply`](Self::apply), [`until_healthy`](Self::until_healthy), [`delete`](Self::delete), [`watch`](Self::watch), [`cluster`](Self::cluster) |
+/// | Tell the user | [`waiting`](Self::waiting), [`warn`](Self::warn) |
+/// | Wait for a person or another program | [`signal`](Self::signal) |
+/// | Pass values between tasks | [`output`](Self::output), [`secret_output`](Self::secret_output), [`output_of`](Self::output_of) |
+///
+/// # Errors
+///
+/// Each [`TaskError`] from here already says whether trying again could help, so pass it on with `?`. In an
+/// engine without a cluster, the methods that need one give a fatal error.
 pub struct TaskContext {
     pub(crate) assignment: Assignment,
     pub(crate) toolbox: Arc<Toolbox>,
@@ -98,7 +112,8 @@ impl TaskContext {
         self.toolbox.is_dry_run
     }
 
-    /// The value that a parameter has for this run.
+    /// The value that a parameter has for this run, or `None` if the package has no such parameter. A value
+    /// that comes from a Secret is given in plain text, so keep it out of errors and logs.
     pub fn param(&self, name: &str) -> Option<&str> {
         let spec = self.assignment.spec();
         let value = spec.operator().parameter(name)?.effective(&spec.values);
@@ -119,7 +134,8 @@ impl TaskContext {
         self.tracked_cluster.as_ref().ok_or_else(no_cluster)
     }
 
-    /// Lets the step's next task start, while this one goes on waiting.
+    /// Says that the task has made all its changes, and now only waits. The step's next task then starts.
+    /// Without this call, it starts when this task has completed.
     pub fn written(&self) {
         self.supervisor.report(Report::Written);
     }

@@ -32,7 +32,8 @@ impl ObjectWatch<'_> {
 }
 
 impl TaskContext {
-    /// The objects that one of the package's files under `templates/` gives in this run.
+    /// Renders one of the package's files under `templates/` with this run's values, and gives its objects. A
+    /// file that is missing or does not render is a fatal error.
     pub fn render(&self, template: &str) -> Result<Vec<Value>, TaskError> {
         let assignment = &self.assignment;
         let missing = || TaskError::fatal(format!("the package has no template {template:?} that parses"));
@@ -42,11 +43,17 @@ impl TaskContext {
         Ok(heavy(render)?)
     }
 
-    /// Applies objects as an `Apply` task does. They are entered in the inventory first and get the instance's
-    /// marks, and one that is somebody else's is a fatal error. Dry runs, drift, pruning and uninstalling
-    /// all cover them.
+    /// Applies objects as an `Apply` task does. Hand the result to [`until_healthy`](Self::until_healthy).
+    ///
+    /// The objects are entered in the inventory first, and get the instance's marks. So dry runs, drift,
+    /// pruning and uninstalling all cover them. It is safe to repeat in a later attempt.
     ///
     /// Apply all of the task's objects in every run. One that a completed run has left out is left over.
+    ///
+    /// # Errors
+    ///
+    /// The error is fatal if an object belongs to somebody else, or if the server finds it invalid. Other
+    /// objects may have been written by then.
     pub async fn apply(&self, mut manifests: Vec<Value>) -> Result<Rollout, TaskError> {
         let admit =
             |renderer: &Renderer| manifests.iter_mut().try_for_each(|manifest| renderer.admit(manifest));
@@ -110,7 +117,13 @@ impl TaskContext {
         !is_for_later
     }
 
-    /// Waits, on the watches that all tasks share, and keeps the reason for the wait in the status.
+    /// Waits until the objects are healthy, and keeps the reason for the wait in the status. Only the step's
+    /// timeout limits the wait. In a dry run it returns at once.
+    ///
+    /// # Errors
+    ///
+    /// The error is fatal if an object has failed for good, as a Job can, or if somebody else has overwritten
+    /// the change meanwhile.
     pub async fn until_healthy(&self, rollout: Rollout) -> Result<(), TaskError> {
         if rollout.0.is_empty() {
             return Ok(());
@@ -150,8 +163,9 @@ impl TaskContext {
         Ok(ObjectWatch(Observer::new(self.cluster()?.clone(), watches, self.locate(object).await?)))
     }
 
-    /// A Job of `deploy` sets something up once. Any other, such as an upgrade's backup, belongs to its run. So
-    /// does one that cleans up, or whose work the clean-up may reverse.
+    /// Whether this task may reuse a finished Job of an earlier run. It may if the task is part of `deploy`,
+    /// which sets something up once. Any other Job, such as an upgrade's backup, belongs to its run. So does
+    /// the Job of a clean-up step, and one whose work a clean-up step may reverse.
     pub(in crate::kinds) fn repetition(&self) -> Repetition {
         let assignment = &self.assignment;
         let record = &assignment.record;
