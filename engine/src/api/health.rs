@@ -81,7 +81,7 @@ impl Engine {
             let found: Vec<_> = stream::iter(looks).buffered(CALLS_AT_ONCE).try_collect().await?;
             all.extend(found.into_iter().flatten());
         }
-        let secrets = secret_values::to_hide(family.iter());
+        let secrets = self.scheduler.secrets_of(&family).await?;
         for object in &mut all {
             object.reason = object.reason.take().map(|reason| secrets.hide_in(reason));
             object.log = object.log.take().map(|log| log.hiding(|text| secrets.hide_in(text)));
@@ -118,7 +118,7 @@ impl Engine {
                 secret_values::read_in_order_to_hide(&*cluster, instance).await;
             }
         }
-        let secrets = secret_values::to_hide(family.iter());
+        let secrets = self.scheduler.secrets_of(&family).await?;
         let hidden = |Unhealthy { object, reason }| Unhealthy { object, reason: secrets.hide_in(reason) };
         Ok(unhealthy.into_iter().map(hidden).collect())
     }

@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::base::cluster::ClusterError;
 use crate::base::error::Error;
 use crate::kinds::{Comparison, Divergence};
-use crate::objects::{CALLS_AT_ONCE, secret_values};
+use crate::objects::CALLS_AT_ONCE;
 use crate::scheduler::Scheduler;
 
 /// An object that is not as its instance left it, or of which that cannot be told.
@@ -48,7 +48,7 @@ pub(crate) async fn of_family(scheduler: &Arc<Scheduler>, id: &InstanceId) -> Re
         let found: Vec<_> = stream::iter(compared).buffered(CALLS_AT_ONCE).try_collect().await?;
         drifts.extend(found.into_iter().flatten());
     }
-    let secrets = secret_values::to_hide(family.iter());
+    let secrets = scheduler.secrets_of(&family).await?;
     for drift in &mut drifts {
         secrets.hide_in_pair(&mut drift.applied, &mut drift.live);
     }

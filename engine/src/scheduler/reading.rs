@@ -5,12 +5,14 @@ use std::sync::Arc;
 
 use phaseline_plans::instance::{Instance, Life, Refusal};
 use phaseline_plans::names::InstanceId;
+use phaseline_plans::secrets::Secrets;
 use phaseline_plans::spec::Spec;
 use phaseline_store::format::{HistoryRow, RevisionRow};
 use phaseline_store::{StoreError, Table};
 
 use super::Scheduler;
 use crate::base::error::{self, Error, RefusalKind, refused};
+use crate::objects::secret_values;
 
 impl Scheduler {
     /// The instance as it was last committed: from its actor if it has one, and otherwise from the store.
@@ -50,6 +52,18 @@ impl Scheduler {
             family.push(instance);
         }
         Ok(family)
+    }
+
+    /// What must be hidden in anything that is shown of a [`family`](Self::family). That includes the secrets of
+    /// its ancestors, who may have handed them down.
+    pub async fn secrets_of(&self, family: &[Instance]) -> Result<Secrets, StoreError> {
+        let mut ancestors = Vec::new();
+        if let Some(Instance { head, .. }) = family.first() {
+            for name in &head.lineage {
+                ancestors.extend(self.snapshot(&head.id.sibling(name)).await?);
+            }
+        }
+        Ok(secret_values::to_hide(ancestors.iter().chain(family)))
     }
 
     /// An instance's runs, oldest first, without the engine's housekeeping.

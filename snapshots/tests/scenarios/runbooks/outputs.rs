@@ -144,3 +144,27 @@ async fn the_reason_why_an_object_is_unhealthy_shows_no_secret() {
     let reasons: Vec<_> = unhealthy.iter().map(|each| &each.reason).collect();
     assert_eq!(reasons, ["it failed Refused: (hidden) and (hidden)"], "{}", s.brief());
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_drift_of_a_child_shows_no_secret_output_of_its_parent() {
+    let child = draft("store", "1.0.0")
+        .param("TOKEN", "default: none")
+        .apply("settings", &[&config_map("settings", "$TOKEN")])
+        .plan("deploy", "settings");
+    let outputs = "outputs: {token: {value: stdout, secret: true}}";
+    let parent = runbook("1.0.0")
+        .task_with("snap", "Exec", "pod: it-db-0, command: [snap]", outputs)
+        .child("store", "1.0.0", "TOKEN: {{ .Outputs.snap.token }}")
+        .plan("deploy", "db snap store");
+    let mut s = Scenario::simulated().await;
+    s.offer(child.build());
+    s.script("commands: [{command: snap, stdout: hunter2-token}]");
+    s.run("install", Request::install(s.id("it"), parent)).await;
+    let settings = phaseline::ObjectRef::new("v1", "ConfigMap", Some("test"), "it-store-settings");
+    let applied = s.cluster().get(&settings).await.unwrap().unwrap_or_else(|| panic!("{}", s.brief()));
+    assert_eq!(applied["data"]["value"], "hunter2-token");
+
+    s.cluster().patch(&settings, &json!({"data": {"value": "edited"}})).await.unwrap();
+    let drift = s.engine().drift(&s.id("it-store")).await.unwrap();
+    assert_eq!(drift[0].applied.as_ref().unwrap()["data"]["value"], "(hidden)");
+}
