@@ -7,7 +7,6 @@ use phaseline_plans::problem::Problem;
 use phaseline_store::StoreError;
 
 use super::cluster::ClusterError;
-use super::source::ErrorSource;
 
 /// Why the engine did not do what was asked.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -67,7 +66,6 @@ pub struct Refusal {
     pub problems: Vec<Problem>,
     /// The plan, phase and step of the first template that does not render; otherwise empty.
     pub path: Vec<String>,
-    pub(crate) source: ErrorSource,
 }
 
 /// The broad cause of a [`Refusal`].
@@ -110,7 +108,8 @@ pub enum RefusalKind {
     NotWaiting,
     /// The rollback would go past an irreversible step.
     Irreversible,
-    /// The instance was rolled back from just this. Another spec, or `force`, is not refused.
+    /// The instance was rolled back from exactly these packages and values. Other ones, or the same with
+    /// `force`, are not refused.
     RolledBack,
     /// A value is to come from a Secret that cannot be read, or that has changed since its revision was made.
     NoSecret,
@@ -126,18 +125,7 @@ pub enum RefusalKind {
 
 impl Refusal {
     pub(crate) fn new(kind: RefusalKind, message: impl Into<String>) -> Self {
-        Self {
-            kind,
-            message: message.into(),
-            problems: Vec::new(),
-            path: Vec::new(),
-            source: ErrorSource::default(),
-        }
-    }
-
-    /// Keeps the error that led to the refusal, as its [`source`](std::error::Error::source).
-    pub fn with_source(self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
-        Self { source: ErrorSource::new(source), ..self }
+        Self { kind, message: message.into(), problems: Vec::new(), path: Vec::new() }
     }
 
     pub(crate) fn invalid(message: impl Into<String>, problems: Vec<Problem>) -> Self {
@@ -167,11 +155,7 @@ impl fmt::Display for Refusal {
     }
 }
 
-impl std::error::Error for Refusal {
-    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        self.source.get()
-    }
-}
+impl std::error::Error for Refusal {}
 
 pub(crate) fn refused(refusal: instance::Refusal) -> Refusal {
     use instance::Refusal as R;

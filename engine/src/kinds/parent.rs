@@ -44,7 +44,7 @@ pub(super) async fn converge(
         ..Request::by_user(Action::Converge {
             tree,
             values,
-            rollback: record.rollback.filter(|_| !record.is_undo()),
+            rollback: if record.is_undo() { None } else { record.rollback },
         })
     };
     let purpose = if record.work == Work::Adopt { "adopt" } else { "converge" };
@@ -69,22 +69,24 @@ async fn inheritance(
     })
 }
 
-/// A twin may be about to be made at the same time: in this tree, or in that of the root's twin.
+/// Whether the child's Pipe outputs need other names than KUDO's, because a [twin](are_twins) would get the
+/// same. The twin may not exist yet: this tree, or the tree of the root's twin, may be about to make it.
 async fn needs_own_output_names(
     context: &TaskContext,
     child: &InstanceId,
     tree: &Tree,
     inherited: Option<&Generated>,
 ) -> Result<bool, TaskError> {
-    let Some(cluster) = context.toolbox.cluster.as_ref().filter(|_| tree.has_pipes()) else {
+    let Some(cluster) = &context.toolbox.cluster else { return Ok(false) };
+    if !tree.has_pipes() {
         return Ok(false);
-    };
+    }
     let existing = context.family.snapshot(child).await.map_err(TaskError::outage)?;
     if existing.is_some_and(|existing| !existing.head.spec().pipes.is_empty()) {
         return Ok(false);
     }
     let root = context.assignment.instance.head.lineage.first().unwrap_or(&context.instance().name);
-    let mut neighbours = Vec::from_iter(super::tree::kin(context).await?.names);
+    let mut neighbours = Vec::from_iter(super::tree::tree_members(context).await?.names);
     for InstanceId { name, .. } in
         context.family.instances_in(&child.namespace).await.map_err(TaskError::outage)?
     {

@@ -5,14 +5,17 @@ use std::sync::Arc;
 
 use phaseline_plans::instance::{Instance, Life, Refusal};
 use phaseline_plans::names::InstanceId;
+use phaseline_plans::secrets::Secrets;
 use phaseline_plans::spec::Spec;
 use phaseline_store::format::{HistoryRow, RevisionRow};
 use phaseline_store::{StoreError, Table};
 
 use super::Scheduler;
 use crate::base::error::{self, Error, RefusalKind, refused};
+use crate::objects::secret_values;
 
 impl Scheduler {
+    /// The instance as it was last committed: from its actor if it has one, and otherwise from the store.
     pub async fn snapshot(&self, id: &InstanceId) -> Result<Option<Instance>, StoreError> {
         match self.actors.latest(id) {
             Some(instance) if instance.head.life == Life::Gone => Ok(None),
@@ -21,7 +24,7 @@ impl Scheduler {
         }
     }
 
-    /// The same, with a refusal if there is no such instance.
+    /// As [`snapshot`](Self::snapshot), but it is refused if there is no such instance.
     pub async fn existing(&self, id: &InstanceId) -> Result<Instance, Error> {
         Ok(self.snapshot(id).await?.ok_or_else(|| refused(Refusal::NotFound(id.clone())))?)
     }
@@ -49,6 +52,18 @@ impl Scheduler {
             family.push(instance);
         }
         Ok(family)
+    }
+
+    /// What must be hidden in anything that is shown of a [`family`](Self::family). That includes the secrets of
+    /// its ancestors, who may have handed them down.
+    pub async fn secrets_of(&self, family: &[Instance]) -> Result<Secrets, StoreError> {
+        let mut ancestors = Vec::new();
+        if let Some(Instance { head, .. }) = family.first() {
+            for name in &head.lineage {
+                ancestors.extend(self.snapshot(&head.id.sibling(name)).await?);
+            }
+        }
+        Ok(secret_values::to_hide(ancestors.iter().chain(family)))
     }
 
     /// An instance's runs, oldest first, without the engine's housekeeping.
@@ -107,7 +122,8 @@ impl Scheduler {
         self.gather(namespace, Some).await
     }
 
-    /// What `pick` makes of each of those. Only that much is held in memory.
+    /// Passes each instance of one namespace, or of all, to `pick`, and collects the results. Only one
+    /// instance is in memory at a time.
     pub async fn gather<T>(
         &self,
         namespace: Option<&str>,
@@ -116,7 +132,7 @@ impl Scheduler {
         self.gather_from(Table::Instance, namespace, pick).await
     }
 
-    /// The same, of the instances that have a record in `table`.
+    /// As [`gather`](Self::gather), for the instances that have a record in `table`.
     pub async fn gather_from<T>(
         &self,
         table: Table,

@@ -23,21 +23,35 @@ use tokio_util::task::TaskTracker;
 
 pub use self::cancellation::Cancellation;
 pub use self::memory::ReceivedSignal;
-use self::memory::Yield;
+use self::memory::Results;
 pub use self::objects::{ObjectWatch, Rollout};
 use super::tracked::TrackedCluster;
-use super::{Assignment, Family, Shared, Supervisor, TaskError, Toolbox, tree};
+use super::{Assignment, Family, InstanceCache, Supervisor, TaskError, Toolbox, tree};
 use crate::base::cluster::{Cluster, ClusterError};
 use crate::base::logs::{ContainerLog, Crash};
 use crate::base::status::Timestamp;
 use crate::base::sync::lock;
-use crate::objects::{Author, Journal, Kin, ManifestSource, Objects, Owner};
+use crate::objects::{Author, Journal, ManifestSource, Objects, Owner, TreeMembers};
 
 /// What a [`TaskKind`](crate::TaskKind) is given for one attempt. The built-in kinds get the same.
+///
+/// | to | call |
+/// |---|---|
+/// | Learn which task this is | [`instance`](Self::instance), [`path`](Self::path), [`attempt`](Self::attempt), [`param`](Self::param), [`item`](Self::item) |
+/// | Act only once, although the task may be repeated | [`idempotency_key`](Self::idempotency_key), [`keep_note`](Self::keep_note), [`note`](Self::note) |
+/// | Work on objects | [`render`](Self::render), [`apply`](Self::apply), [`until_healthy`](Self::until_healthy), [`delete`](Self::delete), [`watch`](Self::watch), [`cluster`](Self::cluster) |
+/// | Tell the user | [`waiting`](Self::waiting), [`warn`](Self::warn) |
+/// | Wait for a person or another program | [`signal`](Self::signal) |
+/// | Pass values between tasks | [`output`](Self::output), [`secret_output`](Self::secret_output), [`output_of`](Self::output_of) |
+///
+/// # Errors
+///
+/// Each [`TaskError`] from here already says whether trying again could help, so pass it on with `?`. In an
+/// engine without a cluster, the methods that need one give a fatal error.
 pub struct TaskContext {
     pub(crate) assignment: Assignment,
     pub(crate) toolbox: Arc<Toolbox>,
-    pub(crate) shared: Arc<Shared>,
+    pub(crate) instance_cache: Arc<InstanceCache>,
     pub(crate) supervisor: Box<dyn Supervisor>,
     pub(crate) family: Box<dyn Family>,
     /// Fires if the attempt is dropped before it has ended.
@@ -45,7 +59,7 @@ pub struct TaskContext {
     tracked_cluster: Option<Arc<dyn Cluster>>,
     /// What the inventory must keep of the variables, for this task's objects.
     basis: Option<Arc<Basis>>,
-    yielded: Mutex<Yield>,
+    results: Mutex<Results>,
     /// The reason for waiting that the status shows.
     shown_reason: Mutex<String>,
     owner_reference: OnceCell<Option<Value>>,
@@ -95,10 +109,11 @@ impl TaskContext {
 
     /// Whether the engine only shows what a request would do. Its cluster then only pretends to write.
     pub fn is_dry_run(&self) -> bool {
-        self.toolbox.previews
+        self.toolbox.is_dry_run
     }
 
-    /// The value that a parameter has for this run.
+    /// The value that a parameter has for this run, or `None` if the package has no such parameter. A value
+    /// that comes from a Secret is given in plain text, so keep it out of errors and logs.
     pub fn param(&self, name: &str) -> Option<&str> {
         let spec = self.assignment.spec();
         let value = spec.operator().parameter(name)?.effective(&spec.values);
@@ -119,7 +134,8 @@ impl TaskContext {
         self.tracked_cluster.as_ref().ok_or_else(no_cluster)
     }
 
-    /// Lets the step's next task start, while this one goes on waiting.
+    /// Says that the task has made all its changes, and now only waits. The step's next task then starts.
+    /// Without this call, it starts when this task has completed.
     pub fn written(&self) {
         self.supervisor.report(Report::Written);
     }
@@ -145,7 +161,7 @@ impl TaskContext {
     pub(crate) fn new(
         assignment: Assignment,
         toolbox: Arc<Toolbox>,
-        shared: Arc<Shared>,
+        instance_cache: Arc<InstanceCache>,
         supervisor: impl Supervisor + 'static,
         family: impl Family + 'static,
         writes: TaskTracker,
@@ -156,10 +172,10 @@ impl TaskContext {
             tracked_cluster: toolbox.cluster.clone().map(track),
             abandoned: CancellationToken::new(),
             basis: basis(assignment.task(), &assignment.variables),
-            yielded: Mutex::default(),
+            results: Mutex::default(),
             assignment,
             toolbox,
-            shared,
+            instance_cache,
             supervisor: Box::new(supervisor),
             family: Box::new(family),
             shown_reason: Mutex::default(),
@@ -205,8 +221,8 @@ impl TaskContext {
                 source: ManifestSource::Templates(None),
             },
             journal: self,
-            coordination: &self.shared.coordination,
-            waits_for_health: !self.toolbox.previews,
+            coordination: &self.instance_cache.coordination,
+            waits_for_health: !self.toolbox.is_dry_run,
         })
     }
 }
@@ -255,8 +271,8 @@ impl Journal for TaskContext {
         });
     }
 
-    async fn kin(&self) -> Result<Kin, ClusterError> {
-        Ok(tree::kin(self).await?)
+    async fn tree_members(&self) -> Result<TreeMembers, ClusterError> {
+        Ok(tree::tree_members(self).await?)
     }
 
     fn written(&self) {

@@ -1,9 +1,10 @@
 //! `outputs`, on a task and on a package, and the kind `Child`.
 
 use phaseline::Request;
+use phaseline::request::Install;
 
 use super::*;
-use crate::draft::config_map;
+use crate::draft::{config_map, object};
 use crate::snapshot;
 use crate::stories::live;
 
@@ -112,4 +113,58 @@ async fn a_secret_output_is_hidden_in_a_containers_log() {
     for log in [crashes.try_next().unwrap().log, health.into_iter().find_map(|object| object.log).unwrap()] {
         assert_eq!(log.lines, ["bad token (hidden)"]);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_reason_why_an_object_is_unhealthy_shows_no_secret() {
+    let package = runbook("1.0.0")
+        .param("PASSWORD", "default: none")
+        .task_with(
+            "snap",
+            "Exec",
+            "pod: it-db-0, command: [snap]",
+            "outputs: {token: {value: stdout, secret: true}}",
+        )
+        .apply("pod", &[&object("v1", "Pod", "helper", "spec: {containers: [{name: main, image: helper}]}")])
+        .plan("deploy", "db snap pod");
+    let mut s = Scenario::simulated().await;
+    s.script("commands: [{command: snap, stdout: hunter2-token}]");
+    let metadata = json!({"name": "login", "namespace": "test"});
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"text": "swordfish"}});
+    s.cluster().apply(&secret, "somebody", None).await.unwrap();
+    let install = Install::new(s.id("it"), package).set_from_secret("PASSWORD", "login", "text");
+    s.run("install", install.into()).await;
+    // The next process has not read the Secret.
+    s.crash(Duration::from_secs(1)).await;
+
+    let pod = phaseline::ObjectRef::new("v1", "Pod", Some("test"), "it-helper");
+    let status = json!({"phase": "Failed", "reason": "Refused", "message": "hunter2-token and swordfish"});
+    s.cluster().patch(&pod, &json!({"status": status})).await.unwrap();
+    let unhealthy = s.engine().unhealthy(&s.id("it")).await.unwrap();
+    let reasons: Vec<_> = unhealthy.iter().map(|each| &each.reason).collect();
+    assert_eq!(reasons, ["it failed Refused: (hidden) and (hidden)"], "{}", s.brief());
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_drift_of_a_child_shows_no_secret_output_of_its_parent() {
+    let child = draft("store", "1.0.0")
+        .param("TOKEN", "default: none")
+        .apply("settings", &[&config_map("settings", "$TOKEN")])
+        .plan("deploy", "settings");
+    let outputs = "outputs: {token: {value: stdout, secret: true}}";
+    let parent = runbook("1.0.0")
+        .task_with("snap", "Exec", "pod: it-db-0, command: [snap]", outputs)
+        .child("store", "1.0.0", "TOKEN: {{ .Outputs.snap.token }}")
+        .plan("deploy", "db snap store");
+    let mut s = Scenario::simulated().await;
+    s.offer(child.build());
+    s.script("commands: [{command: snap, stdout: hunter2-token}]");
+    s.run("install", Request::install(s.id("it"), parent)).await;
+    let settings = phaseline::ObjectRef::new("v1", "ConfigMap", Some("test"), "it-store-settings");
+    let applied = s.cluster().get(&settings).await.unwrap().unwrap_or_else(|| panic!("{}", s.brief()));
+    assert_eq!(applied["data"]["value"], "hunter2-token");
+
+    s.cluster().patch(&settings, &json!({"data": {"value": "edited"}})).await.unwrap();
+    let drift = s.engine().drift(&s.id("it-store")).await.unwrap();
+    assert_eq!(drift[0].applied.as_ref().unwrap()["data"]["value"], "(hidden)");
 }
