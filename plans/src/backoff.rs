@@ -30,7 +30,8 @@ impl Backoff {
         let exact = self.exact_pause(attempt);
         let digest = crate::package::digest([seed.to_be_bytes(), u64::from(attempt).to_be_bytes()]);
         let jitter = exact / 5 / 256 * u32::from_str_radix(&digest[..2], 16).unwrap_or(0);
-        if exact.saturating_add(exact / 5) <= self.longest { exact + jitter } else { exact - jitter }
+        let has_room = self.longest - exact >= exact / 5;
+        if has_room { exact + jitter } else { exact - jitter }
     }
 }
 
@@ -51,6 +52,14 @@ mod tests {
                 (0..50).map(|seed| Backoff::default().pause(attempt, seed).as_millis()).collect();
             assert!(delays.iter().all(|delay| (low..=high).contains(delay)), "{attempt}: {delays:?}");
             assert!(delays.iter().any(|delay| *delay != delays[0]), "{attempt} has no jitter");
+        }
+    }
+
+    #[test]
+    fn jitter_does_not_overflow_the_longest_pause_that_can_be_written() {
+        let longest = humantime::parse_duration("18446744073709551615s 999999999ns").unwrap();
+        for seed in 0..10 {
+            assert!(Backoff { first: longest, longest }.pause(1, seed) >= longest / 5 * 4);
         }
     }
 }
