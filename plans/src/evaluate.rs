@@ -17,7 +17,7 @@ use crate::wants::Inputs;
 /// The most that one task's outputs may hold together, as JSON.
 pub const MAX_OUTPUT_BYTES: usize = 64 << 10;
 /// The same for a loop's items.
-pub const MAX_ITEM_BYTES: usize = 8 << 20;
+const MAX_ITEM_BYTES: usize = 8 << 20;
 
 /// The variable under which a `Child` or an embedder's kind shows its task's `outputs` what it has given.
 pub const RESULT: &str = "result";

@@ -15,7 +15,7 @@ use crate::variables::{Item, Outputs, OutputsByTask, Reads, Variables};
 use crate::wants::Inputs;
 
 /// Stands in for a value that only the run will know. It is a valid name for an object.
-pub const PLACEHOLDER: &str = "not-known-yet";
+const PLACEHOLDER: &str = "not-known-yet";
 
 /// A use of a task that the run may come to.
 pub struct Prospect<'a> {

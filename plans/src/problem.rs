@@ -1,5 +1,6 @@
 //! What is wrong with a file, and where.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -73,16 +74,20 @@ impl LineError {
 
 /// Help for a name that matches none of `known`: the nearest one, else a short list.
 pub fn suggest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Option<String> {
-    const LISTED: usize = 8;
-    // The comparison is quadratic in length, so only a bounded part takes part in it.
+    const MOST_LISTED: usize = 8;
+    let mut seen = BTreeSet::new();
+    let known: Vec<_> = known.into_iter().filter(|name| seen.insert(*name)).take(1000).collect();
+    let can_be_listed = (1..=MOST_LISTED).contains(&known.len());
+    suggest_nearest(wrong, known.iter().copied())
+        .or_else(|| can_be_listed.then(|| format!("choose from: {}", known.join(", "))))
+}
+
+/// Help that names the nearest of `known`, if one is near enough to have been meant.
+pub(crate) fn suggest_nearest<'a>(wrong: &str, known: impl Iterator<Item = &'a str>) -> Option<String> {
+    // The comparison takes time that is quadratic in length, so only the beginnings are compared.
     let fold = |name: &str| name.chars().take(100).collect::<String>().to_lowercase();
     let wrong = fold(wrong);
-    let mut seen = std::collections::BTreeSet::new();
-    let known: Vec<_> = known.into_iter().filter(|name| seen.insert(*name)).take(1000).collect();
-    let scored = known.iter().map(|name| (strsim::normalized_damerau_levenshtein(&wrong, &fold(name)), name));
-    match scored.max_by(|a, b| a.0.total_cmp(&b.0))? {
-        (score, name) if score >= 0.6 => Some(format!("did you mean {name:?}?")),
-        _ if known.len() <= LISTED => Some(format!("choose from: {}", known.join(", "))),
-        _ => None,
-    }
+    let scored = known.map(|name| (strsim::normalized_damerau_levenshtein(&wrong, &fold(name)), name));
+    let (score, name) = scored.max_by(|(one, _), (other, _)| one.total_cmp(other))?;
+    (score >= 0.6).then(|| format!("did you mean {name:?}?"))
 }

@@ -88,7 +88,7 @@ impl Secrets {
     }
 
     /// Hides them in every key, string and number of a value.
-    pub fn hide_in_json(&self, value: &mut Value) {
+    fn hide_in_json(&self, value: &mut Value) {
         match value {
             _ if self.0.is_empty() => {}
             Value::String(text) => *text = self.hide_in(std::mem::take(text)),

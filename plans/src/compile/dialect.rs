@@ -22,7 +22,11 @@ pub(super) fn check_keys(reader: &mut Reader, root: &Node, dialect: Dialect, kin
     let is_custom = |kind: &str| RUNBOOK_KINDS.contains(&kind) && kinds.names().contains(&kind);
     let odd = odd_keys(reader.file, root, &is_custom);
     match dialect {
-        Dialect::V1 => odd.faulty.into_iter().for_each(|problem| reader.report(problem)),
+        Dialect::V1 => {
+            for problem in odd.faulty {
+                reader.report(problem);
+            }
+        }
         Dialect::Helm => {}
         Dialect::Kudo => {
             for (key, line) in odd.of_runbooks {

@@ -2,17 +2,20 @@
 
 use super::reader::Reader;
 use crate::names::is_label_value;
+use crate::package::OPERATOR_FILE;
 use crate::problem::Problem;
 use crate::version::{Declarations, Listing, Range, Relation, Version};
 use crate::yaml::Node;
 
-/// Reads the top of an `operator.yaml`, which is both nodes, or an entry of an index.
+/// Reads a listing from an `operator.yaml` or from an entry of an index. `identity` has the name and the
+/// versions, and `declarations` has the edges and relations. In an `operator.yaml`, both are the root.
 pub fn listing(identity: &Node, declarations: Option<&Node>) -> Result<Listing, Problem> {
-    let mut reader = Reader::new(crate::package::OPERATOR_FILE);
+    let mut reader = Reader::new(OPERATOR_FILE);
     let listing = read(&mut reader, identity, declarations);
-    let nameless =
-        || Problem::new(crate::package::OPERATOR_FILE, Some(identity.line), "this names no package");
-    reader.finish().into_iter().next().map_or_else(|| listing.ok_or_else(nameless), Err)
+    if let Some(problem) = reader.finish().into_iter().next() {
+        return Err(problem);
+    }
+    listing.ok_or_else(|| Problem::new(OPERATOR_FILE, Some(identity.line), "this names no package"))
 }
 
 pub(super) fn read(reader: &mut Reader, root: &Node, declarations: Option<&Node>) -> Option<Listing> {
@@ -34,10 +37,7 @@ pub(super) fn read(reader: &mut Reader, root: &Node, declarations: Option<&Node>
     };
     let version =
         reader.required_text(root, key, "the package").and_then(|found| semantic(reader, key, found));
-    let app_version = reader
-        .text(root, "appVersion")
-        .filter(|(text, _)| !text.is_empty())
-        .map(|(text, _)| Version::new(text));
+    let app_version = reader.text(root, "appVersion").map(|(text, _)| Version::new(text));
     let declares = declarations.map(|node| declared(reader, node)).unwrap_or_default();
     Some(Listing { name: name?, version: version?, app_version, declares })
 }
@@ -68,7 +68,7 @@ fn relations(reader: &mut Reader, root: &Node, key: &str) -> Vec<Relation> {
 }
 
 pub(super) fn range(reader: &mut Reader, parent: &Node, key: &str) -> Option<Range> {
-    let (text, line) = reader.text(parent, key).filter(|(text, _)| !text.is_empty())?;
+    let (text, line) = reader.text(parent, key)?;
     Range::parse(text).map_err(|why| reader.error(line, format!("{key}: {why}"), None)).ok()
 }
 

@@ -63,9 +63,9 @@ impl CustomKinds for StoredKinds<'_> {
     }
 }
 
-/// Problems name files by their path in the package.
+/// Compiles a package that is new to the engine. Problems name files by their path in the package.
 pub fn compile(package: &Package, kinds: &dyn CustomKinds) -> Result<Operator, Vec<Problem>> {
-    whole(compile_what_is_sound(package, kinds))
+    unless_faulty(compile_what_is_sound(package, kinds))
 }
 
 /// Compiles a package as it was when it was stored. The checks that only refuse a package are left out,
@@ -74,7 +74,7 @@ pub fn compile_stored(package: &Package, replaced_kinds: &[String]) -> Result<Op
     if package.dialect() == Dialect::Helm {
         return chart::compile(package, false);
     }
-    whole(Compiler::new(package, &StoredKinds(replaced_kinds), false).finish())
+    unless_faulty(Compiler::new(package, &StoredKinds(replaced_kinds), false).finish())
 }
 
 /// Leaves out what is at fault, so that the rest can be checked further. It must not be run.
@@ -83,13 +83,15 @@ pub(crate) fn compile_what_is_sound(
     kinds: &dyn CustomKinds,
 ) -> (Option<Operator>, Vec<Problem>) {
     if package.dialect() == Dialect::Helm {
-        return chart::compile(package, true)
-            .map_or_else(|problems| (None, problems), |it| (Some(it), Vec::new()));
+        return match chart::compile(package, true) {
+            Ok(operator) => (Some(operator), Vec::new()),
+            Err(problems) => (None, problems),
+        };
     }
     Compiler::new(package, kinds, true).finish()
 }
 
-fn whole(compiled: (Option<Operator>, Vec<Problem>)) -> Result<Operator, Vec<Problem>> {
+fn unless_faulty(compiled: (Option<Operator>, Vec<Problem>)) -> Result<Operator, Vec<Problem>> {
     match compiled {
         (Some(operator), problems) if problems.is_empty() => Ok(operator),
         (_, problems) => Err(problems),
@@ -99,6 +101,7 @@ fn whole(compiled: (Option<Operator>, Vec<Problem>)) -> Result<Operator, Vec<Pro
 struct Compiler<'a> {
     package: &'a Package,
     kinds: &'a dyn CustomKinds,
+    /// The package is not a stored one, so the checks that only refuse a package are made too.
     is_new: bool,
     manifest: Reader,
     params: Reader,
@@ -117,7 +120,9 @@ impl<'a> Compiler<'a> {
         let params = self.params.document(package);
         let manifest = self.manifest.document(package);
         for (reader, root) in [(&mut self.params, &params), (&mut self.manifest, &manifest)] {
-            if let Some(root) = root.as_ref().filter(|_| self.is_new) {
+            if self.is_new
+                && let Some(root) = root
+            {
                 dialect::check_keys(reader, root, package.dialect(), self.kinds);
             }
         }
@@ -127,7 +132,7 @@ impl<'a> Compiler<'a> {
         let mut problems = [self.manifest.finish(), self.params.finish(), self.templates.problems].concat();
         // A task that was left out for a fault would make all that reads it look wrong.
         let is_sound_runbook = self.is_new && package.dialect() == Dialect::V1 && problems.is_empty();
-        if let Some(operator) = operator.as_ref().filter(|_| is_sound_runbook) {
+        if is_sound_runbook && let Some(operator) = &operator {
             problems = names::check(operator);
             problems.extend(order::check(operator));
         }
@@ -178,7 +183,8 @@ impl<'a> Compiler<'a> {
     }
 }
 
-/// An embedder's kind may render any template.
+/// Whether anything in the package may read `previous`. An embedder's kind may render any template, so all of
+/// them count.
 fn reads_previous(operator: &Operator) -> bool {
     let may_read = |mentions: &Mentions| mentions.variables.previous || mentions.whole_data;
     operator.tasks().any(|(_, task)| operator.mentions(task).any(may_read))

@@ -96,9 +96,9 @@ impl Check<'_> {
         let has_outputs = |task: &&Task| task.has_open_outputs() || !task.outputs.is_empty();
         for OutputUse { task: name, key, site, .. } in &reads.outputs {
             let Some(task) = operator.task(name).filter(has_outputs) else {
-                let givers = operator.tasks().map(|(_, task)| task).filter(has_outputs);
+                let producers = operator.tasks().map(|(_, task)| task).filter(has_outputs);
                 let help = || {
-                    suggest(name, givers.map(|task| &*task.name)).map(|help| match help.contains('-') {
+                    suggest(name, producers.map(|task| &*task.name)).map(|help| match help.contains('-') {
                         true => format!("{help} A name with a dash is written outputs['NAME']"),
                         false => help,
                     })

@@ -15,11 +15,11 @@ pub(super) fn check(operator: &Operator) -> Vec<Problem> {
     let mut problems = Vec::new();
     let deployed = operator.plans.get(DEPLOY).map(|deploy| always_run(operator, deploy)).unwrap_or_default();
     for plan in operator.plans.values() {
-        let mut givers = BTreeMap::<&str, Vec<StepIx>>::new();
+        let mut producers = BTreeMap::<&str, Vec<StepIx>>::new();
         for slot in plan.slots() {
-            givers.entry(&operator[plan[slot].task].name).or_default().push(plan[slot].step);
+            producers.entry(&operator[plan[slot].task].name).or_default().push(plan[slot].step);
         }
-        let mut check = Check { operator, plan, givers, deployed: &deployed, problems: &mut problems };
+        let mut check = Check { operator, plan, producers, deployed: &deployed, problems: &mut problems };
         plan.steps().for_each(|step| check.step(step));
     }
     for reads in operator.outputs.iter().map(|output| &output.value.reads) {
@@ -44,7 +44,7 @@ struct Check<'a> {
     operator: &'a Operator,
     plan: &'a Plan,
     /// For each task of the plan, the steps that have it.
-    givers: BTreeMap<&'a str, Vec<StepIx>>,
+    producers: BTreeMap<&'a str, Vec<StepIx>>,
     deployed: &'a BTreeSet<&'a str>,
     problems: &'a mut Vec<Problem>,
 }
@@ -134,36 +134,38 @@ impl Check<'_> {
     }
 
     fn is_of_the_same_loop(&self, task: &str, step: StepIx) -> bool {
-        let mut givers = self.givers.get(task).into_iter().flatten();
-        self.is_in_a_loop(step) && givers.any(|giver| self.plan[*giver].phase == self.plan[step].phase)
+        let mut producers = self.producers.get(task).into_iter().flatten();
+        self.is_in_a_loop(step)
+            && producers.any(|producer| self.plan[*producer].phase == self.plan[step].phase)
     }
 
     fn is_earlier_in_list(&self, task: &str, reading: Reading) -> bool {
         reading.earlier.iter().any(|earlier| self.operator[*earlier].name == task)
     }
 
-    /// If the plan has the task, what an earlier run has left does not count.
+    /// Whether the task is sure to have outputs at the place of the reading. If the plan has the task itself,
+    /// the outputs that an earlier run has left do not count.
     fn has_run(&self, task: &str, reading: Reading) -> bool {
-        match self.givers.get(task) {
+        match self.producers.get(task) {
             _ if self.is_earlier_in_list(task, reading) => true,
-            Some(givers) => givers.iter().any(|giver| self.surely_precedes(*giver, reading.step)),
+            Some(producers) => producers.iter().any(|producer| self.surely_precedes(*producer, reading.step)),
             None => self.plan.name != DEPLOY && self.deployed.contains(task),
         }
     }
 
-    /// Whether `giver` has completed whenever `reader` gets its turn.
-    fn surely_precedes(&self, giver: StepIx, reader: StepIx) -> bool {
+    /// Whether `producer` has completed whenever `reader` gets its turn.
+    fn surely_precedes(&self, producer: StepIx, reader: StepIx) -> bool {
         let plan = self.plan;
-        let givers_phase = &plan[plan[giver].phase];
+        let producers_phase = &plan[plan[producer].phase];
         // A clean-up step runs however the steps before it have ended.
-        if giver >= reader || plan[plan[reader].phase].section != Section::Main {
+        if producer >= reader || plan[plan[reader].phase].section != Section::Main {
             return false;
         }
-        let is_in_order = match plan[giver].phase == plan[reader].phase {
-            true => givers_phase.strategy == Strategy::Serial,
-            false => plan.strategy == Strategy::Serial && givers_phase.repetition.is_none(),
+        let is_in_order = match plan[producer].phase == plan[reader].phase {
+            true => producers_phase.strategy == Strategy::Serial,
+            false => plan.strategy == Strategy::Serial && producers_phase.repetition.is_none(),
         };
         let is_shared = |source: &str| plan.conditions(reader).any(|own| own.source == source);
-        is_in_order && plan.conditions(giver).all(|condition| is_shared(&condition.source))
+        is_in_order && plan.conditions(producer).all(|condition| is_shared(&condition.source))
     }
 }

@@ -137,12 +137,12 @@ impl Plans<'_> {
 
     fn task_list(&mut self, step: &Node, key: &str) -> Vec<TaskIx> {
         let found = self.reader.list(step, key).iter().filter_map(|item| {
-            let name = self.reader.scalar(item, "a step's task")?;
-            let known = self.tasks.by_name.get(name.0);
-            if known.is_none() {
-                self.reader.unknown("task", name, self.tasks.by_name.keys().map(String::as_str));
-            }
-            *known?
+            let (name, line) = self.reader.scalar(item, "a step's task")?;
+            let Some(&index) = self.tasks.by_name.get(name) else {
+                self.reader.unknown("task", (name, line), self.tasks.by_name.keys().map(String::as_str));
+                return None;
+            };
+            index
         });
         found.collect()
     }

@@ -107,6 +107,7 @@ impl Reader {
         named
     }
 
+    /// Tells whether the name is new among those `seen`, and reports it if not.
     pub fn is_first<'a>(
         &mut self,
         seen: &mut BTreeMap<&'a str, usize>,
@@ -114,13 +115,12 @@ impl Reader {
         name: &'a str,
         line: usize,
     ) -> bool {
-        match seen.get(name) {
-            Some(first) => {
-                self.error(line, format!("{what} {name:?} is already defined on line {first}"), None)
-            }
-            None => return seen.insert(name, line).is_none(),
+        if let Some(first) = seen.get(name) {
+            self.error(line, format!("{what} {name:?} is already defined on line {first}"), None);
+            return false;
         }
-        false
+        seen.insert(name, line);
+        true
     }
 
     pub fn scalar<'a>(&mut self, node: &'a Node, what: &str) -> Option<(&'a str, usize)> {
@@ -153,8 +153,8 @@ impl Reader {
 
     /// One of the words in `known`.
     pub fn word<T: FromStr>(&mut self, parent: &Node, key: &str, known: &[&str]) -> Option<T> {
-        let found = self.text(parent, key)?;
-        found.0.parse().map_err(|_| self.unknown(key, found, known.iter().copied())).ok()
+        let (text, line) = self.text(parent, key)?;
+        text.parse().map_err(|_| self.unknown(key, (text, line), known.iter().copied())).ok()
     }
 
     pub fn count_above_zero(&mut self, parent: &Node, key: &str) -> Option<u32> {

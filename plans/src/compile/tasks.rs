@@ -90,10 +90,10 @@ impl Specs<'_> {
 
     fn spec(&mut self, name: &str, node: &Node) -> Option<TaskSpec> {
         let what = format!("task {name:?}");
-        let kind = self.reader.required_text(node, "kind", &what)?;
+        let (kind, kind_line) = self.reader.required_text(node, "kind", &what)?;
         let empty = Node { line: node.line, content: Content::Map(Vec::new()) };
         let spec = self.reader.map(node, "spec").unwrap_or(&empty);
-        Some(match kind.0 {
+        Some(match kind {
             "Apply" => TaskSpec::Apply(self.resources(spec, &what)),
             "Delete" => TaskSpec::Delete(self.resources(spec, &what)),
             "Toggle" => {
@@ -113,8 +113,10 @@ impl Specs<'_> {
             }
             "Pipe" => TaskSpec::Pipe(self.pipe(spec, &what)?),
             "KudoOperator" => TaskSpec::Child(Box::new(self.child(spec, &what)?)),
-            _ if !self.context.is_runbook || self.context.kinds.names().contains(&kind.0) => {
-                self.custom(kind, spec, &what)?
+            // KUDO's format has no further kinds, and an embedder's kind wins over a runbook's of the same
+            // name.
+            _ if !self.context.is_runbook || self.context.kinds.names().contains(&kind) => {
+                self.custom(kind, kind_line, spec, &what)?
             }
             "Child" => TaskSpec::Child(Box::new(self.child(spec, &what)?)),
             other => match other.parse() {
@@ -122,7 +124,7 @@ impl Specs<'_> {
                     let operation = operations::read(self.reader, self.context.templates, kind, name, spec)?;
                     TaskSpec::Operation(Box::new(operation))
                 }
-                Err(_) => self.custom(kind, spec, &what)?,
+                Err(_) => self.custom(kind, kind_line, spec, &what)?,
             },
         })
     }
@@ -139,11 +141,11 @@ impl Specs<'_> {
         Resources(found.collect())
     }
 
-    fn parameter(&mut self, found: (&str, usize)) -> Option<ParameterIx> {
+    fn parameter(&mut self, (wanted, line): (&str, usize)) -> Option<ParameterIx> {
         let names = self.context.parameters?.iter().map(|declared| declared.parameter.name.as_str());
-        let index = names.clone().position(|name| name == found.0);
+        let index = names.clone().position(|name| name == wanted);
         if index.is_none() {
-            self.reader.unknown("parameter", found, names);
+            self.reader.unknown("parameter", (wanted, line), names);
         }
         index.map(ParameterIx)
     }
@@ -194,29 +196,29 @@ impl Specs<'_> {
         let parameter_file = file.and_then(|name| self.context.templates.find(self.reader, name));
         let enabling_parameter =
             self.reader.text(spec, "enablingParameter").and_then(|name| self.parameter(name));
-        let [app_version, plan] = ["appVersion", "plan"]
-            .map(|key| self.reader.text(spec, key).map(|(text, _)| text).filter(|text| !text.is_empty()));
+        let app_version = self.reader.text(spec, "appVersion").map(|(text, _)| text);
+        let plan = self.reader.text(spec, "plan").map(|(text, _)| text.to_owned());
         let version = super::listing::range(self.reader, spec, "operatorVersion");
         let versions =
             Policy { version, app_version: app_version.map(Range::parse_or_literal), ..Policy::default() };
-        let plan = plan.map(str::to_owned);
+
         let package = package?.0.to_owned();
         Some(Child { package, versions, instance_name, parameter_file, plan, enabling_parameter })
     }
 
-    fn custom(&mut self, kind: (&str, usize), spec: &Node, what: &str) -> Option<TaskSpec> {
+    fn custom(&mut self, kind: &str, line: usize, spec: &Node, what: &str) -> Option<TaskSpec> {
         let value = if spec.is_null() { json!({}) } else { spec.clone().into_json() };
-        match self.context.kinds.check(kind.0, &value) {
-            Some(Ok(())) => return Some(TaskSpec::Custom { kind: kind.0.to_owned(), spec: value }),
+        match self.context.kinds.check(kind, &value) {
+            Some(Ok(())) => return Some(TaskSpec::Custom { kind: kind.to_owned(), spec: value }),
             Some(Err(why)) => self.reader.error(spec.line, format!("{what}: {why}"), None),
-            None if RUNBOOK_KINDS.contains(&kind.0) => {
-                let message = format!("KUDO's format has no task kind {:?}", kind.0);
-                self.reader.error(kind.1, message, dialect::how_to_turn_on_runbooks());
+            None if RUNBOOK_KINDS.contains(&kind) => {
+                let message = format!("KUDO's format has no task kind {:?}", kind);
+                self.reader.error(line, message, dialect::how_to_turn_on_runbooks());
             }
             None => {
                 let newer = RUNBOOK_KINDS.into_iter().filter(|_| self.context.is_runbook);
                 let known = KUDO_KINDS.into_iter().chain(newer).chain(self.context.kinds.names());
-                self.reader.unknown("task kind", kind, known);
+                self.reader.unknown("task kind", (kind, line), known);
             }
         }
         None

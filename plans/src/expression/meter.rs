@@ -23,7 +23,7 @@ const PATTERN_BYTES: usize = 1 << 20;
 /// Matching takes longer for each byte than copying does.
 const MATCH_FACTOR: usize = 4;
 
-// No expression can spell these names.
+// These names begin with a space, so no expression can call them by itself.
 const WEIGH: &str = " weigh";
 const IN_ORDER: &str = " in order";
 const OWN_FUNCTIONS: [&str; 3] = [" replace", " join", " matches"];
@@ -34,13 +34,14 @@ pub(super) fn too_costly() -> String {
     format!("it handles more than {} MiB of values", MAX_BYTES >> 20)
 }
 
-pub(super) fn plant(node: &mut IdedExpr) {
+/// Rewrites the tree under `node`, as the top of this file describes.
+pub(super) fn instrument(node: &mut IdedExpr) {
     match &mut node.expr {
-        Expr::Call(call) => plant_in_call(call),
+        Expr::Call(call) => instrument_call(call),
         Expr::Select(select) if select.test && path(&select.operand).is_some() => {
-            *node = tested_all_the_way(&select.operand, &select.field);
+            *node = test_of_whole_path(&select.operand, &select.field);
         }
-        Expr::Select(select) => plant(&mut select.operand),
+        Expr::Select(select) => instrument(&mut select.operand),
         Expr::List(list) => list.elements.iter_mut().for_each(weigh),
         Expr::Map(map) => {
             for entry in &mut map.entries {
@@ -52,25 +53,25 @@ pub(super) fn plant(node: &mut IdedExpr) {
         }
         Expr::Comprehension(each) => {
             for part in [&mut each.accu_init, &mut each.loop_cond, &mut each.loop_step, &mut each.result] {
-                plant(part);
+                instrument(part);
             }
-            plant(&mut each.iter_range);
+            instrument(&mut each.iter_range);
             each.iter_range = call(IN_ORDER, vec![std::mem::take(&mut each.iter_range)]);
         }
         Expr::Ident(_) | Expr::Literal(_) | Expr::Struct(_) | Expr::Unspecified => {}
     }
 }
 
-fn plant_in_call(call: &mut CallExpr) {
+fn instrument_call(call: &mut CallExpr) {
     let logic = [operators::LOGICAL_AND, operators::LOGICAL_OR, operators::CONDITIONAL];
     // A loop appends to its own result, whose name begins with `@`. Each element has been charged already.
     let appends =
         matches!(call.args.first(), Some(IdedExpr { expr: Expr::Ident(name), .. }) if name.starts_with('@'));
     if logic.contains(&&*call.func_name) || appends {
-        return call.args.iter_mut().for_each(plant);
+        return call.args.iter_mut().for_each(instrument);
     }
     if is_lookup(call) {
-        call.args.iter_mut().take(1).for_each(plant);
+        call.args.iter_mut().take(1).for_each(instrument);
         return call.args.iter_mut().skip(1).for_each(weigh);
     }
     if !is_range(call) {
@@ -85,8 +86,9 @@ fn plant_in_call(call: &mut CallExpr) {
     }
 }
 
+/// Rewrites a node, and wraps it in a call that charges its value to the budget.
 fn weigh(node: &mut IdedExpr) {
-    plant(node);
+    instrument(node);
     if !matches!(node.expr, Expr::Literal(_)) {
         *node = call(WEIGH, vec![std::mem::take(node)]);
     }
@@ -97,13 +99,13 @@ fn call(function: &str, args: Vec<IdedExpr>) -> IdedExpr {
 }
 
 /// A test for a field, after tests for each step of the path to it.
-fn tested_all_the_way(operand: &IdedExpr, field: &str) -> IdedExpr {
+fn test_of_whole_path(operand: &IdedExpr, field: &str) -> IdedExpr {
     let test = SelectExpr { operand: Box::new(operand.clone()), field: field.to_owned(), test: true };
     let test = IdedExpr { id: 0, expr: Expr::Select(test) };
     let earlier = match (&operand.expr, path(operand).as_deref()) {
-        (Expr::Select(select), _) => tested_all_the_way(&select.operand, &select.field),
+        (Expr::Select(select), _) => test_of_whole_path(&select.operand, &select.field),
         (Expr::Call(lookup), Some([.., key])) if lookup.func_name == operators::INDEX => {
-            tested_all_the_way(&lookup.args[0], key)
+            test_of_whole_path(&lookup.args[0], key)
         }
         (Expr::Ident(_), Some(["previous"])) => {
             let null = IdedExpr { id: 0, expr: Expr::Literal(LiteralValue::Null) };

@@ -1,7 +1,7 @@
 //! Expressions in CEL, checked when their package compiles and limited in what they may cost.
 //!
 //! The `cel` crate parses and evaluates them. It has no checker, so `inspect` finds what an expression
-//! names. It counts only the turns of loops, so `meter` plants calls that count the bytes as well.
+//! names. It counts only the turns of loops, so `meter` inserts calls that count the bytes as well.
 
 mod inspect;
 mod meter;
@@ -67,7 +67,7 @@ impl Expression {
         stacker::maybe_grow(STACK_BYTES, STACK_BYTES, || {
             let mut tree = ENVIRONMENT.parser().parse(source).map_err(|errors| describe_syntax(&errors))?;
             let found = inspect::inspect(&tree, &site)?;
-            meter::plant(&mut tree);
+            meter::instrument(&mut tree);
             Ok(Self {
                 source: source.trim().to_owned(),
                 site,

@@ -59,7 +59,9 @@ impl Reader<'_> {
                 self.texts(node, "catalogs").into_iter().map(|(text, _)| text.into()).collect();
         }
         if let Some((version, line)) = self.text(node, "version") {
-            if let Some(why) = Range::parse(version).err().filter(|_| !version.is_empty()) {
+            if !version.is_empty()
+                && let Err(why) = Range::parse(version)
+            {
                 self.report(line, why);
             }
             policies.version = version.into();

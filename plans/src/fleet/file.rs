@@ -7,11 +7,11 @@ use super::order::find_cycle;
 use super::reader::{ReadFile, Reader};
 use super::{DEFAULT_MAX_PARALLEL, Entry, Fleet, MAX_ENTRIES};
 use crate::names::InstanceId;
+use crate::package::API_VERSION;
 use crate::problem::{Problem, suggest};
 use crate::schema;
 use crate::yaml::{self, Content, Node};
 
-const API_VERSION: &str = "phaseline.dev/v1";
 const KIND: &str = "Fleet";
 const MOST_NAMED_IN_A_CYCLE: usize = 20;
 
@@ -202,7 +202,9 @@ impl Reader<'_> {
                 of_chosen = Some(overrides);
             }
         }
-        if let Some(chosen) = chosen.filter(|_| of_chosen.is_none()) {
+        if let Some(chosen) = chosen
+            && of_chosen.is_none()
+        {
             let line = environments.first().map_or(root.line, |first| first.line);
             self.report_with_help(line, format!("there is no environment {chosen:?}"), || {
                 suggest(chosen, environments.iter().map(|environment| environment.key.as_str()))
@@ -219,20 +221,22 @@ impl Reader<'_> {
         let mut entries = Vec::new();
         let mut lines_of_needs = Vec::new();
         for Draft { mut entry, is_enabled, needs } in drafts {
-            lines_of_needs.extend(is_enabled.then(|| needs.first().map_or(entry.line, |(_, line)| *line)));
+            let line_of_needs = needs.first().map_or(entry.line, |(_, line)| *line);
             for (need, line) in needs {
-                match self.find(names, need, line, &entry.id.namespace).map(|place| new_places[place]) {
-                    Some(Some(place)) => entry.needs.push(place),
-                    Some(None) if is_enabled => {
+                let Some(place) = self.find(names, need, line, &entry.id.namespace) else { continue };
+                match new_places[place] {
+                    Some(place) => entry.needs.push(place),
+                    None if is_enabled => {
                         self.report(line, format!("{} needs {need}, which is not enabled", entry.id))
                     }
-                    _ => {}
+                    None => {}
                 }
             }
             entry.needs.sort_unstable();
             entry.needs.dedup();
             if is_enabled {
                 entries.push(entry);
+                lines_of_needs.push(line_of_needs);
             }
         }
         if let Some(cycle) = find_cycle(&entries) {

@@ -24,6 +24,7 @@ impl Run {
     }
 }
 
+/// A run in the middle of one transition, with what has come of it so far.
 pub(super) struct Advance<'a, 'd> {
     pub run: &'a mut Run,
     pub plan: Arc<Plan>,
@@ -64,7 +65,7 @@ impl Advance<'_, '_> {
         self.close_main_phases();
     }
 
-    pub fn is_going(&self) -> bool {
+    pub fn is_active(&self) -> bool {
         self.run.header.state == RunState::Active
     }
 
@@ -92,10 +93,11 @@ impl Advance<'_, '_> {
             TaskState::Awaiting { .. } => self.output.effects.push(Effect::Suspend(ticket)),
             _ => {}
         }
-        self.climb(step);
+        self.close_upwards(step);
     }
 
-    /// Gives how the task that has listed the items ends.
+    /// Gives the run the steps for a loop's items. The result is the report with which the task that listed
+    /// them ends.
     fn unroll(&mut self, phase: PhaseIx, items: Arc<[Item]>) -> Report {
         let Some(plan) = self.plan.unrolled(phase, items) else {
             let cause = format!("with its loops, a run may have {MAX_UNROLLED} steps and tasks at most");
@@ -115,7 +117,7 @@ impl Advance<'_, '_> {
     }
 
     /// Finishes the step if it has no open task, and lets the levels above go on.
-    fn climb(&mut self, step: StepIx) {
+    fn close_upwards(&mut self, step: StepIx) {
         let phase = self.plan[step].phase;
         if !self.close_step(step) {
             return;
@@ -133,10 +135,11 @@ impl Advance<'_, '_> {
         self.close_main_phases();
     }
 
+    /// Finishes the step if it is active and has no open task, and tells whether it did.
     pub fn close_step(&mut self, step: StepIx) -> bool {
         let state = &self.run.steps[step.0];
         let (&Step::Active { started_at, attempts, retried_at, .. }, Some(outcome)) =
-            (state, state.group().drained())
+            (state, state.group().outcome_if_done())
         else {
             return false;
         };
@@ -147,19 +150,21 @@ impl Advance<'_, '_> {
         true
     }
 
+    /// The same for a phase and its steps.
     pub fn close_phase(&mut self, phase: PhaseIx) -> bool {
-        let outcome = self.run.phases[phase.0].drained();
-        outcome.inspect(|&outcome| self.set_phase(phase, Group::Finished(outcome))).is_some()
+        let Some(outcome) = self.run.phases[phase.0].outcome_if_done() else { return false };
+        self.set_phase(phase, Group::Finished(outcome));
+        true
     }
 
     fn close_main_phases(&mut self) {
-        let Some(outcome) = self.run.whole.drained() else { return };
+        let Some(outcome) = self.run.whole.outcome_if_done() else { return };
         self.run.whole = Group::Finished(outcome);
         let ending = match &self.run.header.state {
             RunState::Stopping(ending) => ending.clone(),
             _ => Ending::Complete,
         };
-        // Nobody is shown this state: the clean-up steps say what they do, and often there are none.
+        // This transition is not shown. The clean-up steps show their own, and most plans have none.
         self.run.header.state = RunState::CleaningUp(ending);
         self.output.changed.push(Part::Plan);
         self.clean_up();
@@ -188,7 +193,10 @@ impl Advance<'_, '_> {
 
     fn time_out(&mut self, step: StepIx) {
         let is_working = self.plan[step].slots().any(|slot| self.run.tasks[slot.0].is_live());
-        let Some(timeout) = self.plan[step].limits.timeout.filter(|_| is_working) else { return };
+        if !is_working {
+            return;
+        }
+        let Some(timeout) = self.plan[step].limits.timeout else { return };
         let explain = |message: Option<&str>| {
             format!(
                 "timed out after {}{}",
@@ -197,7 +205,7 @@ impl Advance<'_, '_> {
             )
         };
         let cause = explain(self.run.message(Part::Step(step)).as_deref());
-        if self.is_going() {
+        if self.is_active() {
             self.run.header.state = RunState::Stopping(Ending::Failed(cause.clone()));
         }
         for slot in self.plan[step].slots() {
@@ -212,8 +220,11 @@ impl Advance<'_, '_> {
         self.fail(step, Part::Step(step), &cause);
     }
 
-    /// `part` is the step, or what in or around it is at fault. A clean-up step stops only its own tasks, and
-    /// adds its cause to the first.
+    /// Handles a failure in a step. `part` is what the cause is to name: the step, one of its tasks, or its
+    /// phase.
+    ///
+    /// A step of a main phase stops the whole run. A clean-up step stops only its own tasks, and its cause is
+    /// added to that of an earlier failure.
     pub fn fail(&mut self, step: StepIx, part: Part, cause: &str) {
         let cause = format!("{}: {cause}", self.run.path(part).join("/"));
         match &mut self.run.header.state {
@@ -229,7 +240,7 @@ impl Advance<'_, '_> {
     }
 
     fn halt(&mut self, ending: Ending) {
-        // Nobody is shown this state: what stops says so itself, and often nothing has to.
+        // This transition is not shown. Each task that has to stop shows its own.
         self.run.header.state = RunState::Stopping(ending);
         self.output.changed.push(Part::Plan);
         self.stop_tasks(self.run.open.clone().iter().copied());

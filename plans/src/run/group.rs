@@ -91,7 +91,7 @@ impl Group {
     }
 
     /// The outcome, if the group is active and has no open member.
-    pub(super) fn drained(self) -> Option<Outcome> {
+    pub(super) fn outcome_if_done(self) -> Option<Outcome> {
         match self {
             Self::Active(Tally { open: 0, worst }) => Some(worst),
             Self::Pending | Self::Active(_) | Self::Finished(_) => None,

@@ -12,6 +12,8 @@
 //! CleaningUp at once. [`task`] has the table for tasks, and [`group`] the rules for steps and phases.
 
 mod advance;
+mod describe;
+mod effects;
 pub mod group;
 mod open;
 mod resume;
@@ -29,7 +31,7 @@ use self::group::{Group, Outcome, Step};
 use self::retry::Failure;
 use self::task::{Question, TaskState};
 use crate::operator::Task;
-use crate::plan::{PhaseIx, Plan, Section, SlotIx, StepIx};
+use crate::plan::{PhaseIx, Plan, Section, SlotIx, StepIx, Strategy};
 use crate::spec::Spec;
 use crate::time::Time;
 use crate::variables::{Item, Outputs};
@@ -73,6 +75,7 @@ pub enum RunState {
     },
 }
 
+/// How a run has ended, or is about to.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Ending {
     Complete,
@@ -158,6 +161,7 @@ pub enum Effect {
     },
 }
 
+/// The run as a whole, or one of its phases, steps or tasks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Part {
     Plan,
@@ -246,12 +250,12 @@ impl Run {
         };
         let mut phases: Vec<_> = plan.phases().map(of_phase).collect();
         // A phase without steps has no record. It is complete if the run has gone past it.
-        let mut passed = header.state != RunState::Pending;
+        let mut is_reached = header.state != RunState::Pending;
         for (phase, ix) in phases.iter_mut().zip(plan.phases()) {
-            if passed && plan[ix].members().next().is_none() {
+            if is_reached && plan[ix].members().next().is_none() {
                 *phase = Group::Finished(Outcome::Complete);
             }
-            passed &= plan.strategy == crate::plan::Strategy::Parallel || phase.is_complete();
+            is_reached &= plan.strategy == Strategy::Parallel || phase.is_complete();
         }
         let whole = Group::of(plan.main_phases().map(|phase| phases[phase.0]));
         let open = plan.slots().filter(|slot| tasks[slot.0].is_open()).collect();
@@ -336,72 +340,6 @@ impl Run {
         &self.spec.operator()[self.plan[slot].task]
     }
 
-    pub fn status(&self, part: Part) -> Status {
-        match part {
-            Part::Plan => match &self.header.state {
-                RunState::Pending => Status::Pending,
-                RunState::Active | RunState::Stopping(_) | RunState::CleaningUp(_) => Status::InProgress,
-                RunState::Finished { ending, .. } => ending.status(),
-            },
-            Part::Phase(phase) if self.is_passed_over(phase) => Status::Skipped,
-            Part::Step(step) if self.status(Part::Phase(self.plan[step].phase)) == Status::Skipped => {
-                Status::Skipped
-            }
-            Part::Task(slot) if self.status(Part::Step(self.plan[slot].step)) == Status::Skipped => {
-                Status::Skipped
-            }
-            Part::Phase(phase) => self.phases[phase.0].status(),
-            Part::Step(step) => self.steps[step.0].status(),
-            Part::Task(slot) => self.tasks[slot.0].status(),
-        }
-    }
-
-    /// Why the part waits, or how it failed.
-    pub fn message(&self, part: Part) -> Option<String> {
-        match part {
-            Part::Plan => match &self.header.state {
-                RunState::Stopping(_) => Some("stopping its tasks".into()),
-                RunState::CleaningUp(Ending::Failed(cause)) => Some(format!("cleaning up after {cause}")),
-                RunState::CleaningUp(_) => Some("cleaning up".into()),
-                RunState::Finished { ending: Ending::Failed(cause), .. } => Some(cause.clone()),
-                RunState::Finished { ending: Ending::Superseded, .. } => {
-                    Some("superseded by a later change".into())
-                }
-                RunState::Pending | RunState::Active | RunState::Finished { .. } => None,
-            },
-            Part::Phase(_) => None,
-            Part::Step(step)
-                if self.status(part) == Status::FatalError && !self.steps[step.0].has_started() =>
-            {
-                Some("its `when` cannot be decided".into())
-            }
-            Part::Step(step) => {
-                let status = self.steps[step.0].status();
-                let tasks = self.plan[step].slots().map(|slot| &self.tasks[slot.0]);
-                let alike = tasks.clone().filter(|task| task.status() == status).find_map(TaskState::message);
-                alike.or_else(|| tasks.clone().find_map(TaskState::message)).map(str::to_owned)
-            }
-            Part::Task(slot) => self.tasks[slot.0].message().map(str::to_owned),
-        }
-    }
-
-    /// The names from the phase down to the part. In a loop, the step's has its item in brackets.
-    pub fn path(&self, part: Part) -> Vec<String> {
-        match part {
-            Part::Plan => Vec::new(),
-            Part::Phase(phase) => vec![self.plan[phase].name.clone()],
-            Part::Step(step) => vec![self.plan[self.plan[step].phase].name.clone(), self.step_label(step)],
-            Part::Task(slot) => {
-                [self.path(Part::Step(self.plan[slot].step)), vec![self.task(slot).name.clone()]].concat()
-            }
-        }
-    }
-
-    pub fn step_label(&self, step: StepIx) -> String {
-        let name = &self.plan[step].name;
-        self.plan.item(step).map_or_else(|| name.clone(), |item| format!("{name}[{}]", item.label()))
-    }
-
     /// Whether the attempt that bears this ticket is still the one that counts.
     pub fn is_running(&self, ticket: Ticket) -> bool {
         self.owns(ticket)
@@ -414,48 +352,5 @@ impl Run {
 
     fn ticket(&self, slot: SlotIx, attempt: u32) -> Ticket {
         Ticket { run: self.header.id, round: self.header.round, slot, attempt }
-    }
-
-    /// Everything that the state calls for. A scheduler that has just loaded the run starts here.
-    pub fn effects(&self) -> Vec<Effect> {
-        let deadlines = self.plan.steps().filter_map(|step| self.step_effect(step));
-        deadlines.chain(self.open.iter().filter_map(|slot| self.task_effect(*slot))).collect()
-    }
-
-    fn task_effect(&self, slot: SlotIx) -> Option<Effect> {
-        const PATIENCE: Duration = Duration::from_secs(45);
-        match &self.tasks[slot.0] {
-            TaskState::Running { attempt, .. } => Some(Effect::Run(self.ticket(slot, *attempt))),
-            TaskState::Retrying { attempt, wake_at, .. } => Some(Effect::Alarm {
-                at: *wake_at,
-                within: self.plan[self.plan[slot].step].limits.backoff.longest.max(retry::MAX_RETRY_AFTER),
-                event: Event::Task(self.ticket(slot, *attempt), Report::Woken),
-            }),
-            TaskState::Stopping { .. } => {
-                let failing = matches!(
-                    self.header.state,
-                    RunState::Stopping(Ending::Failed(_)) | RunState::CleaningUp(_)
-                );
-                Some(Effect::Stop {
-                    ticket: self.ticket(slot, task::STOPPING),
-                    patience: failing.then_some(PATIENCE),
-                })
-            }
-            TaskState::Pending
-            | TaskState::Awaiting { .. }
-            | TaskState::Complete
-            | TaskState::Failed { .. }
-            | TaskState::Cancelled => None,
-        }
-    }
-
-    fn step_effect(&self, step: StepIx) -> Option<Effect> {
-        let (Step::Active { .. }, Some(within)) = (&self.steps[step.0], self.plan[step].limits.timeout)
-        else {
-            return None;
-        };
-        let event = Event::Deadline { run: self.header.id, round: self.header.round, step };
-        // A clean-up step gets its whole time again after a restart, or downtime would keep it from running.
-        Some(Effect::Alarm { at: self.deadline(step).unwrap_or(Time(u64::MAX)), within, event })
     }
 }

@@ -10,7 +10,7 @@ impl Advance<'_, '_> {
     /// Opens them all or, in a serial plan, as far as the first that has work to do.
     pub fn open_phases(&mut self, phases: impl Iterator<Item = PhaseIx>) {
         for phase in phases {
-            if !self.is_going() {
+            if !self.is_active() {
                 return;
             }
             let has_ended = self.run.phases[phase.0].is_complete() || self.open_phase(phase);
@@ -60,7 +60,7 @@ impl Advance<'_, '_> {
         let size = self.plan[phase].repetition.as_ref().map_or(1, |repetition| repetition.batch);
         let count = self.plan[phase].items().len();
         for start in (first * size..count).step_by(size) {
-            if !self.is_going() || self.run.phases[phase.0].drained().is_none() {
+            if !self.is_active() || self.run.phases[phase.0].outcome_if_done().is_none() {
                 return;
             }
             for turn in start..count.min(start + size) {
@@ -71,7 +71,7 @@ impl Advance<'_, '_> {
 
     fn open_steps(&mut self, phase: PhaseIx, steps: impl Iterator<Item = StepIx>) {
         for step in steps {
-            if !self.is_going() {
+            if !self.is_active() {
                 return;
             }
             let has_ended = self.run.steps[step.0].group().is_complete() || self.open_step(step);

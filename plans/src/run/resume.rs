@@ -15,8 +15,9 @@ use crate::plan::{Plan, Section, SlotIx, StepIx, TaskIx};
 /// What some clean-up steps may have reversed.
 #[derive(Default)]
 struct Reversal {
+    /// The tasks that their `reverses` name.
     named: BTreeSet<TaskIx>,
-    /// A `finally` step does not say, so it may have reversed anything that can be.
+    /// A `finally` step has no `reverses`, so it may have reversed any task that can be repeated.
     is_open_ended: bool,
 }
 
@@ -74,16 +75,16 @@ impl Advance<'_, '_> {
             clean_up_steps(&plan).filter(|step| repeats_work && self.run.steps[step.0].has_started());
         let reversal = Reversal::by(&plan, started);
         let is_clean_up = |step: StepIx| plan[plan[step].phase].section != Section::Main;
-        let is_void = |slot: &SlotIx| match is_clean_up(plan[*slot].step) {
+        let no_longer_counts = |slot: &SlotIx| match is_clean_up(plan[*slot].step) {
             _ if self.run.tasks[slot.0] == TaskState::Pending => false,
             true => repeats_work,
             false => self.run.is_reversed(*slot, &reversal),
         };
-        let void: BTreeSet<SlotIx> = plan.slots().filter(is_void).collect();
+        let reversed: BTreeSet<SlotIx> = plan.slots().filter(no_longer_counts).collect();
 
         let is_unfinished = |group| matches!(group, Group::Finished(Outcome::Cancelled | Outcome::Failed));
         for slot in plan.slots() {
-            if void.contains(&slot) || is_unfinished(Group::of_task(&self.run.tasks[slot.0])) {
+            if reversed.contains(&slot) || is_unfinished(Group::of_task(&self.run.tasks[slot.0])) {
                 self.run.tasks[slot.0] = TaskState::Pending;
                 self.output.changed.push(Part::Task(slot));
             }
@@ -93,7 +94,7 @@ impl Advance<'_, '_> {
             let has_a_new_turn = repeats_work && is_clean_up(step) && *state != Step::Pending;
             if has_a_new_turn
                 || is_unfinished(state.group())
-                || plan[step].slots().any(|it| void.contains(&it))
+                || plan[step].slots().any(|it| reversed.contains(&it))
             {
                 let was_decided = plan[step].when.is_some() && state.has_started() && !has_a_new_turn;
                 self.run.steps[step.0] = if was_decided { Step::Due } else { Step::Pending };
@@ -101,7 +102,7 @@ impl Advance<'_, '_> {
                 self.output.changed.push(Part::Step(step));
             }
         }
-        self.output.reversed.extend(void);
+        self.output.reversed.extend(reversed);
         self.run.header.round += 1;
         self.set_state(RunState::Pending);
     }

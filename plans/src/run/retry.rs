@@ -8,7 +8,7 @@ use crate::plan::Limits;
 use crate::time::Time;
 
 /// How long an error that may clear is given to do so.
-pub const MAY_CLEAR_WITHIN: Duration = Duration::from_secs(10 * 60);
+const MAY_CLEAR_WITHIN: Duration = Duration::from_secs(10 * 60);
 /// The longest `Retry-After` that is believed.
 pub const MAX_RETRY_AFTER: Duration = Duration::from_secs(60 * 60);
 

@@ -8,10 +8,13 @@ use serde_json::Value;
 use super::NEEDS_V1;
 use crate::names::items;
 use crate::package::{OPERATOR_FILE, PARAMS_FILE};
-use crate::problem::{Problem, suggest};
+use crate::problem::{Problem, suggest_nearest};
 use crate::yaml::{Content, Node};
 
 const MAX_FINDINGS: usize = 200;
+
+/// A fleet may add any number of `x-` keys to those that are known.
+const MAX_CANDIDATES: usize = 1000;
 
 #[derive(Default)]
 pub struct OddKeys {
@@ -64,7 +67,8 @@ impl Walk<'_> {
         let case = items(schema, "/allOf")
             .iter()
             .find(|case| items(case, "/if/properties/kind/enum").contains(&kind));
-        // Of keys that a merge brings in, the later is meant to win. Those of the map itself follow its start.
+        // A key may override one that a YAML merge (`<<`) has brought in. That one is on a line before the
+        // map's own first.
         let mut seen = BTreeMap::new();
         for entry in entries {
             let inner = case
@@ -77,11 +81,9 @@ impl Walk<'_> {
             }
             match (inner, schema["properties"].as_object()) {
                 (None, Some(known)) => self.report(entry.line, || {
-                    let help = suggest(&entry.key, known.keys().map(String::as_str));
-                    (
-                        format!("the key {:?} means nothing here", entry.key),
-                        help.filter(|it| it.ends_with('?')),
-                    )
+                    let help =
+                        suggest_nearest(&entry.key, known.keys().map(String::as_str).take(MAX_CANDIDATES));
+                    (format!("the key {:?} means nothing here", entry.key), help)
                 }),
                 _ => self.visit(&entry.value, inner.unwrap_or(&schema["additionalProperties"])),
             }

@@ -1,6 +1,7 @@
 //! API versions that Kubernetes no longer serves.
 
-/// Each with the minor version of Kubernetes 1 that removed it. The first that fits counts.
+/// An API version, a kind, and the minor version of Kubernetes 1 that removed it. An empty kind stands for
+/// all, and the first entry that fits counts.
 const REMOVED: [(&str, &str, u32); 27] = [
     ("extensions/v1beta1", "Ingress", 22),
     ("extensions/v1beta1", "", 16),

@@ -9,7 +9,7 @@ use crate::chart_wants::ChartInputs;
 use crate::collisions;
 use crate::foresight::{Foresight, Prospect, foresee};
 use crate::names::{InstanceId, text};
-use crate::operator::{ChartTask, Child, DEPLOY, Task, TaskSpec};
+use crate::operator::{ChartTask, Child, DEPLOY, Operator, Task, TaskSpec};
 use crate::package::{CHART_FILE, OPERATOR_FILE, PARAMS_FILE};
 use crate::params::{Parameter, Type, ValueError, Values};
 use crate::problem::Problem;
@@ -46,6 +46,7 @@ pub(super) fn check_chart(tree: &Arc<Tree>, values: Values) -> Findings {
     found
 }
 
+/// Renders a package with these values. A required parameter that has none gets a made-up one.
 pub(super) fn check(tree: &Arc<Tree>, mut values: Values, found: &mut Findings) {
     let operator = &*tree.operator;
     let id = InstanceId::new("default", "it");
@@ -66,7 +67,7 @@ pub(super) fn check(tree: &Arc<Tree>, mut values: Values, found: &mut Findings) 
     let inputs = Inputs::new(&id, &spec, spec.seed.born);
     let mut faults = Vec::from_iter(Renderer::new(&id, &spec, Default::default()).namespace().err());
     for plan in operator.plans.values().chain(operator.undo_plans.values()) {
-        let previous = Some(Arc::new(Previous::of(&spec))).filter(|_| plan.name != DEPLOY);
+        let previous = (plan.name != DEPLOY).then(|| Arc::new(Previous::of(&spec)));
         let variables = Variables { run: 1, previous, ..Variables::default() };
         let Foresight { prospects, problems } = foresee(&Inputs { variables: &variables, ..inputs }, plan, 1);
         // The made-up `previous` is this version, and a real one may have other parameters.
@@ -84,22 +85,28 @@ pub(super) fn check(tree: &Arc<Tree>, mut values: Values, found: &mut Findings) 
         }
     }
     for fault in faults {
-        let mentions = operator
-            .templates
-            .iter()
-            .find(|file| file.path == fault.file)
-            .map(|file| &file.template.mentions.params);
-        let guess = guessed.iter().find(|it| mentions.is_some_and(|names| names.contains_key(&it.name)));
-        let is_known = |other: &Problem| (&other.file, other.line) == (&fault.file, fault.line);
-        let lacks_key = fault.message.starts_with(NO_SUCH_KEY);
-        match guess {
-            _ if lacks_key && found.errors.iter().any(is_known) => false,
-            Some(guess) if !lacks_key => found
-                .warnings
-                .insert(fault.help(format!("{0} was given a made-up value; try -p {0}=VALUE", guess.name))),
-            _ => found.errors.insert(fault),
-        };
+        report(operator, fault, &guessed, found);
     }
+}
+
+/// A fault in a template that reads one of the `guessed` parameters is only a warning, since a real value may
+/// mend it.
+fn report(operator: &Operator, fault: Problem, guessed: &[&Parameter], found: &mut Findings) {
+    if fault.message.starts_with(NO_SUCH_KEY) {
+        // `usage` has reported an undeclared parameter on the same line already, with better help.
+        if !found.errors.iter().any(|other| other.file == fault.file && other.line == fault.line) {
+            found.errors.insert(fault);
+        }
+        return;
+    }
+    let file = operator.templates.iter().find(|file| file.path == fault.file);
+    let is_read = |name: &String| file.is_some_and(|file| file.template.mentions.params.contains_key(name));
+    match guessed.iter().find(|parameter| is_read(&parameter.name)) {
+        Some(Parameter { name, .. }) => found
+            .warnings
+            .insert(fault.help(format!("{name} was given a made-up value; try -p {name}=VALUE"))),
+        None => found.errors.insert(fault),
+    };
 }
 
 fn try_task(tree: &Tree, inputs: &Inputs, prospect: &Prospect, found: &mut Findings) -> Vec<Problem> {
@@ -128,6 +135,7 @@ fn check_versions(tree: &Tree, renderer: &Renderer, task: &Task, found: &mut Fin
     }
 }
 
+/// Checks the values that a task would give its child.
 fn check_values(
     tree: &Tree,
     renderer: &Renderer,
@@ -147,15 +155,9 @@ fn check_values(
         Spec::next(&parent, None, own.clone(), &Edit { set, ..Edit::default() }).err().unwrap_or_default()
     {
         let place = match &error {
-            ValueError::Unknown { name, .. } | ValueError::IllTyped { name, .. } => file.map(|file| {
-                let is_it = |line: &str| {
-                    line.split(':').next().is_some_and(|key| key.trim_matches([' ', '"', '\'']) == name)
-                };
-                (
-                    file,
-                    tree.operator.package.file(file).unwrap_or("").lines().position(is_it).unwrap_or(0) + 1,
-                )
-            }),
+            ValueError::Unknown { name, .. } | ValueError::IllTyped { name, .. } => {
+                file.map(|file| (file, line_of_key(tree.operator.package.file(file).unwrap_or(""), name)))
+            }
             ValueError::Missing { .. }
             | ValueError::Immutable(_)
             | ValueError::DecidesThePlan(_)
@@ -168,4 +170,11 @@ fn check_values(
         found.error(file, line, format!("in the child {}, {error}", own.operator.listing.name), None);
     }
     Ok(())
+}
+
+/// The line of a template on which this key is written, or else its first.
+fn line_of_key(template: &str, name: &str) -> usize {
+    let has_the_key =
+        |line: &str| line.split(':').next().is_some_and(|key| key.trim_matches([' ', '"', '\'']) == name);
+    template.lines().position(has_the_key).unwrap_or(0) + 1
 }

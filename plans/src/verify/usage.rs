@@ -56,8 +56,8 @@ pub(super) fn check_unused(tree: &Tree, found: &mut Findings) {
     let operator = &*tree.operator;
     let plans = operator.plans.values().chain(operator.undo_plans.values());
     let planned: BTreeSet<_> = plans.flat_map(|plan| plan.slots().map(|slot| plan[slot].task)).collect();
-    // The engine's own tasks have no line.
-    for (_, task) in operator.tasks().filter(|(index, task)| task.line > 0 && !planned.contains(index)) {
+
+    for (_, task) in operator.tasks().filter(|(index, task)| task.is_written() && !planned.contains(index)) {
         found.warn(OPERATOR_FILE, task.line, format!("no plan uses the task {:?}", task.name), None);
     }
     let files: Vec<_> = used_templates(operator).into_iter().map(|template| &operator[template]).collect();

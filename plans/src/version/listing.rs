@@ -46,13 +46,12 @@ impl Listing {
         (app_version.and_then(Version::semver), self.version.semver())
     }
 
-    /// An appVersion that is absent or no version, on either side, says nothing about direction.
+    /// Whether a move to `other` is an upgrade. The appVersions count only if both are there and are versions.
     pub fn is_below(&self, other: &Self) -> bool {
-        let ((app, own), (other_app, other)) = (self.precedence(), other.precedence());
-        app.zip(other_app)
-            .map_or(Ordering::Equal, |(app, other)| app.cmp_precedence(other))
-            .then(own.cmp(&other))
-            .is_lt()
+        let (own_app, own_version) = self.precedence();
+        let (other_app, other_version) = other.precedence();
+        let by_app = own_app.zip(other_app).map_or(Ordering::Equal, |(own, other)| own.cmp_precedence(other));
+        by_app.then(own_version.cmp(&other_version)).is_lt()
     }
 
     /// Whether both have the same name and versions, whatever their content.

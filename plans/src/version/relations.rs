@@ -36,8 +36,8 @@ pub fn concerns(own: &Listing, package: &str) -> bool {
 /// What a request breaks by moving some members, and by removing instances of the `removed`
 /// packages. What was broken before, among those that it leaves alone, is not its fault.
 pub fn broken(members: &[Member], removed: &[&str]) -> Vec<String> {
-    let (mut faults, moving): (_, Vec<_>) =
-        (Vec::new(), members.iter().filter(|member| member.moves).collect());
+    let moving: Vec<_> = members.iter().filter(|member| member.moves).collect();
+    let mut faults = Vec::new();
     for own in members.iter().filter(|member| member.listing.has_relations()) {
         let others = || members.iter().filter(|other| other.instance != own.instance);
         let who = || format!("instance {} ({})", own.instance, own.listing);

@@ -16,6 +16,13 @@ enum Way {
     From(usize),
 }
 
+/// What a route costs. Passing through fewer skipped versions matters more than having fewer hops.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Cost {
+    skipped: usize,
+    hops: usize,
+}
+
 impl Routes {
     /// `offers` are in ascending order. A route ends anywhere, and leads only through what is
     /// `passable`. It has the fewest hops that avoid the versions which others skip.
@@ -26,22 +33,23 @@ impl Routes {
         let skipped: Vec<_> =
             offers.iter().map(|offer| skippers.iter().any(|other| other.skips(offer))).collect();
         let mut ways = vec![Way::Unreachable; offers.len()];
-        // The versions that a route may go on from, with its skipped versions and its hops so far.
-        let mut stones: Vec<(usize, (usize, usize))> = Vec::new();
+        // The offers that a route may go on from, each with the cost of getting there.
+        let mut stops: Vec<(usize, Cost)> = Vec::new();
         for (index, offer) in offers.iter().enumerate().filter(|(_, offer)| !offer.is_below(installed)) {
             let way = match !has_edges || offer.follows(installed) {
-                true => Some((Way::FromInstalled, (0, 0))),
-                false => stones
+                true => Some((Way::FromInstalled, Cost::default())),
+                false => stops
                     .iter()
                     .rev()
-                    .filter(|(stone, _)| offer.follows(offers[*stone]))
+                    .filter(|(stop, _)| offer.follows(offers[*stop]))
                     .min_by_key(|(_, cost)| *cost)
-                    .map(|(stone, cost)| (Way::From(*stone), *cost)),
+                    .map(|(stop, cost)| (Way::From(*stop), *cost)),
             };
-            let Some((way, (skips, hops))) = way else { continue };
+            let Some((way, cost)) = way else { continue };
             ways[index] = way;
             if has_edges && !offer.is(installed) && passable(offer) {
-                stones.push((index, (skips + usize::from(skipped[index]), hops + 1)));
+                let cost = Cost { skipped: cost.skipped + usize::from(skipped[index]), hops: cost.hops + 1 };
+                stops.push((index, cost));
             }
         }
         Self { ways, skipped }

@@ -1,90 +1,24 @@
 //! What an instance is meant to be: a resolved tree of packages, and values.
 
+mod tree;
+mod values;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+pub use self::tree::{MAX_DEPTH, MAX_PACKAGES, Tree};
+pub use self::values::{Edit, Settings};
 use crate::chart::settings;
 use crate::chart::values::Table;
 use crate::names::InstanceId;
-use crate::operator::{Child, Operator, ParameterIx, Task, TaskSpec};
-use crate::params::{Mutability, Parameter, ValueError, Values, parse_bool};
+use crate::operator::{Child, Operator, ParameterIx};
+use crate::params::{Parameter, ValueError, Values, parse_bool};
 use crate::pipe;
 use crate::problem::Problem;
-use crate::sealed::{Seal, Sealer, SecretTexts, has_a_seal};
+use crate::sealed::{Seal, Sealer, SecretTexts};
 use crate::template::Seed;
 
-pub const MAX_DEPTH: usize = 16;
-pub const MAX_PACKAGES: usize = 1000;
-
-/// A package and, for each of its `KudoOperator` tasks by name, the child that it resolved to.
-#[derive(Clone, Debug)]
-pub struct Tree {
-    pub operator: Arc<Operator>,
-    pub children: BTreeMap<String, Arc<Tree>>,
-    /// The versions that an instance passes through on its way here. They are no part of what it is.
-    pub via: Vec<Arc<Tree>>,
-}
-
-impl PartialEq for Tree {
-    fn eq(&self, other: &Self) -> bool {
-        self.operator.package.digest() == other.operator.package.digest() && self.children == other.children
-    }
-}
-
-impl Tree {
-    pub fn leaf(operator: Arc<Operator>) -> Self {
-        Self { operator, children: BTreeMap::new(), via: Vec::new() }
-    }
-
-    /// Covers the content of every package, those on the way included.
-    pub fn digest(&self) -> String {
-        let children = self.children.iter().map(|(task, child)| format!("{task}={}", child.digest()));
-        crate::package::digest(
-            [self.operator.package.digest().to_owned()]
-                .into_iter()
-                .chain(children)
-                .chain(self.via.iter().map(|stop| stop.digest())),
-        )
-    }
-
-    /// Every instance that this tree makes of `root`, itself first, whether it is enabled or not.
-    pub fn family(&self, root: &InstanceId) -> Vec<(InstanceId, &Tree)> {
-        let managed =
-            self.operator.children().filter(|(task, child)| self.manager(root, task, child).is_none());
-        let children: BTreeMap<_, _> =
-            managed.filter_map(|(task, child)| self.child(root, task, child)).collect();
-        [(root.clone(), self)]
-            .into_iter()
-            .chain(children.into_iter().flat_map(|(name, tree)| tree.family(&root.sibling(&name))))
-            .collect()
-    }
-
-    /// The name of the instance that a task stands for, and its packages.
-    pub fn child(&self, parent: &InstanceId, task: &Task, child: &Child) -> Option<(String, &Arc<Tree>)> {
-        let tree = self.children.get(&task.name)?;
-        let default = || format!("{}-{}", parent.name, tree.operator.listing.name);
-        Some((child.instance_name.clone().unwrap_or_else(default), tree))
-    }
-
-    /// Whether an instance of this package has values that nothing else could make again.
-    pub fn generates_values(&self) -> bool {
-        // A chart's values may hold templates too, so its files do not tell.
-        self.operator.chart.is_some() || self.has_pipes() || self.operator.draws_random_values()
-    }
-
-    pub fn has_pipes(&self) -> bool {
-        self.operator.tasks().any(|(_, task)| matches!(task.spec, TaskSpec::Pipe(_)))
-    }
-
-    /// Every package in the tree, some perhaps more than once.
-    pub fn operators(&self) -> Vec<&Arc<Operator>> {
-        [&self.operator]
-            .into_iter()
-            .chain(self.children.values().chain(&self.via).flat_map(|child| child.operators()))
-            .collect()
-    }
-}
-
+/// The packages and values of a revision, with what its generated values depend on.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Spec {
     pub tree: Arc<Tree>,
@@ -107,15 +41,6 @@ pub struct Generated {
     pub pipes: BTreeMap<String, String>,
 }
 
-/// How a request alters the values that were set.
-#[derive(Clone, Debug, Default)]
-pub struct Edit {
-    pub set: Values,
-    pub unset: Vec<String>,
-    /// `set` is all that there is: whatever it leaves out goes back to its default.
-    pub exhaustive: bool,
-}
-
 impl Spec {
     pub fn operator(&self) -> &Operator {
         &self.tree.operator
@@ -129,62 +54,17 @@ impl Spec {
         edit: &Edit,
     ) -> Result<Self, Vec<ValueError>> {
         let operator = &*tree.operator;
-        let earlier = before.map(Self::settings).unwrap_or_default();
-        let mut given = if edit.exhaustive { Values::new() } else { earlier.set };
+        let earlier = before.map(Self::settings);
+        let values = values::edited(operator, earlier.as_ref(), edit)?;
         let secret_texts = before.map(|before| before.secret_texts.clone()).unwrap_or_default();
+        let carried = Settings::default();
         if operator.chart.is_some() {
-            let values = settings::edited(&given, &edit.set, &edit.unset).map_err(|error| vec![error])?;
             let seed = before.map(|before| before.seed.clone()).unwrap_or_default();
-            return Ok(Self {
-                tree,
-                values,
-                pipes: BTreeMap::new(),
-                seed,
-                carried: Settings::default(),
-                secret_texts,
-            });
+            return Ok(Self { tree, values, pipes: BTreeMap::new(), seed, carried, secret_texts });
         }
-        given.retain(|name, _| operator.parameter(name).is_some() && !edit.unset.contains(name));
-        given.extend(edit.set.clone());
-        let mut errors = Vec::new();
-        let mut values = operator.accept(&given, &mut errors);
-        let was = |name: &str| earlier.effective.get(name).map(String::as_str);
-        let unknown =
-            edit.unset.iter().filter(|name| operator.parameter(name).is_none() && was(name).is_none());
-        errors.extend(unknown.map(|name| operator.unknown_parameter(name)));
-        let sealed = values.iter().filter(|(name, value)| has_a_seal(value) && operator.decides_by(name));
-        errors.extend(sealed.map(|(name, _)| ValueError::DecidesThePlan(name.clone())));
 
-        for parameter in &operator.parameters {
-            let name = &parameter.name;
-            let is_given = given.contains_key(&parameter.name);
-            let fixed = if parameter.mutability == Mutability::Mutable { None } else { was(name) };
-            match fixed {
-                Some(fixed)
-                    if (is_given || edit.unset.contains(name)) && parameter.effective(&values) != fixed =>
-                {
-                    errors.push(ValueError::Immutable(name.clone()));
-                }
-                Some(fixed) => fix(&mut values, parameter, fixed),
-                None if is_given => {}
-                None if parameter.required && parameter.default.is_none() => {
-                    errors.push(ValueError::Missing {
-                        name: name.clone(),
-                        description: parameter.description.clone(),
-                    });
-                }
-                None if parameter.mutability == Mutability::Immutable && before.is_some() => {
-                    errors.push(ValueError::NewImmutable(name.clone()));
-                }
-                None => {}
-            }
-        }
-        if !errors.is_empty() {
-            return Err(errors);
-        }
         let pipes = pipe::outputs(id, operator).into_iter().map(|(key, output)| (key, output.name)).collect();
-        let spec =
-            Self { tree, values, pipes, seed: Seed::default(), carried: Settings::default(), secret_texts };
+        let spec = Self { tree, values, pipes, seed: Seed::default(), carried, secret_texts };
         Ok(match before {
             Some(before) if before.tree == spec.tree => Self { values: spec.values, ..before.clone() },
             Some(before) if pipe::has_own_names(&before.pipes) => {
@@ -195,7 +75,8 @@ impl Spec {
         })
     }
 
-    /// Makes this the spec of a hop that is not the last, so that it loses nothing which `before` had.
+    /// Makes this the spec of a hop on the way. It carries the values and Pipe outputs of `before` that its
+    /// version lacks.
     pub fn carrying(mut self, before: &Self) -> Self {
         let mut carried = before.settings();
         carried.set.retain(|name, _| self.operator().parameter(name).is_none());
@@ -216,7 +97,7 @@ impl Spec {
         Seal::all_in(self.values.values())
     }
 
-    /// Takes the texts of those values out of what has been made from them.
+    /// What replaces the texts of those values with their seals, in anything that has been rendered from them.
     pub fn sealer(&self) -> Sealer {
         let has_read_any = !self.secret_texts.all().is_empty();
         self.secret_texts.sealer(&if has_read_any { self.seals() } else { BTreeSet::new() })
@@ -311,18 +192,4 @@ impl Spec {
     pub fn enables(&self, child: &Child) -> Result<bool, ValueError> {
         child.enabling_parameter.map_or(Ok(true), |parameter| self.switch(parameter))
     }
-}
-
-/// Holds an immutable parameter at its value, whatever the package's default has become.
-fn fix(values: &mut Values, parameter: &Parameter, value: &str) {
-    if parameter.effective(values) != value {
-        values.insert(parameter.name.clone(), value.to_owned());
-    }
-}
-
-/// The values of a spec at one time, which can be compared without its package.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Settings {
-    pub set: Values,
-    pub effective: Values,
 }
