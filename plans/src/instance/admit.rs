@@ -3,18 +3,17 @@
 use std::sync::Arc;
 
 use super::agenda::{Agenda, Caller};
+use super::create::create;
+use super::decide::decide;
 use super::{
-    Action, Adoption, AlertKind, Cause, Chore, Delta, Goal, Head, Inheritance, Instance, Life, Origin,
-    Outcome, Purpose, Receipt, Refusal, Request, Revision, Role, Timing, Work,
+    Action, AlertKind, Chore, Delta, Head, Inheritance, Instance, Life, Origin, Outcome, Receipt, Refusal,
+    Request, Timing,
 };
-use crate::names::{InstanceId, check_label};
-use crate::operator::{Operator, UPGRADE};
-use crate::params::Values;
-use crate::spec::{Edit, Spec, Tree};
+use crate::names::InstanceId;
+use crate::operator::UPGRADE;
 use crate::template::Seed;
 use crate::time::Time;
-use crate::unattended::{DriftPolicy, Unattended};
-use crate::version::{Policy, PolicyEdit};
+use crate::unattended::DriftPolicy;
 
 pub struct Admitted {
     pub instance: Instance,
@@ -57,10 +56,12 @@ pub fn admit(
     };
     check_origin(&instance.head, request)?;
 
-    check_policy_of(&request.action, &instance)?;
+    check_schedules_of(&request.action, &instance)?;
 
+    // While this pointer is held, any change to the head copies it. So comparing pointers shows whether there
+    // was one.
     let unchanged = instance.head.clone();
-    let was_dirty = delta.head;
+    let had_head_changed = delta.head;
     let caller = Caller::of(request, number, &instance.head);
     let mut agenda = Agenda::new(&mut instance, caller, now, delta);
     match before {
@@ -72,22 +73,17 @@ pub fn admit(
     }
     agenda.set_timing(timing_of(request));
     if !Arc::ptr_eq(&unchanged, &agenda.instance.head) {
+        // A repair of drift gives way to any request that changes something.
         agenda.drop_where(|obligation| obligation.work.is_repair());
     }
-    let manager = match (&request.origin, &request.action) {
-        (Origin::Parent { controller, .. }, _) => Some(controller),
-        (_, Action::Uninstall) if request.manager.is_some() => Some(&request.manager),
-        _ => None,
-    };
-    if let Some(manager) = manager.filter(|manager| **manager != agenda.instance.head.policy.manager) {
-        agenda.head().policy.manager.clone_from(manager);
-    }
+    update_manager(&mut agenda, request);
     let stops = agenda.stops;
     let did_nothing = Arc::ptr_eq(&unchanged, &instance.head) && stops.is_none();
     if did_nothing && request.key.is_none() {
-        delta.head = was_dirty;
+        delta.head = had_head_changed;
         return Ok(Admitted { instance, receipt: None });
     }
+    // A rollback of the parent has to know which of the child's revisions were made for which of its own.
     if let (Origin::Parent { revision, .. }, Action::Converge { .. }) = (&request.origin, &request.action)
         && before.is_none_or(|before| !Arc::ptr_eq(before.head.destination(), instance.head.destination()))
     {
@@ -98,8 +94,20 @@ pub fn admit(
         instance.head_mut(delta).inheritance = Inheritance::Fresh;
     }
     instance.reconsider(delta);
-    file_receipt(&mut instance, request, number, stops, delta);
+    instance.file_receipt(request, number, stops, delta);
     Ok(Admitted { instance, receipt: Some(number) })
+}
+
+/// A child takes its manager from its parent. An uninstall may bring a corrected one.
+fn update_manager(agenda: &mut Agenda, request: &Request) {
+    let manager = match (&request.origin, &request.action) {
+        (Origin::Parent { controller, .. }, _) => controller,
+        (_, Action::Uninstall) if request.manager.is_some() => &request.manager,
+        _ => return,
+    };
+    if *manager != agenda.instance.head.policy.manager {
+        agenda.head().policy.manager.clone_from(manager);
+    }
 }
 
 fn do_chore(instance: &mut Instance, chore: &Chore, now: Time, delta: &mut Delta) {
@@ -119,7 +127,7 @@ fn do_chore(instance: &mut Instance, chore: &Chore, now: Time, delta: &mut Delta
     }
 }
 
-fn check_policy_of(action: &Action, instance: &Instance) -> Result<(), Refusal> {
+fn check_schedules_of(action: &Action, instance: &Instance) -> Result<(), Refusal> {
     let (tree, policy) = match action {
         Action::Install { tree, policy, .. } => (Some(tree), policy),
         Action::Change { tree, policy, .. } => (tree.as_ref(), policy),
@@ -138,256 +146,21 @@ fn timing_of(request: &Request) -> Timing {
     }
 }
 
-fn decide(agenda: &mut Agenda, request: &Request, new_seed: Seed) -> Result<(), Refusal> {
-    let inherited_seed = request.inherited.as_ref().map(|inherited| inherited.seed.clone());
-    let previous_seed = inherited_seed.as_ref().unwrap_or(&agenda.instance.head.spec().seed);
-    let new_seed = request.permissions.regenerate.then(|| new_seed.after(previous_seed));
-    match &request.action {
-        Action::Install { tree, edit, catalogs, policy, create_namespace } => {
-            install_again(agenda, request, tree, edit, new_seed)?;
-            let is_installing = agenda.instance.head.obligations.iter().any(|it| it.role == Role::Install);
-            if *create_namespace && is_installing {
-                agenda.head().create_namespace = true;
-            }
-            remember(agenda, catalogs, policy);
-            agenda.await_convergence();
-        }
-        Action::Change { tree, edit, catalogs, allow_downgrade, prune, policy, after } => {
-            let present = &agenda.instance.head.policy;
-            if present.edited(policy).version == present.version {
-                agenda.refuse_what_was_rolled_back(tree.as_ref(), edit, request)?;
-            }
-            let calls_for_work = match tree {
-                Some(tree) => {
-                    let installed = agenda.instance.head.spec().operator();
-                    if !allow_downgrade && installed.listing.name == tree.operator.listing.name {
-                        check_direction(installed, &tree.operator)?;
-                    }
-                    agenda.travel(tree, edit, new_seed.or(inherited_seed), after.as_ref())?
-                }
-                None => agenda.edit_values(edit, new_seed)?,
-            };
-            if !calls_for_work {
-                agenda.insist();
-            }
-            remember(agenda, catalogs, policy);
-            if *prune {
-                agenda.prune();
-            }
-            agenda.await_convergence();
-        }
-        Action::Await => agenda.await_convergence(),
-        Action::Converge { tree, values, rollback } => {
-            let edit = exactly(values);
-            let has_rolled_back = match rollback {
-                Some(parents) => agenda.roll_back_with_parent(tree, &edit, *parents)?,
-                None => false,
-            };
-            if !has_rolled_back {
-                agenda.travel(tree, &edit, new_seed.or(inherited_seed), None)?;
-                agenda.take_over_failed();
-            }
-            agenda.await_convergence();
-        }
-        Action::Rollback { target, skip_undo, prune } => {
-            agenda.roll_back_to(target, *skip_undo)?;
-            if *prune {
-                agenda.prune();
-            }
-            agenda.await_convergence();
-        }
-        Action::Signal(to, signal) => agenda.signal(to, signal)?,
-        Action::SetPolicy { catalogs, policy } => remember(agenda, catalogs, policy),
-        Action::Chore(_) => {}
-        Action::Trigger { plan, values } => {
-            agenda.trigger(plan, values)?;
-            if let Origin::Parent { revision, .. } = request.origin {
-                agenda.set_apart_for_parent(plan, revision);
-            }
-        }
-        Action::Cancel => agenda.cancel(),
-        Action::Retry => agenda.retry()?,
-        Action::Prune => agenda.prune(),
-        Action::Uninstall => agenda.uninstall(),
-        Action::Withdraw { prefix } => agenda.withdraw(prefix),
-    }
-    Ok(())
-}
-
-fn create(
-    id: &InstanceId,
-    uid: &str,
-    seed: &Seed,
-    request: &Request,
-    now: Time,
-) -> Result<Instance, Refusal> {
-    let (tree, edit, catalogs, policy, create_namespace) = match &request.action {
-        Action::Install { tree, edit, catalogs, policy, create_namespace } => {
-            (tree, edit.clone(), catalogs.clone(), Policy::default().edited(policy), *create_namespace)
-        }
-        Action::Converge { tree, values, .. } => {
-            (tree, exactly(values), Vec::new(), Policy::default(), false)
-        }
-        _ => return Err(Refusal::NotFound(id.clone())),
-    };
-    for (what, name) in [("a namespace", &id.namespace), ("an instance", &id.name)] {
-        check_label(name).map_err(|why| Refusal::BadName { what, name: name.clone(), why })?;
-    }
-    let mut spec = Spec::next(id, None, tree.clone(), &edit).map_err(Refusal::Values)?;
-    spec.seed = seed.clone();
-    if request.needs_own_output_names {
-        spec = spec.with_own_output_names(id);
-    }
-    if let Some(inherited) = &request.inherited {
-        spec = spec.with_generated(inherited);
-    }
-    if request.permissions.regenerate {
-        spec.seed = seed.clone().after(&spec.seed);
-    }
-    let revision = Revision {
-        number: 1,
-        changed: spec.values.keys().cloned().collect(),
-        spec: Arc::new(spec),
-        cause: Cause::Install,
-        by: request.by.clone(),
-        created_at: now,
-    };
-    let lineage = match &request.origin {
-        Origin::Parent { lineage, .. } => lineage.clone(),
-        Origin::User | Origin::Check => Vec::new(),
-    };
-    let mut head = Head {
-        id: id.clone(),
-        uid: crate::package::digest(["uid", uid])[..32].to_owned(),
-        generation: 0,
-        lineage,
-        children: Vec::new(),
-        revision: Arc::new(revision),
-        converged_revision: None,
-        earlier_revisions: Vec::new(),
-        obligations: Vec::new(),
-        receipts: Vec::new(),
-        catalogs,
-        policy,
-        upgrade_check: None,
-        life: Life::Installed,
-        next_obligation: 1,
-        next_receipt: 1,
-        next_run: 1,
-        archived: Vec::new(),
-        create_namespace,
-        inheritance: Inheritance::None,
-        left_behind: Default::default(),
-        has_dropped_adoption: false,
-        rolled_back: None,
-        last_undo_run: 0,
-        parent_revisions: Vec::new(),
-        runner: None,
-        cursors: Default::default(),
-        last_successes: Default::default(),
-        alerts: Default::default(),
-        drift: Default::default(),
-    };
-    head.follow_schedules(&Unattended::default(), now);
-    Ok(Instance {
-        head: Arc::new(head),
-        recent_runs: Vec::new(),
-        inventory: Default::default(),
-        inputs: Arc::default(),
-        pipes: Default::default(),
-        last_converged: None,
-        outputs: Arc::default(),
-        footprints: Arc::default(),
-    })
-}
-
-/// The same install again waits for the first. One that adopts also gets past a first `deploy`
-/// that failed on the objects of another instance.
-fn install_again(
-    agenda: &mut Agenda,
-    request: &Request,
-    tree: &Arc<Tree>,
-    edit: &Edit,
-    new_seed: Option<Seed>,
-) -> Result<(), Refusal> {
-    let installed = agenda.instance.head.spec().clone();
-    let asked = agenda.next_spec(&installed, tree, &Edit { exhaustive: true, ..edit.clone() });
-    if !asked.is_ok_and(|asked| asked.runs_like(&installed)) {
-        let name = agenda.instance.head.id.name.clone();
-        return Err(Refusal::Exists { name, installed: installed.operator().describe() });
-    }
-    let has_failed = agenda
-        .instance
-        .head
-        .obligations
-        .iter()
-        .any(|it| it.role == Role::Install && it.shortfall().is_some());
-    if has_failed && request.adoption != Adoption::No {
-        adopt_again(agenda, request, new_seed);
-    } else {
-        agenda.insist();
-    }
-    Ok(())
-}
-
-/// Goes on with the generated values that the cluster has now, unless this request or an unfinished
-/// one has asked for new ones.
-fn adopt_again(agenda: &mut Agenda, request: &Request, new_seed: Option<Seed>) {
-    let installed = agenda.instance.head.spec().clone();
-    let mut spec = Spec::clone(&installed);
-    if let Some(inherited) = &request.inherited {
-        spec = spec.with_generated(inherited);
-    }
-    if let Some(seed) = new_seed {
-        spec.seed = seed;
-    } else if agenda.instance.head.obligations.iter().any(|it| it.permissions.regenerate) {
-        spec.seed = installed.seed.clone().after(&spec.seed);
-    }
-    if spec != *installed {
-        let by = request.by.clone();
-        agenda.instance.add_revision(Arc::new(spec), Cause::Install, by, agenda.now, agenda.delta);
-    }
-    agenda.install(Adoption::BeforeDeploy);
-}
-
-fn exactly(values: &Values) -> Edit {
-    Edit { set: values.clone(), unset: Vec::new(), exhaustive: true }
-}
-
-fn remember(agenda: &mut Agenda, catalogs: &[String], edit: &PolicyEdit) {
-    if !catalogs.is_empty() && catalogs != agenda.instance.head.catalogs {
-        agenda.head().catalogs = catalogs.to_vec();
-    }
-    let policy = agenda.instance.head.policy.edited(edit);
-    if policy != agenda.instance.head.policy {
-        let now = agenda.now;
-        let head = agenda.head();
-        let before = std::mem::replace(&mut head.policy, policy);
-        head.follow_schedules(&before.unattended, now);
-        if head.policy.unattended.drift == DriftPolicy::Ignore {
-            head.drift.findings.clear();
-        }
-    }
-}
-
+/// The receipt of an earlier request with the same key.
 fn earlier_receipt<'a>(instance: &'a Instance, request: &Request) -> Result<Option<&'a Receipt>, Refusal> {
     let Some(key) = &request.key else { return Ok(None) };
     instance.head.repeated_receipt(key, &request.fingerprint)
 }
 
-fn parent_run(request: &Request) -> Option<(u64, u32)> {
-    match request.origin {
-        Origin::Parent { run, round, .. } => Some((run, round)),
-        Origin::User | Origin::Check => None,
-    }
-}
-
-/// A parent that is retried repeats its key, and wants another try at what did not complete.
+/// Whether a repeated key is to be carried out again. That is so when a parent has been retried, and its
+/// earlier request did not complete.
 fn is_asked_anew(instance: &Instance, earlier: &Receipt, request: &Request) -> bool {
-    earlier.parent_run < parent_run(request) && instance.outcome(earlier.number) != Some(Outcome::Complete)
+    earlier.parent_run < request.origin.parent_run()
+        && instance.outcome(earlier.number) != Some(Outcome::Complete)
 }
 
-/// A parent may speak only to its own child, and nobody else may change a child.
+/// A parent may speak only to its own child, and nobody else may change a child. An instance that is being
+/// uninstalled takes no further change.
 fn check_origin(head: &Head, request: &Request) -> Result<(), Refusal> {
     let name = head.id.name.clone();
     let controls_runs = matches!(
@@ -405,66 +178,5 @@ fn check_origin(head: &Head, request: &Request) -> Result<(), Refusal> {
         }
         _ if head.life != Life::Installed && !suits_leaving => Err(Refusal::Leaving(name)),
         _ => Ok(()),
-    }
-}
-
-/// Refuses a move to a lower version.
-pub fn check_direction(from: &Operator, to: &Operator) -> Result<(), Refusal> {
-    if to.listing.is_below(&from.listing) {
-        return Err(Refusal::Downgrade { from: from.listing.to_string(), to: to.listing.to_string() });
-    }
-    Ok(())
-}
-
-fn file_receipt(
-    instance: &mut Instance,
-    request: &Request,
-    number: u64,
-    stops: Option<(u64, u32)>,
-    delta: &mut Delta,
-) {
-    let head = instance.head_mut(delta);
-    let awaited: Vec<_> = head.obligations.iter().filter(|it| it.requests.contains(&number)).collect();
-    let purpose = if awaited.iter().any(|obligation| obligation.work == Work::Uninstall) {
-        Purpose::Uninstall
-    } else if matches!(request.origin, Origin::Check) {
-        Purpose::AutomaticUpgrade
-    } else if matches!(
-        request.action,
-        Action::Change { prune: true, .. } | Action::Rollback { prune: true, .. }
-    ) {
-        Purpose::Prune { revision: head.revision.number, purges: request.permissions.purge }
-    } else {
-        Purpose::Other
-    };
-    let mut plans = Vec::new();
-    for obligation in awaited.iter().filter(|obligation| !obligation.is_hop() && !obligation.is_abandoned()) {
-        plans.push(obligation.work.to_string());
-    }
-    if plans.is_empty() {
-        plans.extend(awaited.first().map(|obligation| obligation.work.to_string()));
-    }
-    plans.dedup();
-    let goal = if awaited.is_empty() { None } else { Goal::of(&request.action, head.destination()) };
-    head.receipts.retain(|old| old.number != number);
-    head.receipts.push(Receipt {
-        number,
-        key: request.key.clone(),
-        fingerprint: request.fingerprint.clone(),
-        parent_run: parent_run(request),
-        purpose,
-        plans,
-        stops,
-        goal,
-        ..Receipt::default()
-    });
-    head.next_receipt = head.next_receipt.max(number + 1);
-    head.generation += 1;
-
-    let spent = instance.spent_receipts();
-    let head = instance.head_mut(delta);
-    head.receipts.retain(|receipt| !spent.contains(&receipt.number));
-    for obligation in &mut head.obligations {
-        obligation.requests.retain(|number| !spent.contains(number));
     }
 }

@@ -1,4 +1,6 @@
 //! Edits an instance's list of obligations on behalf of one caller.
+//!
+//! This file has the basic edits. The file for each kind of request adds its own methods to [`Agenda`].
 
 use super::{
     Cause, Delta, Head, Instance, Obligation, ObligationEvent, Permissions, Progress, Request, Role, Work,
@@ -8,10 +10,11 @@ use crate::time::Time;
 
 /// On whose behalf the list is edited: a request that is being admitted, or those that wait for a hop.
 pub(super) struct Caller {
+    /// The numbers of the receipts that are to wait for the work.
     pub requests: Vec<u64>,
     pub permissions: Permissions,
     pub force: bool,
-    /// It waits for no window.
+    /// It has `--now`, and so waits for no window.
     pub is_for_now: bool,
     pub needs_own_output_names: bool,
     pub by: Option<String>,
@@ -31,6 +34,15 @@ impl Caller {
             by: None,
             first_obligation: head.next_obligation,
         }
+    }
+
+    pub fn waits_for(&self, obligation: &Obligation) -> bool {
+        obligation.serves_any(&self.requests)
+    }
+
+    /// Whether an earlier request made the obligation, and this caller does not wait for it.
+    pub fn is_unrelated_to(&self, obligation: &Obligation) -> bool {
+        obligation.id < self.first_obligation && !self.waits_for(obligation)
     }
 
     pub fn of(request: &Request, receipt: u64, head: &Head) -> Self {
@@ -60,7 +72,7 @@ impl<'a> Agenda<'a> {
         Self { instance, caller, now, delta, stops: None }
     }
 
-    /// Asking for this marks the head as changed.
+    /// The head, for changing it. Every call marks it as changed, so read it through `instance`.
     pub fn head(&mut self) -> &mut Head {
         self.instance.head_mut(self.delta)
     }
@@ -69,6 +81,21 @@ impl<'a> Agenda<'a> {
     pub fn find(&self, test: impl Fn(&Obligation) -> bool) -> Vec<u64> {
         let obligations = self.instance.head.obligations.iter();
         obligations.filter(|obligation| test(obligation)).map(|obligation| obligation.id).collect()
+    }
+
+    pub fn any(&self, test: impl Fn(&Obligation) -> bool) -> bool {
+        self.instance.head.obligations.iter().any(test)
+    }
+
+    /// Gives an event to an obligation.
+    pub fn send(&mut self, id: u64, event: ObligationEvent) {
+        self.edit(id, |obligation| obligation.on(event));
+    }
+
+    /// Lets an obligation that is not running stand failed, as if its run had been cancelled.
+    pub fn fail_as_cancelled(&mut self, id: u64) {
+        let known_from = self.instance.head.next_receipt;
+        self.edit(id, |it| it.on(ObligationEvent::Fail { shortfall: it.cancellation(), known_from }));
     }
 
     pub fn edit(&mut self, id: u64, edit: impl FnOnce(&mut Obligation)) {
@@ -89,6 +116,7 @@ impl<'a> Agenda<'a> {
         id
     }
 
+    /// Makes the caller wait for an obligation.
     pub fn attach(&mut self, id: u64) {
         let requests = self.caller.requests.clone();
         self.edit(id, |obligation| obligation.attach(&requests));
@@ -104,15 +132,17 @@ impl<'a> Agenda<'a> {
     /// Sees to it that the work is done from the start, on the desired revision. An obligation for the
     /// same work is used again, and a run that is doing it is superseded.
     pub fn call_for(&mut self, work: Work, role: Role, cause: Cause) -> u64 {
-        // Whoever asked for values of their own would not get them from the new run.
+        // The new run will not have the one-run values of a triggered one, so that is cancelled and not
+        // superseded.
         self.halt_where(|it| it.work == work && !it.overrides.is_empty(), Ending::Cancelled);
         let is_same = |it: &Obligation| it.work == work && it.overrides.is_empty() && it.pinned.is_none();
-        self.drop_where(|it| is_same(it) && !it.is_required() && it.shortfall().is_some());
+        self.drop_where(|it| is_same(it) && !it.is_required() && it.has_failed());
         let same = self.find(is_same);
         let Some(&id) = same.first() else { return self.add(work, role, cause) };
         for &each in &same {
             self.restart(each);
         }
+        // Several obligations for the same work merge into the first.
         let duplicates: Vec<_> =
             self.head().obligations.extract_if(.., |it| it.id != id && same.contains(&it.id)).collect();
         let permissions = self.caller.permissions;
@@ -132,36 +162,43 @@ impl<'a> Agenda<'a> {
         id
     }
 
-    /// Queues an obligation anew. Those who wait for its run go on to wait for the next one, but
-    /// those whom it has failed stay failed.
+    /// Queues an obligation to run from its start. The requests that wait for its present run go on to wait for
+    /// the next one. If it stood failed, the requests that it has failed stay failed.
     pub fn restart(&mut self, id: u64) {
         let Some(obligation) = self.instance.head.obligation(id).cloned() else { return };
-        if obligation.shortfall().is_some() {
-            self.let_down(&obligation);
+        if obligation.has_failed() {
+            self.fail_other_requests(&obligation);
         }
-        self.edit(id, |obligation| obligation.on(ObligationEvent::Restart));
+        self.send(id, ObligationEvent::Restart);
         self.halt_run_of(&obligation, Ending::Superseded);
     }
 
-    /// Ends the earlier requests that wait for an obligation, as not done.
-    pub fn let_down(&mut self, obligation: &Obligation) {
+    /// Ends the requests that wait for an obligation as not done, except for the caller's own.
+    pub fn fail_other_requests(&mut self, obligation: &Obligation) {
         let mut others = obligation.requests.clone();
         others.retain(|number| !self.caller.requests.contains(number));
-        self.head().let_down(&others, obligation);
+        self.head().fail_requests(&others, obligation);
+    }
+
+    /// The same for the obligation with this id.
+    pub fn fail_requests_for(&mut self, id: u64) {
+        if let Some(obligation) = self.instance.head.obligation(id).cloned() {
+            self.fail_other_requests(&obligation);
+        }
     }
 
     /// Takes obligations out of the list, stops the run of any of them, and tells those who wait.
     pub fn drop_where(&mut self, unwanted: impl Fn(&Obligation) -> bool) {
         for id in self.find(unwanted) {
             let Some(obligation) = self.instance.head.obligation(id).cloned() else { continue };
-            self.let_down(&obligation);
+            self.fail_other_requests(&obligation);
             self.head().obligations.retain(|other| other.id != id);
             self.halt_run_of(&obligation, Ending::Cancelled);
         }
     }
 
-    /// Gives these obligations the next turns. Unless the caller forces its way, those that have to
-    /// run before an upgrade stay ahead of them.
+    /// Gives these obligations the next turns, in this order. What is running stays ahead of them. So does
+    /// what is pinned to an earlier revision, unless the caller has `--force`.
     pub fn move_to_front(&mut self, ids: &[u64]) {
         let force = self.caller.force;
         self.head().obligations.sort_by_key(|obligation| {
@@ -202,14 +239,5 @@ impl<'a> Agenda<'a> {
         if self.caller.force {
             self.halt_all();
         }
-    }
-}
-
-impl Obligation {
-    /// Replaces the permissions with those of a later request. New generated values are part of what
-    /// was asked for, so that wish stays until it is carried out.
-    pub(super) fn grant(&mut self, permissions: Permissions) {
-        let regenerate = self.permissions.regenerate || permissions.regenerate;
-        self.permissions = Permissions { regenerate, ..permissions };
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::agenda::Agenda;
 use super::{Adoption, Cause, Obligation, ObligationEvent, Permissions, Refusal, RevisionSpec, Role, Work};
-use crate::operator::{DEPLOY, ROLLBACK};
+use crate::operator::{DEPLOY, Operator, ROLLBACK};
 use crate::spec::{Edit, Spec, Tree};
 
 fn plan(name: &str) -> Work {
@@ -20,6 +20,7 @@ fn is_undo(obligation: &Obligation) -> bool {
 }
 
 impl Agenda<'_> {
+    /// Calls for the work of an install: an adoption, `deploy`, or both.
     pub fn install(&mut self, adoption: Adoption) {
         let mut ids = Vec::new();
         if adoption != Adoption::No {
@@ -31,6 +32,7 @@ impl Agenda<'_> {
         self.move_to_front(&ids);
     }
 
+    /// The spec that follows from `before` with these packages and this edit. Another operator is refused.
     pub fn next_spec(&self, before: &Spec, tree: &Arc<Tree>, edit: &Edit) -> Result<Spec, Refusal> {
         let id = &self.instance.head.id;
         let installed = before.operator().listing.name.clone();
@@ -52,39 +54,58 @@ impl Agenda<'_> {
         if spec == old.spec {
             return false;
         }
-        let moves = spec.tree != old.spec.tree;
-        let cause = if moves { Cause::Upgrade } else { Cause::Update };
+        let is_upgrade = spec.tree != old.spec.tree;
+        let cause = if is_upgrade { Cause::Upgrade } else { Cause::Update };
         self.instance.add_revision(spec.clone(), cause, self.caller.by.clone(), self.now, self.delta);
         self.instance.mark_leftovers(self.delta);
         self.revoke_earlier_permissions();
 
-        // An instance that had no generated values may take up a seed, and then has none to make anew.
+        // A new seed alone calls for no plan if the instance had no generated values, unless the caller asks
+        // for one.
         let regenerates = spec.seed != old.spec.seed
             && (self.caller.permissions.regenerate || old.spec.tree.generates_values());
         let mut value_plans = self.plans_for_values(&old.spec, &spec, regenerates);
         let before = old.spec.settings();
-        if !moves && value_plans.is_empty() && spec.triggers_since(&before).is_empty() {
+        if !is_upgrade && value_plans.is_empty() && spec.triggers_since(&before).is_empty() {
             return false;
         }
         if spec.operator().chart.is_some() {
-            // That plan would apply the new objects before the hooks of the upgrade, which applies them all anyway.
+            // An unfinished rollback would apply the new objects before the hooks of the upgrade have run.
+            // The upgrade applies all of them anyway.
             self.drop_where(|it| matches!(&it.work, Work::Plan(plan) if plan == ROLLBACK));
         }
-        let mut ids = if moves {
-            self.enter_version(&old, &mut value_plans)
+
+        let mut ids = if is_upgrade {
+            self.call_for_upgrade(&old, &mut value_plans)
         } else {
             self.rerun_what_is_owed(Cause::Update)
         };
-        let mut urgent = ids.len();
-        let mut previous = None;
         let mut value_work: Vec<_> = value_plans.into_iter().map(Work::Plan).collect();
         let head = &self.instance.head;
         if regenerates && spec.tree.has_a_child_outside_deploy(&head.id, &head.children) {
             value_work.push(Work::MoveChildren);
         }
+        let urgent = self.call_for_value_work(value_work, cause, &mut ids);
+        if is_upgrade {
+            self.share_waiting_requests(&ids);
+        }
+        self.halt_if_forced();
+        self.move_to_front(&ids[..urgent]);
+        self.overtake_what_is_abandoned();
+        true
+    }
+
+    /// Calls for the work that changed values need, each part after the one before. `ids` has the obligations
+    /// of an install or an upgrade, and gets the new ones added.
+    ///
+    /// It gives how many of `ids` must go to the front of the queue. The others keep their places.
+    fn call_for_value_work(&mut self, value_work: Vec<Work>, cause: Cause, ids: &mut Vec<u64>) -> usize {
+        let mut urgent = ids.len();
+        let mut previous = None;
         for work in value_work {
-            let replaces_a_run = !self.find(|it| it.work == work && !it.is_waiting()).is_empty();
-            // What was abandoned no longer counts as the upgrade, so nothing must wait for it again.
+            let replaces_a_run = self.any(|it| it.work == work && !it.is_waiting());
+            // An abandoned upgrade whose plan is called for again is an ordinary change, for which no other
+            // waits.
             for id in self.find(|it| it.work == work && it.is_abandoned()) {
                 self.edit(id, |obligation| obligation.role = Role::Change);
             }
@@ -100,19 +121,16 @@ impl Agenda<'_> {
                 urgent = ids.len();
             }
         }
-        if moves {
-            self.share_waiting_requests(&ids);
-        }
-        self.halt_if_forced();
-        self.move_to_front(&ids[..urgent]);
-        // A plan that is also to apply a value stays failed, or that value would never reach the cluster.
+        urgent
+    }
+
+    /// Lets an abandoned upgrade go once the plans of the new revision have completed. A plan that was also
+    /// to apply a value stays failed, or that value would never reach the cluster.
+    fn overtake_what_is_abandoned(&mut self) {
         for id in self.find(|it| it.is_abandoned() && !it.applies_values) {
-            if let Some(obligation) = self.instance.head.obligation(id).cloned() {
-                self.let_down(&obligation);
-            }
-            self.edit(id, |obligation| obligation.on(ObligationEvent::Overtake));
+            self.fail_requests_for(id);
+            self.send(id, ObligationEvent::Overtake);
         }
-        true
     }
 
     /// A request for an unfinished install or upgrade goes on to wait for the upgrade that replaces it.
@@ -130,17 +148,14 @@ impl Agenda<'_> {
     pub fn revoke_earlier_permissions(&mut self) {
         let first = self.caller.first_obligation;
         self.drop_where(|it| it.id < first && it.work == Work::Prune && !it.is_running());
-        let callers = self.caller.requests.clone();
-        let is_earlier =
-            |it: &Obligation| it.id < first && !it.requests.iter().any(|number| callers.contains(number));
-        for id in self.find(|it| is_earlier(it) && it.pinned.is_none()) {
+        for id in self.find(|it| self.caller.is_unrelated_to(it) && it.pinned.is_none()) {
             self.edit(id, |obligation| obligation.grant(Permissions::default()));
         }
     }
 
-    /// Each plan once, in the order of `params.yaml`.
+    /// The plans that the changed values trigger, each once, in the order of `params.yaml`.
     fn plans_for_values(&self, old: &Spec, new: &Spec, regenerates: bool) -> Vec<String> {
-        let deploys_anyway = !self.find(|it| it.role == Role::Install && is_plan(it)).is_empty();
+        let deploys_anyway = self.any(|it| it.role == Role::Install && is_plan(it));
         let mut plans = Vec::new();
         if regenerates && !(deploys_anyway && new.operator().chart.is_some()) {
             plans.extend(new.operator().regenerating_plans().into_iter().map(str::to_owned));
@@ -159,7 +174,8 @@ impl Agenda<'_> {
         plans
     }
 
-    /// An install or an upgrade that has not completed may have been waiting for just this change.
+    /// Starts an unfinished install or upgrade over on the new revision, which may mend what kept it from
+    /// completing. It gives the ids of those obligations.
     fn rerun_what_is_owed(&mut self, cause: Cause) -> Vec<u64> {
         let owed = self.find(|it| it.is_owed() && !(it.work == Work::Adopt && it.is_running()));
         let permissions = self.caller.permissions;
@@ -168,9 +184,10 @@ impl Agenda<'_> {
             self.edit(id, |obligation| obligation.permissions.regenerate |= permissions.regenerate);
         }
         for &id in &owed {
-            // What is undone is of an earlier revision, so no change makes it start over.
+            // `undo` tasks run on an earlier revision, which the change does not alter. So they resume where
+            // they stopped.
             if self.instance.head.obligation(id).is_some_and(is_undo) {
-                self.edit(id, |obligation| obligation.on(ObligationEvent::Retry));
+                self.send(id, ObligationEvent::Retry);
                 self.attach(id);
                 continue;
             }
@@ -185,43 +202,26 @@ impl Agenda<'_> {
     }
 
     /// Calls for the work that takes the instance to the desired version, and gives its ids.
-    fn enter_version(&mut self, old: &RevisionSpec, value_plans: &mut Vec<String>) -> Vec<u64> {
+    fn call_for_upgrade(&mut self, old: &RevisionSpec, value_plans: &mut Vec<String>) -> Vec<u64> {
         let spec = self.instance.head.spec().clone();
         let operator = spec.operator();
         self.head().upgrade_check = None;
         self.pin_what_came_first(old);
-        let was_moving = !self.find(|it| it.role >= Role::Upgrade).is_empty();
-        let is_installing = !self.find(|it| it.role == Role::Install && is_plan(it)).is_empty();
+        let was_moving = self.any(|it| it.role >= Role::Upgrade);
+        let is_installing = self.any(|it| it.role == Role::Install && is_plan(it));
 
-        // The plan of an unfinished upgrade gives way to that of this one.
         let upgrade = plan(operator.upgrade_plan());
         for id in self.find(|it| it.rollback.is_some()) {
             self.edit(id, |obligation| obligation.rollback = None);
         }
-        for id in self.find(|it| it.role == Role::Upgrade && !is_undo(it)) {
-            self.restart(id);
-            self.edit(id, |obligation| {
-                if is_plan(obligation) && obligation.work != upgrade {
-                    if std::mem::take(&mut obligation.applies_values) {
-                        let is_still_there = obligation.work.plan(operator).is_some();
-                        let name = if is_still_there {
-                            obligation.work.to_string()
-                        } else {
-                            operator.update_plan().to_owned()
-                        };
-                        value_plans.insert(0, name);
-                    }
-                    obligation.work = upgrade.clone();
-                }
-            });
-        }
+        self.replace_unfinished_upgrade(operator, value_plans);
         self.carry_over_plans(&spec);
         if !is_installing {
-            let stands_for_values = !self.find(|it| it.work == upgrade && it.role == Role::Change).is_empty();
+            let stands_for_values = self.any(|it| it.work == upgrade && it.role == Role::Change);
             let id = self.call_for(upgrade, Role::Upgrade, Cause::Upgrade);
             self.edit(id, |obligation| obligation.applies_values |= stands_for_values);
             // An earlier request's new generated values may be for a child that the new `deploy` does not reach.
-            let regenerates = !self.find(|it| it.permissions.regenerate).is_empty();
+            let regenerates = self.any(|it| it.permissions.regenerate);
             if self.leaves_children_behind(&old.spec.tree, was_moving) {
                 let id = self.call_for(Work::MoveChildren, Role::Upgrade, Cause::Upgrade);
                 self.edit(id, |obligation| obligation.permissions.regenerate |= regenerates);
@@ -230,30 +230,50 @@ impl Agenda<'_> {
         self.rerun_what_is_owed(Cause::Upgrade)
     }
 
+    /// The plan of an unfinished upgrade gives way to the upgrade plan of `operator`. If it was also to apply a
+    /// changed value, it goes to the front of `value_plans`, so that the value is still applied.
+    fn replace_unfinished_upgrade(&mut self, operator: &Operator, value_plans: &mut Vec<String>) {
+        let upgrade = plan(operator.upgrade_plan());
+        for id in self.find(|it| it.role == Role::Upgrade && !is_undo(it)) {
+            self.restart(id);
+            self.edit(id, |obligation| {
+                if !is_plan(obligation) || obligation.work == upgrade {
+                    return;
+                }
+                if std::mem::take(&mut obligation.applies_values) {
+                    let name = match obligation.work.plan(operator) {
+                        Some(_) => obligation.work.to_string(),
+                        None => operator.update_plan().to_owned(),
+                    };
+                    value_plans.insert(0, name);
+                }
+                obligation.work = upgrade.clone();
+            });
+        }
+    }
+
     /// A backup that was asked for before an upgrade is a backup of the old version. The same goes
     /// for an adoption.
     fn pin_what_came_first(&mut self, old: &RevisionSpec) {
         let is_settled = self.instance.head.owed().is_none();
-        let callers = self.caller.requests.clone();
-        let first = self.caller.first_obligation;
-        let came_first =
-            |it: &Obligation| it.id < first && !it.requests.iter().any(|number| callers.contains(number));
-        let to_pin =
-            |it: &Obligation| it.work == Work::Adopt || (is_settled && !it.is_required() && came_first(it));
+        let to_pin = |it: &Obligation| {
+            it.work == Work::Adopt || (is_settled && !it.is_required() && self.caller.is_unrelated_to(it))
+        };
         for id in self.find(|it| it.is_waiting() && to_pin(it)) {
             self.edit(id, |obligation| _ = obligation.pinned.get_or_insert_with(|| old.clone()));
         }
     }
 
-    /// Fits the plans that changed values still call for to the new version, which may have mended
-    /// those that failed, and may lack some.
+    /// Fits the unfinished plans to the new version. One that has failed starts over, since that version may
+    /// mend it. One that the version lacks is dropped if it was only asked for by name, and otherwise becomes
+    /// the plan for an update.
     fn carry_over_plans(&mut self, spec: &Spec) {
         let operator = spec.operator();
         let is_missing =
             |it: &Obligation| it.pinned.is_none() && is_plan(it) && it.work.plan(operator).is_none();
         self.drop_where(|it| !it.is_required() && !it.is_running() && is_missing(it));
         let force = self.caller.force;
-        let is_stopped = |it: &Obligation| it.shortfall().is_some() || (force && it.is_running());
+        let is_stopped = |it: &Obligation| it.has_failed() || (force && it.is_running());
         for id in self.find(|it| it.role == Role::Change && is_plan(it) && is_stopped(it)) {
             self.restart(id);
         }

@@ -7,25 +7,22 @@ use crate::params::{Mutability, ValueError, Values};
 use crate::problem::suggest;
 use crate::run::{Ending, Run, RunState};
 
-fn has_failed(obligation: &Obligation) -> bool {
-    obligation.shortfall().is_some()
-}
-
 impl Agenda<'_> {
+    /// Queues a plan that is asked for by name, with `values` for that run alone. If the same plan is queued
+    /// already, or is required and stands failed, that obligation is used.
     pub fn trigger(&mut self, plan: &str, values: &Values) -> Result<(), Refusal> {
         let overrides = self.check_trigger(plan, values)?;
         let work = Work::Plan(plan.to_owned());
         // A parent that is retried asks again, and the run that failed it goes on.
-        let callers = self.caller.requests.clone();
-        if let Some(&id) = self.find(|it| it.requests.iter().any(|number| callers.contains(number))).first() {
-            self.edit(id, |obligation| obligation.on(ObligationEvent::Retry));
+        if let Some(&id) = self.find(|it| self.caller.waits_for(it)).first() {
+            self.send(id, ObligationEvent::Retry);
             return Ok(());
         }
         self.halt_if_forced();
         let permissions = self.caller.permissions;
         let is_same = |it: &Obligation| it.work == work && it.overrides == overrides && it.pinned.is_none();
         // A required plan has no values of its own, so only a run without any can make it good.
-        let failed = self.find(|it| is_same(it) && it.is_required() && has_failed(it));
+        let failed = self.find(|it| is_same(it) && it.is_required() && it.has_failed());
         let queued = self.find(|it| {
             is_same(it)
                 && matches!(it.progress, Progress::Queued { parked: None })
@@ -89,6 +86,8 @@ impl Agenda<'_> {
         if errors.is_empty() { Ok(overrides) } else { Err(Refusal::Values(errors)) }
     }
 
+    /// Stops the working run. With `--force`, it stops a parked one too, drops the hops to come, and abandons
+    /// an upgrade.
     pub fn cancel(&mut self) {
         if self.caller.force || !self.instance.is_running_a_plan() {
             self.cancel_what_waits_for_a_window();
@@ -103,9 +102,7 @@ impl Agenda<'_> {
         let known_from = self.instance.head.next_receipt;
         for id in self.find(|it| it.role == Role::Upgrade && it.is_owed()) {
             self.edit(id, |it| it.on(ObligationEvent::Abandon { shortfall: it.cancellation(), known_from }));
-            if let Some(obligation) = self.instance.head.obligation(id).cloned() {
-                self.let_down(&obligation);
-            }
+            self.fail_requests_for(id);
         }
     }
 
@@ -121,9 +118,9 @@ impl Agenda<'_> {
         if self.instance.head.obligations.iter().all(|it| it.work.is_repair()) {
             return Err(Refusal::NothingToRetry(name));
         }
-        let failed = self.find(has_failed);
+        let failed = self.find(Obligation::has_failed);
         for &id in &failed {
-            self.edit(id, |obligation| obligation.on(ObligationEvent::Retry));
+            self.send(id, ObligationEvent::Retry);
         }
         let takes_ownership = self.caller.permissions.take_ownership;
         let awaited = self.find(|it| {
@@ -136,8 +133,9 @@ impl Agenda<'_> {
         Ok(())
     }
 
-    /// A change that changes nothing only waits, unless it comes with `--force` or `--take-ownership`.
-    pub fn insist(&mut self) {
+    /// Handles a change that makes no new revision. It only waits, unless it has `--force`, which starts the
+    /// required work over, or `--take-ownership`, which retries what stands failed.
+    pub fn repeat_change(&mut self) {
         if self.caller.force {
             // A prune holds for its own revision alone, so one from an earlier revision ends here.
             let working_on = self.instance.current().map(|record| record.revision.number);
@@ -146,7 +144,7 @@ impl Agenda<'_> {
                 .find(|it| it.is_running() && it.is_required() && !(it.work == Work::Prune && is_outdated));
             self.halt_all();
             for &id in &running {
-                self.edit(id, |obligation| obligation.on(ObligationEvent::Restart));
+                self.send(id, ObligationEvent::Restart);
             }
         }
         if self.caller.force || self.caller.permissions.take_ownership {
@@ -156,10 +154,10 @@ impl Agenda<'_> {
 
     /// Takes up the required work that stands failed, as the caller's own and with its permissions alone.
     pub fn take_over_failed(&mut self) {
-        self.drop_where(|it| it.work == Work::Prune && has_failed(it));
+        self.drop_where(|it| it.work == Work::Prune && it.has_failed());
         self.replace_permissions_of_held_work();
         let permissions = self.caller.permissions;
-        for id in self.find(|it| it.is_required() && has_failed(it)) {
+        for id in self.find(|it| it.is_required() && it.has_failed()) {
             self.edit(id, |obligation| {
                 obligation.on(ObligationEvent::Retry);
                 obligation.grant(permissions);
@@ -185,20 +183,19 @@ impl Agenda<'_> {
             .filter(|receipt| receipt.key.as_ref().is_some_and(|key| key.starts_with(prefix)))
             .map(|receipt| receipt.number)
             .collect();
-        let serves_them = |it: &Obligation| it.requests.iter().any(|number| withdrawn.contains(number));
+        let serves_them = |it: &Obligation| it.serves_any(&withdrawn);
         let serves_only_them =
             |it: &Obligation| serves_them(it) && it.requests.iter().all(|number| withdrawn.contains(number));
         self.stops = self.halt_where(serves_them, Ending::Cancelled);
-        let known_from = self.instance.head.next_receipt;
         for id in self.find(|it| it.is_waiting() && it.is_required() && serves_only_them(it)) {
-            self.edit(id, |it| it.on(ObligationEvent::Fail { shortfall: it.cancellation(), known_from }));
+            self.fail_as_cancelled(id);
         }
         self.drop_where(|it| it.is_waiting() && serves_only_them(it));
         // What others wait for too goes on for them.
         for id in self.find(|it| it.is_waiting() && serves_them(it)) {
             if let Some(mut obligation) = self.instance.head.obligation(id).cloned() {
                 obligation.requests.retain(|number| withdrawn.contains(number));
-                self.let_down(&obligation);
+                self.fail_other_requests(&obligation);
             }
         }
     }

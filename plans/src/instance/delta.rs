@@ -10,6 +10,7 @@ use crate::run::{Effect, Part, Status};
 
 #[derive(Debug, Default)]
 pub struct Delta {
+    /// The head has changed.
     pub head: bool,
     /// The parts of runs that have changed, each with its run's id.
     pub parts: BTreeSet<(u64, Part)>,
@@ -40,6 +41,7 @@ pub struct Delta {
     pub notices: Vec<Notice>,
 }
 
+/// Something to tell whoever follows the instance. It is not stored.
 #[derive(Clone, Debug)]
 pub struct Notice {
     pub run: u64,

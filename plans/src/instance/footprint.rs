@@ -12,7 +12,7 @@ use crate::variables::{Item, OutputsByTask, Previous};
 /// A revision's number and a plan's name.
 pub type FootprintKey = (u64, String);
 
-/// Later runs of the same plan on the same revision add to it.
+/// Which steps of one plan have started on one revision. Later runs of that plan on that revision add to it.
 #[derive(Clone, Debug)]
 pub struct Footprint {
     pub revision: RevisionSpec,
@@ -30,6 +30,7 @@ pub struct Footprint {
     pub irreversible: Option<String>,
 }
 
+/// One item of a loop, with the steps that have started on it.
 #[derive(Clone, Debug)]
 pub struct Visit {
     pub item: Item,

@@ -1,7 +1,7 @@
 //! Which earlier runs an instance remembers.
 //!
-//! The runs that a plan's schedule has started have the limit to themselves. All other runs share it, and the plan
-//! that has the most of them loses its oldest. So a frequent plan never pushes a rare one out.
+//! The scheduled runs of each plan are limited separately. All other runs share one limit, and there the plan
+//! with the most runs loses its oldest. So a frequent plan never pushes a rare one out of the history.
 
 use std::collections::BTreeMap;
 
@@ -79,6 +79,6 @@ fn run_to_forget(
         return None;
     }
     let rivals = archived.iter().enumerate().filter(|(_, entry)| entry.shares_the_limit_with(newcomer));
-    // Of equals, the last counts as the greatest, and that is to be the oldest.
+    // `max_by_key` takes the last of equals, so the order is reversed to get the oldest.
     rivals.rev().max_by_key(|(_, entry)| counts.get(entry.plan.as_str())).map(|(place, _)| place)
 }

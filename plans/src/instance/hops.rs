@@ -8,34 +8,18 @@
 use std::sync::Arc;
 
 use super::agenda::{Agenda, Caller};
-use super::{Cause, Delta, Hop, Instance, Leader, Obligation, Refusal, Role, RunRecord, Work};
-use crate::operator::{DEPLOY, Operator, TaskSpec};
-use crate::run::{Ending, RunState};
+use super::{Cause, Delta, Hop, Instance, Leader, Obligation, Refusal, Role, Work};
+use crate::operator::Operator;
 use crate::spec::{Edit, Spec, Tree};
 use crate::template::Seed;
 use crate::time::Time;
 
 /// The part of an edit that one hop's package can take.
-fn known_to(operator: &Operator, edit: &Edit) -> Edit {
+fn part_known_to(operator: &Operator, edit: &Edit) -> Edit {
     let mut known = Edit { exhaustive: false, ..edit.clone() };
     known.set.retain(|name, _| operator.takes_value(name));
     known.unset.retain(|name| operator.takes_value(name));
     known
-}
-
-/// Whether a child that is made or changed, and then asked for the plan `triggered`, may run a plan that has
-/// `supersede: false`, or a descendant may.
-fn may_run_protected(tree: &Tree, is_new: bool, triggered: Option<&str>) -> bool {
-    let operator = &tree.operator;
-    let mut names = Vec::from_iter(triggered);
-    if is_new {
-        names.push(DEPLOY);
-    } else {
-        names.extend([operator.upgrade_plan(), operator.update_plan()]);
-        names.extend(operator.parameters.iter().filter_map(|parameter| parameter.trigger.as_deref()));
-    }
-    names.into_iter().any(|name| operator.plans.get(name).is_some_and(|plan| plan.is_protected))
-        || tree.children.values().any(|child| may_run_protected(child, is_new, None))
 }
 
 fn reseeded(spec: Spec, seed: &Option<Seed>) -> Arc<Spec> {
@@ -46,9 +30,10 @@ fn reseeded(spec: Spec, seed: &Option<Seed>) -> Arc<Spec> {
 }
 
 impl Agenda<'_> {
-    /// Sets out for `target`, and tells whether that calls for any work. With a `new_seed`, it also
-    /// replaces the generated values.
-    pub fn travel(
+    /// Moves the instance towards the packages of `target`, and tells whether that calls for any work. With a
+    /// `new_seed`, it also replaces the generated values. With a leader in `after`, it first waits for that
+    /// instance's upgrade.
+    pub fn move_towards(
         &mut self,
         target: &Arc<Tree>,
         edit: &Edit,
@@ -64,8 +49,9 @@ impl Agenda<'_> {
             return Ok(self.queue(hops));
         }
         let mut hops = self.route(&present, target, edit, &new_seed)?;
+        // The desired revision from now on. It stays on the present version if the first hop has to wait.
         let next = if self.must_finish_upgrade_before(&hops[0]) {
-            let edit = known_to(present.operator(), edit);
+            let edit = part_known_to(present.operator(), edit);
             reseeded(self.next_spec(&present, &present.tree, &edit)?, &new_seed)
         } else if after.is_some() {
             present
@@ -121,10 +107,12 @@ impl Agenda<'_> {
             let before = hops.last().unwrap_or(present);
             let on_the_way =
                 |refusal| Refusal::OnTheWay { hop: stop.operator.describe(), refusal: Box::new(refusal) };
-            let spec = self.next_spec(before, stop, &known_to(&stop.operator, edit)).map_err(on_the_way)?;
+            let spec =
+                self.next_spec(before, stop, &part_known_to(&stop.operator, edit)).map_err(on_the_way)?;
             hops.push(reseeded(spec.carrying(before), new_seed));
         }
-        // A value may be for a version on the way alone.
+        // A value whose parameter only a version on the way has is not given to the target, which would
+        // refuse it.
         let mut last_edit = edit.clone();
         last_edit.set.retain(|name, _| {
             target.operator.parameter(name).is_some()
@@ -140,11 +128,12 @@ impl Agenda<'_> {
         Ok(hops)
     }
 
-    /// An edge starts from a version whose upgrade is complete, unless it is there to skip that version.
+    /// Whether an unfinished upgrade must complete before the instance takes this hop. An edge assumes that
+    /// the version at its start is fully in place, unless the hop is there to skip that version.
     fn must_finish_upgrade_before(&self, hop: &Spec) -> bool {
         let installed = &self.instance.head.spec().operator().listing;
         let next = &hop.operator().listing;
-        let is_upgrading = !self.find(|it| it.role == Role::Upgrade && it.is_owed()).is_empty();
+        let is_upgrading = self.any(|it| it.role == Role::Upgrade && it.is_owed());
         is_upgrading
             && !self.caller.force
             && next.has_edges()
@@ -152,7 +141,9 @@ impl Agenda<'_> {
             && !next.skips(installed)
     }
 
-    /// Those who wait for the old hops go on waiting only if the new way ends at the same packages.
+    /// Queues `hops` in place of those that were still to come. `next` is about to become the desired
+    /// revision. The requests that waited for the old hops go on waiting only if the new way ends at the same
+    /// packages.
     fn replace_hops(&mut self, hops: Vec<Arc<Spec>>, next: &Spec) {
         let head = self.instance.head.clone();
         if head.hops().eq(&hops) {
@@ -187,15 +178,16 @@ impl Agenda<'_> {
             return Ok(self.queue(vec![reseeded(self.next_spec(last, &last.tree, edit)?, &new_seed)]));
         }
         let present = head.spec();
-        // All the values at once are those of the destination, which the present version may not know.
+        // An exhaustive edit is written for the last hop, and may name parameters that the present version
+        // lacks.
         let is_for_later = edit.exhaustive && head.hops().next().is_some();
-        let own_edit = if is_for_later { known_to(present.operator(), edit) } else { edit.clone() };
+        let own_edit = if is_for_later { part_known_to(present.operator(), edit) } else { edit.clone() };
         let spec = self.next_spec(present, &present.tree, &own_edit)?;
         let mut edited = Vec::new();
         for obligation in &head.obligations {
             let Work::Hop(hop) = &obligation.work else { continue };
             let takes_all = is_for_later && Arc::ptr_eq(&hop.spec, head.destination());
-            let edit = if takes_all { edit.clone() } else { known_to(hop.spec.operator(), edit) };
+            let edit = if takes_all { edit.clone() } else { part_known_to(hop.spec.operator(), edit) };
             let spec = reseeded(self.next_spec(&hop.spec, &hop.spec.tree, &edit)?, &new_seed);
             if spec != hop.spec {
                 edited.push((obligation.id, Hop { spec, ..hop.clone() }));
@@ -216,35 +208,6 @@ impl Agenda<'_> {
 }
 
 impl Instance {
-    /// The run of a plan with `supersede: false` that has begun, and that later changes queue behind.
-    pub fn protected_run(&self) -> Option<&RunRecord> {
-        self.unfinished_runs().find(|record| {
-            let header = record.run.header();
-            let goes_on = match header.state {
-                RunState::Pending => header.round > 0,
-                RunState::Active | RunState::CleaningUp(Ending::Complete) => true,
-                RunState::Stopping(_) | RunState::CleaningUp(_) | RunState::Finished { .. } => false,
-            };
-            goes_on && (record.run.plan.is_protected || self.may_wait_for_a_protected_child(record))
-        })
-    }
-
-    /// Stopping such a run would stop the child's too.
-    fn may_wait_for_a_protected_child(&self, record: &RunRecord) -> bool {
-        let tree = &record.run.spec.tree;
-        let is_new = self.head.converged_revision.is_none();
-        record.run.open_slots().map(|slot| record.run.task(slot)).any(|task| match &task.spec {
-            TaskSpec::Child(call) => tree
-                .children
-                .get(&task.name)
-                .is_some_and(|child| may_run_protected(child, is_new, call.plan.as_deref())),
-            TaskSpec::MoveChildren => {
-                tree.children.values().any(|child| may_run_protected(child, is_new, None))
-            }
-            _ => false,
-        })
-    }
-
     /// Makes a hop's spec the desired revision, for the requests that wait for the hop.
     pub(super) fn take_hop(&mut self, obligation: &Obligation, hop: &Hop, now: Time, delta: &mut Delta) {
         let head = self.head_mut(delta);

@@ -36,9 +36,9 @@ pub struct Recorded {
 pub struct Writer {
     pub revision: u64,
     pub run: u64,
-    /// Of the manifest that was applied.
+    /// A hash of the manifest that was applied.
     pub hash: String,
-    /// What else it takes to know that manifest again, if anything.
+    /// What is needed to render that manifest again, if the revision and the run's inputs are not enough.
     pub basis: Option<Arc<Basis>>,
 }
 

@@ -17,6 +17,15 @@ use crate::wants::{Inputs, Wants, wants};
 /// Adding this to a time changes its year, month, day, hour, minute and second.
 const MUCH_LATER: Duration = Duration::from_secs(400 * 86_400 + 3661);
 
+/// The writes of one task that still count. Rendering the task as each of them did shows which objects it
+/// wants.
+struct Writes<'a> {
+    /// Each with the start of its run, which is what `now` gave its templates.
+    entries: Vec<(&'a Recorded, Time)>,
+    /// They show all that the task wants. If not, the task is also rendered once with made-up inputs.
+    are_complete: bool,
+}
+
 impl Instance {
     /// Whether the object is meant to be in the cluster as it was applied. A leftover is not, and nor is a chart's hook.
     pub fn maintains(&self, entry: &Recorded) -> bool {
@@ -44,14 +53,16 @@ impl Instance {
                 break;
             }
             let entries = entries_by_task.get(&*task.name).map_or(&[][..], Vec::as_slice);
-            let (latest, is_known) = match place.lister {
-                Some(lister) => (self.writes_for_listed_items(spec, &spec.operator()[lister], entries), true),
+            let writes = match place.lister {
+                Some(lister) => self.writes_for_listed_items(spec, &spec.operator()[lister], entries),
                 None => self.latest_writes(entries),
             };
             let wanted = match task.spec {
-                TaskSpec::Custom { .. } => Some(latest.iter().map(|(entry, _)| entry.object.key()).collect()),
+                TaskSpec::Custom { .. } => {
+                    Some(writes.entries.iter().map(|(entry, _)| entry.object.key()).collect())
+                }
                 TaskSpec::Apply(_) | TaskSpec::Toggle(_) | TaskSpec::Pipe(_) => {
-                    self.wanted(spec, place, task, &latest, is_known)
+                    self.wanted(spec, place, task, &writes)
                 }
                 _ => continue,
             };
@@ -61,21 +72,26 @@ impl Instance {
             };
             unwanted.retain(|key, _| !wanted.contains(key));
             if !task.reads.is_empty() || matches!(task.spec, TaskSpec::Custom { .. }) {
-                // An adoption has found these, and cannot tell what they were made from.
+                // An adopted object has no writer, so the variables that it was rendered with are not known.
+                // It is kept.
                 unwanted
                     .retain(|_, entry| entry.task != task.name || entry.writer.is_some() || entry.leftover);
             }
             // Release 0.1 did not record when it rendered, so a name that holds the time cannot be told from an old one.
             let is_unexplained = |entry: &Recorded| entry.task == task.name && entry.predates_uid;
-            if !is_known
+            if !writes.are_complete
                 && unwanted.values().any(|entry| is_unexplained(entry))
-                && lasting(&Inputs::new(&self.head.id, spec, spec.seed.born + MUCH_LATER), place, task)
-                    != lasting(&Inputs::new(&self.head.id, spec, spec.seed.born), place, task)
+                && self.names_objects_by_the_time(spec, place, task)
             {
                 unwanted.retain(|_, entry| !is_unexplained(entry));
             }
         }
         unwanted.into_keys().collect()
+    }
+
+    fn names_objects_by_the_time(&self, spec: &Spec, place: Place, task: &Task) -> bool {
+        let wanted_at = |now| lasting(&Inputs::new(&self.head.id, spec, now), place, task);
+        wanted_at(spec.seed.born + MUCH_LATER) != wanted_at(spec.seed.born)
     }
 
     /// The objects that `deploy` would leave in the cluster under `spec`, but for those that a completed
@@ -88,8 +104,8 @@ impl Instance {
         let mut wanted = BTreeMap::new();
         let deployed = spec.operator().uses().take_while(|(place, _)| place.plan == DEPLOY);
         for (place, task) in deployed.filter(|(place, _)| !place.is_conditional) {
-            let (latest, _) = self.latest_writes(entries_by_task.get(&*task.name).map_or(&[], Vec::as_slice));
-            let now = latest.last().map_or(spec.seed.born, |(_, now)| *now);
+            let writes = self.latest_writes(entries_by_task.get(&*task.name).map_or(&[], Vec::as_slice));
+            let now = writes.entries.last().map_or(spec.seed.born, |(_, now)| *now);
             let objects = match wants(&Inputs::new(&self.head.id, spec, now), place, task) {
                 Ok(Wants::Applied(manifests)) => manifests.iter().map(ObjectRef::of).collect(),
                 Ok(Wants::Piped { outputs, .. }) => outputs,
@@ -111,19 +127,12 @@ impl Instance {
         wanted.into_values().collect()
     }
 
-    /// What a task wants, given the times and the variables of its `latest` writes. `None` if it does not render.
-    fn wanted(
-        &self,
-        spec: &Spec,
-        place: Place,
-        task: &Task,
-        latest: &[(&Recorded, Time)],
-        is_known: bool,
-    ) -> Option<BTreeSet<ObjectKey>> {
+    /// What a task wants, given the times and the variables of its writes. `None` if it does not render.
+    fn wanted(&self, spec: &Spec, place: Place, task: &Task, writes: &Writes) -> Option<BTreeSet<ObjectKey>> {
         let guessed =
             (!task.reads.is_empty()).then(|| stand_ins(spec.operator(), self.variables_for_a_new_run()));
         let mut renderings = BTreeMap::new();
-        for (entry, now) in latest {
+        for (entry, now) in &writes.entries {
             let variables =
                 entry.writer.as_ref().and_then(Writer::variables).filter(|_| !task.reads.is_empty());
             let item =
@@ -133,7 +142,7 @@ impl Instance {
                 known.push(variables);
             }
         }
-        if !is_known {
+        if !writes.are_complete {
             renderings.entry((spec.seed.born, None)).or_default().push(None);
         }
         let mut wanted = BTreeSet::new();
@@ -147,13 +156,14 @@ impl Instance {
         Some(wanted)
     }
 
-    /// Those of a task's entries whose items its loop would still list. If only a run could tell, that is all.
+    /// A task's writes for the items that its loop would still list. If only a run could tell which those
+    /// are, it gives all.
     fn writes_for_listed_items<'a>(
         &self,
         spec: &Spec,
         lister: &Task,
         entries: &[&'a Recorded],
-    ) -> Vec<(&'a Recorded, Time)> {
+    ) -> Writes<'a> {
         let listed = match &lister.spec {
             TaskSpec::ListItems(source)
                 if let ItemSource::Expression(list) = &**source
@@ -172,7 +182,7 @@ impl Instance {
                 listed.as_ref().zip(item).is_some_and(|(all, item)| !all.contains(&item.value.to_string()));
             (!is_dropped).then_some((*entry, self.inputs.get(&writer.run)?.started_at))
         };
-        entries.iter().filter_map(write).collect()
+        Writes { entries: entries.iter().filter_map(write).collect(), are_complete: true }
     }
 
     fn entries_by_task(&self) -> BTreeMap<&str, Vec<&Recorded>> {
@@ -183,10 +193,9 @@ impl Instance {
         entries
     }
 
-    /// Those of a task's entries whose renderings still count, newest first, each with its value of `now`. An
-    /// object whose name has the time in it is wanted until a later run with the stored values has
-    /// surely made its successors. It also tells whether any run has.
-    fn latest_writes<'a>(&self, entries: &[&'a Recorded]) -> (Vec<(&'a Recorded, Time)>, bool) {
+    /// A task's writes, newest first, back to the last run that completed without one-run values. So an
+    /// object whose name has the time in it is wanted until a later run has surely made its successor.
+    fn latest_writes<'a>(&self, entries: &[&'a Recorded]) -> Writes<'a> {
         let mut by_run = BTreeMap::<u64, Vec<&Recorded>>::new();
         for entry in entries {
             if let Some(writer) = &entry.writer {
@@ -198,10 +207,10 @@ impl Instance {
             let Some(inputs) = self.inputs.get(&run) else { continue };
             latest.extend(entries.into_iter().map(|entry| (entry, inputs.started_at)));
             if inputs.overrides.is_empty() && !inputs.was_cut_short {
-                return (latest, true);
+                return Writes { entries: latest, are_complete: true };
             }
         }
-        (latest, false)
+        Writes { entries: latest, are_complete: false }
     }
 
     /// Brings the inventory's `leftover` flags up to date with the desired revision.

@@ -18,7 +18,7 @@ pub struct Memo {
     pub note: Option<Arc<Value>>,
     /// The signals that it has been given in this round.
     pub signals: Vec<Signal>,
-    /// A clean-up step has reversed what it did in the rounds before this one.
+    /// The first round whose work still counts. A clean-up step has reversed what the task did in earlier ones.
     pub first_round: u32,
     /// In a loop: what it gave for its item, while the item's batch lasts.
     pub outputs: Option<Arc<Outputs>>,

@@ -3,29 +3,46 @@
 //! It has a desired [`Revision`], and one list of [`Obligation`]s, which is all that it still has to do.
 //! Its [`State`] follows from that list alone.
 //!
+//! A request goes through [`admit()`], which edits the list. [`Instance::advance`] starts a run for the
+//! obligation whose turn it is, and [`Instance::feed`] gives that run the reports of its tasks. Each of these
+//! only changes the state, and describes the change in a [`Delta`], which the engine commits and then acts
+//! on.
+//!
+//! | an obligation is | when |
+//! |---|---|
+//! | required | The instance has not converged without it. Only a plan that was asked for by name, and housekeeping such as a repair, are not. |
+//! | owed | It is part of an install or an upgrade, so other changes wait for it. |
+//! | held | It has to follow another that stands failed. |
+//! | abandoned | It is part of an upgrade that `plan cancel --force` has given up, so nothing waits for it any more. |
+//! | pinned | It runs on an earlier revision than the desired one. |
+//! | a hop | It runs no plan, and makes a spec the next revision when its turn comes. |
+//!
 //! | module | job |
 //! |---|---|
 //! | `obligation` | One obligation, and its transition table |
 //! | `state` | What waits for what, and whether the instance has converged |
-//! | `admit` | Checks a request, and hands it to one of the next four |
+//! | `request`, `delta` | What goes in, and what comes out |
+//! | `admit`, `create`, `decide` | Checks a request, makes the instance if it is new, and hands the request to the next row |
 //! | `change`, `hops`, `control`, `removal` | What each kind of request does to the list, through `agenda` |
+//! | `protection` | Which run a change must queue behind |
 //! | `rollback`, `footprint` | Going back to an earlier revision, and what has to be undone on the way |
-//! | `runs`, `parking` | Takes obligations through their runs, and lets one run while another waits |
-//! | `record`, `memo`, `signal` | What a run holds: its inputs, its tasks' notes and outputs, and their signals |
+//! | `remedy`, `rolled_back` | Rolling back by policy, and refusing to repeat what was rolled back |
+//! | `start`, `runs`, `parking` | Takes obligations through their runs, and lets one run while another waits |
+//! | `record`, `memo`, `signal`, `releases` | What a run holds: its inputs, its tasks' notes, outputs and signals, and a chart's release |
 //! | `receipt`, `goal` | How a request has ended, and whether that is what it asked for |
 //! | `revision` | Revisions and run inputs, and how long they are kept |
 //! | `since` | The transitions between two states, for a process that follows another |
 //! | `inventory`, `leftovers`, `note` | What the instance has put in the cluster |
 //! | `history` | Which earlier runs are remembered |
 //! | `schedule`, `window`, `disruption`, `drift`, `alerts` | Running unattended |
-//!
-//! Everything here only changes the state, and describes the change in a [`Delta`].
 
 mod admit;
 mod agenda;
 mod alerts;
 mod change;
 mod control;
+mod create;
+mod decide;
 mod delta;
 mod disruption;
 mod drift;
@@ -39,17 +56,21 @@ mod memo;
 mod note;
 mod obligation;
 mod parking;
+mod protection;
 mod receipt;
 mod record;
 mod releases;
+mod remedy;
 mod removal;
 mod request;
 mod revision;
 mod rollback;
+mod rolled_back;
 mod runs;
 mod schedule;
 mod signal;
 mod since;
+mod start;
 mod state;
 mod window;
 
@@ -58,8 +79,9 @@ use std::sync::Arc;
 
 use rpds::RedBlackTreeMapSync;
 
-pub use self::admit::{Admitted, Entropy, admit, check_direction};
+pub use self::admit::{Admitted, Entropy, admit};
 pub use self::alerts::{Alert, AlertKind, Alerts};
+pub use self::decide::check_direction;
 pub use self::delta::{Delta, News, Notice};
 pub use self::drift::{DriftRecord, Drifted, Finding, MOST_FINDINGS, Repair};
 pub use self::footprint::{Footprint, FootprintKey, Visit};
@@ -76,12 +98,14 @@ pub use self::receipt::{Outcome, Purpose, Receipt, approval_fingerprint};
 pub use self::record::RunRecord;
 pub use self::request::{Action, Adoption, Chore, Origin, Refusal, Request};
 pub use self::revision::{KEPT_REVISIONS, Revision, RevisionSpec, RevisionState, RunInputs};
-pub use self::rollback::{Rollback, RolledBack};
+pub use self::rollback::Rollback;
+pub use self::rolled_back::RolledBack;
 pub use self::schedule::Cursor;
 pub use self::signal::{APPROVAL, Addressee, Decision, Signal, WAITING_FOR_APPROVAL};
 pub use self::state::State;
 pub use self::window::Timing;
 use crate::names::{InstanceId, ObjectKey, ObjectRef};
+use crate::package::digest;
 use crate::sealed::SecretTexts;
 use crate::spec::Spec;
 use crate::time::Time;
@@ -89,7 +113,7 @@ use crate::unattended::DriftPolicy;
 use crate::variables::OutputsByTask;
 use crate::version::Policy;
 
-/// Cloning is cheap, and shares all that is large.
+/// One installation of a package. Cloning is cheap, and shares all that is large.
 #[derive(Clone, Debug)]
 pub struct Instance {
     pub head: Arc<Head>,
@@ -118,7 +142,7 @@ pub struct Head {
     pub generation: u64,
     /// The names of its ancestors, from the root down to its parent.
     pub lineage: Vec<String>,
-    /// In the order in which they were first made.
+    /// The names of its children, in the order in which they were first made.
     pub children: Vec<String>,
     /// The desired revision.
     pub revision: Arc<Revision>,
@@ -149,7 +173,8 @@ pub struct Head {
     pub rolled_back: Option<RolledBack>,
     /// The latest run of `undo` tasks, or 0. What they reverse does not count as done by any run before it.
     pub last_undo_run: u64,
-    /// For a child: each revision of its parent that has changed it, with the first of its own for that one.
+    /// For a child: each revision of its parent that has changed it, with the first revision that the child
+    /// made for it.
     pub parent_revisions: Vec<(u64, u64)>,
     /// In a store that several processes share: the only one that may run the instance's tasks.
     pub runner: Option<String>,
@@ -181,6 +206,42 @@ pub enum Inheritance {
 }
 
 impl Head {
+    /// The head of an instance that has this revision, and to which nothing has happened yet.
+    pub fn new(id: InstanceId, uid: String, revision: Arc<Revision>) -> Self {
+        Self {
+            id,
+            uid,
+            generation: 0,
+            lineage: Vec::new(),
+            children: Vec::new(),
+            revision,
+            converged_revision: None,
+            earlier_revisions: Vec::new(),
+            obligations: Vec::new(),
+            receipts: Vec::new(),
+            catalogs: Vec::new(),
+            policy: Policy::default(),
+            upgrade_check: None,
+            life: Life::Installed,
+            next_obligation: 1,
+            next_receipt: 1,
+            next_run: 1,
+            archived: Vec::new(),
+            create_namespace: false,
+            inheritance: Inheritance::None,
+            left_behind: BTreeSet::new(),
+            has_dropped_adoption: false,
+            rolled_back: None,
+            last_undo_run: 0,
+            parent_revisions: Vec::new(),
+            runner: None,
+            cursors: BTreeMap::new(),
+            last_successes: BTreeMap::new(),
+            alerts: Alerts::default(),
+            drift: DriftRecord::default(),
+        }
+    }
+
     pub fn parent(&self) -> Option<&str> {
         self.lineage.last().map(String::as_str)
     }
@@ -212,7 +273,7 @@ impl Head {
 
     /// Spreads this instance's retries apart from those of others.
     pub fn jitter_seed(&self) -> u64 {
-        u64::from_str_radix(&crate::package::digest([self.id.to_string()])[..16], 16).unwrap_or(0)
+        u64::from_str_radix(&digest([self.id.to_string()])[..16], 16).unwrap_or(0)
     }
 }
 

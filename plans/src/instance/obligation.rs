@@ -37,11 +37,12 @@ pub struct Obligation {
     pub after: Option<u64>,
     /// Somebody asked for the plan by name, whether or not a change calls for it too.
     pub by_name: bool,
-    /// It is an upgrade's plan that also stands for a changed value's, because the two are the same plan.
+    /// It is the plan of an upgrade, and a changed value calls for the same plan. One run does both jobs.
     pub applies_values: bool,
     /// Values for its run alone.
     pub overrides: Values,
-    /// The revision to run on, if an upgrade was asked for after it and has not begun.
+    /// An earlier revision to run on, in place of the desired one. For example, a backup that was queued before
+    /// an upgrade is a backup of the old version.
     pub pinned: Option<RevisionSpec>,
     /// What an uninstall or a prune has left in place so far, in the whole tree.
     pub kept: Vec<ObjectRef>,
@@ -73,7 +74,8 @@ pub enum Work {
     Uninstall,
 }
 
-/// Names a [`Footprint`](super::Footprint).
+/// What is to be undone: the steps that one plan has started on one revision, as its
+/// [`Footprint`](super::Footprint) has them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Undone {
     pub revision: u64,
@@ -82,7 +84,7 @@ pub struct Undone {
     pub run: u64,
 }
 
-/// The instance that moves before another, in a joint upgrade.
+/// In an upgrade of several instances together: the instance that must be upgraded before this one.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Leader {
     pub name: String,
@@ -169,7 +171,8 @@ pub enum Progress {
         /// The run that a retry may resume.
         run: Option<u64>,
         shortfall: Shortfall,
-        /// Requests from this receipt on found it failed, and did not see it fail.
+        /// The first receipt number that was given out after it had failed. An earlier request ends as failed,
+        /// and a later one as held.
         known_from: u64,
         standing: Standing,
     },
@@ -294,6 +297,14 @@ impl Obligation {
         }
     }
 
+    /// Replaces the permissions with those of a later request. New generated values are part of what
+    /// was asked for, so that wish stays until it is carried out.
+    pub(super) fn grant(&mut self, permissions: Permissions) {
+        let regenerate = self.permissions.regenerate || permissions.regenerate;
+        self.permissions = Permissions { regenerate, ..permissions };
+    }
+
+    /// Makes the requests with these receipts wait for it.
     pub(super) fn attach(&mut self, requests: &[u64]) {
         for request in requests {
             if !self.requests.contains(request) {
@@ -302,7 +313,12 @@ impl Obligation {
         }
     }
 
-    /// The revisions that it holds on to.
+    /// Whether any of the requests with these receipts waits for it.
+    pub(super) fn serves_any(&self, requests: &[u64]) -> bool {
+        self.requests.iter().any(|number| requests.contains(number))
+    }
+
+    /// The earlier revisions that it refers to, which must therefore stay in the store.
     pub fn revisions(&self) -> impl Iterator<Item = &RevisionSpec> {
         self.pinned.iter().chain(&self.begun_on)
     }
@@ -325,7 +341,7 @@ impl Obligation {
         matches!(self.progress, Progress::Running { .. })
     }
 
-    /// Whether it goes on with no further request.
+    /// Whether it is queued or running, and so goes on with no further request.
     pub fn is_live(&self) -> bool {
         matches!(self.progress, Progress::Queued { .. } | Progress::Running { .. })
     }
@@ -339,6 +355,11 @@ impl Obligation {
         matches!(self.work, Work::Hop(_))
     }
 
+    pub fn has_failed(&self) -> bool {
+        matches!(self.progress, Progress::Failed { .. })
+    }
+
+    /// How it has failed, if it stands failed.
     pub fn shortfall(&self) -> Option<&Shortfall> {
         match &self.progress {
             Progress::Failed { shortfall, .. } => Some(shortfall),
@@ -369,12 +390,13 @@ impl Work {
         }
     }
 
-    /// A repair is no plan to those who look at the instance. No status or notice shows its run.
+    /// Whether it repairs drift. No status or notice shows the run of a repair.
     pub fn is_repair(&self) -> bool {
         matches!(self, Self::Repair(_))
     }
 
-    /// The engine's housekeeping around a plan is no part of the history.
+    /// Whether the history lists its runs. It leaves out the engine's housekeeping, such as a prune or an
+    /// adoption.
     pub fn is_history(&self) -> bool {
         matches!(self, Self::Plan(_) | Self::Undo(_) | Self::Uninstall)
     }

@@ -3,7 +3,10 @@
 //! A receipt holds no verdict of its own while its obligations are in the list: how it stands follows
 //! from them. It gets one only when an obligation is given up or replaced without completing.
 
-use super::{Goal, Head, Instance, Obligation, Progress, Refusal, Shortfall, State};
+use super::{
+    Action, Delta, Goal, Head, Instance, Obligation, Origin, Progress, Refusal, Request, Shortfall, State,
+    Work,
+};
 use crate::names::ObjectRef;
 use crate::spec::Spec;
 
@@ -44,6 +47,35 @@ pub enum Purpose {
     Prune { revision: u64, purges: bool },
     /// It is met once the instance is gone.
     Uninstall,
+}
+
+impl Purpose {
+    fn of(request: &Request, awaited: &[&Obligation], revision: u64) -> Self {
+        if awaited.iter().any(|obligation| obligation.work == Work::Uninstall) {
+            Self::Uninstall
+        } else if matches!(request.origin, Origin::Check) {
+            Self::AutomaticUpgrade
+        } else if matches!(
+            request.action,
+            Action::Change { prune: true, .. } | Action::Rollback { prune: true, .. }
+        ) {
+            Self::Prune { revision, purges: request.permissions.purge }
+        } else {
+            Self::Other
+        }
+    }
+}
+
+/// The names of the plans that a request waits for. A hop or an abandoned upgrade is named only if there is
+/// nothing else.
+fn plans_to_show(awaited: &[&Obligation]) -> Vec<String> {
+    let will_run = awaited.iter().filter(|obligation| !obligation.is_hop() && !obligation.is_abandoned());
+    let mut plans: Vec<_> = will_run.map(|obligation| obligation.work.to_string()).collect();
+    if plans.is_empty() {
+        plans.extend(awaited.first().map(|obligation| obligation.work.to_string()));
+    }
+    plans.dedup();
+    plans
 }
 
 /// How a request has ended.
@@ -98,7 +130,7 @@ impl Head {
     }
 
     /// Tells the requests that waited for an obligation that its run has completed on `spec`.
-    pub(super) fn credit(&mut self, done: &Obligation, spec: &Spec) {
+    pub(super) fn note_completion(&mut self, done: &Obligation, spec: &Spec) {
         for &number in &done.requests {
             let waits_for_more = self.awaited_by(number).next().is_some();
             for receipt in self.receipts_mut(&[number]) {
@@ -116,9 +148,10 @@ impl Head {
     }
 
     /// Ends these requests for good, because `obligation` will not complete as they asked.
-    pub(super) fn let_down(&mut self, numbers: &[u64], obligation: &Obligation) {
+    pub(super) fn fail_requests(&mut self, numbers: &[u64], obligation: &Obligation) {
         for &number in numbers {
-            let verdict = self.setback(number).unwrap_or_else(|| Outcome::Failed(obligation.cancellation()));
+            let verdict =
+                self.failure_of_request(number).unwrap_or_else(|| Outcome::Failed(obligation.cancellation()));
             for receipt in self.receipts_mut(&[number]) {
                 receipt.verdict.get_or_insert_with(|| verdict.clone());
                 receipt.goal = None;
@@ -129,8 +162,15 @@ impl Head {
         }
     }
 
-    /// The failure that stands between a request and its end. One that it saw happen comes first.
-    fn setback(&self, number: u64) -> Option<Outcome> {
+    /// Takes an obligation that is not running out of the list, and ends the requests that wait for it.
+    pub(super) fn drop_obligation(&mut self, obligation: &Obligation) {
+        self.fail_requests(&obligation.requests, obligation);
+        self.obligations.retain(|other| other.id != obligation.id);
+    }
+
+    /// The failure that keeps a request from completing, if there is one. A failure that happened after the
+    /// request was admitted makes it `Failed`. One that stood before makes it only `Held`.
+    fn failure_of_request(&self, number: u64) -> Option<Outcome> {
         let mut held = None;
         for obligation in self.awaited_by(number) {
             match &obligation.progress {
@@ -164,16 +204,54 @@ impl Instance {
         if is_stopping || self.head.awaited_by(number).any(Obligation::is_live) {
             return None;
         }
-        let setback = receipt.verdict.clone().or_else(|| self.head.setback(number));
-        match setback {
-            Some(setback) => Some(setback),
+        match receipt.verdict.clone().or_else(|| self.head.failure_of_request(number)) {
+            Some(outcome) => Some(outcome),
             None if self.head.awaited_by(number).next().is_some() => None,
             None => Some(Outcome::Complete),
         }
     }
 
+    /// Records an admitted request under `number`, once it has been attached to its obligations. `stops` is
+    /// the run and round that it has told to stop.
+    pub(super) fn file_receipt(
+        &mut self,
+        request: &Request,
+        number: u64,
+        stops: Option<(u64, u32)>,
+        delta: &mut Delta,
+    ) {
+        let head = self.head_mut(delta);
+        let awaited: Vec<_> = head.awaited_by(number).collect();
+        let goal = if awaited.is_empty() { None } else { Goal::of(&request.action, head.destination()) };
+        let receipt = Receipt {
+            number,
+            key: request.key.clone(),
+            fingerprint: request.fingerprint.clone(),
+            parent_run: request.origin.parent_run(),
+            purpose: Purpose::of(request, &awaited, head.revision.number),
+            plans: plans_to_show(&awaited),
+            stops,
+            goal,
+            ..Receipt::default()
+        };
+        head.receipts.retain(|old| old.number != number);
+        head.receipts.push(receipt);
+        head.next_receipt = head.next_receipt.max(number + 1);
+        head.generation += 1;
+        self.forget_spent_receipts(delta);
+    }
+
+    fn forget_spent_receipts(&mut self, delta: &mut Delta) {
+        let spent = self.spent_receipts();
+        let head = self.head_mut(delta);
+        head.receipts.retain(|receipt| !spent.contains(&receipt.number));
+        for obligation in &mut head.obligations {
+            obligation.requests.retain(|number| !spent.contains(number));
+        }
+    }
+
     /// The old receipts that nobody can still need.
-    pub(super) fn spent_receipts(&self) -> Vec<u64> {
+    fn spent_receipts(&self) -> Vec<u64> {
         let receipts = &self.head.receipts;
         // The parent's latest run may repeat its requests at any time, and must be recognised.
         let parent_run = |receipt: &Receipt| receipt.parent_run.map(|(run, _)| run);

@@ -20,7 +20,7 @@ use crate::wants::Inputs;
 
 const MAX_WARNINGS: usize = 100;
 
-/// It outlasts its obligation.
+/// A run with its inputs. It stays among the recent runs after its obligation has left the list.
 #[derive(Clone, Debug)]
 pub struct RunRecord {
     pub run: Run,
@@ -37,7 +37,8 @@ pub struct RunRecord {
     pub reused: Arc<BTreeMap<usize, Option<u64>>>,
     /// The rollback that it is part of.
     pub rollback: Option<Rollback>,
-    /// It is `None` too if the package does not read it.
+    /// The last converged revision as the run sees it. It is `None` at an install, and if the package does
+    /// not read it.
     pub previous: Option<Arc<Previous>>,
     /// For a chart: what the run has rendered it with. It is stored among the run's inputs.
     pub release: Option<Arc<Release>>,

@@ -9,7 +9,7 @@ use crate::template::Lookup;
 use crate::time::Time;
 
 impl Instance {
-    /// That of the latest run which has rendered the chart, and the number of that run's revision.
+    /// The release with which the chart was last rendered, and the number of that run's revision.
     pub fn latest_release(&self) -> Option<(u64, &Arc<Release>)> {
         self.inputs.values().rev().find_map(|inputs| Some((inputs.revision, inputs.release.as_ref()?)))
     }
@@ -21,7 +21,7 @@ impl Instance {
             && latest.is_some_and(|(_, release)| release.has_no_delete_hooks)
     }
 
-    /// The questions of that run, which the next is likely to ask again.
+    /// The `lookup` calls of the chart's last rendering, which the next is likely to make again.
     pub fn earlier_lookups(&self) -> Vec<Lookup> {
         self.latest_release().into_iter().flat_map(|(_, release)| release.answers.keys().cloned()).collect()
     }

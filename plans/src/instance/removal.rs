@@ -13,7 +13,7 @@ impl Agenda<'_> {
         self.drop_where(|it| is_idle_prune(it) && it.permissions != permissions);
         match self.find(is_idle_prune).first() {
             Some(&id) => {
-                self.edit(id, |obligation| obligation.on(ObligationEvent::Restart));
+                self.send(id, ObligationEvent::Restart);
                 self.attach(id);
             }
             None => _ = self.add(Work::Prune, Role::Change, Cause::Update),
@@ -26,7 +26,7 @@ impl Agenda<'_> {
         let earlier = head.obligations.iter().find(|obligation| obligation.work == Work::Uninstall);
         if earlier.is_some_and(|earlier| earlier.permissions == permissions) {
             for id in self.find(Obligation::is_required) {
-                self.edit(id, |obligation| obligation.on(ObligationEvent::Retry));
+                self.send(id, ObligationEvent::Retry);
             }
             return self.await_convergence();
         }

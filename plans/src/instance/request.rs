@@ -31,7 +31,8 @@ pub struct Request {
     pub adoption: Adoption,
     /// What an earlier instance of this name has left in the cluster, for this one to go on with.
     pub inherited: Option<Generated>,
-    /// The instance's first Pipe outputs must not get KUDO's names, which its twin has or may get.
+    /// The instance's first Pipe outputs must not get KUDO's names, which its [twin](crate::pipe::are_twins)
+    /// has or may get.
     pub needs_own_output_names: bool,
     /// The seed to regenerate with. A parent names it, so that asking again replaces nothing twice.
     pub new_seed: Option<Seed>,
@@ -58,6 +59,16 @@ pub enum Origin {
         /// The parent's manager, if that is the controller.
         controller: Option<Arc<Manager>>,
     },
+}
+
+impl Origin {
+    /// The parent's run and round, if a parent asks.
+    pub(super) fn parent_run(&self) -> Option<(u64, u32)> {
+        match *self {
+            Self::Parent { run, round, .. } => Some((run, round)),
+            Self::User | Self::Check => None,
+        }
+    }
 }
 
 /// Whether a new instance takes on what is in the cluster under its name.

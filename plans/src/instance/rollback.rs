@@ -5,21 +5,18 @@
 
 use std::sync::Arc;
 
-use super::agenda::{Agenda, Caller};
+use super::agenda::Agenda;
 use super::{
-    Cause, Delta, Head, Instance, Life, Obligation, ObligationEvent, Origin, Recorded, Refusal, Request,
-    RevisionSpec, Role, RunRecord, Shortfall, State, Undone, Work,
+    Cause, Head, Instance, Obligation, ObligationEvent, Recorded, Refusal, RevisionSpec, Role, RolledBack,
+    RunRecord, State, Undone, Work,
 };
 use crate::operator::DEPLOY;
-use crate::package::digest;
 use crate::plan::Plan;
-use crate::sealed;
 use crate::spec::{Edit, Spec, Tree};
-use crate::time::Time;
-use crate::version::OnFailure;
 
 /// A child remembers when it took this many of its parent's revisions.
 const KEPT_PARENT_REVISIONS: usize = 32;
+
 /// A warning names this many objects at most.
 const MOST_NAMED: usize = 10;
 
@@ -31,40 +28,6 @@ pub struct Rollback {
     /// It may go past irreversible steps.
     pub force: bool,
     pub skip_undo: bool,
-}
-
-/// What the last rollback has left. It is kept until the next change.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct RolledBack {
-    pub from: u64,
-    pub to: u64,
-    /// The policy has begun it, and no request.
-    pub is_automatic: bool,
-    /// It runs undo tasks, or a descendant may.
-    pub undoes: bool,
-    /// The plan that stood failed, if one did.
-    pub failure: Option<Shortfall>,
-    /// Of the packages and values that the instance was heading for.
-    pub spec_digest: String,
-    /// Of the values alone that had been set.
-    pub values_digest: String,
-    /// Of the trees that it had, or was heading for.
-    pub tree_digests: Vec<String>,
-}
-
-fn tree_digest(tree: &Tree) -> String {
-    Tree { via: Vec::new(), ..tree.clone() }.digest()
-}
-
-fn spec_digest(spec: &Spec) -> String {
-    let values = spec.effective();
-    let tree = tree_digest(&spec.tree);
-    digest([&tree].into_iter().chain(values.iter().flat_map(|(name, value)| [name, value])))
-}
-
-/// A value from a Secret counts by its reference, so rotating the Secret does not change this.
-fn values_digest(spec: &Spec) -> String {
-    digest(sealed::all_shown(spec.values.clone()).iter().flat_map(|(name, value)| [name, value]))
 }
 
 fn has_rollback_steps(tree: &Tree) -> bool {
@@ -80,27 +43,6 @@ fn reaches_a_rollback_step(spec: &Spec, plan: &Plan) -> bool {
 }
 
 impl Head {
-    /// The rollback that has taken the instance away from this very spec, if the last change was one.
-    pub fn has_left(&self, spec: &Spec) -> Option<&RolledBack> {
-        self.rolled_back
-            .as_ref()
-            .filter(|left| left.spec_digest == spec_digest(spec) && !spec.runs_like(self.spec()))
-    }
-
-    /// Whether the last change was a rollback that has left these packages, or those of a hop on the way to them.
-    pub fn has_left_packages(&self, tree: &Tree) -> bool {
-        let Some(left) = &self.rolled_back else { return false };
-        let was_left =
-            |tree: &Tree| *tree != *self.spec().tree && left.tree_digests.contains(&tree_digest(tree));
-        was_left(tree) || tree.via.iter().any(|hop| was_left(hop))
-    }
-
-    /// Whether a fleet or an Instance declares values that a rollback has left. Any change would let them back in.
-    pub fn has_left_declared_values(&self) -> bool {
-        let has_other_values = |left: &RolledBack| left.values_digest != values_digest(self.spec());
-        self.policy.manager.is_some() && self.rolled_back.as_ref().is_some_and(has_other_values)
-    }
-
     /// The child's own last revision from before its parent went beyond `parents_revision`.
     pub fn revision_under(&self, parents_revision: u64) -> u64 {
         let later = self.parent_revisions.iter().find(|(parents, _)| *parents > parents_revision);
@@ -135,9 +77,10 @@ impl Instance {
         }
     }
 
-    /// The objects that a run of a rollback's plan has left as a later revision than its target wrote them.
-    pub(super) fn objects_beyond_rollback(&self, record: &RunRecord) -> Option<String> {
-        let to = record.rollback.filter(|_| matches!(record.work, Work::Plan(_)))?.to;
+    /// A warning that names the objects which a rollback's plan has not applied, and which still have a later
+    /// revision's content.
+    pub(super) fn warning_of_incomplete_rollback(&self, record: &RunRecord) -> Option<String> {
+        let (Work::Plan(_), Some(Rollback { to, .. })) = (&record.work, record.rollback) else { return None };
         // A chart's rollback applies every object. It leaves CRDs and the hooks of other events by design.
         if record.revision.spec.operator().chart.is_some() {
             return None;
@@ -158,52 +101,10 @@ impl Instance {
             format!("plan {} has not applied {named}, so what a later revision than {to} wrote there stays; trigger the plan that applies it", record.work)
         })
     }
-
-    /// After a run has failed: queues the rollback that the policy asks for. A rollback is never rolled back.
-    pub(super) fn call_for_remedy(&mut self, record: &RunRecord, delta: &mut Delta) {
-        let head = &self.head;
-        let is_due = head.policy.on_failure == OnFailure::Rollback
-            && head.life == Life::Installed
-            && head.revision.cause != Cause::Rollback
-            && matches!(record.work, Work::Plan(_) | Work::MoveChildren)
-            && self.last_converged.is_some()
-            && head.obligations.iter().all(|it| it.work != Work::Remedy);
-        let failed =
-            head.obligation(record.obligation).filter(|it| it.is_required() && it.shortfall().is_some());
-        if let Some(failed) = failed.filter(|_| is_due) {
-            let mut remedy =
-                Obligation::new(head.next_obligation, Work::Remedy, Role::Named, Cause::Rollback);
-            remedy.requests.clone_from(&failed.requests);
-            let head = self.head_mut(delta);
-            head.next_obligation += 1;
-            head.obligations.insert(0, remedy);
-        }
-    }
-
-    /// Begins that rollback, unless a request has come in between. Those whom the failure has let down wait for it.
-    pub(super) fn remedy(&mut self, record: &RunRecord, now: Time, delta: &mut Delta) -> Result<(), Refusal> {
-        let is_as_it_was =
-            self.head.revision.number == record.revision.number && self.head.state() == State::Failed;
-        let remedy = self.head.obligation(record.obligation).cloned().filter(|_| is_as_it_was);
-        let Some((remedy, target)) = remedy.zip(self.last_converged.clone()) else { return Ok(()) };
-        self.check_reversible(target.number)?;
-        self.head_mut(delta).let_down(&remedy.requests, &remedy);
-        let caller =
-            Caller { requests: remedy.requests, by: Some("policy".into()), ..Caller::nobody(&self.head) };
-        let rollback = Rollback { to: target.number, force: false, skip_undo: false };
-        Agenda::new(self, caller, now, delta).roll_back(&target.spec, rollback)?;
-        let head = self.head_mut(delta);
-        head.generation += 1;
-        if let Some(left) = &mut head.rolled_back {
-            left.is_automatic = true;
-        }
-        self.reconsider(delta);
-        Ok(())
-    }
 }
 
 impl Agenda<'_> {
-    /// A rollback that is asked for again while it is unfinished goes on.
+    /// Carries out a request for a rollback. If the same rollback is unfinished, that one goes on.
     pub fn roll_back_to(&mut self, target: &RevisionSpec, skip_undo: bool) -> Result<(), Refusal> {
         let head = self.instance.head.clone();
         let is_under_way = head.revision.cause == Cause::Rollback
@@ -230,9 +131,11 @@ impl Agenda<'_> {
         self.roll_back(&target.spec, Rollback { to: target.number, force, skip_undo })
     }
 
-    /// A rollback finds steps by their revision. So a plan that a parent triggers, and that a rollback has to
-    /// know of, gets a revision that is no older than the parent's.
-    pub fn set_apart_for_parent(&mut self, plan: &str, parents_revision: u64) {
+    /// Gives a child a new revision with the same spec, for a plan that its parent triggers.
+    ///
+    /// A rollback finds the steps to undo by their revision. Without a new one, the steps of this plan would
+    /// seem older than the parent's revision, and a rollback of the parent would pass them over.
+    pub fn add_revision_for_trigger(&mut self, plan: &str, parents_revision: u64) {
         let head = self.instance.head.clone();
         let matters =
             |plan: &Arc<Plan>| plan.matters_to_a_rollback() || reaches_a_rollback_step(head.spec(), plan);
@@ -249,7 +152,8 @@ impl Agenda<'_> {
         }
     }
 
-    /// A child's part in its parent's rollback. It tells whether there is any.
+    /// Rolls a child back as part of its parent's rollback. It gives `false` if the child has nothing to roll
+    /// back.
     pub fn roll_back_with_parent(
         &mut self,
         tree: &Arc<Tree>,
@@ -272,13 +176,14 @@ impl Agenda<'_> {
         self.roll_back(&target, Rollback { to, ..parents }).map(|()| true)
     }
 
-    fn roll_back(&mut self, target: &Spec, rollback: Rollback) -> Result<(), Refusal> {
+    /// Makes `target` a new revision, and queues the `undo` tasks, the plan and the move of the children.
+    pub fn roll_back(&mut self, target: &Spec, rollback: Rollback) -> Result<(), Refusal> {
         if !rollback.force {
             self.instance.check_reversible(rollback.to)?;
         }
         let head = self.instance.head.clone();
         let undone = self.stop_for_rollback(rollback);
-        // The data that is there may be locked with values that were generated since.
+        // The generated values do not go back, since the data may by now be protected by a newer password.
         let spec = Arc::new(
             Spec { carried: Default::default(), ..target.clone() }.with_generated(&head.spec().generated()),
         );
@@ -291,25 +196,9 @@ impl Agenda<'_> {
         );
         self.instance.mark_leftovers(self.delta);
         self.revoke_earlier_permissions();
-        let left = RolledBack {
-            from: head.revision.number,
-            to: rollback.to,
-            is_automatic: false,
-            undoes: !undone.is_empty()
-                || head.spec().tree.children.values().any(|child| has_rollback_steps(child)),
-            failure: head.failures().next().cloned(),
-            spec_digest: spec_digest(head.destination()),
-            values_digest: values_digest(head.destination()),
-            tree_digests: [head.spec()]
-                .into_iter()
-                .chain(head.hops())
-                .map(|it| tree_digest(&it.tree))
-                .collect(),
-        };
-        // A second try at the same rollback still leaves what the first one left.
-        let first = head.rolled_back.clone().filter(|first| first.to == rollback.to);
-        let first = first.map(|first| RolledBack { is_automatic: false, ..first });
-        self.head().rolled_back = Some(first.unwrap_or(left));
+        let undoes =
+            !undone.is_empty() || head.spec().tree.children.values().any(|child| has_rollback_steps(child));
+        self.head().rolled_back = Some(RolledBack::of(&head, rollback.to, undoes));
         self.head().upgrade_check = None;
 
         let operator = spec.operator();
@@ -355,44 +244,5 @@ impl Agenda<'_> {
             self.instance.leave_footprint(record, self.delta);
         }
         undone
-    }
-
-    /// Keeps a caller that repeats itself from starting again what was rolled back. A declaration is compared
-    /// with its packages and values, and a check for upgrades by its packages alone.
-    ///
-    /// A person's rollback holds more firmly. The declaration must have been edited, and it is not enough that it comes to
-    /// another version by its policy, or to another text by its Secret.
-    pub fn refuse_what_was_rolled_back(
-        &self,
-        tree: Option<&Arc<Tree>>,
-        edit: &Edit,
-        request: &Request,
-    ) -> Result<(), Refusal> {
-        let head = &self.instance.head;
-        let Some(left) = head.rolled_back.as_ref().filter(|_| !self.caller.force) else { return Ok(()) };
-        let tree = tree.unwrap_or(&head.spec().tree);
-        let is_unedited = |spec: &Spec| {
-            let names_the_same =
-                request.keeps_to_its_policy || left.tree_digests.contains(&tree_digest(tree));
-            names_the_same && values_digest(spec) == left.values_digest
-        };
-        let undoes_the_rollback =
-            |spec: &Spec| spec.tree != head.spec().tree || values_digest(spec) != values_digest(head.spec());
-        let repeats = match request.origin {
-            Origin::Check => head.has_left_packages(tree),
-            _ if edit.exhaustive => self.next_spec(head.spec(), tree, edit).is_ok_and(|spec| {
-                head.has_left(&spec).is_some()
-                    || (!left.is_automatic && is_unedited(&spec) && undoes_the_rollback(&spec))
-            }),
-            _ => false,
-        };
-        if repeats {
-            return Err(Refusal::RolledBack {
-                name: head.id.name.clone(),
-                revision: left.from,
-                failure: left.failure.clone(),
-            });
-        }
-        Ok(())
     }
 }

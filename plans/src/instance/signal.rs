@@ -64,6 +64,16 @@ fn numbered_label(plan: &Plan, step: StepIx) -> String {
     plan.item(step).map_or_else(|| name.clone(), |item| format!("{name}[#{}]", item.index))
 }
 
+/// Names the steps of waiting tasks for a refusal: by their paths or, if two paths are equal, by their indices.
+fn step_names(waiting: &[(&RunRecord, Ticket, &Question)]) -> Vec<String> {
+    let steps = waiting.iter().map(|(record, ticket, _)| (&record.run, record.run.plan[ticket.slot].step));
+    let paths: Vec<_> = steps.clone().map(|(run, step)| run.path(Part::Step(step)).join("/")).collect();
+    if paths.iter().collect::<BTreeSet<_>>().len() == paths.len() {
+        return paths;
+    }
+    steps.map(|(run, step)| numbered_label(&run.plan, step)).collect()
+}
+
 impl Addressee {
     fn is(&self, record: &RunRecord, ticket: Ticket) -> bool {
         let plan = &record.run.plan;
@@ -134,26 +144,12 @@ impl Instance {
 }
 
 impl Agenda<'_> {
-    /// The caller then waits for the run to end. After a rejection, it does not mind how.
+    /// Hands a signal to the one task that waits for it. The caller then waits for that task's run to end.
+    /// After a rejection, the caller's request succeeds although the run fails.
     pub fn signal(&mut self, to: &Addressee, signal: &Signal) -> Result<(), Refusal> {
         let asking = self.instance.questions().filter(|(.., question)| question.signal == signal.name);
         let (addressed, others): (Vec<_>, Vec<_>) =
             asking.partition(|(record, ticket, _)| to.is(record, *ticket));
-        let steps = |waiting: &[(&RunRecord, Ticket, &Question)]| {
-            let path = |record: &RunRecord, ticket: &Ticket| {
-                record.run.path(Part::Step(record.run.plan[ticket.slot].step)).join("/")
-            };
-            let paths: Vec<_> = waiting.iter().map(|(record, ticket, _)| path(record, ticket)).collect();
-            if paths.iter().collect::<BTreeSet<_>>().len() == paths.len() {
-                return paths;
-            }
-            waiting
-                .iter()
-                .map(|(record, ticket, _)| {
-                    numbered_label(&record.run.plan, record.run.plan[ticket.slot].step)
-                })
-                .collect()
-        };
         let name = self.instance.head.id.name.clone();
         let what = if signal.name == APPROVAL {
             "an approval".to_owned()
@@ -166,10 +162,10 @@ impl Agenda<'_> {
                 (ticket.run, ticket.round)
             }
             [] => {
-                let refusal = Refusal::NotWaiting { name, what, others: steps(&others) };
+                let refusal = Refusal::NotWaiting { name, what, others: step_names(&others) };
                 self.keep_early_signal(to, signal).ok_or(refusal)?
             }
-            _ => return Err(Refusal::SeveralWaiting { name, what, steps: steps(&addressed) }),
+            _ => return Err(Refusal::SeveralWaiting { name, what, steps: step_names(&addressed) }),
         };
         let rejects = signal.name == APPROVAL && !signal.approves();
         match self.find(|it| it.progress == Progress::Running { run }).first() {
@@ -184,8 +180,9 @@ impl Agenda<'_> {
         Ok(())
     }
 
-    /// A service may answer before the task that has called it begins to wait. But nobody can approve what
-    /// has not been asked.
+    /// Keeps a signal for a task that has yet to wait for it, and gives the run and its round. A service may
+    /// answer before the task that has called it begins to wait. An approval is never kept, since its
+    /// question has not been asked.
     fn keep_early_signal(&mut self, to: &Addressee, signal: &Signal) -> Option<(u64, u32)> {
         let is_meant = |record: &&mut RunRecord| {
             record.run.ending().is_none() && to.run.is_none_or(|run| run == record.run.id())

@@ -4,6 +4,19 @@
 use super::{Instance, News, Notice, RunRecord};
 use crate::run::{Part, Status};
 
+/// How a part of a run stands at one moment.
+#[derive(PartialEq)]
+struct Reading {
+    status: Status,
+    message: Option<String>,
+}
+
+impl Reading {
+    fn of(status: Status) -> Self {
+        Self { status, message: None }
+    }
+}
+
 impl Instance {
     /// A part that has changed several times since `earlier` gets one notice, of how it stands now.
     pub fn notices_since(&self, earlier: Option<&Self>) -> Vec<Notice> {
@@ -19,33 +32,36 @@ impl Instance {
 
 impl RunRecord {
     fn notices_since(&self, before: Option<&Self>) -> Vec<Notice> {
-        let standing = |record: &Self, part| (record.run.status(part), record.run.message(part));
-        let plan_before = before.map_or((Status::Pending, None), |before| standing(before, Part::Plan));
-        let plan_now = standing(self, Part::Plan);
-        let mut transitions = Vec::new();
-        if plan_before.0 != Status::InProgress && plan_now.0 == Status::InProgress {
-            transitions.push((Part::Plan, (Status::InProgress, None)));
+        let is_new = |warning: &&String| before.is_none_or(|before| !before.warnings.contains(warning));
+        let warnings = self.warnings.iter().filter(is_new);
+        let mut notices: Vec<_> =
+            warnings.map(|text| self.notice(Part::Plan, News::Warning(text.clone()))).collect();
+        let mut tell = |part, Reading { status, message }| {
+            notices.push(self.notice(part, News::Transition(status, message)))
+        };
+
+        let plan_before = before.map_or(Reading::of(Status::Pending), |before| before.reading(Part::Plan));
+        let plan_now = self.reading(Part::Plan);
+        if plan_before.status != Status::InProgress && plan_now.status == Status::InProgress {
+            tell(Part::Plan, Reading::of(Status::InProgress));
         }
         for slot in self.run.plan.slots() {
             let part = Part::Task(slot);
-            // A loop that has got its items since has moved the slots behind it.
-            let is_comparable = |before: &&Self| slot.number() < before.run.plan.slots().len();
-            let was = before.filter(is_comparable).map(|before| standing(before, part));
-            let now = standing(self, part);
-            if now.0 != Status::Pending && was.as_ref() != Some(&now) {
-                transitions.push((part, now));
+            // A loop that has got its items since has added slots, which the earlier state lacks.
+            let has_the_slot = |before: &&Self| slot.number() < before.run.plan.slots().len();
+            let was = before.filter(has_the_slot).map(|before| before.reading(part));
+            let now = self.reading(part);
+            if now.status != Status::Pending && was.as_ref() != Some(&now) {
+                tell(part, now);
             }
         }
         if plan_now != plan_before && self.run.ending().is_some() {
-            transitions.push((Part::Plan, plan_now));
+            tell(Part::Plan, plan_now);
         }
+        notices
+    }
 
-        let is_new = |warning: &&String| before.is_none_or(|before| !before.warnings.contains(warning));
-        let warnings =
-            self.warnings.iter().filter(is_new).map(|text| (Part::Plan, News::Warning(text.clone())));
-        let transitions = transitions
-            .into_iter()
-            .map(|(part, (status, message))| (part, News::Transition(status, message)));
-        warnings.chain(transitions).map(|(part, news)| self.notice(part, news)).collect()
+    fn reading(&self, part: Part) -> Reading {
+        Reading { status: self.run.status(part), message: self.run.message(part) }
     }
 }

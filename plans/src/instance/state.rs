@@ -89,7 +89,8 @@ impl Head {
             .filter(move |other| other.id != obligation.id && must_follow(obligation, other))
     }
 
-    /// The failure that keeps an obligation from ever getting its turn, if there is one.
+    /// The failure that keeps an obligation from ever getting its turn, if there is one. It searches the
+    /// prerequisites, and theirs in turn.
     pub(super) fn blocker<'a>(&'a self, obligation: &'a Obligation) -> Option<&'a Shortfall> {
         let mut seen = vec![obligation];
         let mut next = 0;

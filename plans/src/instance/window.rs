@@ -23,7 +23,8 @@ pub enum Timing {
 }
 
 impl Timing {
-    /// The leave to start at once is for one try at one revision. After a failure, it is a person who goes on.
+    /// The timing after an event. `--now` holds for one try at one revision, so a failure or a restart ends
+    /// it. An automatic upgrade that has failed is no longer automatic, since only a person can retry it.
     pub(super) fn after(self, event: &ObligationEvent) -> Self {
         match (self, event) {
             (_, ObligationEvent::Fail { .. } | ObligationEvent::Abandon { .. })
@@ -47,7 +48,8 @@ impl Instance {
         !self.head.policy.unattended.windows.is_empty()
     }
 
-    /// A rollback's plan stops being one when a later change has it run on other values.
+    /// Whether the obligation may start at any time. A rollback's plan may, unless a later change has it run
+    /// on other values.
     fn ignores_windows(&self, obligation: &Obligation) -> bool {
         let rolls_back = obligation.rollback.is_some() && self.head.revision.cause == Cause::Rollback;
         obligation.timing == Timing::Now
@@ -61,7 +63,7 @@ impl Instance {
     }
 
     /// The plans of the desired revision that need a window, and have not begun on it.
-    fn changes_to_come(&self) -> impl Iterator<Item = &Obligation> {
+    fn changes_needing_a_window(&self) -> impl Iterator<Item = &Obligation> {
         let has_not_begun = |it: &Obligation| match &it.begun_on {
             Some(revision) => revision.number != self.head.revision.number && !it.is_running(),
             None => it.progress.run().is_none(),
@@ -73,7 +75,7 @@ impl Instance {
 
     /// While a change needs a window: the latest revision that has reached the cluster, in whole or in part.
     pub(super) fn revision_before_the_window(&self) -> Option<RevisionSpec> {
-        self.changes_to_come().next()?;
+        self.changes_needing_a_window().next()?;
         let begun = self.head.required().filter_map(|it| it.begun_on.clone());
         begun.chain(self.converged()).max_by_key(|revision| revision.number)
     }
@@ -91,19 +93,20 @@ impl Instance {
         tasks.map(|(_, task)| task).filter(writes).map(|task| task.name.as_str()).collect()
     }
 
-    /// Whether the obligation's plan has a task that writes, in common with a plan that needs a window.
-    fn would_do_the_work_of_a_change_to_come(&self, obligation: &Obligation) -> bool {
+    /// Whether the obligation's plan shares a task that writes objects with a plan that waits for a window.
+    fn overlaps_a_change_needing_a_window(&self, obligation: &Obligation) -> bool {
         let own = self.writing_tasks(obligation);
-        self.changes_to_come().any(|other| !self.writing_tasks(other).is_disjoint(&own))
+        self.changes_needing_a_window().any(|other| !self.writing_tasks(other).is_disjoint(&own))
     }
 
-    /// Whether the obligation's objects have the desired revision already, from a change that went past the waiting one.
-    fn is_past_the_change_to_come(&self, obligation: &Obligation) -> bool {
+    /// Whether the objects of the obligation's plan have the desired revision already, because another change
+    /// has gone past the waiting one. Running the plan on an earlier revision would set them back.
+    fn has_the_desired_revision_already(&self, obligation: &Obligation) -> bool {
         let tasks = self.writing_tasks(obligation);
         let mut entries = self.inventory.entries().filter(|entry| tasks.contains(&*entry.task));
         let desired = self.head.revision.number;
         entries.any(|entry| entry.writer.as_ref().is_some_and(|writer| writer.revision == desired))
-            && !self.would_do_the_work_of_a_change_to_come(obligation)
+            && !self.overlaps_a_change_needing_a_window(obligation)
     }
 
     /// The obligation in the form in which it may start now, or `None` if it must wait for a window.
@@ -117,11 +120,11 @@ impl Instance {
         }
         let mut would_apply_too_much = false;
         if obligation.is_required() {
-            would_apply_too_much = self.would_do_the_work_of_a_change_to_come(obligation);
+            would_apply_too_much = self.overlaps_a_change_needing_a_window(obligation);
         } else if obligation.work.is_history()
             && obligation.pinned.is_none()
-            && self.changes_to_come().next().is_some()
-            && !self.is_past_the_change_to_come(obligation)
+            && self.changes_needing_a_window().next().is_some()
+            && !self.has_the_desired_revision_already(obligation)
         {
             let has_the_plan =
                 |earlier: &RevisionSpec| obligation.work.plan(earlier.spec.operator()).is_some();
@@ -149,9 +152,9 @@ impl Instance {
         let is_open = self.head.policy.unattended.is_open(now);
         let revision = self.revision_for(started);
         let begins_an_upgrade = started.timing == Timing::Automatic && started.role == Role::Upgrade;
-        // A plan that goes past a change to come does not bring that change's values to the cluster.
+        // A plan that goes past a waiting change does not bring that change's values to the cluster.
         let brings_its_revision =
-            self.is_disruptive(started) || self.changes_to_come().all(|it| it.id == started.id);
+            self.is_disruptive(started) || self.changes_needing_a_window().all(|it| it.id == started.id);
         for obligation in &mut self.head_mut(delta).obligations {
             if begins_an_upgrade && obligation.timing == Timing::Automatic && !obligation.is_hop() {
                 obligation.timing = Timing::Ordinary;
@@ -186,15 +189,11 @@ impl Instance {
 impl Agenda<'_> {
     /// Gives the work that the caller waits for a timing. Only the caller's own upgrade becomes automatic.
     pub fn set_timing(&mut self, timing: Timing) {
-        let callers = self.caller.requests.clone();
         let first = self.caller.first_obligation;
-        let is_concerned = |it: &Obligation| {
-            let is_awaited = it.requests.iter().any(|number| callers.contains(number));
-            match timing {
-                Timing::Ordinary => false,
-                Timing::Automatic => it.id >= first || it.role == Role::Upgrade,
-                Timing::Now => it.id >= first || is_awaited,
-            }
+        let is_concerned = |it: &Obligation| match timing {
+            Timing::Ordinary => false,
+            Timing::Automatic => it.id >= first || it.role == Role::Upgrade,
+            Timing::Now => it.id >= first || self.caller.waits_for(it),
         };
         for id in self.find(|it| it.is_waiting() && it.timing != timing && is_concerned(it)) {
             self.edit(id, |obligation| obligation.timing = timing);
@@ -224,13 +223,13 @@ impl Agenda<'_> {
     /// Cancels what waits for a window. Required work then stands failed, as after any cancel.
     pub fn cancel_what_waits_for_a_window(&mut self) {
         let waiting: Vec<u64> = self.instance.waiting_for_a_window(self.now).map(|it| it.id).collect();
-        let ends_the_route = !self.find(|it| it.is_hop() && waiting.contains(&it.id)).is_empty();
+        let ends_the_route = self.any(|it| it.is_hop() && waiting.contains(&it.id));
         self.drop_where(|it| {
             if it.is_hop() { ends_the_route } else { waiting.contains(&it.id) && !it.is_required() }
         });
-        let known_from = self.instance.head.next_receipt;
+
         for id in self.find(|it| waiting.contains(&it.id) && matches!(it.progress, Progress::Queued { .. })) {
-            self.edit(id, |it| it.on(ObligationEvent::Fail { shortfall: it.cancellation(), known_from }));
+            self.fail_as_cancelled(id);
         }
     }
 }
