@@ -53,7 +53,8 @@ impl Repository {
         Export::read(store).await
     }
 
-    /// Gives the owner that stands in the way, if one does.
+    /// Writes an export into the store. If an owner is there already with other records, it writes nothing
+    /// and gives that owner.
     pub async fn import(&self, export: &Export) -> Result<Option<String>, StoreError> {
         let (store, _no_commits) = self.exclusive().await;
         export.write(store).await
@@ -146,7 +147,7 @@ impl Export {
         Self::read(&copy).await.map_err(|error| LineError::new(1, error.to_string()))
     }
 
-    /// Writes all or, if an owner is there already with other records, none; and then names that one.
+    /// See [`Repository::import`].
     async fn write(&self, store: &dyn Store) -> Result<Option<String>, StoreError> {
         const AT_ONCE: usize = 64;
         let mut missing = BTreeMap::new();
@@ -158,7 +159,7 @@ impl Export {
                 _ => return Ok(Some(owner.clone())),
             }
         }
-        // No instance is ever stored without its packages.
+        // The packages go first, so that no instance is ever stored without them.
         for packages in [true, false] {
             let owners: Vec<_> = missing
                 .keys()

@@ -94,22 +94,52 @@ pub(super) enum EndingRow {
     Superseded,
 }
 
+impl StateRow {
+    fn of(state: RunState) -> Self {
+        match state {
+            RunState::Pending => Self::Pending,
+            RunState::Active => Self::Active,
+            RunState::Stopping(ending) => Self::Stopping(EndingRow::of(ending)),
+            RunState::CleaningUp(ending) => Self::CleaningUp(EndingRow::of(ending)),
+            RunState::Finished { ending, at } => Self::Finished { ending: EndingRow::of(ending), at: at.0 },
+        }
+    }
+
+    fn decode(self) -> RunState {
+        match self {
+            Self::Pending => RunState::Pending,
+            Self::Active => RunState::Active,
+            Self::Stopping(ending) => RunState::Stopping(ending.decode()),
+            Self::CleaningUp(ending) => RunState::CleaningUp(ending.decode()),
+            Self::Finished { ending, at } => RunState::Finished { ending: ending.decode(), at: Time(at) },
+        }
+    }
+}
+
+impl EndingRow {
+    fn of(ending: Ending) -> Self {
+        match ending {
+            Ending::Complete => Self::Complete,
+            Ending::Failed(cause) => Self::Failed(cause),
+            Ending::Cancelled => Self::Cancelled,
+            Ending::Superseded => Self::Superseded,
+        }
+    }
+
+    fn decode(self) -> Ending {
+        match self {
+            Self::Complete => Ending::Complete,
+            Self::Failed(cause) => Ending::Failed(cause),
+            Self::Cancelled => Ending::Cancelled,
+            Self::Superseded => Ending::Superseded,
+        }
+    }
+}
+
 impl RunRow {
     pub fn of(record: &RunRecord) -> Self {
         let Header { id, round, state, started_at } = record.run.header().clone();
-        let ending = |ending| match ending {
-            Ending::Complete => EndingRow::Complete,
-            Ending::Failed(cause) => EndingRow::Failed(cause),
-            Ending::Cancelled => EndingRow::Cancelled,
-            Ending::Superseded => EndingRow::Superseded,
-        };
-        let state = match state {
-            RunState::Pending => StateRow::Pending,
-            RunState::Active => StateRow::Active,
-            RunState::CleaningUp(how) => StateRow::CleaningUp(ending(how)),
-            RunState::Stopping(how) => StateRow::Stopping(ending(how)),
-            RunState::Finished { ending: how, at } => StateRow::Finished { ending: ending(how), at: at.0 },
-        };
+        let state = StateRow::of(state);
         Self {
             id,
             round,
@@ -139,21 +169,7 @@ impl RunRow {
         seed: u64,
         parts: &mut RunParts,
     ) -> Result<RunRecord, StoreError> {
-        let ending = |ending| match ending {
-            EndingRow::Complete => Ending::Complete,
-            EndingRow::Failed(cause) => Ending::Failed(cause),
-            EndingRow::Cancelled => Ending::Cancelled,
-            EndingRow::Superseded => Ending::Superseded,
-        };
-        let state = match self.state {
-            StateRow::Pending => RunState::Pending,
-            StateRow::Active => RunState::Active,
-            StateRow::CleaningUp(how) => RunState::CleaningUp(ending(how)),
-            StateRow::Stopping(how) => RunState::Stopping(ending(how)),
-            StateRow::Finished { ending: how, at } => {
-                RunState::Finished { ending: ending(how), at: Time(at) }
-            }
-        };
+        let state = self.state.decode();
         let header = Header { id: self.id, round: self.round, state, started_at: Time(self.started_at) };
         let work = self.work.decode(operators)?;
         let revision = RevisionSpec { number: self.revision, spec: self.spec.decode(operators)? };

@@ -10,7 +10,7 @@ use phaseline_plans::spec::Spec;
 use super::{LIVE, Repository};
 use crate::format::{
     FootprintRow, HeadRow, HistoryRow, InputsRow, ObjectRow, OutputRow, PipeRow, RevisionRow, RunParts,
-    RunRow, decode, encode, numbered, rows, v1,
+    RunRow, decode, encode, head_row, numbered, rows, v1,
 };
 use crate::store::{Commit, Record, StoreError, Table};
 
@@ -72,9 +72,7 @@ impl Repository {
 
     async fn decode(&self, id: &InstanceId, records: &[Record]) -> Result<Instance, StoreError> {
         let owner = id.to_string();
-        let head = records.iter().find(|record| record.table == Table::Instance);
-        let head: HeadRow =
-            decode(&owner, head.ok_or_else(|| StoreError::Damaged(format!("{owner} has no head")))?)?;
+        let head: HeadRow = head_row(&owner, records)?;
         let mut runs: Vec<_> = rows::<RunRow>(&owner, records, Table::Run)?.into_iter().collect();
         runs.sort_by_key(|(place, _)| place.parse::<usize>().ok());
         let footprints = rows::<FootprintRow>(&owner, records, Table::Footprint)?;
@@ -115,7 +113,8 @@ impl Repository {
         })
     }
 
-    /// That revision has a record of its own, unless it is the desired one. A migration has it among `records`.
+    /// The last converged revision, unless that is the desired one. During a migration, its record is among
+    /// `records` and not yet in the store.
     async fn last_converged(
         &self,
         head: &Head,

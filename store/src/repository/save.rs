@@ -138,6 +138,7 @@ fn write_run(commit: &mut Commit, place: usize, record: &RunRecord, delta: &Delt
     }
 }
 
+/// Writes the records of a step and its tasks if it `is_kept`, and otherwise removes them.
 fn write_step_and_tasks(commit: &mut Commit, run: &Run, step: StepIx, is_kept: bool) {
     for part in [Part::Step(step)].into_iter().chain(run.plan[step].slots().map(Part::Task)) {
         write_part(commit, run, part, is_kept);

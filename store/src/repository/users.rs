@@ -28,7 +28,7 @@ impl Repository {
         Ok(())
     }
 
-    /// `gone` has what is known of the processes so far.
+    /// Whether another live process is among the package's users. `gone` remembers which processes have ended.
     pub(super) async fn has_another_user(
         &self,
         digest: &str,

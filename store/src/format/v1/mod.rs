@@ -10,7 +10,7 @@ mod rows;
 use std::collections::BTreeMap;
 
 use phaseline_plans::instance::{
-    Archived, Head, Inheritance, Life, Outcome, Purpose, Receipt, Shortfall, Work, approval_fingerprint,
+    Archived, Head, Life, Outcome, Purpose, Receipt, Shortfall, Work, approval_fingerprint,
 };
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::operator::TaskSpec;
@@ -23,7 +23,7 @@ use self::rows::{OldHead, OldPipe, OldReceipt, OldRun, OldSetback};
 use super::objects::RefRow;
 use super::obligation::{PermissionsRow, WorkRow};
 use super::{
-    HeadRow, ObjectRow, Operators, PipeRow, RunRow, SettingsRow, SpecRow, decode, encode, object_item, rows,
+    HeadRow, ObjectRow, Operators, PipeRow, RunRow, SettingsRow, SpecRow, encode, head_row, object_item, rows,
 };
 use crate::store::{Commit, Record, StoreError, Table};
 
@@ -44,10 +44,10 @@ fn named<T>(rows: BTreeMap<&str, T>) -> Vec<(String, T)> {
 impl Stored {
     pub fn read(id: &InstanceId, records: &[Record]) -> Result<Self, StoreError> {
         let owner = id.to_string();
-        let head = records.iter().find(|record| record.table == Table::Instance);
+
         Ok(Self {
             id: id.clone(),
-            head: decode(&owner, head.ok_or_else(|| StoreError::Damaged(format!("{owner} has no head")))?)?,
+            head: head_row(&owner, records)?,
             runs: rows(&owner, records, Table::Run)?.into_values().collect(),
             objects: named(rows(&owner, records, Table::Object)?),
             pipes: named(rows(&owner, records, Table::Pipe)?),
@@ -101,12 +101,10 @@ impl Stored {
         let uninstall = obligations.iter().find(|obligation| obligation.work == Work::Uninstall);
         let uninstalling = uninstall.map(|obligation| obligation.requests.clone()).unwrap_or_default();
         let head = Head {
-            id: self.id,
-            uid: old.uid,
             generation: old.next_receipt,
             lineage: old.lineage,
             children: old.children,
-            revision: revisions.desired().clone(),
+
             converged_revision: obligations
                 .iter()
                 .all(|it| !it.is_required())
@@ -123,17 +121,7 @@ impl Stored {
             next_run: old.next_run,
             archived: old.archived.into_iter().map(Archived::of_an_unknown_plan).collect(),
             create_namespace: old.create_namespace,
-            inheritance: Inheritance::None,
-            left_behind: Default::default(),
-            has_dropped_adoption: false,
-            rolled_back: None,
-            last_undo_run: 0,
-            parent_revisions: Vec::new(),
-            runner: None,
-            cursors: Default::default(),
-            last_successes: Default::default(),
-            alerts: Default::default(),
-            drift: Default::default(),
+            ..Head::new(self.id, old.uid, revisions.desired().clone())
         };
         commit.write(Table::Instance, "", encode(HeadRow::of(&head)));
         Ok(commit)

@@ -174,11 +174,15 @@ impl<'a> Obligations<'a> {
         let name = work_of(work).to_string();
         let mut setbacks = self.head.receipts.iter().rev().filter_map(|receipt| receipt.setback.as_ref());
         let latest = setbacks.find_map(|setback| match setback {
-            OldSetback::Failed { plan, cause } if *plan == name => Some(Some(cause.clone())),
-            OldSetback::Cancelled { plan } if *plan == name => Some(None),
+            OldSetback::Failed { plan, cause } if *plan == name => {
+                Some(Shortfall { plan: plan.clone(), cause: Some(cause.clone()) })
+            }
+            OldSetback::Cancelled { plan } if *plan == name => {
+                Some(Shortfall { plan: plan.clone(), cause: None })
+            }
             _ => None,
         });
-        Shortfall { plan: name, cause: latest.flatten() }
+        latest.unwrap_or(Shortfall { plan: name, cause: None })
     }
 
     fn add_what_stands_failed(&mut self) {
