@@ -88,14 +88,21 @@ impl Agenda<'_> {
 
     /// Stops the working run. With `--force`, it stops a parked one too, drops the hops to come, and abandons
     /// an upgrade.
-    pub fn cancel(&mut self) {
+    ///
+    /// An abandoned upgrade stops counting once a later revision converges. If its plan had never started, the
+    /// instance would then be `CONVERGED` on a version that has not reached the cluster. So an instance that
+    /// has windows refuses to abandon such an upgrade. Without windows it is allowed, as in release 0.1.
+    pub fn cancel(&mut self) -> Result<(), Refusal> {
+        if self.caller.force && self.instance.has_an_unstarted_upgrade_and_windows() {
+            return Err(Refusal::UpgradeNotStarted(self.instance.head.id.name.clone()));
+        }
         if self.caller.force || !self.instance.is_running_a_plan() {
             self.cancel_what_waits_for_a_window();
         }
         if !self.caller.force {
             let working = self.instance.current().map(|record| record.run.id());
             self.stops = working.and_then(|run| self.halt(run, Ending::Cancelled));
-            return;
+            return Ok(());
         }
         self.stops = self.halt_all();
         self.drop_where(|it| it.is_hop() || matches!(it.work, Work::Follow(_)));
@@ -104,6 +111,7 @@ impl Agenda<'_> {
             self.edit(id, |it| it.on(ObligationEvent::Abandon { shortfall: it.cancellation(), known_from }));
             self.fail_requests_for(id);
         }
+        Ok(())
     }
 
     /// Takes up all that stands failed, with the permissions that it had and any that the caller adds.

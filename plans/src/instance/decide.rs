@@ -78,7 +78,7 @@ pub(super) fn decide(agenda: &mut Agenda, request: &Request, new_seed: Seed) -> 
                 agenda.add_revision_for_trigger(plan, revision);
             }
         }
-        Action::Cancel => agenda.cancel(),
+        Action::Cancel => agenda.cancel()?,
         Action::Retry => agenda.retry()?,
         Action::Prune => agenda.prune(),
         Action::Uninstall => agenda.uninstall(),

@@ -206,6 +206,10 @@ pub enum Refusal {
     NothingToRetry(String),
     #[error("the run of instance {0} is still stopping")]
     Stopping(String),
+    #[error(
+        "the upgrade of instance {0} has not started, so --force cannot abandon it; use `rollback` to take it back, or cancel without --force to hold it"
+    )]
+    UpgradeNotStarted(String),
     #[error("the key {0:?} was used before, for a request with other content")]
     KeyReused(String),
     #[error("instance {name} has no step that waits for {what}{}", if .others.is_empty() { String::new() } else { format!(" there; the waiting ones are {}", .others.join(", ")) })]

@@ -80,6 +80,19 @@ impl Instance {
         begun.chain(self.converged()).max_by_key(|revision| revision.number)
     }
 
+    /// Whether the instance has windows, and owes an upgrade whose plan has never started on the desired version.
+    pub(super) fn has_an_unstarted_upgrade_and_windows(&self) -> bool {
+        let has_started = |it: &Obligation| {
+            let is_of_this_version = |revision: &RevisionSpec| revision.spec.tree == self.head.spec().tree;
+            it.progress.run().is_some() || it.begun_on.as_ref().is_some_and(is_of_this_version)
+        };
+        let is_an_upgrades_plan = |it: &Obligation| {
+            it.role == Role::Upgrade && it.rollback.is_none() && matches!(it.work, Work::Plan(_))
+        };
+        self.has_windows()
+            && self.head.required().any(|it| it.is_owed() && is_an_upgrades_plan(it) && !has_started(it))
+    }
+
     /// The tasks of the obligation's plan that write objects.
     fn writing_tasks(&self, obligation: &Obligation) -> BTreeSet<&str> {
         let operator = self.head.spec().operator();
