@@ -29,6 +29,10 @@ impl Budget {
         self.limit >> 20
     }
 
+    pub fn is_overspent(&self) -> bool {
+        self.spent.load(Ordering::Relaxed) > self.limit
+    }
+
     /// Tells whether all that has been spent is within the limit.
     #[must_use]
     pub fn spend(&self, bytes: usize) -> bool {

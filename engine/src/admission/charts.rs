@@ -63,6 +63,7 @@ pub(super) async fn rehearse(
     }
     let release = outcome?;
     heavy(|| ChartInputs { chart, id, spec, release: Some(&release) }.check()).map_err(Unrendered::Chart)?;
+    chart.hand_over(subject, &release);
     Ok(Some(release))
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, future, stream};
 use phaseline_plans::instance::{Basis, Inventory, Note, Recorded, Writer};
 use phaseline_plans::names::{ObjectKey, ObjectRef};
 use serde_json::Value;
@@ -14,6 +14,9 @@ use super::{
     locate, marks, operated,
 };
 use crate::base::cluster::{Cluster, ClusterError, Scope};
+
+/// A CRD can take megabytes, and a call holds several copies of it.
+const DEFINITIONS_AT_ONCE: usize = 4;
 
 #[derive(Clone, Copy, Default)]
 pub struct ApplyOptions {
@@ -134,11 +137,15 @@ impl Objects<'_> {
         let mut applied = Vec::new();
         for (wave, afterwards) in waves.into_values() {
             let mut seen = self.list_where_cheaper(&wave).await;
+            let is_a_definition = |it: &Prepared| kinds::is_definition(&ObjectKey::of(&it.manifest));
+            let at_once = if wave.iter().any(is_a_definition) { DEFINITIONS_AT_ONCE } else { CALLS_AT_ONCE };
             let calls = stream::iter(wave).map(|prepared| {
                 let live = seen.remove(&ObjectKey::of(&prepared.manifest));
                 self.put(prepared, live, options)
             });
-            applied.extend(calls.buffered(CALLS_AT_ONCE).try_collect::<Vec<_>>().await?);
+            let open =
+                calls.buffered(at_once).try_filter(|awaited| future::ready(!self.needs_no_wait(awaited)));
+            applied.extend(open.try_collect::<Vec<_>>().await?);
             if !afterwards.is_empty() {
                 self.journal.tell(Note::Record(afterwards));
             }
@@ -153,7 +160,8 @@ impl Objects<'_> {
         let inventory = &self.owner.inventory;
         let mut counts = BTreeMap::<Scope, usize>::new();
         for object in wave.iter().map(|prepared| ObjectRef::of(&prepared.manifest)) {
-            if inventory.get(&object.key()).is_some() {
+            // A list of CRDs would have all of them in memory at once.
+            if inventory.get(&object.key()).is_some() && !kinds::is_definition(&object.key()) {
                 *counts.entry(Scope::of(&object)).or_default() += 1;
             }
         }

@@ -46,7 +46,7 @@ impl Objects<'_> {
     }
 }
 
-fn is_applied_by(entry: &Value, manager: &str) -> bool {
+pub(super) fn is_applied_by(entry: &Value, manager: &str) -> bool {
     entry["manager"] == manager && entry["operation"] == "Apply"
 }
 
@@ -95,8 +95,9 @@ pub fn has_fields_of_others(live: &Value, manager: &str) -> bool {
 /// Whether somebody else has changed a map or a list that the server treats as one field, such as a Service's
 /// selector. The live object may then contain all that the manifest has and still need an apply, since an
 /// added key is part of that one field.
-pub(super) fn has_a_replaced_whole(live: &Value, manifest: &Value) -> bool {
-    let mut others = items(live, "/metadata/managedFields").iter().filter(|entry| !is_phaselines(entry));
+pub(super) fn has_a_replaced_whole(live: &Value, manifest: &Value, manager: &str) -> bool {
+    let is_anothers = |entry: &&Value| !is_phaselines(entry) && !is_applied_by(entry, manager);
+    let mut others = items(live, "/metadata/managedFields").iter().filter(is_anothers);
     others.any(|entry| differs_in_a_whole(&entry["fieldsV1"], live, manifest))
 }
 
@@ -298,7 +299,7 @@ mod tests {
             let mut live = deployment(&[("kubectl-patch", fields)]);
             live["metadata"]["labels"] = json!({"app": "web", "x": "y"});
             live["spec"] = json!({"selector": {"app": "web", "x": "y"}});
-            has_a_replaced_whole(&live, &manifest)
+            has_a_replaced_whole(&live, &manifest, "phaseline")
         };
         assert!(edited(json!({"f:spec": {"f:selector": {}}})));
         assert!(!edited(json!({"f:metadata": {"f:labels": {"f:x": {}}}})));

@@ -5,7 +5,7 @@
 //!
 //! | modules | job |
 //! |---|---|
-//! | `apply`, `put` | Apply a set of objects in waves; write one of them |
+//! | `apply`, `put`, `in_place` | Apply a set of objects in waves; write one of them; tell that it needs no write |
 //! | `locate`, `translate`, `labels`, `references`, `operated` | Turn a manifest into what is sent |
 //! | `immutable`, `growth`, `sizes` | Make a change that the server refuses to make in place |
 //! | `once`, `ttl` | Reuse or repeat a Job, and keep it until its outcome is known |
@@ -41,6 +41,7 @@ pub mod health;
 pub mod helm;
 mod helm_marks;
 mod immutable;
+mod in_place;
 pub mod kinds;
 mod labels;
 pub mod locate;

@@ -6,13 +6,14 @@ use serde_json::Value;
 
 use super::apply::Prepared;
 use super::health::custom::has_status;
+use super::in_place::is_in_place;
 use super::{
     ApplyOptions, Awaited, Objects, Owner, Ownership, Repetition, Takeover, dependencies_hash,
-    despite_conflicts, edits, growth, helm_marks, immutable, kinds, labels, managers, marks, operated,
-    overwritten, sizes, ttl,
+    despite_conflicts, edits, growth, helm_marks, immutable, kinds, labels, marks, operated, overwritten,
+    sizes, ttl,
 };
 use crate::base::cluster::{ClusterError, Scope};
-use crate::base::json::{annotate, annotation, contains, is_terminating, set, take, uid};
+use crate::base::json::{annotate, annotation, is_terminating, set, take, uid};
 
 struct Put<'a> {
     objects: &'a Objects<'a>,
@@ -292,10 +293,7 @@ impl Put<'_> {
         }
         let manager = objects.owner.field_manager(self.object.namespace.is_some());
         if let Some(live) = live {
-            let is_in_place = contains(live, &manifest)
-                && !operated::has_another_protocol(&manifest, live)
-                && !managers::has_a_replaced_whole(live, &manifest);
-            if self.is_unchanged(live) && is_in_place {
+            if self.is_unchanged(live) && is_in_place(&manifest, live, &manager) {
                 return self.evict_other_owners(live.clone()).await;
             }
             immutable::check_cluster_address(&manifest, live)?;

@@ -14,6 +14,11 @@ const REQUESTS: &str = "/spec/resources/requests";
 
 /// The bytes that a Kubernetes quantity stands for.
 pub fn bytes(quantity: &Value) -> Option<f64> {
+    amount(quantity).map(f64::round)
+}
+
+/// The number that a Kubernetes quantity stands for, such as 0.5 for `500m`.
+pub fn amount(quantity: &Value) -> Option<f64> {
     const PREFIXES: [&str; 6] = ["K", "M", "G", "T", "P", "E"];
     let Some(text) = quantity.as_str() else { return quantity.as_f64() };
     let number = text.trim_end_matches(char::is_alphabetic);
@@ -27,7 +32,7 @@ pub fn bytes(quantity: &Value) -> Option<f64> {
             base.powi(1 + PREFIXES.iter().position(|known| *known == prefix)? as i32)
         }
     };
-    Some((number.parse::<f64>().ok()? * factor).round())
+    Some(number.parse::<f64>().ok()? * factor)
 }
 
 pub fn requested(claim: &Value) -> &Value {

@@ -48,7 +48,13 @@ pub async fn render(
     mut release: Release,
     expected: Vec<Lookup>,
 ) -> Result<Release, Unrendered> {
+    let handed_over = chart.take_handover(subject);
+    let expected = handed_over.as_ref().map_or(expected, |it| it.questions());
     release.answers = answers(cluster, &release, expected).await.unwrap_or_default().into_iter().collect();
+    if let Some(rendering) = handed_over.and_then(|it| it.for_release(&release)) {
+        chart.remember(subject, &release, rendering);
+        return Ok(release);
+    }
     for _ in 0..MAX_RENDERINGS {
         let attempt = heavy(|| chart.attempt(subject, &release));
         let open = attempt.questions.iter().filter(|question| !release.answers.contains_key(question));
@@ -62,7 +68,7 @@ pub async fn render(
         }
         if stands {
             release.answers.retain(|question, _| attempt.questions.contains(question));
-            chart.remember(subject, &release, attempt.outcome.map_err(Unrendered::Chart)?);
+            chart.remember(subject, &release, attempt.outcome.map_err(Unrendered::Chart)?.into());
             return Ok(release);
         }
     }
@@ -91,8 +97,11 @@ async fn answers(
 async fn answer(cluster: &dyn Cluster, release: &Release, question: &Lookup) -> Result<Value, ClusterError> {
     let Lookup { api_version, kind, namespace, name } = question;
     check_api_version(api_version).map_err(ClusterError::fatal)?;
-    let is_namespaced = release.is_namespaced(api_version, kind);
-    let is_namespaced = is_namespaced.ok_or_else(|| ClusterError::fatal("the cluster has no such kind"))?;
+    if !release.kinds.contains_key(api_version) {
+        return Err(ClusterError::fatal("the cluster does not serve that API version"));
+    }
+    // As in Helm, a kind that a served API version lacks has no objects.
+    let Some(is_namespaced) = release.is_namespaced(api_version, kind) else { return Ok(Value::Null) };
     let namespace = Some(&**namespace).filter(|namespace| is_namespaced && !namespace.is_empty());
     let object = ObjectRef::new(api_version, kind, namespace, name);
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));

@@ -31,11 +31,7 @@ impl Objects<'_> {
         }
         let held_jobs: Vec<_> =
             objects.iter().filter(|it| ttl::is_held(&it.live)).map(|it| it.live.clone()).collect();
-        objects.retain(|awaited| {
-            let seems_healthy =
-                matches!(judge(&self.owner, awaited, &awaited.live, Duration::ZERO), Verdict::Healthy);
-            !seems_healthy || partition::has_one(&awaited.live)
-        });
+        objects.retain(|awaited| !self.is_healthy_already(awaited));
         // The controller that is to write a status may be among the others, and must be up first.
         let (without_status, others) =
             objects.into_iter().partition(|awaited| awaited.expects_status && !has_status(&awaited.live));
@@ -48,6 +44,16 @@ impl Objects<'_> {
             self.release_finished_jobs(&held_jobs).await;
         }
         outcome
+    }
+
+    fn is_healthy_already(&self, awaited: &Awaited) -> bool {
+        let verdict = judge(&self.owner, awaited, &awaited.live, Duration::ZERO);
+        matches!(verdict, Verdict::Healthy) && !partition::has_one(&awaited.live)
+    }
+
+    /// Whether [`until_healthy`](Self::until_healthy) has nothing to do for the object, so that it need not be kept.
+    pub(super) fn needs_no_wait(&self, awaited: &Awaited) -> bool {
+        self.is_healthy_already(awaited) && !ttl::is_held(&awaited.live)
     }
 
     async fn all_healthy(&self, objects: Vec<Awaited>) -> Result<(), ClusterError> {

@@ -3,6 +3,7 @@
 //! | module | job |
 //! |---|---|
 //! | `render` | Renders every template of a chart, for one [`Release`] |
+//! | `reuse` | Keeps a rendering for as long as its inputs stay the same |
 //! | `definitions` | Reads the CRDs in `crds/` |
 //! | `sources` | Lists the templates, and makes the data that each gets |
 //! | `manifests` | Cuts the rendered text into objects and hooks, and puts them in Helm's order |
@@ -22,6 +23,7 @@ mod metadata;
 pub mod record;
 mod release;
 mod render;
+mod reuse;
 mod schema;
 pub mod settings;
 mod sources;
@@ -56,6 +58,7 @@ pub struct Chart {
     /// The paths of its own files from its folder, without those of its subcharts.
     paths: Vec<String>,
     subcharts: Vec<Chart>,
+    handover: reuse::Handover,
 }
 
 /// What a package's `Chart.yaml` says that it is, if it is a chart.
@@ -123,7 +126,15 @@ impl Chart {
             Self::read_folder(package, format!("{folder}{SUBCHARTS}{name}/"), paths, depth + 1, budget)
         };
         let subcharts = by_subchart.into_iter().map(read).collect::<Result<_, _>>()?;
-        Ok(Self { package: package.clone(), folder, metadata, defaults, paths, subcharts })
+        Ok(Self {
+            package: package.clone(),
+            folder,
+            metadata,
+            defaults,
+            paths,
+            subcharts,
+            handover: Default::default(),
+        })
     }
 
     /// The dependencies that the top chart declares and that `charts/` lacks.

@@ -57,8 +57,9 @@ impl Record {
         yaml::make_numbers_floats(&mut values);
 
         let objects_in = |manifest: &str| {
-            let documents = manifests::documents(manifest, &budget)
-                .map_err(|_| if budget.spend(0) { "its manifest is not YAML".into() } else { too_large() })?;
+            let documents = manifests::documents(manifest, &budget).map_err(|_| {
+                if budget.is_overspent() { too_large() } else { "its manifest is not YAML".into() }
+            })?;
             Ok::<_, String>(Vec::from_iter(
                 documents.into_iter().flat_map(|(document, _)| unpack_lists(document)),
             ))

@@ -1,7 +1,7 @@
 //! Everything beside its values that a chart's rendering depends on. A run stores this, so that it can render again.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::Rendering;
 use crate::template::Answers;
@@ -27,7 +27,13 @@ pub struct Release {
 
 /// The last rendering of a release, with a digest of the other inputs. It is never stored, and a clone is empty.
 #[derive(Default)]
-pub struct Cache(pub(super) Mutex<Option<(String, Arc<Rendering>)>>);
+pub struct Cache(Mutex<Option<(String, Arc<Rendering>)>>);
+
+impl Cache {
+    pub(super) fn lock(&self) -> MutexGuard<'_, Option<(String, Arc<Rendering>)>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
 
 impl Clone for Cache {
     fn clone(&self) -> Self {

@@ -1,7 +1,6 @@
 //! Renders all the templates of a chart and of its subcharts.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, PoisonError};
 
 use serde_json::Value as Json;
 
@@ -11,10 +10,9 @@ use super::sources::{Source, capabilities, gather, is_partial, release_data};
 use super::values::Table;
 use super::{Chart, NOTES_FILE, Release, inherit, schema};
 use crate::names::InstanceId;
-use crate::package::{self, CHART_FILE};
+use crate::package::CHART_FILE;
 use crate::parallel;
 use crate::problem::Problem;
-use crate::sealed::SecretTexts;
 use crate::template::value::{self, Integers, Value};
 use crate::template::{Draw, Fault, Lookup, Rendered, Seed, TemplateSet};
 use crate::version::{Range, Version};
@@ -41,6 +39,8 @@ pub struct Rendering {
     pub warnings: Vec<String>,
     /// Each random value that was made.
     pub(super) draws: Vec<Draw>,
+    /// At another time, the same inputs might give something else.
+    pub(super) has_read_the_time: bool,
 }
 
 /// A rendering or its faults, and in either case the questions that it has asked with `lookup`.
@@ -59,38 +59,6 @@ impl Rendering {
 }
 
 impl Chart {
-    /// Renders the chart, unless the release still has the result of the same inputs.
-    pub fn rendering(
-        &self,
-        subject: Subject,
-        release: &Release,
-        secret_texts: &SecretTexts,
-    ) -> Result<Arc<Rendering>, Vec<Problem>> {
-        let key = self.digest_of(subject);
-        let mut cached = release.cache.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, rendering)) = cached.as_ref().filter(|(known, _)| *known == key) {
-            return Ok(rendering.clone());
-        }
-        // A `lookup` may have found a value that came from a Secret, and that is stored sealed.
-        let mut unsealed = release.clone();
-        let outcome = unsealed.answers.values_mut().try_for_each(|answer| secret_texts.unseal_json(answer));
-        outcome.map_err(|why| vec![Problem::new("values", None, why)])?;
-        let rendering = Arc::new(self.attempt(subject, &unsealed).outcome?);
-        *cached = Some((key, rendering.clone()));
-        Ok(rendering)
-    }
-
-    /// Lets the release keep the result of an attempt with these inputs.
-    pub fn remember(&self, subject: Subject, release: &Release, rendering: Rendering) {
-        let entry = (self.digest_of(subject), Arc::new(rendering));
-        *release.cache.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(entry);
-    }
-
-    fn digest_of(&self, Subject { id, values, seed }: Subject) -> String {
-        let values = serde_json::to_string(values).unwrap_or_default();
-        package::digest([self.package.digest(), &id.to_string(), &values, &seed.secret])
-    }
-
     /// Renders the chart. A `lookup` that the release has no answer for finds nothing.
     pub fn attempt(&self, subject: Subject, release: &Release) -> Attempt {
         let mut questions = BTreeSet::new();
@@ -169,7 +137,12 @@ impl Chart {
         let texts = texts.map_err(|fault| vec![explain(fault, &sources)])?;
         let mut rendering = collect(texts).map_err(|problem| vec![problem])?;
         inherit::restore_fields(&mut rendering, subject.seed);
-        Ok(Rendering { warnings, draws: trace.draws, ..rendering })
+        Ok(Rendering {
+            warnings,
+            draws: trace.draws,
+            has_read_the_time: trace.has_read_the_time,
+            ..rendering
+        })
     }
 }
 

@@ -46,14 +46,16 @@ pub fn edited(stored: &Values, set: &Values, unset: &[String]) -> Result<Values,
 /// The values that a request gives.
 pub fn given(set: &Values) -> Result<Table, ValueError> {
     let mut values = Table::new();
+    let mut padding = 0;
     for (name, text) in set {
         if name == DOCUMENT {
             let document =
                 serde_json::from_str(text).map_err(|_| bad_key("the values", "they are not a map".into()))?;
             values::overlay(&mut values, document);
         } else {
-            let assign =
-                |path: Vec<Step>| assignments::assign(&mut values, &path, assignments::typed(text), &mut 0);
+            let assign = |path: Vec<Step>| {
+                assignments::assign(&mut values, &path, assignments::typed(text), &mut padding)
+            };
             assignments::path(name).and_then(assign).map_err(|why| bad_key(name, why))?;
         }
     }

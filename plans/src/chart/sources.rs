@@ -130,21 +130,17 @@ pub(super) fn release_data(id: &InstanceId, release: &Release) -> Value {
 }
 
 pub(super) fn capabilities(release: &Release) -> Value {
-    let texts = |kind, texts: &[&str]| {
-        let MapKind::Struct(it) = kind else { return Value::Nil };
-        Value::record(kind, it.fields.iter().copied().zip(texts.iter().map(Value::text)))
+    let texts = |it: &'static value::Struct, texts: &[&str]| {
+        Value::record(MapKind::Struct(it), it.fields.iter().copied().zip(texts.iter().map(Value::text)))
     };
     let version = &release.kubernetes_version;
     let mut numbers = version.trim_start_matches('v').split(['.', '-', '+']);
     let kubernetes = [version, numbers.next().unwrap_or_default(), numbers.next().unwrap_or_default()];
     let fields = [
-        ("KubeVersion", texts(MapKind::Struct(&value::KUBE_VERSION), &kubernetes)),
+        ("KubeVersion", texts(&value::KUBE_VERSION, &kubernetes)),
         ("APIVersions", Value::list(ListKind::ApiVersions, release.api_versions().map(Value::text))),
         // Charts test it to see which of Helm's rules hold.
-        (
-            "HelmVersion",
-            texts(MapKind::Struct(&value::HELM_VERSION), &["v4.2.0", "", "clean", "go1.26", "v1.36"]),
-        ),
+        ("HelmVersion", texts(&value::HELM_VERSION, &["v4.2.0", "", "clean", "go1.26", "v1.36"])),
     ];
     Value::record(MapKind::Struct(&value::CAPABILITIES), fields)
 }

@@ -142,6 +142,9 @@ impl Reader<'_> {
     /// Puts the files of `node` over the entry's values, and then its own.
     pub fn read_values(&mut self, entry: &mut Entry, node: &Node) {
         for (path, line) in self.texts(node, "valueFiles") {
+            if self.value_files.is_overspent() {
+                return;
+            }
             match (self.read_file)(path) {
                 Ok((name, text)) => self.read_value_file(entry, &name, &text),
                 Err(problem) => self.report(line, problem.to_string()),
@@ -154,7 +157,7 @@ impl Reader<'_> {
 
     /// As for Helm, the file may have several documents.
     fn read_value_file(&mut self, entry: &mut Entry, name: &str, text: &str) {
-        let documents = match yaml::parse_all(text, &crate::memory::Budget::default()) {
+        let documents = match yaml::parse_all(text, &self.value_files) {
             Ok(documents) => documents,
             Err(error) => return self.problems.push(error.in_file(name)),
         };

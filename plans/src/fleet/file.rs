@@ -32,7 +32,12 @@ pub fn context_of(text: &str, environment: &str) -> Option<String> {
 
 pub fn read(text: &str, setting: &Setting) -> Result<Fleet, Vec<Problem>> {
     let root = yaml::parse(text).map_err(|error| vec![error.in_file(setting.file)])?;
-    let mut reader = Reader { file: setting.file, read_file: setting.read_file, problems: Vec::new() };
+    let mut reader = Reader {
+        file: setting.file,
+        read_file: setting.read_file,
+        problems: Vec::new(),
+        value_files: Default::default(),
+    };
     if !reader.check_heading(&root) {
         return Err(reader.problems);
     }

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::memory::Budget;
 use crate::names::check_label;
 use crate::problem::Problem;
 use crate::yaml::{Content, MapEntry, Node};
@@ -15,6 +16,8 @@ pub struct Reader<'a> {
     pub file: &'a str,
     pub read_file: ReadFile<'a>,
     pub problems: Vec<Problem>,
+    /// Each entry keeps its own copy of a file of values, so each use of one is charged to this.
+    pub value_files: Budget,
 }
 
 impl Reader<'_> {

@@ -32,7 +32,7 @@ fn note(call: &Call, place: &[&[u8]], text: &[u8], is_of_a_certificate: bool) ->
 /// An inherited certificate stands only for the names that it was made for.
 fn certificate(call: &Call, draw: &str, made: Value) -> Outcome {
     let inherited = &call.session.seed.inherited;
-    let is_in_force = inherited.certificates_until.is_some_and(|until| call.session.now.0 < until);
+    let is_in_force = inherited.certificates_until.is_some_and(|until| call.session.now().0 < until);
     let field = |pair: &Value, name: &str| match pair {
         Value::Map(pair) => {
             pair.get(name).and_then(|it| if let Value::Text(pem) = it { Some(pem) } else { None })

@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 
-use super::dialect::Dialect;
 use super::sparing::exceeds;
 
 /// The most that one value, or the output of one file, may hold.
@@ -22,8 +21,8 @@ pub(super) struct Meter {
 }
 
 impl Meter {
-    pub fn new(dialect: Dialect) -> Self {
-        Self { max_steps: dialect.max_steps(), steps: Cell::new(0), made: Cell::new(0), read: Cell::new(0) }
+    pub fn new(max_steps: usize) -> Self {
+        Self { max_steps, steps: Cell::new(0), made: Cell::new(0), read: Cell::new(0) }
     }
 
     /// Counts one piece of text, one action or one turn of a loop.

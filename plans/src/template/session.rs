@@ -14,7 +14,7 @@ pub(super) struct Session<'a> {
     pub dialect: Dialect,
     pub meter: Meter,
     pub seed: &'a Seed,
-    pub now: Time,
+    now: Time,
     pub answers: &'a Answers,
     pub trace: RefCell<Trace>,
     /// Each compiled regular expression, and what one byte of a search costs with it.
@@ -30,6 +30,7 @@ pub(crate) struct Trace {
     /// Every question that `lookup` was asked, answered or not.
     pub questions: BTreeSet<Lookup>,
     pub draws: Vec<Draw>,
+    pub has_read_the_time: bool,
     /// An inherited authority has signed a new certificate. Its real key is not known, so that is of no use.
     pub has_mixed_certificates: bool,
 }
@@ -38,7 +39,7 @@ impl<'a> Session<'a> {
     pub fn new(dialect: Dialect, seed: &'a Seed, now: Time, answers: &'a Answers) -> Self {
         Self {
             dialect,
-            meter: Meter::new(dialect),
+            meter: Meter::new(dialect.max_steps()),
             seed,
             now,
             answers,
@@ -47,6 +48,11 @@ impl<'a> Session<'a> {
             draws: RefCell::default(),
             changed_maps: RefCell::default(),
         }
+    }
+
+    pub fn now(&self) -> Time {
+        self.trace.borrow_mut().has_read_the_time = true;
+        self.now
     }
 
     /// Numbers the next draw at a place.

@@ -27,7 +27,7 @@ pub(crate) struct TemplateSet<'a> {
 }
 
 /// One rendering of a set's files.
-pub(crate) struct Rendering<'a> {
+pub(crate) struct SetRenderer<'a> {
     namespace: &'a Namespace,
     machine: Machine<'a>,
     /// The length of the texts so far.
@@ -58,11 +58,11 @@ impl<'a> TemplateSet<'a> {
         seed: &Seed,
         now: Time,
         answers: &Answers,
-        work: impl FnOnce(&mut Rendering) -> T,
+        work: impl FnOnce(&mut SetRenderer) -> T,
     ) -> (T, Trace) {
         let session = Session::new(Dialect::Helm, seed, now, answers);
         let namespaces = [&self.namespace];
-        let result = work(&mut Rendering {
+        let result = work(&mut SetRenderer {
             namespace: &self.namespace,
             machine: Machine::new(&session, &namespaces),
             written: 0,
@@ -71,7 +71,7 @@ impl<'a> TemplateSet<'a> {
     }
 }
 
-impl Rendering<'_> {
+impl SetRenderer<'_> {
     /// Renders a file that was added under this name. After a fault, no other may be rendered.
     pub fn file(&mut self, name: &str, data: Value) -> Result<Rendered, Fault> {
         let unknown = || Fault { message: format!("there is no template {name}"), trail: Vec::new() };

@@ -1,4 +1,7 @@
-//! Writes YAML as go-yaml does: keys in natural order, and quotes wherever 1.1 needs them.
+//! Writes YAML with keys in natural order, and with quotes wherever version 1.1 needs them.
+//!
+//! This is the stored form of a parameter that is a list or a map, so it must not change. `toYaml` has a writer of its
+//! own in `template/encode`, which matches Go byte for byte.
 
 use libyaml_safer::{Emitter, Encoding, Error, Event, MappingStyle, ScalarStyle, SequenceStyle};
 use serde_json::Value;

@@ -237,3 +237,27 @@ fn floats_may_be_hexadecimal_and_a_merge_gives_a_plain_map() {
         "{{ 0x1p10 }} {{ -0x1.8p-1 }} {{ printf \"%x\" 2.5 }} {{ dig \"none\" 7 (merge .Values) }}";
     assert_eq!(crate::text(template).unwrap(), "1024 -0.75 0x1.4p+01 7");
 }
+
+#[test]
+fn a_rendering_is_handed_over_only_to_the_same_inputs_and_never_if_it_has_read_the_time() {
+    use phaseline_plans::chart::{Release, Subject, values};
+    use phaseline_plans::names::InstanceId;
+    use phaseline_plans::template::Seed;
+    use phaseline_plans::time::Time;
+
+    let seed = Seed::new("seed".into(), Time(0));
+    let subject = Subject { id: &InstanceId::new("a", "b"), values: &values::Table::new(), seed: &seed };
+    let is_handed_over = |template: &str, taker: Subject, later: &Release| {
+        let chart = crate::chart(&[("templates/NOTES.txt", template)]);
+        let release = Release::offline(Time(0));
+        chart.rendering(subject, &release, &Default::default()).unwrap();
+        chart.hand_over(subject, &release);
+        chart.take_handover(taker).and_then(|it| it.for_release(later)).is_some()
+    };
+    let later = Release::offline(Time(5));
+    assert!(is_handed_over("text", subject, &later));
+    assert!(!is_handed_over("{{ now }}", subject, &later));
+    assert!(!is_handed_over("text", subject, &Release { revision: 2, ..later.clone() }));
+    assert!(!is_handed_over("text", Subject { values: &values::read("a: 1").unwrap(), ..subject }, &later));
+    assert!(!is_handed_over("text", Subject { seed: &Seed::new("seed".into(), Time(1)), ..subject }, &later));
+}

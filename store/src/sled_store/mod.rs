@@ -63,7 +63,8 @@ impl SledStore {
             mark_format(folder).map_err(unavailable)?;
         }
         let journal = unpanicking(|| Journal::open(folder, db))?;
-        let (records, (jobs, queue)) = (journal.records.clone(), mpsc::channel());
+        let records = journal.records.clone();
+        let (jobs, queue) = mpsc::channel();
         let thread = thread::Builder::new().name("phaseline-store".into());
         let thread = thread.spawn(move || write_all(journal, &queue)).map_err(unavailable)?;
         Ok(Self {

@@ -60,6 +60,9 @@ impl Records {
 
     pub fn read(&self, owner: &str, tables: &[Table]) -> Result<Vec<Record>, StoreError> {
         let _shared = self.lock(owner).read().unwrap_or_else(PoisonError::into_inner);
+        // At every 128th pin, a thread frees pages that the writer has replaced, which can take milliseconds.
+        // Each record would pin, and pins within this one do not count.
+        let _pinned = sled::pin();
         let prefix = key(owner, "");
         let mut records = Vec::new();
         for &table in tables {

@@ -5,6 +5,7 @@ use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 use std::time::Duration;
 
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use phaseline::Cluster;
@@ -41,6 +42,31 @@ impl Bed {
         let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
         KubeCluster::new(self.client.clone()).apply(&namespace, "bench", None).await?;
         self.requests("").await.map(|_| name)
+    }
+
+    /// Waits until the API server has digested its CRDs, which can keep it busy for seconds after they have changed.
+    pub async fn settle(&mut self) -> Outcome {
+        let busy_ticks = || -> Outcome<u64> {
+            let stat = fs::read_to_string("/proc/stat")?;
+            Ok(stat.split_whitespace().skip(1).take(3).map(str::parse::<u64>).sum::<Result<_, _>>()?)
+        };
+        for _ in 0..60 {
+            let before = busy_ticks()?;
+            self.requests("").await?;
+            if busy_ticks()? - before < 15 {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn remove_definitions(&mut self) -> Outcome {
+        let definitions = Api::<CustomResourceDefinition>::all(self.client.clone());
+        definitions.delete_collection(&Default::default(), &Default::default()).await?;
+        while !definitions.list_metadata(&Default::default()).await?.items.is_empty() {
+            tokio::time::sleep(Duration::from_millis(500)).await;
+        }
+        self.settle().await
     }
 
     /// The requests since the last call, of the clients whose name begins so. A watch counts when it starts.

@@ -11,6 +11,7 @@ mod measure;
 mod process;
 mod refused;
 mod rest;
+mod scale;
 mod status;
 mod steps;
 mod versions;
@@ -19,6 +20,10 @@ use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
+
+/// The command's own, so that the engine is measured here as it runs there.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[tokio::main]
 async fn main() -> Outcome {
@@ -33,8 +38,8 @@ async fn main() -> Outcome {
         ("serial", steps::serial().boxed_local()),
         ("dbos", steps::against_dbos().boxed_local()),
         ("status", status::run().boxed_local()),
-        ("loops", steps::loops().boxed_local()),
         ("growth", steps::growth().boxed_local()),
+        ("scale", scale::run().boxed_local()),
         ("rest", rest::run().boxed_local()),
         ("scheduled", rest::scheduled().boxed_local()),
         ("versions", versions::run().boxed_local()),
@@ -43,7 +48,7 @@ async fn main() -> Outcome {
         ("helm", cluster::against_helm().boxed_local()),
         ("reaction", cluster::reaction().boxed_local()),
         ("render", charts::render().boxed_local()),
-        ("upgrade", charts::upgrade().boxed_local()),
+        ("install", charts::install_and_upgrade().boxed_local()),
         ("helmfile", helmfile::run().boxed_local()),
         ("refused", refused::run().boxed_local()),
         ("fleet", fleet::run().boxed_local()),

@@ -13,15 +13,22 @@ pub async fn seconds<T, E>(work: impl Future<Output = Result<T, E>>) -> Result<f
 
 /// Each round gives all the figures, so that those which are compared see the same machine.
 pub async fn medians<const N: usize>(
+    round: impl AsyncFnMut(usize) -> Outcome<[f64; N]>,
+) -> Outcome<[f64; N]> {
+    medians_of(ROUNDS, round).await
+}
+
+pub async fn medians_of<const N: usize>(
+    count: usize,
     mut round: impl AsyncFnMut(usize) -> Outcome<[f64; N]>,
 ) -> Outcome<[f64; N]> {
     let mut rounds = Vec::new();
-    for number in 0..ROUNDS {
+    for number in 0..count {
         rounds.push(round(number).await?);
     }
     Ok(std::array::from_fn(|figure| {
         rounds.sort_by(|a, b| a[figure].total_cmp(&b[figure]));
-        rounds[ROUNDS / 2][figure]
+        rounds[count / 2][figure]
     }))
 }
 

@@ -41,10 +41,7 @@ pub async fn install(engine: &Engine, package: &Package, numbers: std::ops::Rang
 
 /// Seconds for each step, from the first request to the last completion.
 async fn per_step(instances: usize, steps: usize) -> Outcome<f64> {
-    per_step_of(package(steps), instances, steps).await
-}
-
-async fn per_step_of(package: Package, instances: usize, steps: usize) -> Outcome<f64> {
+    let package = package(steps);
     let state = on_disk()?;
     let engine = Engine::builder(SledStore::open(&state)?).start().await?;
     let took = seconds(install(&engine, &package, 0..instances)).await?;
@@ -112,27 +109,6 @@ async fn per_run(history: usize) -> Outcome<f64> {
     };
     run(history).await?;
     Ok(seconds(run(200)).await? / 200.0)
-}
-
-/// Each item goes through two steps. The second has a `when`, which reads the item.
-async fn per_step_of_a_loop(items: usize) -> Outcome<f64> {
-    let steps = json!([{"name": "a", "tasks": ["t"]}, {"name": "b", "tasks": ["t"], "when": "item >= 0"}]);
-    let phase =
-        json!({"name": "main", "forEach": {"items": format!("lists.range({items})")}, "steps": steps});
-    let manifest = json!({
-        "apiVersion": "phaseline.dev/v1", "name": "idle", "operatorVersion": "1.0.0",
-        "tasks": [{"name": "t", "kind": "Dummy", "spec": {"done": true}}],
-        "plans": {"deploy": {"phases": [phase]}},
-    });
-    per_step_of(Package::from_files([("operator.yaml", manifest.to_string())]), 1, 2 * items).await
-}
-
-pub async fn loops() -> Outcome {
-    let [few, many] =
-        medians(async |_| Ok([per_step_of_a_loop(1000).await?, per_step_of_a_loop(10_000).await?])).await?;
-    show("a step, in a loop of 1,000 items", few * 1e3, "ms");
-    at_most("  of 10,000", many / few, "times", 1.5);
-    Ok(())
 }
 
 pub async fn growth() -> Outcome {

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use super::yaml_scalars::Lines;
+pub(in crate::template) use super::yaml_scalars::Style;
 use super::{Unwritten, json, stand_in};
 use crate::template::format::shortest_float;
 use crate::template::meter::{Meter, room_for};
@@ -11,14 +12,6 @@ use crate::template::value::{ListKind, Map, Value, lossy};
 
 /// A longer key is written after a `?`.
 const MAX_SIMPLE_KEY_BYTES: usize = 128;
-
-#[derive(Clone, Copy, PartialEq)]
-pub(in crate::template) enum Style {
-    /// `toYaml`, which goes through JSON to go-yaml 2. It folds long lines, and does not indent a list under its key.
-    Plain,
-    /// `toYamlPretty`, which is go-yaml 3.
-    Pretty,
-}
 
 /// The text ends with a newline.
 pub(in crate::template) fn write(value: &Value, style: Style, meter: &Meter) -> Result<String, Unwritten> {

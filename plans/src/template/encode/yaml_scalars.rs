@@ -2,12 +2,19 @@
 
 use std::fmt::Write;
 
-use super::yaml::Style;
 use crate::template::meter::room_for;
 use crate::yaml;
 
 /// A line is folded at the first space after this column.
 const FOLD_COLUMN: usize = 80;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::template) enum Style {
+    /// `toYaml`, which goes through JSON to go-yaml 2. It folds long lines, and does not indent a list under its key.
+    Plain,
+    /// `toYamlPretty`, which is go-yaml 3.
+    Pretty,
+}
 
 #[derive(PartialEq)]
 enum Spelling {

@@ -154,7 +154,7 @@ fn validity(days: i64, session: &Session) -> Made<Validity> {
         .ok_or("the days must be from 1 to 365000")?
         * 86_400;
     let born = session.seed.born.0 / 1000;
-    let now = session.now.0 / 1000;
+    let now = session.now().0 / 1000;
     let start = born + now.saturating_sub(born) / (life / 2) * (life / 2);
     let [from, until] =
         [start, start + life].map(|seconds| (UNIX_EPOCH + Duration::from_secs(seconds)).try_into());

@@ -103,7 +103,7 @@ fn pattern(mut layout: &str, has_offset: bool) -> Result<String, String> {
 }
 
 fn now(call: &Call) -> Timestamp {
-    Timestamp::from_millisecond(call.session.now.0 as i64).unwrap_or_default()
+    Timestamp::from_millisecond(call.session.now().0 as i64).unwrap_or_default()
 }
 
 pub(in crate::template) fn time_value(time: ZonedDateTime) -> Outcome {

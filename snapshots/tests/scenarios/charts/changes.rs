@@ -88,3 +88,21 @@ async fn a_chart_is_a_step_of_a_runbook() {
     s.run("uninstall", Request::uninstall(s.id("it"))).await;
     snapshot("chart_as_a_child", &s.brief());
 }
+
+#[tokio::test(start_paused = true)]
+async fn lookup_finds_nothing_of_an_unknown_kind_and_fails_on_an_unknown_api_version() {
+    let looking_up = |api_version: &str| {
+        let template = format!(
+            r#"{{{{ if lookup "{api_version}" "secret" "a" "b" }}}}{{{{ fail "found" }}}}{{{{ end }}}}"#
+        );
+        chart("1.0.0", &[&template])
+    };
+    let engine = phaseline::Engine::builder(phaseline::MemoryStore::new());
+    let engine = engine.cluster(phaseline::simulation::SimulatedCluster::new()).start().await.unwrap();
+    let install = |name, api_version| {
+        Request::install(phaseline::InstanceId::new("default", name), looking_up(api_version))
+    };
+    engine.submit(install("served", "v1")).await.unwrap().wait().await.unwrap();
+    let error = engine.submit(install("unserved", "example.org/v1")).await.err().unwrap();
+    assert!(error.to_string().contains("does not serve"), "{error}");
+}

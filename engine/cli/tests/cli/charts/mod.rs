@@ -4,6 +4,7 @@ mod adoption;
 mod published;
 pub mod registry;
 mod sources;
+mod unchanged;
 mod values;
 mod waiting;
 
