@@ -38,10 +38,6 @@ use self::output::Printer;
 use self::session::Session;
 use self::wire::Answer;
 
-/// A manifest is thousands of small maps and strings, and glibc's allocator took a quarter of a rendering's time.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() -> ExitCode {
     let Cli { global, command } =
         Cli::from_arg_matches(&args::help::command().get_matches()).unwrap_or_else(|error| error.exit());

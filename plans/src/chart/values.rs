@@ -25,12 +25,7 @@ pub fn read_within(text: &str, budget: &Budget) -> Result<Table, LineError> {
         match json {
             Value::Object(more) => overlay(&mut values, more),
             Value::Null => {}
-            _ => {
-                return Err(LineError::new(
-                    line,
-                    "expected a YAML map of values, with lines such as `name: value`",
-                ));
-            }
+            _ => return Err(yaml::not_a_map(text, line)),
         }
     }
     Ok(values)

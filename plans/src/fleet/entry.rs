@@ -164,11 +164,7 @@ impl Reader<'_> {
         for document in documents.iter().filter(|document| !document.is_null()) {
             match document.content {
                 Content::Map(_) => entry.values.add_yaml(document),
-                _ => self.problems.push(Problem::new(
-                    name,
-                    Some(document.line),
-                    "expected a YAML map of values",
-                )),
+                _ => self.problems.push(yaml::not_a_map(text, document.line).in_file(name)),
             }
         }
     }

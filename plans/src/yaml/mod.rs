@@ -3,11 +3,13 @@
 //! We take parser events rather than a serde data model, because three things that serde hides
 //! matter here: whether a scalar was quoted, how a number was spelt, and the line of every node.
 
+mod fault;
 mod read;
 mod scalar;
 mod tree;
 mod write;
 
+pub(crate) use fault::not_a_map;
 pub(crate) use read::{Document, parse_all, parse_as_json, parse_first};
 pub use read::{parse, parse_within};
 pub(crate) use scalar::is_ambiguous;
@@ -174,6 +176,12 @@ mod tests {
         assert_eq!(parse("a: 1\nb: *gone").unwrap_err().line, 2);
         assert_eq!(parse("a: 1\nb: \u{1}").unwrap_err().line, 2);
         assert!(parse("a:\n\tb: 1").unwrap_err().message.contains("tab"));
+        assert!(parse("```yaml\na: 1\n```").unwrap_err().message.contains("Markdown"));
+        for (text, line) in [("a:\u{a0}1\nb: 2", 1), ("a: 1\nb:\u{a0}2\nc: 3", 2), ("a: 1\nb:\u{a0}2", 2)] {
+            let error = parse(text).unwrap_err();
+            assert!(error.line == line && error.message.contains("no-break space"), "{text:?}: {error}");
+        }
+        assert!(not_a_map("a:\u{a0}1", 1).message.contains("no-break space"));
     }
 
     #[test]

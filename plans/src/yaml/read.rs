@@ -8,6 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 use libyaml_safer::{Event, EventData, Parser, ScalarStyle};
 use serde_json::Value;
 
+use super::fault::explain;
 use super::tree::{Scalar, Tree};
 use super::{Content, Node};
 use crate::memory::Budget;
@@ -123,24 +124,7 @@ impl<'a, T: Tree> Reader<'a, T> {
     }
 
     fn next(&mut self) -> Result<Event, LineError> {
-        self.parser.parse().map_err(|error| {
-            // Faults in the characters themselves come without a position.
-            let unprintable = |line: &str| line.chars().any(|c| c.is_control() && c != '\t');
-            let index = match error.problem_mark() {
-                Some(mark) => mark.line as usize,
-                None => self.text.lines().position(unprintable).unwrap_or(0),
-            };
-            let line = self.text.lines().nth(index).unwrap_or("");
-            let message = match error.context() {
-                _ if line.trim_start_matches(' ').starts_with('\t') => "indent with spaces, not tabs".into(),
-                Some(context) if !context.is_empty() => format!("{} {context}", error.problem()),
-                _ => error.problem().to_owned(),
-            };
-            LineError::new(
-                index.min(self.text.lines().count().max(1) - 1) + 1,
-                format!("invalid YAML: {message}"),
-            )
-        })
+        self.parser.parse().map_err(|error| explain(&error, self.text))
     }
 
     fn node(&mut self, event: Event, depth: usize) -> Result<T, LineError> {

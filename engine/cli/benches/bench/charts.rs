@@ -62,6 +62,7 @@ const ROUNDS_ON_A_CLUSTER: usize = 3;
 
 /// Each tool installs the chart, upgrades it with nothing changed, and removes it with its CRDs. Both run the hooks
 /// and wait for the objects. Ours runs the whole plan `upgrade`, since a repeated `upgrade` command would run nothing.
+/// The second upgrade is measured, because a chart may render otherwise once its `lookup` finds something.
 pub async fn install_and_upgrade() -> Outcome {
     let mut bed = Bed::open().await?;
     let mut installs = Vec::new();
@@ -99,8 +100,10 @@ async fn with_phaseline(bed: &mut Bed, chart: &str) -> Outcome<([f64; 2], [f64; 
     let run = |words: &[&str]| cost(PHASELINE, &[words, &target].concat());
 
     let install = run(&["install", chart])?;
+    let upgrade = || run(&["plan", "trigger", "--name", "upgrade"]);
+    upgrade()?;
     bed.settle().await?;
-    let upgrade = run(&["plan", "trigger", "--name", "upgrade"])?;
+    let upgrade = upgrade()?;
     let hooks = names_of_hooks(chart, &namespace)?;
     let is_a_write = |request: &&Value| {
         let is_a_read = ["get", "list", "watch"].iter().any(|read| request["verb"] == *read);
@@ -119,8 +122,10 @@ async fn with_helm(bed: &mut Bed, chart: &str) -> Outcome<([f64; 2], [f64; 2])> 
     let run = |words: &[&str]| cost(peer("helm")?, &[words, &target].concat());
 
     let install = run(&["install", "it", chart])?;
+    let upgrade = || run(&["upgrade", "it", chart]);
+    upgrade()?;
     bed.settle().await?;
-    let upgrade = run(&["upgrade", "it", chart])?;
+    let upgrade = upgrade()?;
     run(&["uninstall", "it"])?;
     bed.remove_definitions().await?;
     Ok((install, upgrade))

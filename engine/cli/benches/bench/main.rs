@@ -21,10 +21,6 @@ use futures::future::LocalBoxFuture;
 
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 
-/// The command's own, so that the engine is measured here as it runs there.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 #[tokio::main]
 async fn main() -> Outcome {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();

@@ -68,7 +68,10 @@ pub fn render(
     if printer.format == Format::Text {
         let bytes = tree.operator.package.files().map(|(_, text)| text.len()).sum();
         let document = |it: &Manifest| format!("---\n# {}\n{}", clean(&it.file), yaml(&it.object));
-        return Ok(Answer::Verbatim(parallel::map(&manifests, bytes, document).concat()));
+        let text = parallel::map(&manifests, bytes, document).concat();
+        // The process is about to end, and freeing the objects one by one would take a tenth of its time.
+        std::mem::forget(manifests);
+        return Ok(Answer::Verbatim(text));
     }
     let mut data = json!({"apiVersion": "v1", "kind": "List"});
     data["items"] = Value::Array(manifests.into_iter().map(|manifest| manifest.object).collect());

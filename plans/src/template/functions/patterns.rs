@@ -105,15 +105,22 @@ fn splits_a_character(text: &[u8], found: Match) -> bool {
     found.is_empty() && text.get(found.start()).is_some_and(|byte| (0x80..0xc0).contains(byte))
 }
 
-/// The first `limit` matches. Each is charged as a search of its own, which may look through the rest of the text.
-/// Few searches do, so only a part of that is charged.
+/// The first `limit` matches. Each is charged as a search of its own.
 fn matches<'a>(call: &Call, regex: &Regex, text: &'a [u8], limit: usize) -> Result<Vec<Match<'a>>, String> {
+    let may_look_ahead = may_look_far_past_a_match(regex.as_str());
     let mut all = Vec::new();
     for found in regex.find_iter(text).filter(|found| !splits_a_character(text, *found)).take(limit) {
-        call.meter().read(64 + (text.len() - found.end()) / 16)?;
+        // Few searches really look through the rest of the text, so only a part of it is charged.
+        let rest = if may_look_ahead { text.len() - found.end() } else { 0 };
+        call.meter().read(64 + rest / 16)?;
         all.push(found);
     }
     Ok(all)
+}
+
+/// `a*b|a` looks to the end of a run of `a` before it settles for the first. That takes a repetition and a choice.
+fn may_look_far_past_a_match(pattern: &str) -> bool {
+    pattern.contains(['*', '+']) && ["|", ")?", ")*", ")+"].iter().any(|choice| pattern.contains(choice))
 }
 
 fn find_all(call: &Call) -> Outcome {

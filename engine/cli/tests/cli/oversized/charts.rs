@@ -103,7 +103,7 @@ fn templates() -> Vec<Case> {
             repeated(r#"printf "[%s]" (repeat 400000 "{\"a\":1},")"#, "fromJson $x"),
             "too large",
         ),
-        ("many-matches", repeated(r#"repeat 1000000 "a""#, r#"regexFindAll "a" $x -1"#), "too large"),
+        ("many-matches", repeated(r#"repeat 500000 "a ""#, r#"regexFindAll "a+b|a" $x -1"#), "too large"),
         ("many-lookups", repeated("1", r#"lookup "v1" "Secret" "a" (print .)"#), "1000 different"),
         ("many-maps", template(r#"a: [{{ repeat 2000000 "{a: 1}," }}]"#), "128 MiB"),
         ("long-output", [long_value, long_comments].concat(), "64 MiB"),
