@@ -91,67 +91,24 @@ impl Fetcher {
         }
     }
 
-    /// It follows redirects by itself, because each must be within reach.
+    /// Each redirect must be within reach too.
     #[cfg(feature = "http")]
-    fn get(&self, first: &Url) -> io::Result<(Box<dyn Read>, Url)> {
-        const MAX_REDIRECTS: usize = 10;
-        let mut url = first.clone();
-        for redirects in 0..=MAX_REDIRECTS {
-            let response = self.ask(&url, redirects == 0)?;
-            if !response.status().is_redirection() {
-                return Ok((Box::new(response.into_body().into_reader()), url));
-            }
-            let location =
-                response.headers().get("location").and_then(|text| url.join(text.to_str().ok()?).ok());
-            let location = location.filter(|next| ["http", "https"].contains(&next.scheme()));
-            url = location.ok_or_else(|| io::Error::other("the server redirects to no usable address"))?;
-            self.reach
-                .check(&url)
-                .map_err(|refusal| io::Error::other(format!("it redirects, and {refusal}")))?;
-        }
-        Err(io::Error::other("the server redirects too often"))
-    }
-
-    #[cfg(feature = "http")]
-    fn ask(&self, url: &Url, with_login: bool) -> io::Result<ureq::http::Response<ureq::Body>> {
-        use std::time::Duration;
-
-        use ureq::tls::{RootCerts, TlsConfig};
+    fn get(&self, url: &Url) -> io::Result<(Box<dyn Read>, Url)> {
+        use super::{agent, logins};
 
         if rustls::crypto::CryptoProvider::get_default().is_none() {
             return Err(io::Error::other("this program has installed no default rustls CryptoProvider"));
         }
-        let agent = self.agent.get_or_init(|| {
-            let patience = Some(Duration::from_secs(10));
-            let whole = Some(Duration::from_secs(60));
-            let config = ureq::Agent::config_builder()
-                .max_redirects(0)
-                .timeout_connect(patience)
-                .timeout_recv_response(patience)
-                .timeout_global(whole);
-            config
-                .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
-                .build()
-                .into()
-        });
-        let mut request = agent.get(url.as_str());
-        if with_login
-            && url.username().is_empty()
-            && let Some(login) = super::logins::for_repository(url)
-        {
-            let pair = base64::Engine::encode(
-                &base64::prelude::BASE64_STANDARD,
-                format!("{}:{}", login.user, login.password),
-            );
-            request = request.header("Authorization", format!("Basic {pair}"));
+        let client = self.agent.get_or_init(|| agent::new(std::time::Duration::from_secs(10)));
+        let login = if url.username().is_empty() { logins::for_repository(url) } else { None };
+        let check = |next: &Url| {
+            self.reach.check(next).map_err(|refusal| io::Error::other(format!("it redirects, and {refusal}")))
+        };
+        let (response, from) = agent::get(client, url, login.as_ref().map(agent::basic).as_deref(), check)?;
+        if !response.status().is_success() {
+            return Err(io::Error::other(format!("the server answered HTTP {}", response.status().as_u16())));
         }
-        request.call().map_err(|error| match error {
-            ureq::Error::Timeout(_) => {
-                io::Error::new(io::ErrorKind::TimedOut, "the server did not answer in time")
-            }
-            ureq::Error::StatusCode(code) => io::Error::other(format!("the server answered HTTP {code}")),
-            other => other.into_io(),
-        })
+        Ok((Box::new(response.into_body().into_reader()), from))
     }
 
     #[cfg(not(feature = "http"))]
@@ -159,18 +116,18 @@ impl Fetcher {
         Err(io::Error::other("this program was built without Phaseline's `http` feature"))
     }
 
-    /// From the first of the URLs that has it.
+    /// From the first of the URLs that has it. If none has, the refusal is that of the first.
     pub fn tarball(&self, urls: &[Url], sha256: Option<&str>) -> Result<Location, Refusal> {
-        let mut outcome =
-            Err(Refusal::new(RefusalKind::Unavailable, "the index gives no URL for the package"));
+        let mut first_refusal = None;
         for url in urls {
-            outcome = self.verified(url, sha256).map(|bytes| (url, bytes));
-            if outcome.is_ok() {
-                break;
+            match self.verified(url, sha256) {
+                Ok(bytes) => return Location::unpack(&shown(url), &bytes[..]).map_err(Refusal::unreadable),
+                Err(refusal) => _ = first_refusal.get_or_insert(refusal),
             }
         }
-        outcome
-            .and_then(|(url, bytes)| Location::unpack(&shown(url), &bytes[..]).map_err(Refusal::unreadable))
+        Err(first_refusal.unwrap_or_else(|| {
+            Refusal::new(RefusalKind::Unavailable, "the index gives no URL for the package")
+        }))
     }
 
     fn verified(&self, url: &Url, sha256: Option<&str>) -> Result<Vec<u8>, Refusal> {

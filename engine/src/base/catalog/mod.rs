@@ -4,6 +4,8 @@
 //! or a path in a registry, such as `oci://HOST/charts`. URLs need the `http` feature, and a default rustls `CryptoProvider`, which the program installs.
 //! The functions here block while they read.
 
+#[cfg(feature = "http")]
+mod agent;
 mod candidates;
 mod dependencies;
 mod fetch;

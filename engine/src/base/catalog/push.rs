@@ -4,6 +4,7 @@ use std::path::Path;
 
 use phaseline_plans::compile::AnyKind;
 use phaseline_plans::package::Location;
+use serde_json::Value;
 
 use super::pack::{pack, unreadable};
 use super::{Offer, Origin, compiled, reference, registry};
@@ -40,6 +41,9 @@ pub fn push(package: &Path, catalog: &str) -> Result<Pushed, Refusal> {
     let (_, manifest) =
         Offer::read(&location, Origin::Open(location.clone())).map_err(Refusal::unreadable)?;
     let mut description = manifest.into_json();
+    if listing.declares.is_chart {
+        quote_scalars(&mut description);
+    }
     // Either may be an unquoted number in the file.
     description["version"] = listing.version.as_str().into();
     description["appVersion"] = listing.app_version.as_ref().map_or("", |version| version.as_str()).into();
@@ -49,4 +53,26 @@ pub fn push(package: &Path, catalog: &str) -> Result<Pushed, Refusal> {
     let refused =
         |why| Refusal::new(RefusalKind::Unavailable, format!("the package cannot be pushed: {why}"));
     Ok(Pushed { address, digest: digest.map_err(refused)? })
+}
+
+/// Helm reads a pushed chart's description into fields that are strings, all but two. It cannot pull a chart
+/// that has a number or a boolean in one of them.
+fn quote_scalars(value: &mut Value) {
+    match value {
+        Value::Bool(_) | Value::Number(_) => *value = value.to_string().into(),
+        Value::Array(items) => items.iter_mut().for_each(quote_scalars),
+        Value::Object(fields) => {
+            for (key, field) in fields {
+                match (key.to_ascii_lowercase().as_str(), field) {
+                    ("deprecated" | "enabled", _) => {}
+                    // An annotation may have any name, those two included.
+                    ("annotations", Value::Object(annotations)) => {
+                        annotations.values_mut().for_each(quote_scalars)
+                    }
+                    (_, field) => quote_scalars(field),
+                }
+            }
+        }
+        Value::Null | Value::String(_) => {}
+    }
 }

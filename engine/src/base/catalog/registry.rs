@@ -3,17 +3,22 @@
 //! A registry is reached by HTTPS, and `SSL_CERT_FILE` can name the authorities to trust. One on this machine's
 //! loopback may also speak plain HTTP.
 
+mod challenge;
+mod tag_list;
+
+use std::io;
 use std::time::Duration;
 
 use futures::StreamExt;
 use oci_client::client::{ClientConfig, ClientProtocol, Config, ImageLayer};
-use oci_client::errors::{OciDistributionError, OciErrorCode};
+use oci_client::errors::OciDistributionError;
 use oci_client::manifest::{OCI_IMAGE_MEDIA_TYPE, OciImageManifest};
 use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference, RegistryOperation};
 use phaseline_plans::package::archive;
+use url::Url;
 
-use super::logins;
+use super::{agent, logins};
 
 const CHART_CONFIG: &str = "application/vnd.cncf.helm.config.v1+json";
 const CHART_LAYER: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
@@ -21,18 +26,30 @@ const OLD_CHART_LAYER: &str = "application/tar+gzip";
 const PACKAGE_CONFIG: &str = "application/vnd.phaseline.config.v1+json";
 const PACKAGE_LAYER: &str = "application/vnd.phaseline.package.v1.tar+gzip";
 
-const TAGS_IN_A_PAGE: usize = 1000;
-const MAX_TAGS: usize = 100_000;
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Why a call has failed. The error of the library is kept until it is known whether plain HTTP is worth a try.
 enum Fault {
     Library(OciDistributionError),
+    /// The registry wants a login, or another one.
+    Unauthorized,
     Other(String),
 }
 
 impl From<OciDistributionError> for Fault {
     fn from(error: OciDistributionError) -> Self {
-        Self::Library(error)
+        match error {
+            OciDistributionError::UnauthorizedError { .. }
+            | OciDistributionError::AuthenticationFailure(_)
+            | OciDistributionError::ServerError { code: 401, .. } => Self::Unauthorized,
+            other => Self::Library(other),
+        }
+    }
+}
+
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Self {
+        Self::Other(error.to_string())
     }
 }
 
@@ -40,31 +57,15 @@ struct Connection {
     client: Client,
     reference: Reference,
     login: RegistryAuth,
+    scheme: &'static str,
+    /// For the requests that the library cannot make.
+    agent: ureq::Agent,
+    /// The header `Authorization` for those requests.
+    authorization: Option<String>,
 }
 
 pub fn tags(address: &str) -> Result<Vec<String>, String> {
-    call(address, RegistryOperation::Pull, async |it| {
-        let mut tags: Vec<String> = Vec::new();
-        while tags.len() < MAX_TAGS {
-            let last = tags.last().map(String::as_str);
-            let page = match it.client.list_tags(&it.reference, &it.login, Some(TAGS_IN_A_PAGE), last).await {
-                Err(OciDistributionError::RegistryError { envelope, .. })
-                    if envelope.errors.iter().any(|error| error.code == OciErrorCode::NameUnknown) =>
-                {
-                    break;
-                }
-                // After the last page, some registries give null for the list.
-                Err(OciDistributionError::JsonError(_)) if last.is_some() => break,
-                page => page?.tags,
-            };
-            // A registry may cut a page short, or take no notice of pages at all.
-            if page.last().is_none_or(|tag| tags.contains(tag)) {
-                break;
-            }
-            tags.extend(page);
-        }
-        Ok(tags)
-    })
+    call(address, RegistryOperation::Pull, async |it| tag_list::read(it))
 }
 
 /// Whether the address has a chart, and not a package of another kind.
@@ -121,6 +122,13 @@ fn check_digest(what: &str, bytes: &[u8], expected: &str) -> Result<(), Fault> {
 }
 
 impl Connection {
+    /// The URL of something under the name, such as `tags/list`.
+    fn url(&self, path: &str) -> Result<Url, Fault> {
+        let host = self.reference.resolve_registry();
+        let url = format!("{}://{host}/v2/{}/{path}", self.scheme, self.reference.repository());
+        Url::parse(&url).map_err(|error| Fault::Other(format!("its address is not valid: {error}")))
+    }
+
     async fn manifest(&self) -> Result<OciImageManifest, Fault> {
         let (bytes, _) =
             self.client.pull_manifest_raw(&self.reference, &self.login, &[OCI_IMAGE_MEDIA_TYPE]).await?;
@@ -149,7 +157,7 @@ fn reference(address: &str) -> Result<Reference, String> {
 }
 
 fn is_loopback(host: &str) -> bool {
-    match url::Url::parse(&format!("http://{host}")).as_ref().map(url::Url::host) {
+    match Url::parse(&format!("http://{host}")).as_ref().map(Url::host) {
         Ok(Some(url::Host::Domain(name))) => name == "localhost",
         Ok(Some(url::Host::Ipv4(address))) => address.is_loopback(),
         Ok(Some(url::Host::Ipv6(address))) => address.is_loopback(),
@@ -170,21 +178,34 @@ fn call<T: Send>(
     let host = reference.registry();
     let login = logins::for_registry(host)?;
     let attempt = async |protocol| {
-        let patience = Some(Duration::from_secs(10));
+        let scheme = if matches!(protocol, ClientProtocol::Http) { "http" } else { "https" };
         let config = ClientConfig {
             protocol,
-            connect_timeout: patience,
-            read_timeout: Some(Duration::from_secs(30)),
+            connect_timeout: Some(Duration::from_secs(10)),
+            read_timeout: Some(READ_TIMEOUT),
             use_monolithic_push: true,
             ..ClientConfig::default()
         };
-        let login = login
+        let client = Client::try_from(config)?;
+        let credentials = login
             .as_ref()
             .map_or(RegistryAuth::Anonymous, |it| RegistryAuth::Basic(it.user.clone(), it.password.clone()));
-        let connection =
-            Connection { client: Client::try_from(config)?, reference: reference.clone(), login };
-        connection.client.auth(&reference, &connection.login, operation).await?;
-        work(&connection).await
+        let token = client.auth(&reference, &credentials, operation).await?;
+        let mut connection = Connection {
+            client,
+            reference: reference.clone(),
+            login: credentials,
+            scheme,
+            agent: agent::new(READ_TIMEOUT),
+            authorization: token.as_ref().map(|token| format!("Bearer {token}")),
+        };
+        match work(&connection).await {
+            Err(Fault::Unauthorized) if token.is_none() => {
+                challenge::answer(&mut connection, operation, login.as_ref()).await?;
+                work(&connection).await
+            }
+            outcome => outcome,
+        }
     };
     let either = async || match attempt(ClientProtocol::Https).await {
         Err(fault) if is_loopback(host) && speaks_no_tls(&fault) => attempt(ClientProtocol::Http).await,
@@ -218,9 +239,7 @@ fn speaks_no_tls(fault: &Fault) -> bool {
 fn explain(fault: Fault, host: &str, has_a_login: bool) -> String {
     match fault {
         Fault::Other(message) => message,
-        Fault::Library(
-            OciDistributionError::UnauthorizedError { .. } | OciDistributionError::AuthenticationFailure(_),
-        ) => match has_a_login {
+        Fault::Unauthorized => match has_a_login {
             true => format!("the registry refuses the login that is saved for {host}"),
             false => format!(
                 "the registry wants a login; save one with `helm registry login {host}` or `docker login {host}`"

@@ -16,9 +16,14 @@ pub(super) fn offers(fetcher: &Fetcher, address: &str) -> Result<Vec<Result<Offe
     let tags = registry::tags(address).map_err(|why| unavailable(address, &why))?;
     let mut versions: Vec<_> = tags.iter().map(|tag| Version::new(&reference::version_of(tag))).collect();
     versions.retain(|version| version.semver().is_some());
-    let Some(newest) = versions.iter().max_by_key(|version| version.semver()) else { return Ok(Vec::new()) };
+    let newest = versions.iter().max_by_key(|version| (is_in_full(version), version.semver()));
+    let Some(newest) = newest else { return Ok(Vec::new()) };
     let are_charts = registry::is_chart(&reference::with_version(address, newest.as_str()));
     let are_charts = are_charts.map_err(|why| unavailable(address, &why))?;
+    if are_charts {
+        // A tag such as `1234567` or `1.1` is a build number or an alias, and Helm passes over it too.
+        versions.retain(is_in_full);
+    }
     let mut offers = Vec::new();
     for version in versions {
         let urls = vec![locate(&reference::with_version(address, version.as_str()))?];
@@ -33,4 +38,9 @@ pub(super) fn offers(fetcher: &Fetcher, address: &str) -> Result<Vec<Result<Offe
         });
     }
     Ok(offers)
+}
+
+/// Whether it is written as semantic versioning asks, with three numbers. It may begin with `v`.
+fn is_in_full(version: &Version) -> bool {
+    version.semver().is_some_and(|meaning| meaning.to_string() == version.as_str().trim_start_matches('v'))
 }
