@@ -8,7 +8,6 @@ use phaseline_plans::chart_wants::ChartInputs;
 use phaseline_plans::instance::{Action, Adoption, Instance, Obligation, Request, Work};
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::operator::{DEPLOY, ROLLBACK, UPGRADE};
-use phaseline_plans::sealed::Seal;
 use phaseline_plans::spec::Generated;
 use phaseline_plans::template::{Inherited, Seed};
 use serde_json::Value;
@@ -92,7 +91,13 @@ pub(super) async fn check_for_a_helm_release(
     let history = helm::history(cluster, id, false).await;
     // An install needs no right to list Secrets, and each of its writes checks ownership anyway.
     let history = if adopts { history? } else { unless_refused(history)?.flatten() };
-    let Some(history) = history else { return Ok(()) };
+    let Some(history) = history else {
+        if adopts && !request.permissions.take_ownership {
+            let given = settings::given(&edit.set).unwrap_or_default();
+            check_has_no_hidden_release(scheduler, cluster, id, chart, &given).await?;
+        }
+        return Ok(());
+    };
     if !adopts {
         let message = format!(
             "Helm has a release {} in namespace {}; install --adopt takes it over",
@@ -116,35 +121,104 @@ pub(super) async fn check_for_a_helm_release(
             "the Helm release has values that are not declared; declare the same, and change them afterwards";
         return Err(refusal(RefusalKind::Other, message.into()));
     }
-    check_is_the_same(chart, &record, in_plain, request.permissions.regenerate)?;
+    check_is_the_same(chart, &record, in_plain.clone(), request.permissions.regenerate)?;
 
     // An instance may have had the release before, and have handed it back.
     let earlier = predecessor::find(cluster, id, true, &[]).await?.generated.map(|generated| generated.seed);
     let seed =
         earlier.unwrap_or_else(|| Seed::new(scheduler.toolbox.clock.entropy(id).secret, scheduler.now()));
     let seed = Seed { inherited: Arc::default(), ..seed };
-    let subject = Subject { id, values: &record.values, seed: &seed };
     let mut release = record.release(scheduler.now());
     survey::describe(cluster, &mut release).await?;
     let unfit =
         |problems| Refusal::invalid("the chart does not render with the release's values", problems).into();
-    let release = match survey::render(cluster, chart, subject, release, Vec::new()).await {
-        Ok(release) => release,
-        Err(Unrendered::Chart(problems)) => return Err(unfit(problems)),
-        Err(Unrendered::Cluster(error)) => return Err(error.into()),
-    };
+    let mut readings = readings_of(&record, &in_plain);
+    if edit.exhaustive {
+        readings.truncate(1);
+    }
+    let (mut kept, release) =
+        match nearest_reading(cluster, chart, id, &seed, &release, &record, readings).await {
+            Ok(nearest) => nearest,
+            Err(Unrendered::Chart(problems)) => return Err(unfit(problems)),
+            Err(Unrendered::Cluster(error)) => return Err(error.into()),
+        };
+    let subject = Subject { id, values: &kept, seed: &seed };
     let inherited = heavy(|| inherit::find(chart, subject, &release, &record)).map_err(unfit)?;
     let inherited = Arc::new(Inherited { helm_revision: Some(record.revision), ..inherited });
     if !edit.exhaustive {
-        let mut kept = record.values;
-        if !Seal::all_in(edit.set.values()).is_empty() {
-            values::overlay(&mut kept, given);
-        }
+        // A value from a Secret is stored as it was given, and not in plain.
+        values::overlay(&mut kept, given);
         edit.set = settings::as_request(kept);
     }
     request.inherited = Some(Generated { seed: Seed { inherited, ..seed }, pipes: Default::default() });
     request.adoption = Adoption::InsteadOfDeploy;
     Ok(())
+}
+
+/// Without its record, an adoption would apply the chart over the release and lose the release's values.
+async fn check_has_no_hidden_release(
+    scheduler: &Scheduler,
+    cluster: &dyn Cluster,
+    id: &InstanceId,
+    chart: &Chart,
+    given: &values::Table,
+) -> Result<(), Error> {
+    let seed = Seed::new(String::new(), scheduler.now());
+    let mut release = Release::offline(scheduler.now());
+    survey::describe(cluster, &mut release).await?;
+    // Only the names matter here. The rehearsal reports a chart that does not render.
+    let rendering = heavy(|| chart.attempt(Subject { id, values: given, seed: &seed }, &release).outcome);
+    let manifests: Vec<_> = rendering.unwrap_or_default().objects.into_iter().map(|it| it.object).collect();
+    let Some(sign) = helm::sign_of_a_release(cluster, id, &manifests).await? else { return Ok(()) };
+    let message = format!(
+        "{sign} belongs to a Helm release {} that has no record in a Secret, so its values cannot be read; \
+         to apply the chart over it, leave out --adopt, and give --take-ownership and every value of the release",
+        id.name
+    );
+    Err(refusal(RefusalKind::Other, message))
+}
+
+/// The values that Helm may have rendered with. A whole number is an integer if it came by `--set`, and a float
+/// if it came from a file. The record does not tell which, but a value that is given again does.
+fn readings_of(record: &Record, given: &values::Table) -> Vec<values::Table> {
+    let as_floats = record.values.clone();
+    let as_integers =
+        record.values.iter().map(|(key, value)| (key.clone(), values::for_reading(value))).collect();
+    let mut readings = vec![as_floats, as_integers];
+    for reading in &mut readings {
+        values::overlay(reading, given.clone());
+    }
+    readings.dedup();
+    readings
+}
+
+/// The first of the readings with which the chart renders most nearly as it did for Helm, and its release.
+async fn nearest_reading(
+    cluster: &dyn Cluster,
+    chart: &Chart,
+    id: &InstanceId,
+    seed: &Seed,
+    release: &Release,
+    record: &Record,
+    readings: Vec<values::Table>,
+) -> Result<(values::Table, Release), Unrendered> {
+    let mut rendered = Vec::new();
+    let mut first_faults = None;
+    for values in readings {
+        let subject = Subject { id, values: &values, seed };
+        match survey::render(cluster, chart, subject, release.clone(), Vec::new()).await {
+            Ok(release) => {
+                let differences = heavy(|| inherit::count_differences(chart, subject, &release, record));
+                rendered.push((differences.map_err(Unrendered::Chart)?, values, release));
+            }
+            Err(Unrendered::Chart(problems)) => _ = first_faults.get_or_insert(problems),
+            Err(error) => return Err(error),
+        }
+    }
+    match rendered.into_iter().min_by_key(|(differences, ..)| *differences) {
+        Some((_, values, release)) => Ok((values, release)),
+        None => Err(Unrendered::Chart(first_faults.unwrap_or_default())),
+    }
 }
 
 /// A request that has taken over a Helm release means the same when it is repeated, although Helm's records are gone.
@@ -182,7 +256,7 @@ fn check_is_the_same(
     regenerates: bool,
 ) -> Result<(), Error> {
     let Record { chart_name, chart_version, revision, .. } = record;
-    let objection = if chart.metadata.name != *chart_name || chart.metadata.version != *chart_version {
+    let objection = if chart.metadata.name != *chart_name || !record.is_of_version(&chart.metadata.version) {
         format!("has the chart {chart_name} {chart_version}; adopt it with that, and then upgrade")
     } else if let Some(file) = chart.first_template_unlike(record) {
         format!("was made from a chart with another {file}; adopt it with that chart, and then upgrade")

@@ -7,13 +7,16 @@ use phaseline_plans::chart::record::{Record, SECRET_TYPE};
 use phaseline_plans::names::{InstanceId, ObjectRef};
 use serde_json::Value;
 
-use super::{edits, labels, locate, marks};
+use super::predecessor::WitnessRank;
+use super::{edits, helm_marks, labels, locate, marks, unless_refused};
 use crate::base::cluster::{Cluster, ClusterError, Scope};
 use crate::base::json::{annotate, annotation, label, set, uid};
 use crate::base::sync::heavy;
 
 /// On a record that was handed back after the instance had changed. It no longer says what runs.
 const OUTDATED: &str = "phaseline.dev/outdated";
+/// How many of a chart's objects are read in search of a release that has no record.
+const WITNESSES: usize = 8;
 const HELM: &str = "helm";
 const PHASELINE: &str = "phaseline";
 
@@ -74,6 +77,34 @@ pub async fn history(
     Ok(Some(History { latest, deployed, has_been_deployed }))
 }
 
+/// For a release that has no record in a Secret: an object which shows that Helm has it all the same. Helm can
+/// keep its records in ConfigMaps or in a database instead. `manifests` are those of the chart.
+pub async fn sign_of_a_release(
+    cluster: &dyn Cluster,
+    id: &InstanceId,
+    manifests: &[Value],
+) -> Result<Option<ObjectRef>, ClusterError> {
+    let scope = Scope::new("v1", "ConfigMap", Some(&id.namespace));
+    let mut records = unless_refused(cluster.list(&scope, ("name", &id.name)).await)?.unwrap_or_default();
+    records.retain(|record| label(record, "owner") == Some(HELM));
+    if let Some(latest) = records.iter().max_by_key(|record| revision(record))
+        && label(latest, "status") != Some("uninstalled")
+    {
+        return Ok(Some(ObjectRef::of(latest)));
+    }
+    let witnesses = manifests.iter().filter(|manifest| WitnessRank::of(manifest) == WitnessRank::Reliable);
+    for manifest in witnesses.take(WITNESSES) {
+        let located = locate::subject(cluster, &id.namespace, &ObjectRef::of(manifest)).await;
+        let Some(object) = unless_refused(located)? else { continue };
+        let Some(live) = unless_refused(cluster.get(&object).await)?.flatten() else { continue };
+        // What an instance has handed back has Helm's marks too, but it still has the instance's label.
+        if helm_marks::is_of_release(&live, id) && label(&live, labels::INSTANCE).is_none() {
+            return Ok(Some(object));
+        }
+    }
+    Ok(None)
+}
+
 impl History {
     /// The revision that the objects are nearest to. An upgrade that was cut short may or may not have applied its own.
     pub async fn nearest(self, cluster: &dyn Cluster, id: &InstanceId) -> Result<Record, ClusterError> {
@@ -97,12 +128,11 @@ async fn misses(
 ) -> Result<usize, ClusterError> {
     let mut count = 0;
     for manifest in record.objects.iter().filter(|manifest| !other.objects.contains(manifest)) {
-        let live = match super::unless_refused(
-            locate::subject(cluster, &id.namespace, &ObjectRef::of(manifest)).await,
-        )? {
-            Some(object) => cluster.get(&object).await?,
-            None => None,
-        };
+        let live =
+            match unless_refused(locate::subject(cluster, &id.namespace, &ObjectRef::of(manifest)).await)? {
+                Some(object) => cluster.get(&object).await?,
+                None => None,
+            };
         let mut manifest = manifest.clone();
         labels::tidy(&mut manifest);
         count += usize::from(live.is_none_or(|live| edits::contradiction(&manifest, &live).is_some()));

@@ -62,6 +62,21 @@ pub fn find(
     Ok(inherited)
 }
 
+/// In how many strings the chart renders otherwise than it did for Helm. Random values count too.
+pub fn count_differences(
+    chart: &Chart,
+    subject: Subject,
+    release: &Release,
+    record: &Record,
+) -> Result<usize, Vec<Problem>> {
+    let rendering = chart.attempt(subject, release).outcome?;
+    let ours = fields_of(&rendering);
+    let theirs = fields(record.objects.iter().chain(&record.hooks));
+    let changed_or_added = ours.iter().filter(|(place, text)| theirs.get(*place) != Some(text)).count();
+    let missing = theirs.keys().filter(|place| !ours.contains_key(*place)).count();
+    Ok(changed_or_added + missing)
+}
+
 /// A certificate and its key must change together, so neither is ever kept as a field.
 fn holds_pem(text: &str) -> bool {
     text.contains("-----BEGIN") || decoded(text).is_some_and(|inner| inner.contains("-----BEGIN"))

@@ -84,6 +84,19 @@ impl Record {
         })
     }
 
+    /// Whether the release was made from a chart of this version.
+    ///
+    /// Flux writes build metadata of its own into a chart's version, most often twelve digits of a digest, as in
+    /// `1.0.0+0123456789ab`. Apart from that, two builds of one version are different charts.
+    pub fn is_of_version(&self, version: &str) -> bool {
+        let (recorded, recorded_build) =
+            self.chart_version.split_once('+').unwrap_or((&self.chart_version, ""));
+        let (given, given_build) = version.split_once('+').unwrap_or((version, ""));
+        let first_part = recorded_build.split('.').next().unwrap_or_default();
+        let is_a_digest = first_part.len() == 12 && first_part.bytes().all(|byte| byte.is_ascii_hexdigit());
+        recorded == given && (recorded_build == given_build || given_build.is_empty() || is_a_digest)
+    }
+
     /// The release as Helm rendered it, as far as the record tells.
     pub fn release(&self, now: Time) -> Release {
         let time = self.deployed_at.unwrap_or(now);
