@@ -18,6 +18,20 @@ enum NoExitCode {
     ConnectionCut,
 }
 
+/// Before Kubernetes 1.30, the only way to end a command's input is to close the connection. The command would
+/// run, its outcome would be lost, and it would be run again without end.
+pub fn check_takes_stdin(server_version: &str) -> Result<(), ClusterError> {
+    let minor =
+        server_version.strip_prefix("v1.").and_then(|rest| rest.split('.').next()?.parse::<u32>().ok());
+    if minor.is_some_and(|minor| minor < 30) {
+        let message = format!(
+            "a command with `stdin` needs Kubernetes 1.30 or later, and the cluster has {server_version}"
+        );
+        return Err(ClusterError::new(ClusterErrorKind::Fatal, message));
+    }
+    Ok(())
+}
+
 pub async fn start(
     client: &kube::Client,
     pod: &ObjectRef,
@@ -114,5 +128,40 @@ fn exit_code(status: Status) -> Result<i64, NoExitCode> {
             Ok(cause.and_then(|cause| cause.message?.parse().ok()).filter(|code| *code != 0).unwrap_or(1))
         }
         _ => Err(NoExitCode::Refused(status.message.unwrap_or_default())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kube::client::Body;
+    use phaseline::cluster::Cluster;
+
+    use super::*;
+    use crate::KubeCluster;
+
+    /// The server tells its version, and forbids everything else.
+    async fn error_of_a_command(version: &'static str, stdin: Option<&str>) -> ClusterError {
+        let server = tower::service_fn(move |request: http::Request<Body>| async move {
+            let status = if request.uri().path() == "/version" { 200 } else { 403 };
+            let body =
+                serde_json::json!({"gitVersion": version, "code": status, "message": "exec is forbidden"});
+            let body = body.to_string();
+            http::Response::builder().status(status).body(Body::from(body.into_bytes()))
+        });
+        let mut command = Command::new("db", vec!["psql".into()]);
+        command.stdin = stdin.map(Vec::from);
+        let pod = ObjectRef::new("v1", "Pod", Some("shop"), "db-0");
+        KubeCluster::new(kube::Client::new(server, "shop")).exec(&pod, &command).await.err().unwrap()
+    }
+
+    #[tokio::test]
+    async fn a_command_with_input_is_not_started_on_a_server_that_cannot_end_the_input() {
+        let refused = error_of_a_command("v1.29.8-eks-a737599", Some("select 1")).await;
+        assert_eq!(refused.kind, ClusterErrorKind::Fatal);
+        assert!(refused.message.contains("needs Kubernetes 1.30"), "{refused}");
+        for (version, stdin) in [("v1.30.0", Some("select 1")), ("v1.29.8", None)] {
+            let tried = error_of_a_command(version, stdin).await;
+            assert!(tried.message.contains("exec is forbidden"), "{tried}");
+        }
     }
 }

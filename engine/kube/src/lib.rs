@@ -1,4 +1,4 @@
-//! [Phaseline](https://docs.rs/phaseline)'s [`Cluster`] on a real Kubernetes API server, and a
+//! [Phaseline](https://docs.rs/phaseline)'s [`Cluster`](phaseline::cluster::Cluster) on a real Kubernetes API server, and a
 //! [store](ClusterStore) that keeps the state there.
 //!
 //! As with any library built on kube, the program chooses the `k8s-openapi` version and the

@@ -9,7 +9,7 @@ use phaseline::cluster::{ClusterError, ClusterErrorKind, HttpRequest, HttpRespon
 use serde_json::Value;
 
 use crate::errors::Fault;
-use crate::transport::{encode, in_time};
+use crate::transport::encode;
 
 /// What cannot stand in a URL's path or query as it is.
 const UNSAFE: &AsciiSet = &CONTROLS
@@ -25,6 +25,8 @@ const UNSAFE: &AsciiSet = &CONTROLS
     .add(b'^')
     .add(b'|');
 
+/// The call has no deadline of its own. A Service may need minutes, and a call that was given up would be sent
+/// again while the first is still at work. The step's `timeout` ends the wait.
 pub async fn call(
     client: &kube::Client,
     service: &ObjectRef,
@@ -41,21 +43,18 @@ pub async fn call(
     let Ok(request) = request.body(Body::from(call.body.clone())) else {
         return fatal("the method, the path or a header is not valid in HTTP".into());
     };
-    in_time(async {
-        let (head, body) = client.send(request).await?.into_parts();
-        let body = match Limited::new(body, call.limit).collect().await {
-            Ok(body) => body.to_bytes(),
-            Err(error) if error.is::<LengthLimitError>() => {
-                return fatal(format!("its answer has more than {} bytes", call.limit));
-            }
-            Err(_) => return Err(Fault::transport("the answer was cut short")),
-        };
-        if !head.status.is_success() && is_from_the_api_server(&body) {
-            return Err(Fault::answer(head.status.as_u16(), &body, None));
+    let (head, body) = client.send(request).await?.into_parts();
+    let body = match Limited::new(body, call.limit).collect().await {
+        Ok(body) => body.to_bytes(),
+        Err(error) if error.is::<LengthLimitError>() => {
+            return fatal(format!("its answer has more than {} bytes", call.limit));
         }
-        Ok(Ok(HttpResponse::new(head.status.as_u16(), body.to_vec())))
-    })
-    .await
+        Err(_) => return Err(Fault::transport("the answer was cut short")),
+    };
+    if !head.status.is_success() && is_from_the_api_server(&body) {
+        return Err(Fault::answer(head.status.as_u16(), &body, None));
+    }
+    Ok(Ok(HttpResponse::new(head.status.as_u16(), body.to_vec())))
 }
 
 /// `None` if the path would lead away from the Service, to some other part of the API.
@@ -80,6 +79,18 @@ fn is_from_the_api_server(body: &[u8]) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_service_may_take_long_to_answer() {
+        let slow = tower::service_fn(|_| async {
+            tokio::time::sleep(std::time::Duration::from_secs(3600)).await;
+            http::Response::builder().body(Body::from(b"done".to_vec()))
+        });
+        let service = ObjectRef::new("v1", "Service", Some("shop"), "db");
+        let request = HttpRequest::new("80", "POST", "/backup");
+        let answer = call(&kube::Client::new(slow, "shop"), &service, &request).await;
+        assert_eq!(answer.unwrap().unwrap().body, b"done");
+    }
 
     #[test]
     fn a_path_stays_under_the_service() {

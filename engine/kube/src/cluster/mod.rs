@@ -253,6 +253,9 @@ impl Cluster for KubeCluster {
     }
 
     async fn exec(&self, pod: &ObjectRef, command: &Command) -> Result<Executed, ClusterError> {
+        if command.stdin.is_some() {
+            exec::check_takes_stdin(&self.version().await?)?;
+        }
         let process = self.fence(exec::start(&self.client, pod, command)).await?;
         exec::finish(process, command).await
     }
