@@ -56,13 +56,20 @@ impl Cron {
             .seconds(Seconds::Disallowed)
             .year(Year::Disallowed)
             .fixed_time_rule(FixedTimeRule::NoWildcard)
+            // As in a CronJob, `5/15` means every 15 from 5 on.
+            .sloppy_ranges(true)
             .build();
-        let cron = parser.parse(text).map_err(|error| format!("{text:?} is no cron expression: {error}"))?;
-        let cron = Self(Box::new(cron));
-        match cron.next_after(Time::default(), &Zone::default()) {
-            Some(_) => Ok(cron),
-            None => Err(format!("{text:?} names a day that never comes")),
-        }
+        let parse = |fields: &str| match parser.parse(fields) {
+            Ok(cron) => Ok(Self(Box::new(cron))),
+            Err(error) => Err(format!("{text:?} is no cron expression: {error}")),
+        };
+        let as_written = parse(text)?;
+        let as_in_a_cron_job = parse(&with_plain_wildcards(text))?;
+        // `0 0 30 2 */1` never comes in a CronJob. It may be stored, so it keeps the only meaning that it can have.
+        [as_in_a_cron_job, as_written]
+            .into_iter()
+            .find(|cron| cron.next_after(Time::default(), &Zone::default()).is_some())
+            .ok_or_else(|| format!("{text:?} names a day that never comes"))
     }
 
     fn next_after(&self, time: Time, zone: &Zone) -> Option<Time> {
@@ -72,6 +79,17 @@ impl Cron {
         let next = self.0.find_next_occurrence(&start, false).ok()?;
         u64::try_from(next.timestamp().as_millisecond()).ok().map(Time)
     }
+}
+
+/// If both the day and the weekday are restricted, a date needs to match only one of them. In a CronJob, a field
+/// with `*/1` or `*` anywhere in its list is no restriction. The parser knows that only of a leading `*`.
+fn with_plain_wildcards(text: &str) -> String {
+    const DAY_FIELDS: [usize; 2] = [2, 4];
+    let is_wildcard = |item: &str| ["*", "?", "*/1", "?/1"].contains(&item);
+    let fields = text.split_whitespace().enumerate().map(|(place, field)| {
+        if DAY_FIELDS.contains(&place) && field.split(',').any(is_wildcard) { "*" } else { field }
+    });
+    fields.collect::<Vec<_>>().join(" ")
 }
 
 /// Gives the text with single spaces.
@@ -244,6 +262,24 @@ mod tests {
             slots("0 * * * *", "Europe/Berlin", "2027-10-30T23:30:00Z"),
             ["Sun 2027-10-31 02:00:00 CEST", "Sun 2027-10-31 02:00:00 CET", "Sun 2027-10-31 03:00:00 CET"]
         );
+    }
+
+    #[test]
+    fn a_step_may_start_at_a_number_and_then_comes_in_every_hour_that_passes() {
+        assert_eq!(
+            slots("5/30 2 * * *", "Europe/Berlin", "2027-10-31T00:00:00Z"),
+            ["Sun 2027-10-31 02:05:00 CEST", "Sun 2027-10-31 02:35:00 CEST", "Sun 2027-10-31 02:05:00 CET"]
+        );
+    }
+
+    #[test]
+    fn a_wildcard_with_a_step_of_one_leaves_the_choice_of_day_to_the_other_field() {
+        let first = |cron| slots(cron, "UTC", "2027-01-01T12:00:00Z").remove(0);
+        assert_eq!(first("0 0 */1 * MON"), "Mon 2027-01-04 00:00:00 UTC");
+        assert_eq!(first("0 0 2,* * MON"), "Mon 2027-01-04 00:00:00 UTC");
+        assert_eq!(first("0 0 15 * */1"), "Fri 2027-01-15 00:00:00 UTC");
+        assert_eq!(first("0 0 */2 * MON"), "Sun 2027-01-03 00:00:00 UTC");
+        assert_eq!(first("0 0 30 2 */1"), "Mon 2027-02-01 00:00:00 UTC");
     }
 
     #[test]
