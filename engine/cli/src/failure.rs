@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use phaseline::store::StoreError;
 use phaseline::{Error, Problem, Refusal, RefusalKind};
+use phaseline_plans::params::ValueError;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -110,6 +111,9 @@ impl From<Error> for Failure {
         let help = match refusal.kind {
             RefusalKind::NoInstance => Some(format!("`{PROGRAM} get instances -A` lists them")),
             RefusalKind::NoPackage => Some("a package is a folder, a .tgz, a URL, or a name in a --catalog".into()),
+            RefusalKind::InvalidValues if refusal.message.ends_with(&ValueError::NoOverrides.to_string()) => {
+                Some(format!("`{PROGRAM} update NAME --set KEY=VALUE` changes a chart's values; then trigger the plan without -p and -P"))
+            }
             RefusalKind::InvalidValues => {
                 Some("set values with -p KEY=VALUE or -P FILE; the package's params.yaml lists them. A chart takes --set and -f".into())
             }

@@ -35,7 +35,7 @@ impl Head {
         policy.schedules.get(plan)?.next_after(time.max(cursor.until), cursor.since, &policy.zone)
     }
 
-    /// When [`Instance::keep_schedules`] next has something to do. That may be in the past.
+    /// When `Instance::keep_schedules` next has something to do. That may be in the past.
     pub fn next_slot(&self, now: Time) -> Option<Time> {
         let next = |(plan, cursor): (&String, &Cursor)| match cursor.until.since(now) > MOST_AHEAD {
             true => Some(now),

@@ -11,6 +11,7 @@ use super::{
     text_of,
 };
 use crate::problem::Problem;
+use crate::yaml;
 
 /// The most that a tarball may unpack to, children and documentation included.
 const MAX_UNPACKED: u64 = 64 << 20;
@@ -104,12 +105,30 @@ impl Location {
 
     /// Whether it has a `Chart.yaml` and no `operator.yaml`.
     pub fn is_chart(&self) -> bool {
-        let has = |file: &str| match self {
+        self.has(CHART_FILE) && !self.has(OPERATOR_FILE)
+    }
+
+    fn has(&self, file: &str) -> bool {
+        match self {
             Self::Folder(folder) => folder.join(file).exists(),
             Self::Archive { files, folder, .. } => files.contains_key(&format!("{}{file}", prefix(folder))),
             Self::Memory(package) => package.file(file).is_some(),
+        }
+    }
+
+    /// A chart may have a file called `operator.yaml` for a purpose of its own. The compiler would only say
+    /// what that file lacks as a package's.
+    fn check_hides_no_chart(&self, operator_file: &[u8]) -> Result<(), Problem> {
+        let is_something_else = || {
+            yaml::parse_first(&String::from_utf8_lossy(operator_file))
+                .is_ok_and(|root| root.get("plans").is_none() && root.get("operatorVersion").is_none())
         };
-        has(CHART_FILE) && !has(OPERATOR_FILE)
+        if !self.has(CHART_FILE) || !is_something_else() {
+            return Ok(());
+        }
+        let message = "this file describes no package, and keeps the Chart.yaml beside it from being read";
+        let help = "a chart cannot have an operator.yaml at its top; rename or move that file".to_owned();
+        Err(Problem::new(self.file(OPERATOR_FILE), None, message).help(help))
     }
 
     /// The name of the file that says what the package is.
@@ -128,6 +147,9 @@ impl Location {
         let read = File::open(folder.join(manifest))
             .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
         self.within_limits(1, read.map_err(|error| unreadable(&name, &error))? as u64)?;
+        if manifest == OPERATOR_FILE {
+            self.check_hides_no_chart(&bytes)?;
+        }
         text_of(&name, bytes)
     }
 
@@ -150,12 +172,13 @@ impl Location {
         if is_chart {
             return Ok(Package::of_a_chart(chart_files::unpack_subcharts(files, &|path| self.file(path))?));
         }
-        if !files.contains_key(OPERATOR_FILE) {
+        let Some(operator_file) = files.get(OPERATOR_FILE) else {
             let help =
                 "a package is a folder or .tgz with operator.yaml, params.yaml and templates/, or a chart with Chart.yaml".to_owned();
             return Err(Problem::new(self.file(OPERATOR_FILE), None, "no such file").help(help));
-        }
+        };
         self.within_limits(files.len(), files.values().map(|bytes| bytes.len() as u64).sum())?;
+        self.check_hides_no_chart(operator_file)?;
         let texts =
             files.into_iter().map(|(path, bytes)| text_of(&self.file(&path), bytes).map(|t| (path, t)));
         Ok(Package::from_files(texts.collect::<Result<Vec<_>, _>>()?))

@@ -25,7 +25,7 @@ pub struct Diff {
     /// Exit with 1 if a plan would run or an object would change
     #[arg(long)]
     pub(super) exit_code: bool,
-    /// Make new random values and Pipe outputs, such as passwords, and run deploy
+    /// Make new random values and Pipe outputs, such as passwords, and run deploy (for a chart, upgrade)
     #[arg(long)]
     regenerate: bool,
     /// Allow a lower version, of the instance or of a child

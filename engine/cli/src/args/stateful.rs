@@ -51,7 +51,7 @@ pub enum Command {
     Update {
         #[command(flatten)]
         change: Change,
-        /// Make new random values and Pipe outputs, such as passwords, and run deploy
+        /// Make new random values and Pipe outputs, such as passwords, and run deploy (for a chart, upgrade)
         #[arg(long)]
         regenerate: bool,
     },

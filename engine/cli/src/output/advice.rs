@@ -1,7 +1,7 @@
 //! What follows a result on stderr: what is still undone, and the command that deals with it.
 
-use phaseline::status::StatusTree;
-use phaseline::{State, Status};
+use phaseline::status::{InstanceStatus, StatusTree};
+use phaseline::{Cause, State, Status};
 
 use super::{Printer, fleet, tree, unattended};
 use crate::failure::{Exit, Failure, PROGRAM};
@@ -24,16 +24,21 @@ impl Printer {
                 }
                 self.help(&self.what_goes_on(*runner));
             }
-            (_, Some(tree)) => self.advise(tree),
+            (ending, Some(tree)) => self.advise(tree, ending),
             (_, None) => {}
         }
         0
     }
 
-    fn advise(&self, tree: &StatusTree) {
+    fn advise(&self, tree: &StatusTree, ending: &Ending) {
         let status = &tree.status;
         let name = &status.instance;
-        for note in tree::notes(tree) {
+        let has_run_nothing = matches!(ending, Ending::Complete(plans) if plans.is_empty());
+        let is_rollback_news = |status: &InstanceStatus| {
+            let was_the_latest_run = status.run.as_ref().is_some_and(|run| run.cause == Cause::Rollback);
+            status.state != State::Converged || (was_the_latest_run && !has_run_nothing)
+        };
+        for note in tree::notes(tree, &is_rollback_news) {
             self.say(note);
         }
         if tree::has_leftovers(tree) && status.parent.is_none() {

@@ -39,7 +39,7 @@ impl Painter {
         ];
         branches(&[self.instance(tree, true)], "", false, &mut lines);
         lines.push(self.state(status));
-        lines.extend(notes(tree));
+        lines.extend(notes(tree, &|_| true));
         lines.extend(unattended::next_times(status));
         lines.extend(
             status
@@ -260,8 +260,9 @@ pub fn failures(status: &InstanceStatus) -> impl Iterator<Item = String> {
     })
 }
 
-/// What the tree of plans does not show, for every instance in it.
-pub fn notes(tree: &StatusTree) -> Vec<String> {
+/// What the tree of plans does not show, for every instance in it. A status names a rollback until the next
+/// change, so `tells_of_rollback` says for which instances that is worth a line.
+pub fn notes(tree: &StatusTree, tells_of_rollback: &dyn Fn(&InstanceStatus) -> bool) -> Vec<String> {
     let status = &tree.status;
     let leftovers = status
         .leftover_objects
@@ -287,7 +288,7 @@ pub fn notes(tree: &StatusTree) -> Vec<String> {
         .into_iter()
         .filter(|(_, items)| !items.is_empty())
         .map(|(what, items)| clean(&format!("{what} in {}: {}", status.instance, items.join(", "))));
-    let rollback = status.rolled_back.iter().map(|rollback| {
+    let rollback = status.rolled_back.iter().filter(|_| tells_of_rollback(status)).map(|rollback| {
         let cause = rollback
             .failure
             .as_ref()
@@ -301,6 +302,6 @@ pub fn notes(tree: &StatusTree) -> Vec<String> {
         .chain(rollback)
         .chain(own)
         .chain(unattended::drift(status))
-        .chain(tree.children.iter().flat_map(notes))
+        .chain(tree.children.iter().flat_map(|child| notes(child, tells_of_rollback)))
         .collect()
 }
