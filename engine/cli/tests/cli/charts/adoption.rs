@@ -119,3 +119,17 @@ fn an_object_belongs_to_whoever_has_taken_it_over_last() {
     it.ok("uninstall it");
     assert!(!it.has("configmap/app-1.0.0"));
 }
+
+#[test]
+#[ignore = "needs the test bed and Helm"]
+fn a_release_whose_records_are_out_of_reach_is_refused_but_one_that_was_handed_back_is_not() {
+    let it = Subject::on_the_bed();
+    it.write_chart("app", "app", "1.0.0");
+    it.helm("install it app");
+    it.kubectl("delete secrets -l owner=helm");
+    says(&it.exits(2, "install ./app --instance it --adopt").err, &["app-1.0.0", "no record in a Secret"]);
+
+    it.ok("install ./app --instance it --take-ownership");
+    it.ok("uninstall it --keep-objects");
+    it.ok("install ./app --instance it --adopt");
+}

@@ -1,8 +1,12 @@
 //! Helm charts, and Helm itself beside them.
 
 mod adoption;
+mod mock;
 mod published;
+mod records;
 pub mod registry;
+mod registry_quirks;
+mod repositories;
 mod sources;
 mod values;
 mod waiting;
@@ -11,7 +15,18 @@ use std::process::Command;
 
 use crate::user::{Running, User};
 
+/// The header `Authorization` of the user `me` with the password `secret`.
+const LOGIN: &str = "Basic bWU6c2VjcmV0";
+
 impl User {
+    /// Makes `app-VERSION.tgz` in the user's home, and gives its content.
+    fn pack_chart(&self, version: &str) -> Vec<u8> {
+        // A folder called `app` would be taken in place of the catalog's chart.
+        self.write_chart("source", "app", version);
+        self.ok("package create source");
+        std::fs::read(self.path(&format!("app-{version}.tgz"))).unwrap()
+    }
+
     /// Starts Helm with the user's home and options, and with the authorities in `ca.pem` if there is such a file.
     fn start_helm(&self, line: &str) -> Running {
         let mut helm = Command::new("helm");

@@ -152,3 +152,18 @@ fn a_tarball_is_refused_if_a_path_leaves_it_or_it_unpacks_past_the_limit() {
     user.shell("truncate -s 200M app/large && tar -cf - app | gzip -1 > large.tgz").exits(0);
     says(&user.exits(2, "package render large.tgz").err, &["MiB"]);
 }
+
+#[test]
+fn a_chart_that_is_hidden_by_an_operator_file_of_its_own_is_refused_for_that() {
+    let user = User::simulating();
+    user.write_chart("app", "app", "1.0.0");
+    user.write("app/operator.yaml", "kind: Deployment\n---\nkind: Service\n");
+    user.shell("tar -czf app.tgz app").exits(0);
+    for line in ["install ./app", "install app.tgz", "package render ./app"] {
+        says(&user.exits(2, line).err, &["operator.yaml", "the Chart.yaml beside it"]);
+    }
+
+    // A package may have a Chart.yaml that means nothing.
+    user.shell("cp -rL examples/ledger ledger && cp app/Chart.yaml ledger").exits(0);
+    says(&user.ok("install ./ledger"), &["deploy COMPLETE"]);
+}

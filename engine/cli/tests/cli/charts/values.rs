@@ -46,3 +46,26 @@ fn the_authors_commands_know_a_chart() {
     let rendered = user.ok("package render examples/noticeboard --instance it --set replicas=7");
     says(&rendered, &["replicas: 7", "name: it-migrate", "name: it-test"]);
 }
+
+#[test]
+fn a_rollback_is_announced_by_its_own_command_and_by_the_status_alone() {
+    const NOTE: &str = "Rollback in it: to revision 1 from revision 2";
+    let user = User::simulating();
+    user.ok("install examples/noticeboard --instance it");
+    user.ok("update it --set notice=second");
+    says(&user.exits(0, "rollback it").err, &[NOTE]);
+    for line in ["update it", "test it"] {
+        let said = user.exits(0, line).err;
+        assert!(!said.contains(NOTE), "{line}: {said}");
+    }
+    says(&user.ok("status it"), &[NOTE]);
+}
+
+#[test]
+fn values_for_one_run_of_a_chart_are_refused_with_the_way_to_set_them() {
+    let user = User::simulating();
+    user.ok("install examples/noticeboard --instance it");
+    let said = user.exits(2, "plan trigger it --name upgrade -p notice=once").err;
+    says(&said, &["takes no values of its own", "update NAME --set"]);
+    assert!(!said.contains("set values with -p"), "{said}");
+}
