@@ -60,7 +60,7 @@ impl Tree {
     }
 
     /// For a task that only triggers: the other task that makes and changes the same child.
-    pub fn manager(&self, parent: &InstanceId, task: &Task, child: &Child) -> Option<&Child> {
+    pub fn managing_task(&self, parent: &InstanceId, task: &Task, child: &Child) -> Option<&Child> {
         if !child.only_triggers() {
             return None;
         }
@@ -133,7 +133,7 @@ impl Tree {
         let mut managed = Vec::new();
         for (place, task) in self.operator.uses() {
             if let TaskSpec::Child(child) = &task.spec
-                && self.manager(parent, task, child).is_none()
+                && self.managing_task(parent, task, child).is_none()
                 && let Some((name, _)) = self.child(parent, task, child)
             {
                 managed.push(ManagedChild { name, task, place });

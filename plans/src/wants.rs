@@ -225,7 +225,7 @@ fn child_call<'a>(
 ) -> Result<Wants, Problem> {
     let Inputs { id, spec, now, .. } = *inputs;
     let stored = Renderer::new(id, spec, place).at(now).knowing(inputs.variables);
-    let manager = spec.tree.manager(id, task, child);
+    let manager = spec.tree.managing_task(id, task, child);
     for switched in [child].into_iter().chain(manager) {
         if !spec.enables(switched).map_err(|error| stored.blame(task, &error))? {
             return Ok(Wants::Nothing);

@@ -19,8 +19,10 @@ pub(super) async fn check_names_and_versions(
     let mut parents = BTreeMap::from([(root.name.clone(), None)]);
     let mut open = vec![(root.clone(), tree)];
     while let Some((parent, tree)) = open.pop() {
-        let managed =
-            tree.operator.children().filter(|(task, child)| tree.manager(&parent, task, child).is_none());
+        let managed = tree
+            .operator
+            .children()
+            .filter(|(task, child)| tree.managing_task(&parent, task, child).is_none());
         for (name, subtree) in managed.filter_map(|(task, child)| tree.child(&parent, task, child)) {
             let id = parent.sibling(&name);
             match parents.insert(name.clone(), Some(parent.name.clone())) {

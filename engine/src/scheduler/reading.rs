@@ -69,7 +69,7 @@ impl Scheduler {
     /// An instance's runs, oldest first, without the engine's housekeeping.
     pub async fn history(&self, instance: &Instance) -> Result<Vec<HistoryRow>, StoreError> {
         let id = &instance.head.id;
-        let recent = instance.recent_runs.iter().filter(|record| record.work.is_history());
+        let recent = instance.recent_runs.iter().filter(|record| record.work.is_in_history());
         // A run that was archived after the instance was read is in both, and the archive's is the later.
         let rows = recent.map(|record| HistoryRow::of(id, record)).chain(self.repository.history(id).await?);
         Ok(rows.map(|row| (row.id, row)).collect::<BTreeMap<_, _>>().into_values().collect())

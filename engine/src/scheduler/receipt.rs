@@ -136,7 +136,7 @@ fn outcome_of_convergence(instance: &Instance, wanted: &Spec) -> Option<Result<C
     if head.life != Life::Installed {
         return Some(Err(Error::Unknown));
     }
-    if let Some(left) = head.has_left(wanted) {
+    if let Some(left) = head.was_rolled_back_from(wanted) {
         let cancelled = || Shortfall { plan: wanted.operator().upgrade_plan().to_owned(), cause: None };
         return Some(Err(Error::of_shortfall(left.failure.clone().unwrap_or_else(cancelled))));
     }

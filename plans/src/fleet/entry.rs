@@ -5,7 +5,6 @@ use std::str::FromStr;
 use super::reader::Reader;
 use super::{Entry, Policies};
 use crate::calendar::{Timetable, Window, Zone};
-use crate::problem::Problem;
 use crate::sealed::SecretKey;
 use crate::unattended::DriftPolicy;
 use crate::version::{OnFailure, Range, StepSize};

@@ -65,7 +65,7 @@ impl Instance {
     /// Why no object may be repaired now, if there is a reason.
     pub fn obstacle_to_repair(&self) -> Option<String> {
         let name = &self.head.id.name;
-        let latest = self.recent_runs.iter().rfind(|record| record.work.is_history());
+        let latest = self.recent_runs.iter().rfind(|record| record.work.is_in_history());
         let unfinished = latest.filter(|record| record.run.ending() != Some(&Ending::Complete));
         let failed =
             self.head.obligations.iter().find_map(Obligation::shortfall).map(|failure| &failure.plan);

@@ -40,13 +40,13 @@ impl Instance {
         let mut needed: Vec<u64> = self.head.obligations.iter().filter_map(|it| it.progress.run()).collect();
         needed.extend(self.unfinished_runs().map(|record| record.run.id()));
         needed.extend(
-            self.recent_runs.iter().rfind(|record| record.work.is_history()).map(|record| record.run.id()),
+            self.recent_runs.iter().rfind(|record| record.work.is_in_history()).map(|record| record.run.id()),
         );
         let retired: Vec<_> =
             self.recent_runs.extract_if(.., |record| !needed.contains(&record.run.id())).collect();
 
         let for_the_history = |records: &[RunRecord]| -> Vec<_> {
-            records.iter().filter(|record| record.work.is_history()).map(Archived::of).collect()
+            records.iter().filter(|record| record.work.is_in_history()).map(Archived::of).collect()
         };
         let recent = for_the_history(&self.recent_runs);
         let archived = &mut self.head_mut(delta).archived;

@@ -251,7 +251,7 @@ impl Head {
         let mut dropped = self.children.clone();
         for (task, child) in spec.operator().children() {
             let is_wanted =
-                spec.enables(child) != Ok(false) && spec.tree.manager(&self.id, task, child).is_none();
+                spec.enables(child) != Ok(false) && spec.tree.managing_task(&self.id, task, child).is_none();
             if is_wanted && let Some((name, _)) = spec.tree.child(&self.id, task, child) {
                 dropped.retain(|other| *other != name);
             }

@@ -117,7 +117,8 @@ impl Instance {
             }
             // The run that has failed is the one that stays in the status.
             Note::NoRollback(reason) => {
-                if let Some(failed) = self.recent_runs.iter_mut().rfind(|record| record.work.is_history()) {
+                if let Some(failed) = self.recent_runs.iter_mut().rfind(|record| record.work.is_in_history())
+                {
                     failed.warn(Part::Plan, format!("it is not rolled back: {reason}"), delta);
                 }
             }

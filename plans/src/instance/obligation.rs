@@ -397,7 +397,7 @@ impl Work {
 
     /// Whether the history lists its runs. It leaves out the engine's housekeeping, such as a prune or an
     /// adoption.
-    pub fn is_history(&self) -> bool {
+    pub fn is_in_history(&self) -> bool {
         matches!(self, Self::Plan(_) | Self::Undo(_) | Self::Uninstall)
     }
 }

@@ -70,14 +70,14 @@ fn values_digest(spec: &Spec) -> String {
 
 impl Head {
     /// The rollback that has taken the instance away from this very spec, if the last change was one.
-    pub fn has_left(&self, spec: &Spec) -> Option<&RolledBack> {
+    pub fn was_rolled_back_from(&self, spec: &Spec) -> Option<&RolledBack> {
         self.rolled_back
             .as_ref()
             .filter(|left| left.spec_digest == spec_digest(spec) && !spec.runs_like(self.spec()))
     }
 
     /// Whether the last change was a rollback that has left these packages, or those of a hop on the way to them.
-    pub fn has_left_packages(&self, tree: &Tree) -> bool {
+    pub fn was_rolled_back_from_packages(&self, tree: &Tree) -> bool {
         let Some(left) = &self.rolled_back else { return false };
         let was_left =
             |tree: &Tree| *tree != *self.spec().tree && left.tree_digests.contains(&tree_digest(tree));
@@ -85,7 +85,7 @@ impl Head {
     }
 
     /// Whether a fleet or an Instance declares values that a rollback has left. Any change would let them back in.
-    pub fn has_left_declared_values(&self) -> bool {
+    pub fn was_rolled_back_from_declared_values(&self) -> bool {
         let has_other_values = |left: &RolledBack| left.values_digest != values_digest(self.spec());
         self.policy.manager.is_some() && self.rolled_back.as_ref().is_some_and(has_other_values)
     }
@@ -117,9 +117,9 @@ impl Agenda<'_> {
         let undoes_the_rollback =
             |spec: &Spec| spec.tree != head.spec().tree || values_digest(spec) != values_digest(head.spec());
         let repeats = match request.origin {
-            Origin::Check => head.has_left_packages(tree),
+            Origin::Check => head.was_rolled_back_from_packages(tree),
             _ if edit.exhaustive => self.next_spec(head.spec(), tree, edit).is_ok_and(|spec| {
-                head.has_left(&spec).is_some()
+                head.was_rolled_back_from(&spec).is_some()
                     || (!left.is_automatic && is_unedited(&spec) && undoes_the_rollback(&spec))
             }),
             _ => false,

@@ -136,7 +136,7 @@ impl Instance {
         if matches!(ending, Ending::Failed(_)) {
             self.call_for_remedy(record, delta);
         }
-        if ending == Ending::Complete && !record.work.is_history() {
+        if ending == Ending::Complete && !record.work.is_in_history() {
             delta.retired_runs.extend(self.recent_runs.pop());
         }
         self.note_ending_in_inputs(record.run.id(), ending != Ending::Complete, delta);

@@ -78,7 +78,7 @@ impl Instance {
                 other.make_way_for(&obligation);
             }
         }
-        if resumable.is_none() && obligation.work.is_history() {
+        if resumable.is_none() && obligation.work.is_in_history() {
             head.drop_failed_named_plans(&obligation);
         }
         self.note_start_for_the_windows(&obligation, now, delta);

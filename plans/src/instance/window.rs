@@ -134,7 +134,7 @@ impl Instance {
         let mut would_apply_too_much = false;
         if obligation.is_required() {
             would_apply_too_much = self.overlaps_a_change_needing_a_window(obligation);
-        } else if obligation.work.is_history()
+        } else if obligation.work.is_in_history()
             && obligation.pinned.is_none()
             && self.changes_needing_a_window().next().is_some()
             && !self.has_the_desired_revision_already(obligation)

@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use super::location::{Files, tarball_files, unreadable};
-use super::{CHART_FILE, TEMPLATES};
+use super::archive::{Files, tarball_files};
+use super::{CHART_FILE, TEMPLATES, unreadable};
 use crate::glob::Glob;
 use crate::problem::Problem;
 

@@ -1,22 +1,17 @@
 //! Reads packages from folders and tarballs, without ever following a path out of one.
 
-use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::archive::{Files, descend, tarball_files};
 use super::{
     CHART_FILE, MAX_BYTES, MAX_FILES, OPERATOR_FILE, PARAMS_FILE, Package, TEMPLATES, belongs, chart_files,
-    text_of,
+    text_of, unreadable,
 };
 use crate::problem::Problem;
 use crate::yaml;
-
-/// The most that a tarball may unpack to, children and documentation included.
-const MAX_UNPACKED: u64 = 64 << 20;
-
-pub(super) type Files = BTreeMap<String, Vec<u8>>;
 
 /// Where a package is. Children that it names by a relative path are found from here.
 #[derive(Clone, Debug)]
@@ -220,50 +215,6 @@ impl Location {
     }
 }
 
-/// The regular files of a tarball. Links are passed over, so none can lead anywhere.
-pub(super) fn tarball_files(name: &str, tarball: impl Read) -> Result<Files, Problem> {
-    entries(tarball)
-        .map_err(|error| Problem::new(name, None, format!("cannot be read as a gzipped tarball: {error}")))
-}
-
-fn entries(tarball: impl Read) -> io::Result<Files> {
-    let mut archive = tar::Archive::new(flate2::read::MultiGzDecoder::new(tarball).take(MAX_UNPACKED));
-    let read = archive.entries()?.try_fold(Files::new(), |mut files, entry| {
-        let mut entry = entry?;
-        let path = entry.path()?.into_owned();
-        let parts = descend(Vec::new(), &path);
-        let parts =
-            parts.ok_or_else(|| io::Error::other(format!("{} leaves the tarball", path.display())))?;
-        if entry.header().entry_type().is_file() {
-            let mut bytes = Vec::new();
-            entry.read_to_end(&mut bytes)?;
-            files.insert(parts.join("/"), bytes);
-        }
-        Ok(files)
-    });
-    match archive.into_inner().limit() {
-        0 => Err(io::Error::other(format!("it unpacks to more than {} MiB", MAX_UNPACKED >> 20))),
-        _ => read,
-    }
-}
-
-/// Follows `path` from `folder`, unless it climbs above the root.
-fn descend(mut folder: Vec<String>, path: &Path) -> Option<Vec<String>> {
-    for component in path.components() {
-        match component {
-            Component::Normal(part) => folder.push(part.to_string_lossy().into_owned()),
-            Component::ParentDir => drop(folder.pop()?),
-            Component::CurDir => {}
-            Component::RootDir | Component::Prefix(_) => return None,
-        }
-    }
-    Some(folder)
-}
-
 fn prefix(folder: &[String]) -> String {
     folder.iter().map(|part| format!("{part}/")).collect()
-}
-
-pub(super) fn unreadable(name: &str, error: &io::Error) -> Problem {
-    Problem::new(name, None, format!("cannot be read: {error}"))
 }

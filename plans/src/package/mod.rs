@@ -153,7 +153,11 @@ impl Package {
     pub(crate) fn text(&self, path: &str) -> Result<Option<&str>, Problem> {
         match self.file(path) {
             Some(text) => Ok(Some(text)),
-            None => self.bytes(path).map_or(Ok(None), |bytes| text_of(path, bytes.into()).map(|_| None)),
+            // A file that is kept in base64 is not text, and reading it as text gives the line of the fault.
+            None => match self.bytes(path).map(|bytes| text_of(path, bytes.into())) {
+                Some(Err(problem)) => Err(problem),
+                Some(Ok(_)) | None => Ok(None),
+            },
         }
     }
 
@@ -206,4 +210,8 @@ pub fn text_of(file: &str, bytes: Vec<u8>) -> Result<String, Problem> {
         let line = valid.split(|&byte| byte == b'\n').count();
         Problem::new(file, Some(line), "this is not UTF-8 text").help("save the file as UTF-8".to_owned())
     })
+}
+
+fn unreadable(name: &str, error: &std::io::Error) -> Problem {
+    Problem::new(name, None, format!("cannot be read: {error}"))
 }

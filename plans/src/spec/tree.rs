@@ -44,7 +44,7 @@ impl Tree {
     /// Every instance that this tree makes of `root`, itself first, whether it is enabled or not.
     pub fn family(&self, root: &InstanceId) -> Vec<(InstanceId, &Tree)> {
         let managed =
-            self.operator.children().filter(|(task, child)| self.manager(root, task, child).is_none());
+            self.operator.children().filter(|(task, child)| self.managing_task(root, task, child).is_none());
         let children: BTreeMap<_, _> =
             managed.filter_map(|(task, child)| self.child(root, task, child)).collect();
         [(root.clone(), self)]

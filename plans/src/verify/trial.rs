@@ -146,7 +146,7 @@ fn check_values(
     let own = tree.children.get(&task.name);
     let set = renderer.values(child.parameter_file, own.map_or(&tree.operator, |own| &own.operator))?;
     let parent = InstanceId::new("default", "it");
-    if tree.manager(&parent, task, child).is_some() {
+    if tree.managing_task(&parent, task, child).is_some() {
         return Ok(());
     }
     let Some(own) = own else { return Ok(()) };

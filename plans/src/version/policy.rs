@@ -155,7 +155,7 @@ impl Policy {
     }
 
     /// Nobody gets a pre-release without having said which versions they want.
-    pub fn shuns(&self, listing: &Listing) -> bool {
+    pub fn excludes_pre_release(&self, listing: &Listing) -> bool {
         listing.version.is_pre_release() && self.version.is_none() && self.channel.is_none()
     }
 }

@@ -85,7 +85,7 @@ fn write_retired_runs(commit: &mut Commit, instance: &Instance, delta: &Delta) {
         for task in record.outputs.keys() {
             commit.write(Table::Output, output_item(Some(run.id()), task), None);
         }
-        if record.work.is_history() {
+        if record.work.is_in_history() {
             commit.write(
                 Table::History,
                 numbered(run.id()),

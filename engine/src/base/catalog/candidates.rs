@@ -87,11 +87,11 @@ impl Candidates {
 
     /// For a package that is chosen by name. A pre-release will do if there is nothing else.
     pub fn shun_pre_releases(&mut self, policy: &Policy) {
-        if self.listings().iter().any(|listing| !policy.shuns(listing)) {
+        if self.listings().iter().any(|listing| !policy.excludes_pre_release(listing)) {
             let installed = self.installed;
             let text = "no pre-release, unless a version range or a channel asks for it";
             self.demand(RefusalKind::Constraints, text.into(), |at, listing| {
-                !policy.shuns(listing) || Some(at) == installed
+                !policy.excludes_pre_release(listing) || Some(at) == installed
             });
         }
     }

@@ -70,13 +70,13 @@ impl Part<'_> {
     /// Why it needs approval, if it does.
     fn objection(&self) -> Option<String> {
         let head = &self.instance.head;
-        if head.has_left_packages(&self.tree) {
+        if head.was_rolled_back_from_packages(&self.tree) {
             return Some(format!(
                 "{} has been rolled back from this version, so no check takes it again",
                 head.id.name
             ));
         }
-        if head.has_left_declared_values() {
+        if head.was_rolled_back_from_declared_values() {
             return Some(format!(
                 "the values that are declared for {} have been rolled back; edit them first",
                 head.id.name
