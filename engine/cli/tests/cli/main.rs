@@ -14,6 +14,7 @@ mod failover;
 mod faults;
 mod helm_spellings;
 mod http;
+mod kills;
 mod kubeconfigs;
 mod migration;
 mod migration_checks;

@@ -2,8 +2,11 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read};
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStderr, Command, Stdio};
+use std::sync::mpsc;
+use std::time::Instant;
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -31,7 +34,7 @@ pub fn binary() -> PathBuf {
 /// Asks again and again, for two minutes at most.
 #[track_caller]
 pub fn eventually<T: PartialEq<U> + std::fmt::Debug, U: std::fmt::Debug>(ask: impl Fn() -> T, expected: U) {
-    let start = std::time::Instant::now();
+    let start = Instant::now();
     while let answer = ask()
         && answer != expected
     {
@@ -214,6 +217,33 @@ impl Running {
     /// Unless it has ended already.
     pub fn killed(mut self) -> Ran {
         self.child.kill().unwrap();
+        self.ends()
+    }
+
+    /// Sends it SIGKILL at the deadline, unless it has ended by then. No other signal may end it.
+    /// `on_line` sees each line of its progress, and may move the deadline.
+    pub fn killed_at(mut self, mut deadline: Instant, mut on_line: impl FnMut(&str, &mut Instant)) -> Ran {
+        const SIGKILL: i32 = 9;
+        let (sender, lines) = mpsc::channel();
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                for line in self.stderr.by_ref().lines().map_while(Result::ok) {
+                    self.err += &format!("{line}\n");
+                    sender.send(line).unwrap();
+                }
+                drop(sender);
+            });
+            while let Some(time_left) = deadline.checked_duration_since(Instant::now()) {
+                match lines.recv_timeout(time_left) {
+                    Ok(line) => on_line(&line, &mut deadline),
+                    Err(mpsc::RecvTimeoutError::Timeout) => break,
+                    Err(mpsc::RecvTimeoutError::Disconnected) => return,
+                }
+            }
+            self.child.kill().unwrap();
+        });
+        let signal = self.child.wait().unwrap().signal();
+        assert!(matches!(signal, None | Some(SIGKILL)), "it died of signal {signal:?}:\n{}", self.err);
         self.ends()
     }
 

@@ -13,7 +13,11 @@ pub struct Tenant(User);
 impl Tenant {
     /// Has a new namespace, which is deleted when the tenant is dropped.
     pub fn new() -> Self {
-        let user = User::on_the_node();
+        Self::of(User::on_the_node())
+    }
+
+    /// Creates the user's namespace, which is deleted when the tenant is dropped.
+    pub fn of(user: User) -> Self {
         user.kubectl(&format!("create namespace {}", user.namespace()));
         Self(user)
     }

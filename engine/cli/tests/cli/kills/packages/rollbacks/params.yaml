@@ -1,0 +1,1 @@
+parameters: [{name: image}, {name: value, default: first}]
