@@ -42,6 +42,7 @@ fn apply(killer: &mut Killer, site: &Site, names: &[&str], value: &str) {
     let statuses = site.json("get instances");
     assert_eq!(in_state(&statuses, "CONVERGED"), sorted.join(" "));
     assert_eq!(items(&statuses).len(), names.len());
+    assert!(items(&statuses).iter().all(|status| status["leftoverObjects"] == json!([])), "{statuses}");
 }
 
 fn entry(site: &Site, name: &str, value: &str) -> Value {

@@ -43,7 +43,7 @@ struct Counts {
 pub struct Killer {
     workload: String,
     hits_needed: u32,
-    moments: Moments,
+    pub moments: Moments,
     counts: Counts,
     /// It covers one round, since an instance that is installed again numbers its runs anew.
     completed: Completed,
@@ -54,9 +54,9 @@ pub struct Killer {
 impl Killer {
     pub fn new(workload: &str, site: &Site) -> Self {
         let (cluster, default_hits, moments) = if site.is_simulated() {
-            ("the simulation", 5, Moments::for_the_simulation())
+            ("the simulation", 5, Moments::SIMULATION)
         } else {
-            ("a real cluster", 2, Moments::for_a_real_cluster())
+            ("a real cluster", 2, Moments::REAL_CLUSTER)
         };
         Self {
             workload: format!("{workload} on {cluster}"),

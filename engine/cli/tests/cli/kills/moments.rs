@@ -8,9 +8,6 @@ use std::time::{Duration, Instant};
 use super::progress::Transition;
 use crate::user::{Ran, Running};
 
-/// One transition in this many is followed by a kill.
-const TRANSITIONS_FOR_A_KILL: u32 = 25;
-
 /// How long a process may take to report its first transition.
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -18,7 +15,9 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub const WAITS_FOR_APPROVAL: &str = "lets it go on";
 
 pub struct Moments {
-    /// A kill that follows a transition comes within this time.
+    /// One transition in this many is followed by a kill.
+    transitions_for_a_kill: u32,
+    /// That kill comes within this time.
     after_a_transition: Duration,
     /// Failing that, it comes within this time of the first transition.
     lifetime: Duration,
@@ -27,17 +26,23 @@ pub struct Moments {
 }
 
 impl Moments {
-    pub fn for_the_simulation() -> Self {
-        Self::new(Duration::from_millis(10), Duration::from_millis(500))
-    }
+    pub const SIMULATION: Self = Self {
+        transitions_for_a_kill: 12,
+        after_a_transition: Duration::from_millis(10),
+        lifetime: Duration::from_millis(300),
+        start_up: Duration::from_millis(30),
+    };
 
-    pub fn for_a_real_cluster() -> Self {
-        Self::new(Duration::from_millis(100), Duration::from_secs(20))
-    }
+    pub const REAL_CLUSTER: Self = Self {
+        transitions_for_a_kill: 25,
+        after_a_transition: Duration::from_millis(100),
+        lifetime: Duration::from_secs(20),
+        start_up: Duration::from_millis(200),
+    };
 
-    fn new(after_a_transition: Duration, lifetime: Duration) -> Self {
-        Self { after_a_transition, lifetime, start_up: after_a_transition }
-    }
+    /// For a run that has only a few seconds and a few transitions left.
+    pub const END_OF_A_REAL_RUN: Self =
+        Self { transitions_for_a_kill: 6, lifetime: Duration::from_secs(3), ..Self::REAL_CLUSTER };
 
     /// Aims at the time before the process's first transition.
     pub fn kill_early(&self, process: Running) -> Ran {
@@ -60,7 +65,7 @@ impl Moments {
                 self.start_up = start.elapsed();
                 *deadline = within(self.lifetime);
             }
-            if fastrand::u32(..TRANSITIONS_FOR_A_KILL) == 0 {
+            if fastrand::u32(..self.transitions_for_a_kill) == 0 {
                 // Short delays are the likelier ones.
                 *deadline = within(self.after_a_transition.mul_f64(fastrand::f64())).min(*deadline);
             }

@@ -24,9 +24,12 @@ impl Transition {
 
     /// Whether the instances' statuses show its run, or a later one, or that its uninstall has ended.
     pub fn is_stored_in(&self, statuses: &[Value]) -> bool {
+        let plan = self.path.split('/').next();
         match self.latest_run_in(statuses) {
+            // A status shows a prune only while it runs, and afterwards the run before it.
+            Some(_) if plan == Some("prune") => true,
             Some(run) => run["id"].as_u64() >= Some(self.run),
-            None => matches!(self.path.split('/').next(), Some("cleanup" | "uninstall")),
+            None => matches!(plan, Some("cleanup" | "uninstall")),
         }
     }
 

@@ -118,7 +118,8 @@ impl Site {
 
     /// Each run's plan and status.
     pub fn history(&self, instance: &str) -> Vec<String> {
-        self.user().history(&self.with_store(instance))
+        let runs = self.json(&format!("plan history {instance}"));
+        items(&runs).iter().map(|run| format!("{} {}", text(&run["plan"]), text(&run["status"]))).collect()
     }
 
     /// Whether a process has got as far as to lock a new state folder, or to make its Lease.

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::resume_through_kills;
 use crate::kills::killer::Killer;
+use crate::kills::moments::Moments;
 use crate::kills::site::{Site, Store};
 use crate::migration_checks::{Fingerprints, in_state, items, unpack};
 use crate::real_node::root_folder::RootFolder;
@@ -24,6 +25,7 @@ fn with_real_containers() {
     load_images();
     let site = site_with_the_workloads();
     let mut killer = Killer::new("The migration", &site);
+    killer.moments = Moments::END_OF_A_REAL_RUN;
     while killer.next_round().is_some() {
         put_the_run_in_flight(site.user());
         site.look();
