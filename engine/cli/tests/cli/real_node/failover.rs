@@ -1,14 +1,12 @@
 //! The controller as `controller manifests` deploys it: two pods, which elect a leader.
 
-use std::process::Command;
-
 use serde_json::Value;
 
-use super::images::{PHASELINE, SHELL};
+use super::images::{CONTROLLER, CONTROLLER_THAT_STARTS_ONCE, SHELL, ctr};
 use super::root_folder::output_of;
 use super::tenant::Tenant;
 use crate::controller::{apply_package, comes_to};
-use crate::user::{eventually, node};
+use crate::user::eventually;
 
 const OPERATOR: &str = "
 name: relay
@@ -72,10 +70,9 @@ struct Replicas {
     standby: String,
 }
 
-fn deploy_controller(user: &Tenant, lease_duration: &str) -> Replicas {
+fn deploy_controller(user: &Tenant, image: &str, lease_duration: &str) -> Replicas {
     let manifests = user.ok(&format!(
-        "controller manifests --image {} --watch-namespace {} --lease-duration {lease_duration}",
-        *PHASELINE,
+        "controller manifests --image {image} --watch-namespace {} --lease-duration {lease_duration}",
         user.namespace()
     ));
     user.apply_with_definitions(&manifests);
@@ -137,9 +134,7 @@ fn kill(user: &Tenant, pod: &str) {
     let field =
         |name| user.kubectl(&format!("get pod {pod} -o jsonpath={{.status.containerStatuses[0].{name}}}"));
     let container = field("containerID").replace("containerd://", "");
-    let mut ctr = Command::new(node().join("bin/ctr"));
-    ctr.arg("--address").arg(node().join("containerd.sock"));
-    output_of(ctr.args(["--namespace=k8s.io", "tasks", "kill", "--signal=KILL", &container]));
+    output_of(ctr().args(["tasks", "kill", "--signal=KILL", &container]));
     eventually(|| field("ready"), "false");
 }
 
@@ -147,7 +142,7 @@ fn kill(user: &Tenant, pod: &str) {
 #[ignore = "needs the real node"]
 fn when_the_leader_is_killed_the_other_pod_finishes_the_plan_and_repeats_no_task() {
     let user = Tenant::new();
-    let Replicas { leader, standby } = deploy_controller(&user, "15s");
+    let Replicas { leader, standby } = deploy_controller(&user, &CONTROLLER_THAT_STARTS_ONCE, "15s");
     start_plan(&user);
     eventually(|| logged_tasks(&user, &leader, "COMPLETE"), ["volume", "first"]);
 
@@ -161,12 +156,13 @@ fn when_the_leader_is_killed_the_other_pod_finishes_the_plan_and_repeats_no_task
     remove_instance(&user);
 }
 
+/// This is also the test of the image that `engine/cli/image/build` makes.
 #[test]
 #[ignore = "needs the real node"]
 fn when_the_leaders_pod_is_deleted_the_plan_goes_on_without_waiting_for_the_lease() {
     let user = Tenant::new();
     // The test gives up long before this Lease could run out.
-    let Replicas { leader, .. } = deploy_controller(&user, "5m");
+    let Replicas { leader, .. } = deploy_controller(&user, &CONTROLLER, "5m");
     start_plan(&user);
 
     user.kubectl(&format!("delete pod {leader}"));

@@ -1,10 +1,13 @@
 //! The names of the tests' images. Each is built and loaded when a test first uses it.
 
 use std::path::Path;
+use std::process::Command;
 use std::sync::LazyLock;
 
-use super::root_folder::RootFolder;
-use crate::user::{binary, project};
+use tempfile::TempDir;
+
+use super::root_folder::{RootFolder, output_of};
+use crate::user::{binary, node, project};
 
 pub static SHELL: LazyLock<String> =
     LazyLock::new(|| RootFolder::with_busybox().load("localhost/shell:test", &[]));
@@ -48,13 +51,30 @@ fn add_postgres(root: &RootFolder, name: &str, bin: &str) {
 }
 
 /// The binary under test. It starts only once in a pod, so a replica that is killed stays dead.
-pub static PHASELINE: LazyLock<String> = LazyLock::new(|| {
+pub static CONTROLLER_THAT_STARTS_ONCE: LazyLock<String> = LazyLock::new(|| {
     let root = RootFolder::with_busybox();
     root.install("phaseline", &binary().canonicalize().unwrap());
     // A pod's /dev/shm outlives its containers.
     root.write("/entry-point", "#!/bin/sh\nmkdir /dev/shm/started && exec phaseline \"$@\"\n");
     root.load("localhost/phaseline:test", &["/entry-point"])
 });
+
+/// The controller's image, built as the manual says.
+pub static CONTROLLER: LazyLock<String> = LazyLock::new(|| {
+    let name = "localhost/controller:test";
+    let folder = TempDir::new().unwrap();
+    let archive = folder.path().join("image.tar");
+    output_of(Command::new(project().join("engine/cli/image/build")).arg(binary()).arg(name).arg(&archive));
+    output_of(ctr().args(["images", "import"]).arg(archive));
+    name.to_owned()
+});
+
+/// A command for the node's container runtime.
+pub fn ctr() -> Command {
+    let mut ctr = Command::new(node().join("bin/ctr"));
+    ctr.arg("--address").arg(node().join("containerd.sock")).arg("--namespace=k8s.io");
+    ctr
+}
 
 /// Its front page is its name, unless a volume covers nginx's folder.
 fn web_server(name: &str, port: u16) -> String {
