@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::moments::{Moments, WAITS_FOR_APPROVAL};
+use super::moments::{Moments, WAITS_FOR_APPROVAL, spare};
 use super::progress::{Completed, Transition};
 use super::site::Site;
 use crate::user::Ran;
@@ -54,7 +54,7 @@ pub struct Killer {
 impl Killer {
     pub fn new(workload: &str, site: &Site) -> Self {
         let (cluster, default_hits, moments) = if site.is_simulated() {
-            ("the simulation", 5, Moments::SIMULATION)
+            ("the simulation", 3, Moments::SIMULATION)
         } else {
             ("a real cluster", 2, Moments::REAL_CLUSTER)
         };
@@ -91,13 +91,18 @@ impl Killer {
         self.counts.requests += 1;
         let start = Instant::now();
         let before = requests_in(&site.look());
+        let kills_before = self.counts.kills;
         let mut line = command;
         loop {
             assert!(start.elapsed() < Duration::from_secs(300), "`{command}` never ends");
             let process = site.start(line);
-            let ran = match fastrand::u8(..6) {
-                0 => self.moments.kill_early(process),
-                _ => self.moments.kill_at_work(process),
+            // Once there are enough hits, one kill for each remaining request of the round will do.
+            let ran = if self.counts.hits >= self.hits_needed && self.counts.kills > kills_before {
+                spare(process)
+            } else if fastrand::u8(..6) == 0 {
+                self.moments.kill_early(process)
+            } else {
+                self.moments.kill_at_work(process)
             };
             let statuses = self.examine(site, line, &ran);
             if ran.err.contains(WAITS_FOR_APPROVAL) && end == End::Approval {

@@ -73,6 +73,15 @@ impl Moments {
     }
 }
 
+/// Lets the process end by itself, unless it comes to wait for an approval.
+pub fn spare(process: Running) -> Ran {
+    process.killed_at(Instant::now() + 5 * PATIENCE, |line, deadline| {
+        if line.contains(WAITS_FOR_APPROVAL) {
+            *deadline = Instant::now();
+        }
+    })
+}
+
 fn within(time: Duration) -> Instant {
     Instant::now() + time.mul_f64(fastrand::f64())
 }
