@@ -179,6 +179,7 @@ pub(crate) fn refused(refusal: instance::Refusal) -> Refusal {
         | R::OtherOperator { .. }
         | R::NameTaken { .. }
         | R::NothingToRetry(_)
+        | R::UpgradeNotStarted(_)
         | R::Stopping(_) => RefusalKind::Other,
     };
     Refusal::new(kind, refusal.to_string())

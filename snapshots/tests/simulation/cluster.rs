@@ -1,6 +1,8 @@
 //! The simulated cluster behind a bad network: errors, lost replies, and watches that lag, repeat
 //! themselves and break.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt};
 use phaseline::ObjectRef;
@@ -11,32 +13,54 @@ use serde_json::Value;
 
 use crate::model::Write;
 use crate::parts;
-use crate::world::Process;
+use crate::world::{Mortal, Process, World};
 
-type Answer<T> = Result<T, ClusterError>;
+pub type Answer<T> = Result<T, ClusterError>;
 
 fn is_refusal<T>(answer: &Answer<T>) -> bool {
     answer.as_ref().is_err_and(|error| error.kind != ClusterErrorKind::Outage)
 }
 
+/// Makes a call that may be slow, fail or lose its reply, and after which the process may crash.
+pub async fn unreliably<T>(process: &impl Mortal, call: impl Future<Output = Answer<T>>) -> Answer<T> {
+    let world = process.world();
+    world.dawdle(11).await;
+    process.lives().await;
+    if world.strikes("failed calls", |odds| odds.transient) {
+        let kind = [ClusterErrorKind::Outage, ClusterErrorKind::MayClear][world.below(2) as usize];
+        return Err(ClusterError::new(kind, "not now"));
+    } else if world.strikes("denied calls", |odds| odds.fatal / 4) {
+        return Err(ClusterError::new(ClusterErrorKind::Fatal, "denied"));
+    }
+    let answer = call.await;
+    world.dawdle(11).await;
+    process.may_crash("crashes after a call").await;
+    match world.strikes("lost replies", |odds| odds.transient / 2) {
+        true => Err(ClusterError::new(ClusterErrorKind::Outage, "no answer")),
+        false => answer,
+    }
+}
+
+pub fn unreliable_watch(world: &Arc<World>, scope: &Scope) -> BoxStream<'static, WatchEvent> {
+    let start = (world.clone(), scope.clone(), world.cluster.watch(scope));
+    let events = stream::unfold(start, async |(world, scope, mut events)| {
+        let event = events.next().await?;
+        world.dawdle(13).await;
+        let told = if world.strikes("broken watches", |odds| odds.transient / 2) {
+            tokio::time::sleep(world.duration(14)).await;
+            events = world.cluster.watch(&scope);
+            vec![WatchEvent::Failed(ClusterError::new(ClusterErrorKind::Outage, "expired"))]
+        } else {
+            vec![event; 1 + usize::from(world.strikes("repeated events", |odds| odds.transient))]
+        };
+        Some((stream::iter(told), (world, scope, events)))
+    });
+    events.flatten().boxed()
+}
+
 impl Process {
     pub async fn call<T>(&self, call: impl Future<Output = Answer<T>>) -> Answer<T> {
-        let world = &self.world;
-        world.dawdle(11).await;
-        self.lives().await;
-        if world.strikes("failed calls", |odds| odds.transient) {
-            let kind = [ClusterErrorKind::Outage, ClusterErrorKind::MayClear][world.below(2) as usize];
-            return Err(ClusterError::new(kind, "not now"));
-        } else if world.strikes("denied calls", |odds| odds.fatal / 4) {
-            return Err(ClusterError::new(ClusterErrorKind::Fatal, "denied"));
-        }
-        let answer = call.await;
-        world.dawdle(11).await;
-        self.may_crash("crashes after a call").await;
-        match world.strikes("lost replies", |odds| odds.transient / 2) {
-            true => Err(ClusterError::new(ClusterErrorKind::Outage, "no answer")),
-            false => answer,
-        }
+        unreliably(self, call).await
     }
 
     async fn call_about<T>(&self, object: &ObjectRef, call: impl Future<Output = Answer<T>>) -> Answer<T> {
@@ -137,20 +161,7 @@ impl Cluster for Process {
     }
 
     fn watch(&self, scope: &Scope) -> BoxStream<'static, WatchEvent> {
-        let start = (self.world.clone(), scope.clone(), self.world.cluster.watch(scope));
-        let events = stream::unfold(start, async |(world, scope, mut events)| {
-            let event = events.next().await?;
-            world.dawdle(13).await;
-            let told = if world.strikes("broken watches", |odds| odds.transient / 2) {
-                tokio::time::sleep(world.duration(14)).await;
-                events = world.cluster.watch(&scope);
-                vec![WatchEvent::Failed(ClusterError::new(ClusterErrorKind::Outage, "expired"))]
-            } else {
-                vec![event; 1 + usize::from(world.strikes("repeated events", |odds| odds.transient))]
-            };
-            Some((stream::iter(told), (world, scope, events)))
-        });
-        events.flatten().boxed()
+        unreliable_watch(&self.world, scope)
     }
 
     async fn read_file(&self, pod: &ObjectRef, container: &str, path: &str, limit: usize) -> Answer<Vec<u8>> {

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use phaseline::store::{Commit, Record, Store, StoreError, Table};
 
-use crate::world::Process;
+use crate::world::{Mortal, Process};
 
 impl Process {
     /// `see` is called at the moment at which the commit has become durable.

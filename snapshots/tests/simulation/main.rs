@@ -2,8 +2,7 @@
 //! scheduler on virtual time, with the guarantees checked by a model that shares no code with it.
 //!
 //! `SEEDS=0..100000` chooses the seeds. A single one, as in `SEEDS=7`, also prints all that happens.
-//! Every fourth seed plays a runbook, every eighth a chart, every eighth fleets in several processes, every eighth
-//! an instance that runs unattended, and the others packages in KUDO's format.
+//! The seed also chooses the story, by `STORIES`. `STORY=together` passes over the seeds of all other stories.
 //! A batch stops once ten seeds have failed, or as many as `FAILURES` says.
 
 mod charts;
@@ -16,11 +15,14 @@ mod model;
 mod packages;
 mod parts;
 mod probe;
+mod records;
 mod requests;
 mod runbooks;
+mod shared;
 mod stranger;
 mod tally;
 mod teams;
+mod together;
 mod unattended;
 mod world;
 
@@ -38,31 +40,38 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// With this much, no rendering needs a stack of its own.
 const STACK_BYTES: usize = 128 << 20;
-/// In a batch of this size, everything that is counted must come up.
+/// In a batch of this size and of all stories, everything that is counted must come up.
 const LARGE_BATCH: usize = 5000;
+/// A seed plays the story at its remainder after a division by eight.
+const STORIES: [&str; 8] =
+    ["packages", "teams", "together", "runbooks", "together", "charts", "unattended", "packages"];
+
+fn story_of(seed: u64) -> &'static str {
+    STORIES[seed as usize % STORIES.len()]
+}
 
 fn simulate(seed: u64, keeps_log: bool) -> Account {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
     let runtime = runtime.unwrap();
-    if seed % 4 == 3 {
-        runtime.block_on(runbooks::play(seed, keeps_log))
-    } else if seed % 8 == 5 {
-        runtime.block_on(charts::play(seed, keeps_log))
-    } else if seed % 8 == 6 {
-        runtime.block_on(unattended::play(seed, keeps_log))
-    } else if seed % 8 == 1 {
-        runtime.block_on(teams::play(seed, keeps_log))
-    } else {
-        runtime.block_on(driver::play(seed, keeps_log))
+    match story_of(seed) {
+        "packages" => runtime.block_on(driver::play(seed, keeps_log)),
+        "runbooks" => runtime.block_on(runbooks::play(seed, keeps_log)),
+        "charts" => runtime.block_on(charts::play(seed, keeps_log)),
+        "teams" => runtime.block_on(teams::play(seed, keeps_log)),
+        "unattended" => runtime.block_on(unattended::play(seed, keeps_log)),
+        "together" => runtime.block_on(together::play(seed, keeps_log)),
+        story => unreachable!("there is no story {story}"),
     }
 }
 
-fn seeds(by_default: Range<u64>) -> Range<u64> {
-    let Ok(text) = std::env::var("SEEDS") else { return by_default };
-    match text.split_once("..") {
+fn seeds(by_default: Range<u64>) -> impl Iterator<Item = u64> + Clone {
+    let range = std::env::var("SEEDS").map_or(by_default, |text| match text.split_once("..") {
         Some((from, to)) => from.parse().unwrap()..to.parse().unwrap(),
         None => text.parse().map(|seed| seed..seed + 1).unwrap(),
-    }
+    });
+    let only = std::env::var("STORY").ok();
+    assert!(only.as_deref().is_none_or(|story| STORIES.contains(&story)), "STORY must be one of {STORIES:?}");
+    range.filter(move |seed| only.as_deref().is_none_or(|story| story == story_of(*seed)))
 }
 
 #[test]
@@ -103,7 +112,7 @@ fn the_guarantees_hold() {
     let told: Vec<_> =
         failures.iter().map(|(seed, violation)| format!("SEEDS={seed}: {violation}")).collect();
     assert!(failures.is_empty(), "\n{}", told.join("\n"));
-    if size >= LARGE_BATCH {
+    if size >= LARGE_BATCH && std::env::var("STORY").is_err() {
         assert_eq!(tally.gaps(), [""; 0], "these never came up, or are not listed");
     }
 }

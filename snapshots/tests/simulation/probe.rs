@@ -3,7 +3,7 @@
 use phaseline::{TaskContext, TaskError, TaskKind};
 use serde_json::Value;
 
-use crate::world::Process;
+use crate::world::{Mortal, Process};
 
 impl TaskKind for Process {
     type Spec = Value;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 /// Everything that is counted, by heading.
-const COUNTED: [(&str, &[&str]); 9] = [
+const COUNTED: [(&str, &[&str]); 10] = [
     ("Work", &["seeds", "acknowledged requests", "completed requests", "refusals", "commits", "probes"]),
     (
         "Unattended",
@@ -50,6 +50,42 @@ const COUNTED: [(&str, &[&str]); 9] = [
             "overtaken commits",
             "requests handed to another process",
             "instances run by another process than before",
+        ],
+    ),
+    (
+        "Every feature at once",
+        &[
+            "together: seeds",
+            "together: rotations of the Secret",
+            "together: successes of apply",
+            "together: objects put back at the end",
+            "together: rejections",
+            "together: approvals",
+            "together: statuses of CONVERGED",
+            "together: cancels",
+            "together: retries",
+            "together: rollbacks",
+            "together: backups",
+            "together: jumps of the clock",
+            "together: Jobs of hooks",
+            "together: repairs",
+            "together: undo commands",
+            "together: finally commands",
+            "together: evictions",
+            "together: uninstalls",
+            "together: complete runs of the runbook",
+            "together: takeovers",
+            "together: plans that went past a gate",
+            "together: automatic upgrades",
+            "together: starts that need a window",
+            "together: slots run",
+            "together: slots merged",
+            "together: revisions that converged",
+            "together: alerts delivered",
+            "together: automatic rollbacks of the runbook",
+            "together: other rollbacks of the runbook",
+            "together: objects excused as tampered with",
+            "together: objects against their revision",
         ],
     ),
     (

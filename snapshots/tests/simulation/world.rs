@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
+use async_trait::async_trait;
 use fastrand::Rng;
 use phaseline::MemoryStore;
 use phaseline::simulation::SimulatedCluster;
@@ -183,15 +184,31 @@ impl World {
     }
 }
 
-impl Process {
+/// A process that may be killed.
+#[async_trait]
+pub trait Mortal: Sync {
+    fn world(&self) -> &Arc<World>;
+
     /// Never returns to a process that is dead, so that nothing which it still does has any effect.
-    pub async fn lives(&self) {
+    async fn lives(&self);
+
+    /// Kills the process, if the dice say so. `when` is what the tally calls that.
+    async fn may_crash(&self, when: &'static str);
+}
+
+#[async_trait]
+impl Mortal for Process {
+    fn world(&self) -> &Arc<World> {
+        &self.world
+    }
+
+    async fn lives(&self) {
         if self.world.state().process != self.number {
             std::future::pending().await
         }
     }
 
-    pub async fn may_crash(&self, when: &'static str) {
+    async fn may_crash(&self, when: &'static str) {
         self.lives().await;
         if self.world.strikes(when, |odds| odds.crash) {
             self.world.state().process += 1;

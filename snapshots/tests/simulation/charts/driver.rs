@@ -23,7 +23,7 @@ struct Driver {
 
 pub async fn play(seed: u64, keeps_log: bool) -> Account {
     let mut dice = fastrand::Rng::with_seed(seed);
-    let model = Arc::new(Mutex::new(Model::generate(&mut dice)));
+    let model = Arc::new(Mutex::new(Model::generate(&mut dice, 5)));
     let world = World::new(dice, SimulatedCluster::new(), crate::model::Model::default(), keeps_log);
     let process = Process { world: world.clone(), number: 0, store: MemoryStore::new() };
     let observer = Observer { process, model };
@@ -40,7 +40,7 @@ impl Driver {
     async fn story(&mut self) {
         let world = self.world.clone();
         let policy = if world.one_in(3) { OnFailure::Rollback } else { OnFailure::Hold };
-        let chart = self.observer.model.lock().unwrap().chart();
+        let chart = self.observer.model.lock().unwrap().chart("1.0.0");
         while !self
             .client
             .submit("install", Install::new(self.id.clone(), chart.clone()).on_failure(policy))
@@ -106,7 +106,8 @@ impl Driver {
     }
 
     async fn config_map(&self, name: &str) -> Option<Value> {
-        self.world.cluster.get(&ObjectRef::new("v1", "ConfigMap", Some(NAMESPACE), name)).await.unwrap()
+        let name = format!("{}-{name}", self.id.name);
+        self.world.cluster.get(&ObjectRef::new("v1", "ConfigMap", Some(NAMESPACE), &name)).await.unwrap()
     }
 
     /// Tells whether the instance is CONVERGED. If so, the cluster must bear that out.

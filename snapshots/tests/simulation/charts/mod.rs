@@ -1,7 +1,7 @@
 //! Seeds that play a random chart with hooks. Its model sees only the objects that the engine writes and deletes.
 
 mod driver;
-mod model;
+pub mod model;
 mod observer;
 
 pub use self::driver::play;

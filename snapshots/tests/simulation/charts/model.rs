@@ -8,10 +8,12 @@ use serde_json::Value;
 
 use crate::model::Verdict;
 
+/// The name of each object is that of the instance, a hyphen, and a word such as this.
 pub const SETTINGS: &str = "settings";
 /// It is in the chart only while the value `flag` is true.
 pub const EXTRA: &str = "extra";
 
+#[derive(Clone)]
 struct Hook {
     name: String,
     weight: i8,
@@ -22,13 +24,15 @@ struct Hook {
 /// A hook's name, and the revision that it runs for.
 type Turn = (String, u64);
 
+/// It follows one instance of the chart.
+#[derive(Clone)]
 pub struct Model {
     hooks: Vec<Hook>,
     /// For each turn that has had a Job: how many retries there had been when the last was made.
     started: BTreeMap<Turn, u32>,
     succeeded: BTreeSet<Turn>,
     /// The revision that the objects were last written for.
-    applied: Option<u64>,
+    pub applied: Option<u64>,
     password: Option<Value>,
     pub retries: u32,
 }
@@ -37,15 +41,20 @@ fn revision_of(object: &Value) -> u64 {
     object["metadata"]["annotations"]["revision"].as_str().unwrap().parse().unwrap()
 }
 
+/// The object's name without that of its instance.
+fn short_name(object: &Value) -> &str {
+    object["metadata"]["name"].as_str().unwrap().rsplit('-').next().unwrap()
+}
+
 fn turn_of(job: &Value) -> Turn {
-    (job["metadata"]["name"].as_str().unwrap().to_owned(), revision_of(job))
+    (short_name(job).to_owned(), revision_of(job))
 }
 
 impl Model {
-    pub fn generate(dice: &mut Rng) -> Self {
+    pub fn generate(dice: &mut Rng, most_hooks: usize) -> Self {
         let policies =
             ["before-hook-creation", "hook-succeeded", "hook-failed", "hook-succeeded,hook-failed"];
-        let count = dice.usize(1..6);
+        let count = dice.usize(1..=most_hooks);
         let hook = |number| Hook {
             name: format!("{}{number}", dice.lowercase()),
             weight: dice.i8(-1..2) * 9 + dice.i8(0..2),
@@ -62,12 +71,14 @@ impl Model {
         }
     }
 
-    pub fn chart(&self) -> Package {
+    pub fn chart(&self, version: &str) -> Package {
         let revision = "revision: '{{ .Release.Revision }}'";
+        let instance = "{{ .Release.Name }}";
+        let data = "{v: '{{ .Values.v }}', version: '{{ .Chart.Version }}', secret: '{{ .Values.secret }}', \
+                    password: '{{ randAlphaNum 12 }}'}";
         let config_map = |name| {
             format!(
-                "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}, annotations: {{ {revision} }} }}, {}",
-                "data: {v: '{{ .Values.v }}', password: '{{ randAlphaNum 12 }}'} }"
+                "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: '{instance}-{name}', annotations: {{ {revision} }} }}, data: {data} }}"
             )
         };
         let job = |Hook { name, weight, runs_before_the_objects, policy }: &Hook| {
@@ -78,12 +89,12 @@ impl Model {
             );
             let spec = "{backoffLimit: 0, template: {spec: {restartPolicy: Never, containers: [{name: c, image: c}]} } }";
             format!(
-                "---\n{{apiVersion: batch/v1, kind: Job, metadata: {{name: {name}, annotations: {{ {annotations} }} }}, spec: {spec} }}\n"
+                "---\n{{apiVersion: batch/v1, kind: Job, metadata: {{name: '{instance}-{name}', annotations: {{ {annotations} }} }}, spec: {spec} }}\n"
             )
         };
         Package::from_files([
-            ("Chart.yaml", "{apiVersion: v2, name: app, version: 1.0.0}".to_owned()),
-            ("values.yaml", "{v: 0, flag: true}".to_owned()),
+            ("Chart.yaml", format!("{{apiVersion: v2, name: app, version: {version}}}")),
+            ("values.yaml", "{v: 0, flag: true, secret: none}".to_owned()),
             ("templates/settings.yaml", config_map(SETTINGS)),
             ("templates/extra.yaml", format!("{{{{ if .Values.flag }}}}{}{{{{ end }}}}", config_map(EXTRA))),
             ("templates/hooks.yaml", self.hooks.iter().map(job).collect()),
@@ -127,7 +138,7 @@ impl Model {
 
     pub fn config_map_written(&mut self, object: &Value) -> Verdict {
         let revision = revision_of(object);
-        if object["metadata"]["name"] == SETTINGS {
+        if short_name(object) == SETTINGS {
             self.applied = Some(revision);
             let password = &object["data"]["password"];
             if self.password.get_or_insert_with(|| password.clone()) != password {

@@ -5,16 +5,15 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use phaseline::ObjectRef;
-use phaseline::cluster::{Applied, Cluster, ClusterError, Scope, Served, WatchEvent};
+use phaseline::cluster::{Applied, Cluster, Scope, Served, WatchEvent};
 use phaseline::simulation::Script;
 use serde_json::Value;
 
 use super::model::Model;
 use crate::client::Surroundings;
+use crate::cluster::Answer;
 use crate::model::Verdict;
 use crate::world::Process;
-
-type Answer<T> = Result<T, ClusterError>;
 
 pub const NAMESPACE: &str = "test";
 

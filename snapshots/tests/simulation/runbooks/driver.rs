@@ -13,8 +13,8 @@ use phaseline::{
 use serde_json::json;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::model::{Model, Turn};
-use super::outline::{self, ITEMS, Outline, TOOLBOX};
+use super::model::{Model, turn_of};
+use super::outline::{self, Outline};
 use super::workload::Workload;
 use crate::client::Client;
 use crate::world::{Account, Odds, PATIENCE, Process, World};
@@ -32,9 +32,7 @@ pub async fn play(seed: u64, keeps_log: bool) -> Account {
     let mut dice = fastrand::Rng::with_seed(seed);
     let model = Arc::new(Mutex::new(Model::new(Outline::generate(&mut dice))));
     let world = World::new(dice, SimulatedCluster::new(), crate::model::Model::default(), keeps_log);
-    let spec = json!({"containers": [{"name": "tools", "image": "tools"}]});
-    let toolbox = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": TOOLBOX, "namespace": NAMESPACE}, "spec": spec});
-    world.cluster.apply(&toolbox, "test", None).await.unwrap();
+    world.cluster.apply(&outline::toolbox(NAMESPACE), "test", None).await.unwrap();
     let workload =
         Workload { process: Process { world: world.clone(), number: 0, store: MemoryStore::new() }, model };
     let id = InstanceId::new(NAMESPACE, "a");
@@ -49,23 +47,13 @@ pub async fn play(seed: u64, keeps_log: bool) -> Account {
     world.close()
 }
 
-/// The turn of a label such as `s10`, `s10[2]` or `s10[db-0]`.
-fn turn_of(label: &str) -> Turn {
-    let (step, item) = label.trim_end_matches(']').split_once('[').unwrap_or((label, "0"));
-    let index = match item.strip_prefix("db-") {
-        Some(ordinal) => ITEMS - 1 - ordinal.parse::<usize>().unwrap(),
-        None => item.parse().unwrap(),
-    };
-    (step.to_owned(), index)
-}
-
 impl Driver {
     async fn story(&mut self) {
         let world = self.world.clone();
         let id = self.id.clone();
         let odds = std::mem::take(&mut world.state().odds);
         let policy = if world.one_in(3) { OnFailure::Rollback } else { OnFailure::Hold };
-        let package = self.workload.model.lock().unwrap().outline.package();
+        let package = self.workload.model.lock().unwrap().outline.package("1.0.0");
         assert!(self.submit("install", Install::new(id.clone(), package).on_failure(policy)).await);
         self.settle().await;
         world.state().odds = odds;
@@ -176,7 +164,7 @@ impl Driver {
             return;
         }
         let has_child = self.workload.model.lock().unwrap().outline.has_child();
-        for name in [Some("a"), has_child.then_some("part")].into_iter().flatten() {
+        for name in [Some("a-settings"), has_child.then_some("part-settings")].into_iter().flatten() {
             let live =
                 self.world.cluster.get(&ObjectRef::new("v1", "ConfigMap", Some(NAMESPACE), name)).await;
             let applied = live.unwrap().map(|live| live["data"]["v"].clone());

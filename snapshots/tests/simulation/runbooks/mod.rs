@@ -2,8 +2,8 @@
 //! workload and a user would: the commands, the evictions, and the answers to requests and queries.
 
 mod driver;
-mod model;
-mod outline;
-mod workload;
+pub mod model;
+pub mod outline;
+pub mod workload;
 
 pub use self::driver::play;

@@ -8,6 +8,16 @@ use crate::model::Verdict;
 /// A step's name, and the index of its item. Outside a loop, that is 0.
 pub type Turn = (String, usize);
 
+/// The turn of a label such as `s10`, `s10[2]` or `s10[db-0]`.
+pub fn turn_of(label: &str) -> Turn {
+    let (step, item) = label.trim_end_matches(']').split_once('[').unwrap_or((label, "0"));
+    let index = match item.strip_prefix("db-") {
+        Some(ordinal) => ITEMS - 1 - ordinal.parse::<usize>().unwrap(),
+        None => item.parse().unwrap(),
+    };
+    (step.to_owned(), index)
+}
+
 /// A command, as its words describe it.
 pub struct Call {
     pub verb: String,

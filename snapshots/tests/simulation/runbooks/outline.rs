@@ -10,12 +10,17 @@ pub const ITEMS: usize = 3;
 pub const TOOLBOX: &str = "toolbox";
 
 /// The plan `update`. Its first step takes a snapshot, whose output all later commands read.
+#[derive(Clone)]
 pub struct Outline {
     pub phases: Vec<Phase>,
     is_protected: bool,
+    is_disruptive: bool,
+    /// The child is the chart `app`, and not the runbook `part`.
+    child_is_a_chart: bool,
     names_what_it_reverses: bool,
 }
 
+#[derive(Clone)]
 pub struct Phase {
     name: String,
     /// It has a `when`, which holds if `FLAG` is on.
@@ -30,6 +35,7 @@ pub struct Loop {
     is_over_pods: bool,
 }
 
+#[derive(Clone)]
 pub struct Step {
     /// No other step of the plan has this name.
     pub name: String,
@@ -110,18 +116,48 @@ impl Outline {
         let mut phases: Vec<_> =
             (0..dice.usize(1..4)).map(|number| Phase::generate(dice, number, &mut has_eviction)).collect();
         if dice.bool() {
-            let steps = vec![Step::generate(dice, "child".into(), Kind::Child)];
-            let phase = Phase { name: "child".into(), needs_flag: false, repetition: None, steps };
-            phases.insert(dice.usize(..=phases.len()), phase);
+            Phase::insert_child(dice, &mut phases);
         }
-        Self { phases, is_protected: dice.bool(), names_what_it_reverses: dice.bool() }
+        Self {
+            phases,
+            is_protected: dice.bool(),
+            is_disruptive: false,
+            child_is_a_chart: false,
+            names_what_it_reverses: dice.bool(),
+        }
+    }
+
+    /// A short and disruptive plan with one of everything: an undo, a gate, a loop, and a chart as its child.
+    pub fn generate_short(dice: &mut Rng) -> Self {
+        let expand = Step { has_undo: true, ..Step::generate(dice, "expand".into(), Kind::Command) };
+        let gate = Step::generate(dice, "gate".into(), Kind::Gate);
+        let kind = [Kind::Command, Kind::Command, Kind::CommandAtMostOnce, Kind::Eviction][dice.usize(..4)];
+        let roll = Step::generate(dice, "roll".into(), kind);
+        let repetition = Loop { batch: dice.usize(1..3), is_over_pods: kind == Kind::Eviction };
+        let mut phases = vec![
+            Phase { name: "prepare".into(), needs_flag: false, repetition: None, steps: vec![expand, gate] },
+            Phase {
+                name: "roll".into(),
+                needs_flag: dice.bool(),
+                repetition: Some(repetition),
+                steps: vec![roll],
+            },
+        ];
+        Phase::insert_child(dice, &mut phases);
+        Self {
+            phases,
+            is_protected: dice.bool(),
+            is_disruptive: true,
+            child_is_a_chart: true,
+            names_what_it_reverses: dice.bool(),
+        }
     }
 
     pub fn has_child(&self) -> bool {
         self.phases.iter().flat_map(|phase| &phase.steps).any(|step| step.kind == Kind::Child)
     }
 
-    pub fn package(&self) -> Package {
+    pub fn package(&self, version: &str) -> Package {
         let mut snapshot = command("snapshot", "snapshot", "-", "0", "-");
         snapshot["outputs"] = json!({"id": "stdout"});
         let mut tasks = vec![
@@ -136,7 +172,9 @@ impl Outline {
         ];
         let mut deployed = vec!["app"];
         if self.has_child() {
-            let spec = json!({"package": "part", "operatorVersion": "1.0.0", "instanceName": "part", "parameterFile": "values"});
+            let (package, values) =
+                if self.child_is_a_chart { ("app", "chart-values") } else { ("part", "values") };
+            let spec = json!({"package": package, "operatorVersion": version, "instanceName": "part", "parameterFile": values});
             tasks.push(json!({"name": "child", "kind": "Child", "spec": spec}));
             deployed.push("child");
         }
@@ -152,16 +190,23 @@ impl Outline {
             "backup": {"whileWaiting": true, "phases": [only(&["snapshot"])]},
             "update": {
                 "supersede": !self.is_protected,
+                "disruptive": self.is_disruptive,
                 "phases": phases,
                 "onFailure": [{"name": "page", "tasks": ["page"]}],
                 "finally": [finally],
             },
         });
-        package("runbook", &tasks, &plans)
+        package("runbook", version, &tasks, &plans)
     }
 }
 
 impl Phase {
+    fn insert_child(dice: &mut Rng, phases: &mut Vec<Self>) {
+        let steps = vec![Step::generate(dice, "child".into(), Kind::Child)];
+        let phase = Self { name: "child".into(), needs_flag: false, repetition: None, steps };
+        phases.insert(dice.usize(..=phases.len()), phase);
+    }
+
     fn generate(dice: &mut Rng, number: usize, has_eviction: &mut bool) -> Self {
         let repetition = dice.bool().then(|| Loop { batch: dice.usize(1..3), is_over_pods: dice.bool() });
         let may_evict = repetition.is_some_and(|it| it.is_over_pods);
@@ -208,27 +253,37 @@ pub fn part() -> Package {
         "deploy": plan(json!({"name": "app", "tasks": ["app"]})),
         "update": plan(json!({"name": "work", "tasks": ["app", "work"], "undo": ["unwork"]})),
     });
-    package("part", &tasks, &plans)
+    package("part", "1.0.0", &tasks, &plans)
 }
 
-fn package(name: &str, tasks: &[Value], plans: &Value) -> Package {
-    let operator = json!({"apiVersion": "phaseline.dev/v1", "name": name, "operatorVersion": "1.0.0", "tasks": tasks, "plans": plans});
+/// The template of a ConfigMap that shows an instance's version and values. Its name ends in `suffix`.
+pub fn config_map(suffix: &str) -> String {
+    let instance = "{{ .Name }}";
+    let data = "{v: '{{ .Params.V }}', version: '{{ .OperatorVersion }}', secret: '{{ .Params.SECRET }}'}";
+    format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: '{instance}-{suffix}'}}, data: {data} }}")
+}
+
+pub fn toolbox(namespace: &str) -> Value {
+    let spec = json!({"containers": [{"name": "tools", "image": "tools"}]});
+    json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": TOOLBOX, "namespace": namespace}, "spec": spec})
+}
+
+fn package(name: &str, version: &str, tasks: &[Value], plans: &Value) -> Package {
+    let operator = json!({"apiVersion": "phaseline.dev/v1", "name": name, "operatorVersion": version, "tasks": tasks, "plans": plans});
     let labels = json!({"app": "db"});
     let template =
         json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "db", "image": "db"}]}});
     let spec = json!({"replicas": ITEMS, "selector": {"matchLabels": labels}, "template": template});
     let pods =
         json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": "db"}, "spec": spec});
-    let settings =
-        "{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ .Name }} }, data: {v: '{{ .Params.V }}'}}";
+    let parameters = "parameters: [{name: V, default: 0}, {name: FLAG, type: boolean, default: false}, {name: SECRET, default: none}]";
+    let chart_values = "{v: {{ .Params.V }}, flag: {{ .Params.FLAG }}, secret: '{{ .Params.SECRET }}'}";
     Package::from_files([
         ("operator.yaml", format!("{operator:#}")),
-        (
-            "params.yaml",
-            "parameters: [{name: V, default: 0}, {name: FLAG, type: boolean, default: false}]".into(),
-        ),
+        ("params.yaml", parameters.into()),
         ("templates/pods", format!("{pods:#}")),
-        ("templates/settings", settings.into()),
+        ("templates/settings", config_map("settings")),
+        ("templates/chart-values", chart_values.into()),
         ("templates/values", "V: {{ .Params.V }}".into()),
     ])
 }

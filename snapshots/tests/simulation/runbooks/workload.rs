@@ -13,10 +13,9 @@ use serde_json::Value;
 use super::model::{Call, Model};
 use super::outline::TOOLBOX;
 use crate::client::Surroundings;
+use crate::cluster::Answer;
 use crate::model::Verdict;
-use crate::world::Process;
-
-type Answer<T> = Result<T, ClusterError>;
+use crate::world::{Mortal, Process};
 
 #[derive(Clone)]
 pub struct Workload {
@@ -24,7 +23,7 @@ pub struct Workload {
     pub model: Arc<Mutex<Model>>,
 }
 
-fn read(words: &[String]) -> Call {
+pub fn read(words: &[String]) -> Call {
     let [verb, run, step, item, value, flag, snapshot] = words else { panic!("{words:?}") };
     Call {
         verb: verb.clone(),
@@ -34,6 +33,21 @@ fn read(words: &[String]) -> Call {
         flag: flag.parse().unwrap(),
         snapshot: snapshot.clone(),
     }
+}
+
+/// Runs a command that has begun. It may be slow, fail or lose its reply, and the process may crash meanwhile.
+pub async fn carry_out(process: &impl Mortal, call: &Call, on_success: impl FnOnce()) -> Answer<Executed> {
+    let world = process.world();
+    world.dawdle(14).await;
+    process.may_crash("crashes in a task").await;
+    if world.strikes("fatal task errors", |odds| odds.fatal) {
+        return Ok(Executed::new(1, Vec::new(), Vec::new()));
+    }
+    on_success();
+    if world.strikes("lost replies", |odds| odds.transient / 2) {
+        return Err(ClusterError::new(ClusterErrorKind::Outage, "no answer"));
+    }
+    Ok(Executed::new(0, format!("of-{}", call.run).into(), Vec::new()))
 }
 
 impl Workload {
@@ -105,16 +119,7 @@ impl Cluster for Workload {
             _ => "other commands",
         });
         self.check(|model| model.command_began(&call));
-        world.dawdle(14).await;
-        self.process.may_crash("crashes in a task").await;
-        if world.strikes("fatal task errors", |odds| odds.fatal) {
-            return Ok(Executed::new(1, Vec::new(), Vec::new()));
-        }
-        self.model.lock().unwrap().command_succeeded(&call);
-        if world.strikes("lost replies", |odds| odds.transient / 2) {
-            return Err(ClusterError::new(ClusterErrorKind::Outage, "no answer"));
-        }
-        Ok(Executed::new(0, format!("of-{}", call.run).into(), Vec::new()))
+        carry_out(&self.process, &call, || self.model.lock().unwrap().command_succeeded(&call)).await
     }
 
     async fn evict(&self, pod: &ObjectRef, uid: &str) -> Answer<Eviction> {

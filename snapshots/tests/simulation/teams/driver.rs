@@ -1,31 +1,25 @@
 //! Plays one seed: two fleets are edited and applied while people give commands, under faults. Then the faults
 //! stop, and each fleet must converge, and be pruned to nothing.
 
-use std::cell::Cell;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use futures::StreamExt;
 use phaseline::fleet::{Fate, Options};
 use phaseline::simulation::SimulatedCluster;
-use phaseline::store::{Store, Table};
-use phaseline::{Cluster, Engine, Error, MemoryCatalog, ObjectRef, RefusalKind, Request, State};
+use phaseline::{Cluster, Engine, Error, ObjectRef, RefusalKind, Request, State};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::files::{File, NAMESPACE, VERSIONS, package};
+use super::files::{File, VERSIONS, package};
 use super::model::{Model, Work};
-use super::store::{LEASE, Server, View};
+use crate::shared::fleet::{self, NAMESPACE};
+use crate::shared::{Processes, Server};
 use crate::world::{Account, Odds, PATIENCE, World};
-
-const PASSWORD: &str = "s3cret-";
 
 struct Driver {
     world: Arc<World>,
-    server: Arc<Server>,
     model: Arc<Mutex<Model>>,
-    catalog: MemoryCatalog,
-    processes: Cell<u32>,
+    processes: Processes,
 }
 
 pub async fn play(seed: u64, keeps_log: bool) -> Account {
@@ -35,18 +29,19 @@ pub async fn play(seed: u64, keeps_log: bool) -> Account {
         crate::model::Model::default(),
         keeps_log,
     );
-    let catalog = MemoryCatalog::new();
+    let model = Arc::new(Mutex::new(Model::default()));
+    let processes = Processes::new(Server::new(world.clone(), |_, _, _| ()), {
+        let model = model.clone();
+        move |builder, view| {
+            let work = Work { view: view.clone(), model: model.clone() };
+            builder.cluster(view.server.world.cluster.clone()).task_kind("Work", work)
+        }
+    });
     for version in 0..VERSIONS {
-        catalog.add(package("leaf", version));
-        catalog.add(package("parent", version));
+        processes.catalog.add(package("leaf", version));
+        processes.catalog.add(package("parent", version));
     }
-    let driver = Driver {
-        server: Server::new(world.clone()),
-        world: world.clone(),
-        model: Arc::default(),
-        catalog,
-        processes: Cell::new(0),
-    };
+    let driver = Driver { world: world.clone(), model, processes };
     if world.play(driver.story(), PATIENCE).await.is_err() {
         world.violate("the fleets never converge".into());
     }
@@ -57,8 +52,7 @@ pub async fn play(seed: u64, keeps_log: bool) -> Account {
 impl Driver {
     async fn story(&self) {
         let world = &self.world;
-        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}});
-        world.cluster.apply(&namespace, "admin", None).await.unwrap();
+        fleet::create_namespace(world).await;
         let mut files = ["a", "b"].map(|name| File::generate(name, &mut world.state().dice));
         let everybody = files.clone();
         let [one, other] = &mut files;
@@ -79,58 +73,7 @@ impl Driver {
         for file in &mut files {
             self.prune_everything(file).await;
         }
-        // A package stays while a process that was killed might still be about to use it.
-        sleep(LEASE).await;
-        self.in_a_process("gc", async |engine| engine.gc().await.unwrap()).await;
-        for table in [Table::Instance, Table::Package] {
-            let left = self.server.truth.owners(table, "", 10).await.unwrap();
-            if !left.is_empty() {
-                world.violate(format!("the store still has {left:?}"));
-            }
-        }
-        if self.server.has_stored(PASSWORD) {
-            world.violate("the text of a Secret has been stored".into());
-        }
-    }
-
-    /// It gives `None` if the process is killed. Dropping the future kills it too.
-    async fn in_a_process<T>(&self, what: &str, work: impl AsyncFnOnce(&Engine) -> T) -> Option<T> {
-        struct Kill<'a>(&'a Server, String);
-        impl Drop for Kill<'_> {
-            fn drop(&mut self) {
-                self.0.end(&self.1, LEASE);
-            }
-        }
-        let name = format!("p{}", self.processes.replace(self.processes.get() + 1));
-        self.world.log(format_args!("== {name}: {what}"));
-        let _unless_it_ends = Kill(&self.server, name.clone());
-        let view = View::join(&self.server, name.clone()).await;
-        let clock = self.world.clone();
-        let builder = Engine::builder(view.clone())
-            .cluster(self.world.cluster.clone())
-            .catalog(self.catalog.clone())
-            .task_kind("Work", Work { view: view.clone(), model: self.model.clone() })
-            .stays_up(what == "serve")
-            .virtual_clock(move || clock.now());
-        let engine = builder.resume(false).start().await.unwrap();
-        let log = engine
-            .notices()
-            .into_stream()
-            .for_each(async |notice| self.world.log(format_args!("  {name}: {notice}")));
-        let outcome = tokio::select! {
-            biased;
-            () = view.killed.notified() => None,
-            error = engine.store_failure() => {
-                self.world.violate(format!("{name} cannot use the store: {error}"));
-                None
-            }
-            outcome = work(&engine) => Some(outcome),
-            _ = futures::future::join(view.keep_watching(), log) => None,
-        };
-        engine.shutdown().await;
-        self.server.end(&name, Duration::ZERO);
-        self.world.log(format_args!("== {name} {}", if outcome.is_some() { "ends" } else { "is killed" }));
-        outcome
+        self.processes.check_store_at_the_end().await;
     }
 
     async fn keep_applying(&self, file: &mut File) {
@@ -154,11 +97,7 @@ impl Driver {
     }
 
     async fn rotate_password(&self, file: &File) {
-        let password = format!("{PASSWORD}{}", self.world.below(1 << 30));
-        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": file.name, "namespace": NAMESPACE}, "stringData": {"password": password}});
-        let before = self.live("Secret", &file.name).await;
-        let uid = before.as_ref().and_then(|secret| secret["metadata"]["uid"].as_str());
-        self.world.cluster.apply(&secret, "admin", uid).await.unwrap();
+        let password = fleet::rotate_secret(&self.world, &file.name).await;
         self.model.lock().unwrap().passwords.insert(file.name.clone(), password);
     }
 
@@ -171,15 +110,15 @@ impl Driver {
             application.run().await;
             Ok::<_, Error>(application.fates())
         };
-        let fates = match self.in_a_process(&format!("apply {} (prune: {prunes})", file.name), applying).await
-        {
-            Some(Ok(fates)) => fates,
-            Some(Err(error)) => {
-                self.world.violate(format!("the fleet is refused: {error}"));
-                return false;
-            }
-            None => return false,
-        };
+        let fates =
+            match self.processes.run(&format!("apply {} (prune: {prunes})", file.name), applying).await {
+                Some(Ok(fates)) => fates,
+                Some(Err(error)) => {
+                    self.world.violate(format!("the fleet is refused: {error}"));
+                    return false;
+                }
+                None => return false,
+            };
         for (id, fate) in &fates {
             self.world.log(format_args!("  {id}: {fate:?}"));
             self.world.state().model.tally.count_if(matches!(fate, Fate::Held(_)), "entries held");
@@ -196,7 +135,8 @@ impl Driver {
     }
 
     async fn check_cluster(&self, file: &File, has_pruned: bool) {
-        let reader = Engine::builder(self.server.truth.clone()).resume(false).start().await.unwrap();
+        let reader =
+            Engine::builder(self.processes.server.truth.clone()).resume(false).start().await.unwrap();
         for line in file.lines.iter().filter(|line| line.is_listed || has_pruned) {
             let password = self.model.lock().unwrap().passwords[&file.name].clone();
             let password = if line.takes_the_password { password } else { "none".into() };
@@ -228,9 +168,8 @@ impl Driver {
         }
         let options = Options { prune: true, ..Options::default() };
         let checked = self
-            .in_a_process("prune untold", async |engine| {
-                engine.check_fleet(file.read(), options).await.map(drop)
-            })
+            .processes
+            .run("prune untold", async |engine| engine.check_fleet(file.read(), options).await.map(drop))
             .await;
         let is_refused =
             matches!(checked, Some(Err(Error::Refused(refusal))) if refusal.kind == RefusalKind::PrunesAll);
@@ -250,14 +189,12 @@ impl Driver {
             } else {
                 line.id()
             };
-            let tag = format!("t{}", self.processes.get());
+            // A backup is tagged with the name of the process that asks for it.
+            let tag = self.processes.next_name();
             let choice = world.below(8);
             let (what, request) = match choice {
                 0 => {
-                    if let Some(Err(error)) = self.in_a_process("gc", async |engine| engine.gc().await).await
-                    {
-                        world.violate(format!("gc has failed: {error}"));
-                    }
+                    self.processes.collect_garbage().await;
                     continue;
                 }
                 1 | 2 => ("cancel", Request::cancel(id.clone()).deferred(true)),
@@ -267,11 +204,11 @@ impl Driver {
             let command = async |engine: &Engine| {
                 let receipt = engine.submit(request.key(&tag)).await?;
                 let runner = engine.status(&id).await.ok().and_then(|status| status.runner);
-                let is_handed_over = runner.is_some_and(|runner| runner != format!("p{}", &tag[1..]));
+                let is_handed_over = runner.is_some_and(|runner| runner != tag);
                 world.state().model.tally.count_if(is_handed_over, "requests handed to another process");
                 receipt.wait().await
             };
-            match self.in_a_process(&format!("{what} {id}"), command).await {
+            match self.processes.run(&format!("{what} {id}"), command).await {
                 Some(Ok(_)) if what == "backup" && !self.model.lock().unwrap().backups.contains(&tag) => {
                     world.violate(format!("the backup {tag} is said to be done, and has not run"));
                 }
@@ -289,7 +226,7 @@ impl Driver {
                 engine.resume().await.unwrap();
                 sleep(self.world.duration(20)).await;
             };
-            self.in_a_process("serve", serve).await;
+            self.processes.run("serve", serve).await;
         }
     }
 }

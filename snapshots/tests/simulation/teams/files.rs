@@ -1,11 +1,12 @@
 //! The fleet files of one seed, as people keep editing them, and their packages.
 
 use fastrand::Rng;
-use phaseline::fleet::{self, Fleet, Setting};
+use phaseline::fleet::Fleet;
 use phaseline::{InstanceId, Package};
 use serde_json::{Value, json};
 
-pub const NAMESPACE: &str = "team";
+use crate::shared::fleet::{self, NAMESPACE};
+
 pub const VERSIONS: usize = 6;
 
 /// One entry. Its `value` and its `version` only ever rise.
@@ -87,17 +88,7 @@ impl File {
             })
         };
         let instances: Vec<_> = self.lines.iter().filter(|line| line.is_listed).map(entry).collect();
-        let file = json!({
-            "apiVersion": "phaseline.dev/v1", "kind": "Fleet", "name": self.name, "namespace": NAMESPACE,
-            "maxParallel": self.max_parallel, "instances": instances,
-        });
-        let setting = Setting {
-            file: "fleet.yaml",
-            environment: None,
-            default_namespace: "default",
-            read_file: &|_| unreachable!(),
-        };
-        fleet::read(&file.to_string(), &setting).unwrap()
+        fleet::read(&self.name, self.max_parallel, &instances)
     }
 }
 

@@ -3,6 +3,5 @@
 mod driver;
 mod files;
 mod model;
-mod store;
 
 pub use self::driver::play;

@@ -7,8 +7,10 @@ use phaseline::store::{Store, Table};
 use phaseline::{TaskContext, TaskError, TaskKind};
 use serde_json::Value;
 
-use super::files::{File, NAMESPACE};
-use super::store::View;
+use super::files::File;
+use crate::shared::View;
+use crate::shared::fleet::NAMESPACE;
+use crate::world::Mortal;
 
 #[derive(Default)]
 pub struct Model {
@@ -124,7 +126,7 @@ impl TaskKind for Work {
             _ => {}
         }
         tokio::time::sleep(world.duration(15)).await;
-        self.view.may_be_killed("crashes in a task").await;
+        self.view.may_crash("crashes in a task").await;
         if world.strikes("transient task errors", |odds| odds.transient) {
             return Err(TaskError::outage("not now"));
         } else if world.strikes("fatal task errors", |odds| odds.fatal) {

@@ -11,8 +11,9 @@ use phaseline::{
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::model::{MINUTE, Model, package};
+use super::model::{Model, package};
 use super::observer::Observer;
+use super::slots::{MINUTE, Slots};
 use crate::client::Client;
 use crate::world::{Account, Odds, PATIENCE, Process, World};
 
@@ -31,7 +32,7 @@ struct Driver {
 pub async fn play(seed: u64, keeps_log: bool) -> Account {
     let mut dice = fastrand::Rng::with_seed(seed);
     let mut model = Model::default();
-    model.period = [5, 10, 30][dice.usize(..3)];
+    model.slots = Slots::new("backup", [5, 10, 30][dice.usize(..3)]);
     model.window = [5, 20, 40][dice.usize(..3)];
     let model = Arc::new(Mutex::new(model));
     let world = World::new(dice, SimulatedCluster::new(), crate::model::Model::default(), keeps_log);
@@ -58,7 +59,7 @@ impl Driver {
         let world = self.world.clone();
         let (zone, epoch) = *world.pick(&ZONES).unwrap();
         world.state().epoch = epoch;
-        let period = self.observer.model.lock().unwrap().period;
+        let period = self.observer.model.lock().unwrap().slots.period;
         let window = self.observer.model.lock().unwrap().window;
         let install = Request::install(self.id.clone(), Source::Name("app".into()))
             .schedule("backup", format!("*/{period} * * * *"))
@@ -79,7 +80,7 @@ impl Driver {
         world.state().epoch += 24 * 60 * MINUTE;
         self.converge().await;
         self.check_quiet_hours(period).await;
-        self.observer.check(|model| model.check_delivery());
+        self.observer.check(|model| model.alerts.check_delivery());
     }
 
     async fn wait(&mut self, time: Duration) {
@@ -165,7 +166,7 @@ impl Driver {
 
     /// A backup takes three minutes, so four minutes after a slot nothing is running.
     async fn check_quiet_hours(&mut self, period: u64) {
-        let runs = |driver: &Self| driver.observer.model.lock().unwrap().slots_run;
+        let runs = |driver: &Self| driver.observer.model.lock().unwrap().slots.runs;
         self.wait(Duration::from_secs(3900)).await;
         self.wait_for_a_slot(period, 240).await;
         self.tamper().await;

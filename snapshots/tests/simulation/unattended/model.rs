@@ -1,21 +1,23 @@
 //! Judges each commit and each write. It works slots and windows out by division, and knows no cron.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use phaseline::Package;
 use serde_json::{Value, json};
 
+use super::alerts::Alerts;
+use super::slots::{MINUTE, Slots, Taken};
 use crate::model::Verdict;
+use crate::records::{list, number};
 use crate::tally::Tally;
 
-pub const MINUTE: u64 = 60_000;
 const HOUR: u64 = 60 * MINUTE;
 
 #[derive(Default)]
 pub struct Model {
     pub tally: Tally,
-    /// A slot comes at each multiple of this many minutes.
-    pub period: u64,
+    pub slots: Slots,
+    pub alerts: Alerts,
     /// The window is open for this many minutes from each full hour.
     pub window: u64,
     /// What the engine has read from its clock since the last commit. Its decisions rest on these.
@@ -28,23 +30,11 @@ pub struct Model {
     earlier_readings: BTreeSet<u64>,
     /// The instance's record, as it was last committed.
     pub head: Value,
-    pub slots_run: u64,
-    last_slot: Option<u64>,
     /// The upgrades that have run or failed. From then on, it is a person who asks for them.
     upgrades_begun: BTreeSet<u64>,
     /// What the ConfigMap may hold, because a plan that applies it has started.
     released_values: BTreeSet<String>,
-    alerts: BTreeMap<u64, Value>,
-    delivered: BTreeSet<u64>,
     jobs_made: u64,
-}
-
-fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-fn number(value: &Value) -> u64 {
-    value.as_u64().unwrap_or(0)
 }
 
 fn is_running(obligation: &Value) -> bool {
@@ -99,7 +89,10 @@ impl Model {
         let before = std::mem::replace(&mut self.head, head.clone());
         let earlier =
             |obligation: &Value| list(&before["obligations"]).iter().find(|it| it["id"] == obligation["id"]);
-        self.check_slots(&before, &readings)?;
+        let slot = self.slots.check(&before, &head, |time| readings.contains(&time))?;
+        self.tally.count_if(slot == Taken::Run, "slots run");
+        self.tally.count_if(slot == Taken::Merged, "slots merged");
+        self.alerts.check_commit(&before, &head)?;
         for obligation in list(&head["obligations"]) {
             self.note_haste(obligation);
             if is_running(obligation)
@@ -110,51 +103,11 @@ impl Model {
             if !obligation["progress"]["queued"].is_object() && !obligation["progress"]["held"].is_object() {
                 self.upgrades_begun.insert(number(&obligation["id"]));
             }
-            let has_failed = |it: &Value| it["progress"]["failed"]["shortfall"]["cause"].is_string();
-            let is_alerted = number(&head["alerts"]["raised"]) > number(&before["alerts"]["raised"]);
-            if has_failed(obligation) && !earlier(obligation).is_some_and(has_failed) && !is_alerted {
-                return Err(format!("{} has failed, and the commit has no alert", obligation["work"]));
-            }
         }
-        self.alerts
-            .extend(list(&head["alerts"]["pending"]).iter().map(|it| (number(&it["number"]), it.clone())));
         if list(&head["obligations"]).iter().filter(|it| is_running(it)).count() > 1 {
             return Err("two obligations run at once".into());
         }
         Ok(())
-    }
-
-    fn check_slots(&mut self, before: &Value, readings: &BTreeSet<u64>) -> Verdict {
-        let until = number(&self.head["cursors"]["backup"]["until"]);
-        let slot = until / (self.period * MINUTE);
-        let is_new =
-            |it: &&Value| it["cause"] == "schedule" && number(&it["id"]) >= number(&before["nextObligation"]);
-        let new_runs = list(&self.head["obligations"]).iter().filter(is_new).count();
-        let Some(last) = self.last_slot.replace(slot) else { return Ok(()) };
-        let had_a_backup = [before, &self.head]
-            .iter()
-            .any(|head| list(&head["obligations"]).iter().any(|it| it["work"]["plan"] == "backup"));
-        match new_runs {
-            _ if slot < last => {
-                return Err(format!("the schedule goes back from slot {last} to slot {slot}"));
-            }
-            _ if slot > last && !readings.contains(&until) => {
-                return Err(format!("slot {slot} is taken before it has come"));
-            }
-            0 if slot > last && !had_a_backup => return Err(format!("slot {slot} is passed over")),
-            0 => self.tally.count_if(slot > last, "slots merged"),
-            1 if slot > last => {
-                self.slots_run += 1;
-                self.tally.count("slots run");
-            }
-            _ => return Err(format!("slot {slot} runs twice")),
-        }
-        let queued =
-            |it: &&Value| it["cause"] == "schedule" && it["progress"]["queued"] == json!({"parked": null});
-        match list(&self.head["obligations"]).iter().filter(queued).count() {
-            0 | 1 => Ok(()),
-            _ => Err(format!("slot {slot} is queued beside an earlier one")),
-        }
     }
 
     /// `--now` lets the value reach the cluster at once, even if a cancel then ends the request that had it.
@@ -227,14 +180,7 @@ impl Model {
     }
 
     pub fn deliver(&mut self, id: &str) {
-        let is_new = self.delivered.insert(id.rsplit('-').next().unwrap().parse().unwrap());
+        let is_new = self.alerts.deliver(id);
         self.tally.count(if is_new { "alerts delivered" } else { "alerts delivered twice" });
-    }
-
-    pub fn check_delivery(&self) -> Verdict {
-        let dropped = self.alerts.values().map(|alert| number(&alert["dropped"])).sum::<u64>();
-        let lost =
-            (1..=number(&self.head["alerts"]["raised"])).filter(|it| !self.delivered.contains(it)).count();
-        if lost as u64 > dropped { Err(format!("{lost} alerts were never delivered")) } else { Ok(()) }
     }
 }

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
-use phaseline::cluster::{Applied, Cluster, ClusterError, Scope, Served, WatchEvent};
+use phaseline::cluster::{Applied, Cluster, Scope, Served, WatchEvent};
 use phaseline::status::Alert;
 use phaseline::store::{Commit, Table};
 use phaseline::{Engine, ObjectRef};
@@ -13,10 +13,10 @@ use serde_json::Value;
 
 use super::model::Model;
 use crate::client::Surroundings;
+use crate::cluster::Answer;
 use crate::model::Verdict;
+use crate::records::written;
 use crate::world::Process;
-
-type Answer<T> = Result<T, ClusterError>;
 
 #[derive(Clone)]
 pub struct Observer {
@@ -46,12 +46,7 @@ impl Surroundings for Observer {
     }
 
     fn see_commit(&self, commit: &Commit) {
-        let head = commit
-            .writes
-            .iter()
-            .rfind(|write| write.table == Table::Instance)
-            .and_then(|write| write.value.as_ref());
-        self.check(|model| model.commit(head.map(|bytes| serde_json::from_slice(bytes).unwrap())));
+        self.check(|model| model.commit(written(commit, Table::Instance).last()));
     }
 
     fn see_reading(&self, time: SystemTime) {

@@ -14,9 +14,12 @@ use phaseline::store::{Commit, Record, Sharing, Store, StoreError, Table};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
-use crate::world::World;
+use crate::world::{Mortal, World};
 
 pub const LEASE: Duration = Duration::from_secs(15);
+
+/// Shows a model a commit as it lands, with the name of the process that has made it.
+type See = dyn Fn(&Server, &str, &Commit) + Send + Sync;
 
 /// What the API server has.
 pub struct Server {
@@ -28,6 +31,7 @@ pub struct Server {
     /// For each process that has ended or was killed, when its Lease is gone.
     gone_at: Mutex<BTreeMap<String, Instant>>,
     ended: Notify,
+    see: Box<See>,
 }
 
 pub struct View {
@@ -42,7 +46,7 @@ pub struct View {
 }
 
 impl Server {
-    pub fn new(world: Arc<World>) -> Arc<Self> {
+    pub fn new(world: Arc<World>, see: impl Fn(&Self, &str, &Commit) + Send + Sync + 'static) -> Arc<Self> {
         Arc::new(Self {
             world,
             truth: MemoryStore::new(),
@@ -50,6 +54,7 @@ impl Server {
             committed: Notify::new(),
             gone_at: Mutex::default(),
             ended: Notify::new(),
+            see: Box::new(see),
         })
     }
 
@@ -117,22 +122,6 @@ impl View {
         self.server.gone_at(&self.name).is_some()
     }
 
-    /// Never returns to a process that has ended.
-    pub async fn lives(&self) {
-        if self.is_killed() {
-            std::future::pending().await
-        }
-    }
-
-    pub async fn may_be_killed(&self, when: &'static str) {
-        self.lives().await;
-        if self.server.world.strikes(when, |odds| odds.crash) {
-            self.server.end(&self.name, LEASE);
-            self.killed.notify_one();
-        }
-        self.lives().await;
-    }
-
     /// It is `false` if another process has changed the owner first.
     async fn try_commit(&self, commit: Commit) -> bool {
         let read = self.read.lock().await;
@@ -144,9 +133,32 @@ impl View {
         }
         self.server.truth.commit(commit.clone()).await.unwrap();
         self.copy.commit(commit.clone()).await.unwrap();
+        (self.server.see)(&self.server, &self.name, &commit);
         self.server.log.lock().unwrap().push((self.name.clone(), commit));
         self.server.committed.notify_waiters();
         true
+    }
+}
+
+#[async_trait]
+impl Mortal for View {
+    fn world(&self) -> &Arc<World> {
+        &self.server.world
+    }
+
+    async fn lives(&self) {
+        if self.is_killed() {
+            std::future::pending().await
+        }
+    }
+
+    async fn may_crash(&self, when: &'static str) {
+        self.lives().await;
+        if self.server.world.strikes(when, |odds| odds.crash) {
+            self.server.end(&self.name, LEASE);
+            self.killed.notify_one();
+        }
+        self.lives().await;
     }
 }
 
@@ -156,7 +168,7 @@ impl Store for View {
         let world = &self.server.world;
         commit.expects.get_or_insert(self.version(&commit.owner));
         world.dawdle(7).await;
-        self.may_be_killed("crashes before a commit").await;
+        self.may_crash("crashes before a commit").await;
         // A task that has used up its turn would yield in the middle of the commit.
         if !tokio::task::coop::unconstrained(self.try_commit(commit)).await {
             world.count("overtaken commits");
@@ -165,7 +177,7 @@ impl Store for View {
         }
         world.count("commits");
         world.dawdle(7).await;
-        self.may_be_killed("crashes after a commit").await;
+        self.may_crash("crashes after a commit").await;
         Ok(())
     }
 
