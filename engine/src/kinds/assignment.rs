@@ -61,6 +61,13 @@ impl Assignment {
         self.record.run.task(self.ticket.slot)
     }
 
+    /// Whether the task is in a step of `onFailure` or `finally`.
+    pub fn is_clean_up(&self) -> bool {
+        let plan = &self.record.run.plan;
+        let own = plan[plan[self.ticket.slot].step].phase;
+        plan.clean_up_phases().any(|phase| phase == own)
+    }
+
     pub fn inputs(&self) -> Inputs<'_> {
         self.record.inputs(self.id(), &self.variables)
     }

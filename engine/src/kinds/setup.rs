@@ -38,7 +38,7 @@ pub(crate) async fn set_up(context: &TaskContext) -> Result<(), TaskError> {
 }
 
 /// A plan that applies a revision must apply that revision's values. Any other, such as a backup, works with
-/// what the Secret holds now.
+/// what the Secret holds now. So does a clean-up step, which must run however its plan has ended.
 async fn read_secret_values(context: &TaskContext) -> Result<(), TaskError> {
     let Assignment { record, instance, .. } = &context.assignment;
     let spec = context.assignment.spec();
@@ -57,6 +57,10 @@ async fn read_secret_values(context: &TaskContext) -> Result<(), TaskError> {
     match changed {
         Some(seal) if record.by_name || record.is_undo() => {
             context.warn(format!("{} has changed, and this plan uses its new text", seal.source));
+            Ok(())
+        }
+        Some(seal) if context.assignment.is_clean_up() => {
+            context.warn(format!("{} has changed, and the clean-up uses its new text", seal.source));
             Ok(())
         }
         Some(seal) => Err(TaskError::fatal(secret_values::describe_change(&seal))),

@@ -136,6 +136,33 @@ async fn a_value_from_a_secret_is_never_stored_and_its_change_runs_its_plan() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn finally_runs_although_the_secret_has_changed_under_its_plan() {
+    let mut s = scenario().await;
+    let operator = "{apiVersion: phaseline.dev/v1, name: careful, operatorVersion: 1.0.0,
+        tasks: [{name: pause, kind: Wait, spec: {for: 1m}}, {name: resume, kind: Dummy, spec: {done: true}}],
+        plans: {deploy: {phases: [{name: main, steps: [{name: pause, tasks: [pause]}]}],
+                         finally: [{name: resume, tasks: [resume]}]}}}";
+    s.offer(Package::from_files([
+        ("operator.yaml", operator),
+        ("params.yaml", "parameters: [{name: PASSWORD}]"),
+    ]));
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login", "namespace": "test"}, "data": {"password": "Zmlyc3Qtb25l"}});
+    s.cluster().apply(&secret, "admin", None).await.unwrap();
+    let entry = "[{name: db, package: careful, valuesFrom: {PASSWORD: {secret: login, key: password}}}]";
+    tokio::select! {
+        biased;
+        () = apply(&s, "apply", entry, false) => {}
+        () = s.until("db deploy/main/pause/pause IN_PROGRESS") => {}
+    }
+    s.edit(&ObjectRef::of(&secret), &json!({"data": {"password": "c2Vjb25kLW9uZQ=="}})).await;
+    s.crash(Duration::from_secs(5)).await;
+    s.settle().await;
+    let transcript = s.transcript();
+    assert!(transcript.contains("db deploy/finally/resume COMPLETE"), "{transcript}");
+    snapshot("finally_after_a_secret_has_changed", &transcript);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_fleet_that_has_lost_an_object_is_not_done_until_that_is_back() {
     let mut s = scenario().await;
     let instances = "[{name: db, package: app}, {name: web, package: app, needs: [db]}]";
