@@ -255,6 +255,12 @@ BUGS = [
         "mac.update(text.as_bytes());",
         "mac.update(&text.as_bytes()[..0]);",
     ),
+    (
+        "values from Secrets: a rotation keeps `finally` from running",
+        "engine/src/kinds/setup.rs",
+        "if context.assignment.is_clean_up()",
+        "if false && context.assignment.is_clean_up()",
+    ),
 ]
 
 
