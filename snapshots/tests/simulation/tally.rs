@@ -75,7 +75,7 @@ const COUNTED: [(&str, &[&str]); 10] = [
             "together: uninstalls",
             "together: complete runs of the runbook",
             "together: takeovers",
-            "together: plans that went past a gate",
+            "together: backups that went past a gate",
             "together: automatic upgrades",
             "together: starts that need a window",
             "together: slots run",

@@ -63,14 +63,14 @@ impl Stage {
 
     async fn keep_applying(&self, file: &mut File) {
         let world = &self.world;
-        for _ in 0..2 + world.below(4) {
+        for _ in 0..2 + world.below(2) {
             if world.one_in(3) {
                 self.publish(self.newest.get() + 1);
             }
             for _ in 0..1 + world.below(3) {
                 file.edit(&mut world.state().dice, self.newest.get());
             }
-            if world.one_in(6) {
+            if world.one_in(5) {
                 world.count("together: rotations of the Secret");
                 self.rotate_secret().await;
             }

@@ -17,7 +17,7 @@ use crate::shared::fleet::NAMESPACE;
 const UPGRADE_CHECK_INTERVAL: Duration = Duration::from_secs(90);
 
 impl Stage {
-    /// Approves the runbook's gates. While there are faults, it sometimes rejects one.
+    /// Approves the runbook's gates. While there are faults, it sometimes rejects one or takes a backup first.
     pub async fn answer_gates(&self) {
         let runbook = Kind::Runbook.root();
         loop {
@@ -29,6 +29,8 @@ impl Stage {
                 if self.world.happens(|odds| odds.foreign) {
                     let reject = Decide::reject(id(runbook)).run(gate.run).step(&gate.step);
                     self.command("reject", "together: rejections", reject).await;
+                } else if self.world.happens(|odds| odds.foreign * 2) {
+                    self.back_up(Kind::Runbook).await;
                 } else {
                     self.approve(gate).await;
                 }
@@ -49,8 +51,12 @@ impl Stage {
     pub async fn interfere(&self) {
         let world = &self.world;
         loop {
-            sleep(Duration::from_secs(5) + world.duration(17)).await;
-            let kind = *world.pick(&Kind::ALL).unwrap();
+            sleep(Duration::from_secs(2) + world.duration(17)).await;
+            // More can go wrong in an entry that is busy.
+            let busy: Vec<_> =
+                Kind::ALL.into_iter().filter(|kind| self.judge.model().is_running_a_plan(*kind)).collect();
+            let choices = if busy.is_empty() || world.one_in(3) { &Kind::ALL[..] } else { &busy };
+            let kind = *world.pick(choices).unwrap();
             let Some(status) = self.status(kind.root()).await else { continue };
             if status.state == State::Converged {
                 world.count("together: statuses of CONVERGED");
@@ -76,20 +82,18 @@ impl Stage {
                     )
                     .await;
                 }
-                (9 | 10, _) => {
-                    self.command(
-                        &format!("backup {root}"),
-                        "together: backups",
-                        Trigger::new(root.clone(), kind.backup_plan()),
-                    )
-                    .await;
-                }
+                (9 | 10, _) => self.back_up(kind).await,
                 (11, _) => self.processes.collect_garbage().await,
                 (12, _) => self.judge.model().clock.jump(),
                 (13.., _) => self.tamper(member).await,
                 _ => {}
             }
         }
+    }
+
+    async fn back_up(&self, kind: Kind) {
+        let trigger = Trigger::new(id(kind.root()), kind.backup_plan());
+        self.command(&format!("back up {}", kind.root()), "together: backups", trigger).await;
     }
 
     /// Sends a request from a new process, which follows it for a while. `counted` is its name in the tally.

@@ -5,10 +5,11 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::Model;
-use super::instance::{Instance, is_converged};
+use super::instance::{Instance, is_converged, run_of};
 use crate::model::Verdict;
 use crate::records::{list, number, written};
 use crate::shared::Server;
+use crate::together::packages::Kind;
 use crate::unattended::slots::Taken;
 
 impl Model {
@@ -33,9 +34,6 @@ impl Model {
             instance.runs.insert(number(&run["id"]), run);
         }
         let Some(head) = written(commit, Table::Instance).last() else { return Ok(()) };
-        if std::env::var("DBG").is_ok() {
-            self.world.log(format_args!("HEAD {process} {name} {head}"));
-        }
         let before = std::mem::replace(&mut instance.head, head);
         self.check_record(server, process, name, &before).map_err(|violation| format!("{name}: {violation}"))
     }
@@ -50,8 +48,13 @@ impl Model {
 
     fn check_runner(&self, server: &Server, process: &str, name: &str, before: &Value) -> Verdict {
         let instance = &self.instances[name];
-        if instance.obligations().iter().filter(|it| it["progress"]["running"].is_object()).count() > 1 {
-            return Err("two obligations run at once".into());
+        match instance.unfinished()[..] {
+            [] | [_] => {}
+            [waiting, passing]
+                if instance.kind == Kind::Runbook
+                    && waiting["work"]["plan"] == "update"
+                    && passing["work"]["plan"] == "backup" => {}
+            _ => return Err("two obligations run at once".into()),
         }
         let Some(earlier) = before["runner"].as_str() else { return Ok(()) };
         if earlier == process || instance.head["runner"].as_str().is_none_or(|runner| runner == earlier) {
@@ -84,12 +87,12 @@ impl Model {
     fn check_start(&mut self, name: &str) -> Verdict {
         let instance = self.instances.get_mut(name).unwrap();
         let Some(obligation) = instance.running().cloned() else { return Ok(()) };
-        let run = number(&obligation["progress"]["running"]["run"]);
+        let run = run_of(&obligation).unwrap();
         if !instance.started.insert((run, number(&instance.runs[&run]["round"]))) {
             return Ok(());
         }
-        if instance.obligations().iter().any(|it| it["progress"]["queued"]["parked"].is_u64()) {
-            self.world.count("together: plans that went past a gate");
+        if instance.unfinished().len() > 1 {
+            self.world.count("together: backups that went past a gate");
         }
         let is_automatic = instance.automatic.contains(&number(&obligation["id"]));
         if is_automatic {

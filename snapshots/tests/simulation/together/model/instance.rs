@@ -55,8 +55,16 @@ impl Instance {
         list(&self.head["obligations"])
     }
 
+    /// The obligations whose runs have not ended, the latest run last. One that waits at a gate counts too.
+    pub fn unfinished(&self) -> Vec<&Value> {
+        let mut running: Vec<_> = self.obligations().iter().filter(|it| run_of(it).is_some()).collect();
+        running.sort_by_key(|obligation| run_of(obligation));
+        running
+    }
+
+    /// The obligation whose run is at work.
     pub fn running(&self) -> Option<&Value> {
-        self.obligations().iter().find(|obligation| obligation["progress"]["running"].is_object())
+        self.unfinished().pop()
     }
 
     pub fn is_repairing(&self) -> bool {
@@ -71,6 +79,11 @@ impl Instance {
     pub fn rolled_back_to(&self) -> Option<u64> {
         self.head["rolledBack"]["to"].as_u64()
     }
+}
+
+/// The id of the run of an obligation that is running.
+pub fn run_of(obligation: &Value) -> Option<u64> {
+    obligation["progress"]["running"]["run"].as_u64()
 }
 
 /// Whether an instance's record says that its latest revision has converged.

@@ -86,6 +86,9 @@ impl Model {
         }
         let instance = self.run_by(process, Kind::Runbook.root())?;
         let run = &instance.runs[&call.run];
+        if call.verb != "undo" && run["state"]["finished"].is_object() {
+            return Err(format!("run {} has ended, and sends a command", call.run));
+        }
         call.value = run["work"]["undo"]["revision"].as_u64().unwrap_or(number(&run["revision"]));
         let runbook = instance.runbook.as_mut().unwrap();
         runbook.resumptions = number(&run["round"]);
