@@ -120,12 +120,15 @@ fn the_guarantees_hold() {
 /// `SEEDS` chooses these seeds too.
 #[test]
 fn a_seed_replays_exactly() {
-    for seed in seeds(0..10) {
-        let first = simulate(seed, true);
-        let again = simulate(seed, true);
-        assert!(!first.log.is_empty(), "seed {seed} has no log");
-        assert_eq!(first.log.iter().zip(&again.log).find(|(a, b)| a != b), None, "seed {seed}");
-        // A batch keeps no log, and must take the same course.
-        assert_eq!(simulate(seed, false).tally.to_string(), first.tally.to_string(), "seed {seed}");
-    }
+    let replay_all = || seeds(0..10).for_each(replay);
+    std::thread::Builder::new().stack_size(STACK_BYTES).spawn(replay_all).unwrap().join().unwrap();
+}
+
+fn replay(seed: u64) {
+    let first = simulate(seed, true);
+    let again = simulate(seed, true);
+    assert!(!first.log.is_empty(), "seed {seed} has no log");
+    assert_eq!(first.log.iter().zip(&again.log).find(|(a, b)| a != b), None, "seed {seed}");
+    // A batch keeps no log, and must take the same course.
+    assert_eq!(simulate(seed, false).tally.to_string(), first.tally.to_string(), "seed {seed}");
 }
