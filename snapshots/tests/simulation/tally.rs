@@ -57,6 +57,7 @@ const COUNTED: [(&str, &[&str]); 10] = [
         &[
             "together: seeds",
             "together: rotations of the Secret",
+            "together: rotations in the middle of a run",
             "together: successes of apply",
             "together: objects put back at the end",
             "together: rejections",

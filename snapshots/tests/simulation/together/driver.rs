@@ -70,12 +70,15 @@ impl Stage {
             for _ in 0..1 + world.below(3) {
                 file.edit(&mut world.state().dice, self.newest.get());
             }
-            if world.one_in(5) {
+            // A rotation can do the most harm in the middle of a run.
+            let is_updating = self.judge.model().is_updating(Kind::Runbook.root());
+            if world.one_in(if is_updating { 2 } else { 6 }) {
+                world.state().model.tally.count_if(is_updating, "together: rotations in the middle of a run");
                 world.count("together: rotations of the Secret");
                 self.rotate_secret().await;
             }
             // The CI job is killed when its time is up.
-            let limit = if world.one_in(4) { world.duration(16) } else { Duration::from_secs(150) };
+            let limit = if world.one_in(3) { world.duration(16) } else { Duration::from_secs(150) };
             _ = timeout(limit, self.apply(file, world.one_in(2))).await;
             sleep(world.duration(17)).await;
         }
