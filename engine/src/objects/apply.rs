@@ -16,7 +16,7 @@ use super::{
 use crate::base::cluster::{Cluster, ClusterError, Scope};
 
 /// A CRD can take megabytes, and a call holds several copies of it.
-const DEFINITIONS_AT_ONCE: usize = 4;
+const DEFINITIONS_AT_ONCE: usize = 2;
 
 #[derive(Clone, Copy, Default)]
 pub struct ApplyOptions {

@@ -5,6 +5,7 @@ use phaseline_plans::names::{ObjectRef, items, text};
 use serde_json::Value;
 use tokio::time::{Duration, Instant, sleep, sleep_until, timeout_at};
 
+use super::schemas::condensed;
 use super::watches::{Feed, Topic};
 use super::{Objects, kinds, labels};
 use crate::base::cluster::{Cluster, ClusterError, ClusterErrorKind, Scope};
@@ -17,7 +18,7 @@ const DISCOVERY_PAUSE: Duration = Duration::from_millis(50);
 pub struct Follower<'a> {
     cluster: &'a dyn Cluster,
     pub object: ObjectRef,
-    /// The latest state that is known.
+    /// The latest state that is known. A CRD may have hashes in the place of its schemas.
     pub live: Value,
     /// A new CRD has none. A watch would list and keep every CRD that we have, and each may take megabytes.
     feed: Option<Feed>,
@@ -59,12 +60,12 @@ impl<'a> Follower<'a> {
         loop {
             let cached = feed.objects().pop().filter(|cached| uid(cached) == uid(&self.live));
             if let Some(last) = feed.last_deleted().filter(|last| uid(last) == uid(&self.live)) {
-                self.live = Value::clone(&last);
+                self.live = condensed(Value::clone(&last));
                 return Ok(Seen::Gone);
             }
             match cached {
                 Some(cached) if is_newer(&cached, &self.live) => {
-                    self.live = Value::clone(&cached);
+                    self.live = condensed(Value::clone(&cached));
                     return Ok(Seen::Changed);
                 }
                 Some(_) => feed.changed().await,
@@ -114,7 +115,7 @@ impl<'a> Follower<'a> {
         self.read_at = Instant::now() + pause;
         match answer {
             Ok(Some(live)) if uid(&live) == uid(&self.live) => {
-                self.live = live;
+                self.live = condensed(live);
                 Ok(Seen::Changed)
             }
             Ok(_) => Ok(Seen::Gone),

@@ -11,7 +11,7 @@
 //! | `once`, `ttl` | Reuse or repeat a Job, and keep it until its outcome is known |
 //! | `dependencies_hash`, `overwritten`, `restart` | Restart pods when their configuration changes |
 //! | `marks`, `managers`, `helm_marks`, `coordination` | Whose an object or a field is, and whose turn it is to write |
-//! | `wait`, `awaited`, `gone`, `reasons` | Wait until objects are healthy or gone, and show why that lasts |
+//! | `wait`, `awaited`, `schemas`, `gone`, `reasons` | Wait until objects are healthy or gone, and show why that lasts |
 //! | `health`, `verdict`, `partition`, `edits` | Judge an object by its status, and by what we have written |
 //! | `explain`, `diagnosis`, `stuck` | Find out why a workload is not healthy, and unblock a StatefulSet |
 //! | `watches`, `follow`, `observe` | Share watches; follow an object that we wrote; follow any object by name |
@@ -58,6 +58,7 @@ mod reasons;
 mod references;
 mod remove;
 mod restart;
+mod schemas;
 pub mod secret_values;
 pub mod shown;
 pub mod sizes;

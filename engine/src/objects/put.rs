@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::apply::Prepared;
 use super::health::custom::has_status;
 use super::in_place::is_in_place;
+use super::schemas::condensed;
 use super::{
     ApplyOptions, Awaited, Objects, Owner, Ownership, Repetition, Takeover, dependencies_hash,
     despite_conflicts, edits, growth, helm_marks, immutable, kinds, labels, marks, operated, overwritten,
@@ -39,7 +40,7 @@ impl Objects<'_> {
     /// `seen` is the live object, if it has just been read.
     pub(super) async fn put(
         &self,
-        mut prepared: Prepared,
+        prepared: Prepared,
         seen: Option<Value>,
         options: ApplyOptions,
     ) -> Result<Awaited, ClusterError> {
@@ -59,9 +60,9 @@ impl Objects<'_> {
             expects_status: may_get_a_status && self.cluster.has_status(&Scope::of(&object)).await?,
             must_not_crash: options.repetition == Repetition::EveryRound,
             must_finish: options.repetition == Repetition::Hook,
-            spec: prepared.manifest.get_mut("spec").map(Value::take).unwrap_or_default(),
+            spec: condensed(prepared.manifest).get_mut("spec").map(Value::take).unwrap_or_default(),
             writes: self.coordination.writes_begun(&key),
-            live,
+            live: condensed(live),
             has_new_spec: has_new_spec || is_unproven,
         })
     }

@@ -198,6 +198,10 @@ impl HeadRow {
         }
     }
 
+    pub fn is_current(&self) -> bool {
+        self.format == VERSION
+    }
+
     pub fn digests(&self) -> Vec<&str> {
         let mut digests = self.revision.digests();
         digests.extend(self.obligations.iter().flat_map(ObligationRow::digests));

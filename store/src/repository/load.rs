@@ -59,20 +59,27 @@ impl Repository {
         let Some(head) = records.iter().find(|record| record.table == Table::Instance) else {
             return Ok(None);
         };
-        if HeadRow::format_of(&head.value)? != Some(1) {
-            return Ok(Some((self.decode(id, &records).await?, None)));
+        // Nearly every head has the current format, and is then parsed only once.
+        let row = decode::<HeadRow>(&owner, head);
+        if row.as_ref().is_ok_and(HeadRow::is_current) || HeadRow::format_of(&head.value)? != Some(1) {
+            return Ok(Some((self.decode(id, row?, &records).await?, None)));
         }
         let old = v1::Stored::read(id, &records)?;
         let operators = self.operators(old.digests()).await?;
         let migration = old.migrate(&operators)?;
-        let mut instance = self.decode(id, &rewritten(records, &migration)).await?;
+        let records = rewritten(records, &migration);
+        let mut instance = self.decode(id, head_row(&owner, &records)?, &records).await?;
         instance.reconsider(&mut Delta::default());
         Ok(Some((instance, Some(migration))))
     }
 
-    async fn decode(&self, id: &InstanceId, records: &[Record]) -> Result<Instance, StoreError> {
+    async fn decode(
+        &self,
+        id: &InstanceId,
+        head: HeadRow,
+        records: &[Record],
+    ) -> Result<Instance, StoreError> {
         let owner = id.to_string();
-        let head: HeadRow = head_row(&owner, records)?;
         let mut runs: Vec<_> = rows::<RunRow>(&owner, records, Table::Run)?.into_iter().collect();
         runs.sort_by_key(|(place, _)| place.parse::<usize>().ok());
         let footprints = rows::<FootprintRow>(&owner, records, Table::Footprint)?;

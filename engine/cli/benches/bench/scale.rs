@@ -18,7 +18,7 @@ pub async fn run() -> Outcome {
         ("objects of a chart", 1000, objects),
         ("revisions", 30, revisions),
         ("items of a loop", 1000, loop_items),
-        ("entries of a fleet", 200, fleet_entries),
+        ("entries of a fleet", 100, fleet_entries),
     ];
     for (what, few, work) in cases {
         let round = async |_| {

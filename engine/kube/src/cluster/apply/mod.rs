@@ -47,7 +47,7 @@ impl Apply<'_> {
         let mut dropped = Vec::new();
         let mut overruled = Vec::new();
         let outcome = match self.apply_what_the_schema_takes(&mut body, &mut dropped).await {
-            Err(refusal) => self.remedy(&body, refusal, &mut overruled).await,
+            Err(refusal) => self.remedy(&mut body, refusal, &mut overruled).await,
             accepted => accepted,
         };
         let live = outcome.map_err(|fault| redact::contents(lasting_error(fault), manifest))?;
@@ -89,7 +89,7 @@ impl Apply<'_> {
     /// Adds to `overruled` the fields of others that had to go.
     async fn remedy(
         &self,
-        body: &Value,
+        body: &mut Value,
         refusal: Fault,
         overruled: &mut Vec<String>,
     ) -> Result<Value, Fault> {
@@ -137,8 +137,9 @@ impl Apply<'_> {
         self.patch(&patch, false).await
     }
 
-    async fn apply(&self, body: &Value) -> Result<Value, Fault> {
-        let mut body = body.clone();
+    /// `body` has a precondition during the call, and is as before afterwards. It can be too large to copy.
+    async fn apply(&self, body: &mut Value) -> Result<Value, Fault> {
+        let plain_metadata = body["metadata"].clone();
         if let Some(metadata) = body.get_mut("metadata").and_then(Value::as_object_mut) {
             match self.replacing {
                 Some(uid) => metadata.insert("uid".into(), uid.into()),
@@ -147,7 +148,11 @@ impl Apply<'_> {
             };
         }
         let query = query(self.manager, self.is_dry_run) + "&force=true";
-        self.cluster.call(Method::PATCH, &self.object, &query, Some((APPLY, &body))).await
+        let answer = self.cluster.call(Method::PATCH, &self.object, &query, Some((APPLY, body))).await;
+        if let Some(metadata) = body.get_mut("metadata") {
+            *metadata = plain_metadata;
+        }
+        answer
     }
 
     async fn create(&self, body: &Value) -> Result<Value, Fault> {
