@@ -14,7 +14,8 @@ pub(super) fn is_in_place(manifest: &Value, live: &Value, manager: &str) -> bool
     let entries = items(live, "/metadata/managedFields");
     let ours = entries.iter().find(|entry| managers::is_applied_by(entry, manager));
     let managed = ours.filter(|_| !kinds::is_custom(&ObjectKey::of(live))).map(|entry| &entry["fieldsV1"]);
-    holds(live, manifest, managed.filter(|fields| !is_a_leaf(fields)))
+    // Most objects are stored as they were sent, and then no field needs to be looked up.
+    (contains(live, manifest) || holds(live, manifest, managed.filter(|fields| !is_a_leaf(fields))))
         && !operated::has_another_protocol(manifest, live)
         && !managers::has_a_replaced_whole(live, manifest, manager)
 }

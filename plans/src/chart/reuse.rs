@@ -77,8 +77,8 @@ impl Chart {
 
     /// Takes the rendering that was handed over, if it was made for this subject.
     pub fn take_handover(&self, subject: Subject) -> Option<HandedOver> {
-        let digest = self.digest_of(subject);
-        self.handover.lock().take_if(|it| it.digest == digest && it.seed == *subject.seed).map(HandedOver)
+        let is_for_it = |it: &mut Checked| it.seed == *subject.seed && it.digest == self.digest_of(subject);
+        self.handover.lock().take_if(is_for_it).map(HandedOver)
     }
 }
 

@@ -82,6 +82,11 @@ impl Bed {
     }
 }
 
+/// Whether a request of the audit log changes anything.
+pub fn is_a_write(request: &Value) -> bool {
+    ["get", "list", "watch"].iter().all(|read| request["verb"] != *read)
+}
+
 /// Applies one object of a template as a bare client does. `NAME` stands for `instance`.
 pub async fn apply(client: &kube::Client, namespace: &str, template: &str, instance: &str) -> Outcome {
     let object: DynamicObject = serde_yaml::from_str(&template.replace("NAME", instance))?;

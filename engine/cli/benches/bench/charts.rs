@@ -6,7 +6,7 @@ use std::process::Command;
 use serde_json::Value;
 
 use crate::Outcome;
-use crate::bed::Bed;
+use crate::bed::{Bed, is_a_write};
 use crate::measure::{at_least, at_most, medians, medians_of, on_disk, show};
 use crate::process::{PHASELINE, cost, output, peer};
 
@@ -105,11 +105,8 @@ async fn with_phaseline(bed: &mut Bed, chart: &str) -> Outcome<([f64; 2], [f64; 
     bed.settle().await?;
     let upgrade = upgrade()?;
     let hooks = names_of_hooks(chart, &namespace)?;
-    let is_a_write = |request: &&Value| {
-        let is_a_read = ["get", "list", "watch"].iter().any(|read| request["verb"] == *read);
-        !is_a_read && !hooks.contains(&request["objectRef"]["name"])
-    };
-    let writes = bed.requests("phaseline").await?.iter().filter(is_a_write).count();
+    let counts = |request: &&Value| is_a_write(request) && !hooks.contains(&request["objectRef"]["name"]);
+    let writes = bed.requests("phaseline").await?.iter().filter(counts).count();
     run(&["uninstall", "--purge"])?;
     bed.remove_definitions().await?;
     Ok((install, upgrade, writes))

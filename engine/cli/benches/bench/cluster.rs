@@ -4,7 +4,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
 use crate::Outcome;
-use crate::bed::{Bed, apply, sources};
+use crate::bed::{Bed, apply, is_a_write, sources};
 use crate::measure::{at_least, at_most, medians, on_disk, quantile, seconds, show};
 use crate::process::{PHASELINE, cost, peer};
 
@@ -16,9 +16,7 @@ async fn command(bed: &mut Bed, program: &str, arguments: &[&str]) -> Outcome<[f
         _ => (cost(PHASELINE, &arguments)?, program),
     };
     let requests = bed.requests(client).await?;
-    let writes = requests
-        .iter()
-        .filter(|request| ["get", "list", "watch"].iter().all(|read| request["verb"] != *read));
+    let writes = requests.iter().filter(|request| is_a_write(request));
     Ok([took, peak, requests.len() as f64, writes.count() as f64])
 }
 
