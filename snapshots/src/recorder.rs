@@ -100,6 +100,15 @@ impl Cluster for Recorder {
         self.cluster.dry_run(object, manager, replacing).await
     }
 
+    async fn dry_run_with_managers(
+        &self,
+        object: &Value,
+        manager: &str,
+        live: &Value,
+    ) -> Result<Applied, ClusterError> {
+        self.cluster.dry_run_with_managers(object, manager, live).await
+    }
+
     async fn patch(&self, object: &ObjectRef, patch: &Value) -> Result<Value, ClusterError> {
         self.record("patch", object, self.cluster.patch(object, patch).await)
     }

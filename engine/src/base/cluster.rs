@@ -99,6 +99,17 @@ pub trait Cluster: Send + Sync + 'static {
         Err(ClusterError::fatal("this cluster offers no dry run"))
     }
 
+    /// As [`dry_run`](Self::dry_run) over the `live` object, whose `managedFields` a preview has pretended to change.
+    /// Without it, a preview does not show the removal of fields that are taken over from another manager.
+    async fn dry_run_with_managers(
+        &self,
+        object: &Value,
+        manager: &str,
+        live: &Value,
+    ) -> Result<Applied, ClusterError> {
+        self.dry_run(object, manager, live["metadata"]["uid"].as_str()).await
+    }
+
     /// Applies a JSON merge patch. A `metadata.resourceVersion` in it is a precondition.
     async fn patch(&self, object: &ObjectRef, patch: &Value) -> Result<Value, ClusterError>;
 

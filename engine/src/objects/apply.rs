@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use futures::{StreamExt, TryStreamExt, future, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use phaseline_plans::instance::{Basis, Inventory, Note, Recorded, Writer};
 use phaseline_plans::names::{ObjectKey, ObjectRef};
 use serde_json::Value;
 
 use super::kinds::{self, Wave};
+use super::put::Outcome;
 use super::{
     Awaited, CALLS_AT_ONCE, ManifestSource, Objects, Owner, Repetition, claims, dependencies_hash, labels,
     locate, marks, operated,
@@ -24,7 +25,7 @@ pub struct ApplyOptions {
     pub repetition: Repetition,
     /// The objects may have to outlast the instance, so they get no owner reference.
     pub outlive: bool,
-    /// An object that is somebody else's is left as it is, with a warning.
+    /// For a chart's `crds/`. One that is somebody else's, or is from a later version of the chart, is left as it is.
     pub gives_way: bool,
 }
 
@@ -135,7 +136,7 @@ impl Objects<'_> {
             self.journal.commit(Note::Record(beforehand)).await?;
         }
         let mut applied = Vec::new();
-        for (wave, afterwards) in waves.into_values() {
+        for (wave, mut afterwards) in waves.into_values() {
             let mut seen = self.list_where_cheaper(&wave).await;
             let is_a_definition = |it: &Prepared| kinds::is_definition(&ObjectKey::of(&it.manifest));
             let at_once = if wave.iter().any(is_a_definition) { DEFINITIONS_AT_ONCE } else { CALLS_AT_ONCE };
@@ -143,9 +144,15 @@ impl Objects<'_> {
                 let live = seen.remove(&ObjectKey::of(&prepared.manifest));
                 self.put(prepared, live, options)
             });
-            let open =
-                calls.buffered(at_once).try_filter(|awaited| future::ready(!self.needs_no_wait(awaited)));
-            applied.extend(open.try_collect::<Vec<_>>().await?);
+            let mut outcomes = calls.buffered(at_once);
+            while let Some(outcome) = outcomes.try_next().await? {
+                match outcome {
+                    Outcome::Applied(awaited) if self.needs_no_wait(&awaited) => {}
+                    Outcome::Applied(awaited) => applied.push(awaited),
+                    // The inventory goes on naming the run that did write it, so no repair puts the older one back.
+                    Outcome::LaterOneStays(key) => afterwards.retain(|entry| entry.object.key() != key),
+                }
+            }
             if !afterwards.is_empty() {
                 self.journal.tell(Note::Record(afterwards));
             }

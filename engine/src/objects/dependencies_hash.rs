@@ -102,7 +102,7 @@ fn changes_entries(manifest: &Value, live: &Value, field: &str) -> bool {
     let wanted = entries(manifest);
     let has_no_managers = items(live, "/metadata/managedFields").is_empty();
     let is_ours = |key: &String| has_no_managers || managers::has_applied(live, &format!("/{field}/{key}"));
-    wanted.iter().any(|(key, value)| live[field][key].as_str() != Some(value.as_str().unwrap_or("")))
+    overwritten::lacks_an_entry(live, manifest, field)
         || entries(live).keys().any(|key| !wanted.contains_key(key) && is_ours(key))
 }
 

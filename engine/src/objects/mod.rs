@@ -5,7 +5,7 @@
 //!
 //! | modules | job |
 //! |---|---|
-//! | `apply`, `put`, `in_place` | Apply a set of objects in waves; write one of them; tell that it needs no write |
+//! | `apply`, `put`, `in_place`, `downgrade` | Apply a set of objects in waves; write one of them; tell that it needs no write, or must have none |
 //! | `locate`, `translate`, `labels`, `references`, `operated` | Turn a manifest into what is sent |
 //! | `immutable`, `growth`, `sizes` | Make a change that the server refuses to make in place |
 //! | `once`, `ttl` | Reuse or repeat a Job, and keep it until its outcome is known |
@@ -31,6 +31,7 @@ mod coordination;
 pub mod data;
 mod dependencies_hash;
 mod diagnosis;
+mod downgrade;
 mod edits;
 pub mod explain;
 mod follow;
@@ -75,7 +76,7 @@ mod watches;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use phaseline_plans::instance::{Basis, Inventory, Note};
+use phaseline_plans::instance::{Basis, Inventory, Note, RunRecord};
 use phaseline_plans::names::{ObjectKey, ObjectRef};
 use phaseline_plans::plan::Place;
 use serde_json::Value;
@@ -115,6 +116,7 @@ pub struct Objects<'a> {
 pub struct Author<'a> {
     pub revision: u64,
     pub converged_revision: Option<u64>,
+    pub recent_runs: &'a [RunRecord],
     pub run: u64,
     /// How often the run has been resumed.
     pub round: u32,

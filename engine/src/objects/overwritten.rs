@@ -3,14 +3,16 @@
 //!
 //! A pod may have started with the edited data, while its workload has the hash of our data. Putting our
 //! data back would then leave the hash as it is. The note goes into the hash, so such pods restart.
+//! The data of a run that did not complete counts as an edit too, since that run may not have reached the workload.
 
 use phaseline_plans::names::{ObjectKey, items};
+use phaseline_plans::run::Ending;
 use serde_json::Value;
 
 use super::Objects;
 use super::marks::FIELD_MANAGER;
 use crate::base::cluster::ClusterError;
-use crate::base::json::{annotate, annotation, contains, uid, version};
+use crate::base::json::{annotate, annotation, uid, version};
 
 /// Its value is the resource version of the last edit that was overwritten, or [`MADE_AGAIN`].
 pub const ANNOTATION: &str = "phaseline.dev/overwritten-edit";
@@ -28,12 +30,28 @@ impl Objects<'_> {
     ) -> Result<(), ClusterError> {
         // What somebody else has made under this name counts as an edit, whoever its fields' manager is.
         let was_applied = was_applied || !self.owner.may_change(live);
-        if seems_edited(manifest, live, was_applied) && self.would_change_data(manifest, live).await? {
+        let is_suspect = seems_edited(manifest, live, was_applied)
+            || (!was_applied && self.is_from_an_incomplete_run(live));
+        if is_suspect && self.would_change_data(manifest, live).await? {
             annotate(manifest, ANNOTATION, version(live));
         } else if let Some(earlier) = annotation(live, ANNOTATION) {
             annotate(manifest, ANNOTATION, earlier);
         }
         Ok(())
+    }
+
+    fn is_from_an_incomplete_run(&self, live: &Value) -> bool {
+        let writer = self.owner.inventory.get(&ObjectKey::of(live)).and_then(|entry| entry.writer.as_ref());
+        let writer = writer.filter(|writer| writer.run != self.author.run && !self.owner.is_a_chart());
+        let Some(writer) = writer else { return false };
+        // A process may have been killed between its write and its record of that write.
+        let is_unrecorded = self.owner.applied_hash(live) != Some(&writer.hash);
+        let has_completed = match self.author.recent_runs.iter().find(|record| record.run.id() == writer.run)
+        {
+            Some(record) => record.run.ending() == Some(&Ending::Complete),
+            None => Some(writer.revision) <= self.author.converged_revision,
+        };
+        is_unrecorded || !has_completed
     }
 
     /// Gives the manifest of an object that is not there the annotation, if an earlier attempt may have made it.
@@ -63,8 +81,14 @@ pub(super) fn part_of_hash(live: &Value) -> Option<String> {
 }
 
 fn seems_edited(manifest: &Value, live: &Value, was_applied: bool) -> bool {
-    let mut differing = DATA_FIELDS.into_iter().filter(|field| !contains(&live[field], &manifest[field]));
+    let mut differing = DATA_FIELDS.into_iter().filter(|field| lacks_an_entry(live, manifest, field));
     differing.any(|field| was_applied || has_another_manager(live, field))
+}
+
+/// Whether the live data lacks one of the manifest's keys, or has another text for it.
+pub(super) fn lacks_an_entry(live: &Value, manifest: &Value, field: &str) -> bool {
+    let mut wanted = manifest[field].as_object().into_iter().flatten();
+    wanted.any(|(key, value)| live[field][key].as_str() != Some(value.as_str().unwrap_or("")))
 }
 
 fn has_another_manager(live: &Value, field: &str) -> bool {

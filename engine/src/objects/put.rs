@@ -1,7 +1,7 @@
 //! Applies one object, if it is ours to apply and is not as it should be.
 
 use phaseline_plans::instance::Note;
-use phaseline_plans::names::ObjectRef;
+use phaseline_plans::names::{ObjectKey, ObjectRef};
 use serde_json::Value;
 
 use super::apply::Prepared;
@@ -10,8 +10,8 @@ use super::in_place::is_in_place;
 use super::schemas::condensed;
 use super::{
     ApplyOptions, Awaited, Objects, Owner, Ownership, Repetition, Takeover, dependencies_hash,
-    despite_conflicts, edits, growth, helm_marks, immutable, kinds, labels, marks, operated, overwritten,
-    sizes, ttl,
+    despite_conflicts, downgrade, edits, growth, helm_marks, immutable, kinds, labels, marks, operated,
+    overwritten, sizes, ttl,
 };
 use crate::base::cluster::{ClusterError, Scope};
 use crate::base::json::{annotate, annotation, is_terminating, set, take, uid};
@@ -21,6 +21,12 @@ struct Put<'a> {
     object: &'a ObjectRef,
     prepared: &'a Prepared,
     options: ApplyOptions,
+}
+
+pub(super) enum Outcome {
+    Applied(Awaited),
+    /// It is a CRD from a later version of the chart.
+    LaterOneStays(ObjectKey),
 }
 
 /// An object that is as its manifest says.
@@ -43,7 +49,7 @@ impl Objects<'_> {
         prepared: Prepared,
         seen: Option<Value>,
         options: ApplyOptions,
-    ) -> Result<Awaited, ClusterError> {
+    ) -> Result<Outcome, ClusterError> {
         let object = ObjectRef::of(&prepared.manifest);
         let key = object.key();
         // Nobody waits for the health of a ConfigMap or a Secret, so the order of their writes need not be known.
@@ -52,11 +58,11 @@ impl Objects<'_> {
             false => Some(self.coordination.begin_write(&key).await),
         };
         let put = Put { objects: self, object: &object, prepared: &prepared, options };
-        let Written { live, has_new_spec } =
-            put.until_settled(seen).await.map_err(|error| error.about(&object))?;
+        let written = put.until_settled(seen).await.map_err(|error| error.about(&object))?;
+        let Some(Written { live, has_new_spec }) = written else { return Ok(Outcome::LaterOneStays(key)) };
         let is_unproven = (kinds::is_custom(&key) || key.kind == "Service") && put.is_unproven();
         let may_get_a_status = is_unproven && kinds::is_custom(&key) && !has_status(&live);
-        Ok(Awaited {
+        Ok(Outcome::Applied(Awaited {
             expects_status: may_get_a_status && self.cluster.has_status(&Scope::of(&object)).await?,
             must_not_crash: options.repetition == Repetition::EveryRound,
             must_finish: options.repetition == Repetition::Hook,
@@ -64,7 +70,7 @@ impl Objects<'_> {
             writes: self.coordination.writes_begun(&key),
             live: condensed(live),
             has_new_spec: has_new_spec || is_unproven,
-        })
+        }))
     }
 
     /// Applies a manifest again that has been prepared before. It deletes nothing, and leaves the inventory as it is.
@@ -79,7 +85,7 @@ impl Objects<'_> {
 }
 
 impl Put<'_> {
-    async fn until_settled(&self, seen: Option<Value>) -> Result<Written, ClusterError> {
+    async fn until_settled(&self, seen: Option<Value>) -> Result<Option<Written>, ClusterError> {
         // Whatever is to be changed or deleted is looked at afresh.
         let mut seen = seen.filter(|live| self.is_unchanged(live) && !self.runs_once());
         // What is new to the inventory is most likely new to the cluster, and creating it cannot
@@ -89,17 +95,34 @@ impl Put<'_> {
     }
 
     /// Creates, changes, reuses or replaces the object. Unless it has just been `seen`, it is read first if
-    /// `look` is set, and is otherwise taken to be missing.
-    async fn attempt(&self, seen: Option<Value>, look: bool) -> Result<Written, ClusterError> {
+    /// `look` is set, and is otherwise taken to be missing. It gives `None` if that would downgrade a CRD.
+    async fn attempt(&self, seen: Option<Value>, look: bool) -> Result<Option<Written>, ClusterError> {
         let objects = self.objects;
         let live = match Box::pin(objects.finish_replacement(&self.object.key())).await?.or(seen) {
             None if look => objects.cluster.get(self.object).await?,
             seen => seen,
         };
-        let Some(live) = live else { return self.create().await };
+        let Some(live) = live else { return self.create().await.map(Some) };
         if is_terminating(&live) && !(ttl::holds_an_outcome(&live) && objects.owner.may_change(&live)) {
-            return self.create_after(live).await;
+            return self.create_after(live).await.map(Some);
         }
+        if self.options.gives_way
+            && !self.is_unchanged(&live)
+            && let Some(version) = downgrade::later_version(&self.prepared.manifest, &live, &objects.owner)
+        {
+            objects.warn(format!(
+                "{} is left as it is, since it is from the later version {version} of the chart",
+                self.object
+            ));
+            self.forget_unless_ours(&live);
+            return Ok(None);
+        }
+        self.take_on(live).await.map(Some)
+    }
+
+    /// Changes, reuses or replaces an object that is there, if it is ours to do so.
+    async fn take_on(&self, live: Value) -> Result<Written, ClusterError> {
+        let objects = self.objects;
         if let Err(objection) = self.check_ownership(&live) {
             if !self.options.gives_way {
                 return Err(objection);
@@ -215,11 +238,17 @@ impl Put<'_> {
                 None => return Ok(()),
             },
         };
-        // An object that an earlier run applied stays in the inventory, so that drift goes on reporting it.
-        if !owner.may_change(live) && self.is_new_in_this_run() {
-            self.objects.journal.tell(Note::Forget(vec![self.object.key()]));
+        if !owner.may_change(live) {
+            self.forget_unless_ours(live);
         }
         Err(ClusterError::fatal(format!("{objection}; --take-ownership takes it over")))
+    }
+
+    /// An object that an earlier run applied stays in the inventory, so that drift goes on reporting it.
+    fn forget_unless_ours(&self, live: &Value) {
+        if self.objects.owner.ownership(live) != Ownership::Ours && self.is_new_in_this_run() {
+            self.objects.journal.tell(Note::Forget(vec![self.object.key()]));
+        }
     }
 
     fn is_new_in_this_run(&self) -> bool {
@@ -268,6 +297,11 @@ impl Put<'_> {
         let unchanged = live.filter(|live| self.is_unchanged(live));
         let keeps_its_place = if is_shared { live } else { unchanged };
         labels::add_place(&mut manifest, objects.author.place, keeps_its_place);
+        match unchanged.map(|live| annotation(live, downgrade::ANNOTATION)) {
+            Some(Some(chart)) => annotate(&mut manifest, downgrade::ANNOTATION, chart),
+            None if self.options.gives_way => downgrade::note_chart(&mut manifest, &objects.owner),
+            Some(None) | None => {}
+        }
         if kinds::is_configuration(&self.object.key()) {
             match live {
                 Some(live) => objects.note_overwritten_edit(&mut manifest, live, unchanged.is_some()).await?,

@@ -3,7 +3,7 @@
 use phaseline_plans::names::{HOME_ANNOTATION, ObjectKey, text};
 use serde_json::Value;
 
-use super::{dependencies_hash, kinds, labels, marks, once, operated, overwritten, restart, ttl};
+use super::{dependencies_hash, downgrade, kinds, labels, marks, once, operated, overwritten, restart, ttl};
 use crate::base::json::take;
 
 /// Makes the two sides of a diff, before and after, fit to be shown.
@@ -43,7 +43,8 @@ fn hide_secret_data(object: &mut Value, other_side: &Value, changed: &str) {
 fn drop_bookkeeping(object: &mut Value) {
     take(object, "/metadata/annotations", HOME_ANNOTATION);
     // kubectl's annotation holds the whole object once more, a Secret's data included.
-    const OTHERS: [&str; 8] = [
+    const OTHERS: [&str; 9] = [
+        downgrade::ANNOTATION,
         once::RUN,
         marks::PREEXISTING,
         dependencies_hash::ADOPTED,

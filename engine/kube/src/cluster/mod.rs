@@ -225,6 +225,18 @@ impl Cluster for KubeCluster {
             .await
     }
 
+    async fn dry_run_with_managers(
+        &self,
+        object: &Value,
+        manager: &str,
+        live: &Value,
+    ) -> Result<Applied, ClusterError> {
+        let replacing = live["metadata"]["uid"].as_str();
+        let apply =
+            Apply { cluster: self, object: ObjectRef::of(object), manager, replacing, is_dry_run: true };
+        apply.foresee(object, live).await
+    }
+
     async fn patch(&self, object: &ObjectRef, patch: &Value) -> Result<Value, ClusterError> {
         self.merge(object, patch, "fieldManager=phaseline").await
     }

@@ -35,6 +35,8 @@ struct States {
     real: Option<Value>,
     /// The object after the writes that have been pretended so far.
     now: Option<Value>,
+    /// The `managedFields` that have been patched in, to take over the fields of an earlier manager.
+    managers: Option<Value>,
 }
 
 impl DryCluster {
@@ -55,7 +57,7 @@ impl DryCluster {
             self.real.get(object).await?
         };
         let now = real.clone().filter(|live| !is_terminating(live));
-        Ok(lock(&self.objects).entry(key).or_insert(States { real, now }).clone())
+        Ok(lock(&self.objects).entry(key).or_insert(States { real, now, managers: None }).clone())
     }
 
     fn note(&self, object: &ObjectRef, now: Option<Value>) {
@@ -107,7 +109,7 @@ impl DryCluster {
     }
 
     pub fn take_differences(&self) -> Vec<Difference> {
-        let difference = |States { real, now }: States| {
+        let difference = |States { real, now, .. }: States| {
             let (action, restarts) = match (&real, &now) {
                 (None, _) => (Action::Create, false),
                 (_, None) => (Action::Delete, false),
@@ -216,7 +218,7 @@ impl Cluster for DryCluster {
     ) -> Result<Applied, ClusterError> {
         let at = ObjectRef::of(object);
         let unchecked = || Applied::new(object.clone(), Vec::new());
-        let States { real, now } = self.states(&at).await?;
+        let States { real, now, managers } = self.states(&at).await?;
         if now.as_ref().map(uid) != replacing {
             return Err(conflict());
         }
@@ -230,12 +232,23 @@ impl Cluster for DryCluster {
                 json_patch::merge(&mut merged, object);
                 Applied::new(merged, Vec::new())
             }
-            _ => match self.real.dry_run(object, manager, replacing).await {
-                Err(error) if error.kind == ClusterErrorKind::MayClear && self.rests_on_imagined(object) => {
-                    unchecked()
+            _ => {
+                let answer = match real.zip(managers) {
+                    Some((mut live, managers)) => {
+                        set(&mut live, "/metadata", "managedFields", managers);
+                        self.real.dry_run_with_managers(object, manager, &live).await
+                    }
+                    None => self.real.dry_run(object, manager, replacing).await,
+                };
+                match answer {
+                    Err(error)
+                        if error.kind == ClusterErrorKind::MayClear && self.rests_on_imagined(object) =>
+                    {
+                        unchecked()
+                    }
+                    answer => answer?,
                 }
-                answer => answer?,
-            },
+            }
         };
         set(&mut applied.object, "/metadata", "uid", replacing.unwrap_or(IMAGINED));
         self.note(&at, Some(applied.object.clone()));
@@ -258,6 +271,12 @@ impl Cluster for DryCluster {
         let mut live = self.get(object).await?.ok_or_else(conflict)?;
         json_patch::merge(&mut live, patch);
         self.note(object, Some(live.clone()));
+        if let Some(managers) = patch.pointer("/metadata/managedFields")
+            && let Some(states) = lock(&self.objects).get_mut(&place(object))
+        {
+            // A later patch would list the fields of a pretended write, and not those of the real object.
+            states.managers.get_or_insert_with(|| managers.clone());
+        }
         Ok(live)
     }
 

@@ -57,7 +57,7 @@ fn manifests(context: &TaskContext, task: ChartTask) -> Result<Vec<Value>, TaskE
     heavy(|| inputs.manifests(task, None)).map_err(first_of)
 }
 
-/// Many charts bring the same CRDs, so one that is somebody else's is left as it is.
+/// Many charts bring the same CRDs, so one that is somebody else's is left as it is. So is one from a later version.
 async fn apply_definitions(context: &TaskContext) -> Result<(), TaskError> {
     let definitions = manifests(context, ChartTask::Definitions)?;
     if definitions.is_empty() {

@@ -211,6 +211,7 @@ impl TaskContext {
             author: Author {
                 revision: record.revision.number,
                 converged_revision: instance.head.converged_revision,
+                recent_runs: &instance.recent_runs,
                 run: ticket.run,
                 round: ticket.round,
                 work: record.obligation,

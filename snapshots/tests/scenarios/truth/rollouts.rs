@@ -23,6 +23,7 @@ simulated!([
     scaling_during_a_rollout_is_no_undo,
     undone_restart_fails_the_task,
     missing_reader_gets_a_warning,
+    taking_back_the_data_of_a_failed_run_restarts_the_readers,
     making_a_deleted_object_again_restarts_the_readers,
     deletion_between_attempts_restarts_the_readers,
     retry_waits_for_the_restart,
@@ -128,6 +129,29 @@ async fn overwriting_an_edit_restarts_the_readers(s: &mut Scenario) {
     succeed(s, "deploy finds nothing to overwrite", Request::trigger(s.id("app"), "deploy")).await;
     assert_that(s, "it restarts nothing", pods(s, "app").await == before);
     assert_drift(s, "app", &[]).await;
+}
+
+/// A pod that has started since the failure has the failed run's data, under the hash of the earlier data.
+async fn taking_back_the_data_of_a_failed_run_restarts_the_readers(s: &mut Scenario) {
+    let gates = Gates::of(s).await;
+    let container = "image: web, envFrom: [{configMapRef: {name: '{{ .Name }}-config'}}]";
+    let package = draft("app", "1.0.0")
+        .param("LEVEL", "default: info")
+        .apply("config", &[&config_map("config", "$LEVEL")])
+        .gate("check")
+        .apply("web", &[&workload("Deployment", "web", container, "")])
+        .plan("deploy", "config check web");
+    succeed(s, "install", Request::install(s.id("app"), package)).await;
+    let before = pods(s, "app").await;
+    gates.fail("check");
+    expect(s, "the update does not reach the Deployment", set_level(s), Failed).await;
+    gates.open("check");
+    succeed(s, "back to the old value", Request::update(s.id("app")).set("LEVEL", "info")).await;
+    assert_restarted(s, "app", &before).await;
+
+    let before = pods(s, "app").await;
+    succeed(s, "deploy again", Request::trigger(s.id("app"), "deploy")).await;
+    assert_that(s, "it restarts nothing", pods(s, "app").await == before);
 }
 
 /// The server stores the base64 without its line break, so the Secret never equals its manifest.

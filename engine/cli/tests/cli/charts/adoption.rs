@@ -1,5 +1,7 @@
 //! Taking over releases that Helm itself has made, and handing them back.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use crate::subject::{Subject, job, says};
@@ -132,4 +134,50 @@ fn a_release_whose_records_are_out_of_reach_is_refused_but_one_that_was_handed_b
     it.ok("install ./app --instance it --take-ownership");
     it.ok("uninstall it --keep-objects");
     it.ok("install ./app --instance it --adopt");
+}
+
+const WITH_AN_EXTRA: &str = r#"
+apiVersion: v1
+kind: Secret
+metadata: {name: login}
+stringData: {user: app, {{ if not .Values.drop }} token: old {{ end }} }
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec:
+  selector: {matchLabels: {app: web}}
+  template:
+    metadata: {labels: {app: web}}
+    spec:
+      containers: [{name: web, image: web, {{ if not .Values.drop }} args: [extra] {{ end }} }]
+"#;
+
+#[test]
+#[ignore = "needs the test bed and Helm"]
+fn a_field_that_helm_wrote_goes_when_the_chart_drops_it_and_the_diff_says_so() {
+    // Helm 3 writes from the client's side.
+    for is_server_side in [true, false] {
+        let it = Subject::on_the_bed();
+        it.write_chart("app", "app", "1.0.0");
+        it.write("app/templates/objects.yaml", WITH_AN_EXTRA);
+        it.helm(&format!("install it ./app --server-side={is_server_side} --wait"));
+        it.ok("install ./app --instance it --adopt");
+        let diff = it.start("diff it --set drop=true").ends().out;
+        let lines = diff.lines().filter(|line| line.starts_with('-') && !line.starts_with("---"));
+        let removed: BTreeSet<_> = lines.filter_map(|line| line[1..].trim().split(':').next()).collect();
+        let helms_marks = [
+            "annotations",
+            "app.kubernetes.io/managed-by",
+            "meta.helm.sh/release-name",
+            "meta.helm.sh/release-namespace",
+        ];
+        let expected = ["args", "- extra", "token"].into_iter().chain(helms_marks).collect();
+        assert_eq!(removed, expected, "{diff}");
+
+        it.ok("update it --set drop=true");
+        assert_eq!(it.field("secret/login", "/data"), json!({"user": "YXBw"}));
+        assert_eq!(it.field("deployment/web", "/spec/template/spec/containers/0/args"), Value::Null);
+        assert!(!it.object("secret/login").to_string().contains("meta.helm.sh"));
+    }
 }

@@ -1,6 +1,7 @@
 //! Helm charts, and Helm itself beside them.
 
 mod adoption;
+mod definitions;
 mod mock;
 mod published;
 mod records;

@@ -16,13 +16,19 @@ spec:
     metadata: {labels: {app: web}}
     spec:
       hostNetwork: false
+      priorityClassName: ""
+      tolerations: []
+      nodeSelector: {role: ""}
       automountServiceAccountToken: false
       volumes: [{name: scratch, emptyDir: {}}]
       containers:
         - name: web
           image: web
+          env: [{name: EMPTY, value: ""}]
           resources: {requests: {cpu: 0.01, memory: 2048Ki}}
           volumeMounts: [{name: scratch, mountPath: /scratch, readOnly: false}]
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: blanks}, data: {empty: "", unset: null}}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -69,6 +75,15 @@ fn an_unchanged_upgrade_writes_nothing_and_still_undoes_an_edit() {
         user.kubectl(&format!("get deployment web -o jsonpath={{.spec.template.spec.{field}}}")),
         "false"
     );
+    assert_eq!(writes_of_an_upgrade(), [""; 0]);
+
+    user.kubectl(r#"patch deployment web -p {"spec":{"template":{"spec":{"nodeSelector":null}}}}"#);
+    for edit in [r#"{"empty":null}"#, r#"{"unset":"edited"}"#] {
+        user.kubectl(&format!(r#"patch configmap blanks -p {{"data":{edit}}}"#));
+        writes_of_an_upgrade();
+        assert_eq!(user.kubectl("get configmap blanks -o jsonpath={.data}"), r#"{"empty":"","unset":""}"#);
+    }
+    assert_eq!(user.kubectl("get deployment web -o jsonpath={..nodeSelector}"), r#"{"role":""}"#);
     assert_eq!(writes_of_an_upgrade(), [""; 0]);
     user.ok("uninstall it");
 }

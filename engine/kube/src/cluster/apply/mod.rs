@@ -59,6 +59,17 @@ impl Apply<'_> {
         Ok(applied)
     }
 
+    /// A dry run that goes by the field managers of `live`. The server would go by those that it has stored,
+    /// so the manifest is merged here, and the server only fills in the defaults.
+    pub async fn foresee(&self, manifest: &Value, live: &Value) -> Result<Applied, ClusterError> {
+        let mut applied = self.run(manifest).await?;
+        let mut body = manifest.clone();
+        nulls::normalize(&mut body);
+        let accepted = self.find_accepted_patch(&body, live).await;
+        applied.object = accepted.map_err(|fault| redact::contents(fault.into(), manifest))?.foreseen;
+        Ok(applied)
+    }
+
     /// Takes the fields that the server will not have out of `body`, and adds the unknown ones to `dropped`.
     async fn apply_what_the_schema_takes(
         &self,
