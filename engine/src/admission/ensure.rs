@@ -6,6 +6,7 @@ use phaseline_plans::params::Values;
 use phaseline_plans::spec::{Edit, Spec};
 use phaseline_plans::version::PolicyEdit;
 
+use super::values::is_resealed;
 use crate::base::request::{RequestOptions, Source, Verb};
 
 pub fn verb(before: Option<&Instance>, source: &Source, policy: &PolicyEdit) -> Verb {
@@ -43,6 +44,9 @@ pub fn is_met(
     let has_leftovers = || {
         instance.inventory.notable().any(|entry| entry.leftover)
             || !head.dropped_children(head.spec()).is_empty()
+            || head.hops().next().is_some()
+            // A process that had not read the Secrets could not render the tasks, and so has flagged nothing.
+            || (!spec.seals().is_empty() && !instance.leftovers(spec).is_empty())
     };
     // A prune that has failed, or has kept something, is not asked for again, any more than a plan is.
     let has_pruned = || {
@@ -55,6 +59,8 @@ pub fn is_met(
         && head.parent().is_none()
         && !(options.now && head.required().any(Obligation::is_waiting))
         && has_package(instance, source, policy)
+        // A revision that is yet to be applied can get the Secret's new text only from an update.
+        && [head.spec()].into_iter().chain(head.hops()).all(|earlier| !is_resealed(earlier, spec))
         && head.policy.edited(policy) == head.policy
         && (options.catalogs.is_empty() || options.catalogs == head.catalogs)
         && !(options.prune && has_leftovers() && !has_pruned())

@@ -181,6 +181,7 @@ impl<'a> Admission<'a> {
             let Some(instance) = self.scheduler.snapshot(&self.id).await? else { return Ok(None) };
             let values =
                 self.from_secrets.with_the_rest(&self.options, instance.head.destination().operator());
+            instance.learn(&self.from_secrets.texts);
             if !heavy(|| ensure::is_met(&instance, source, values, &self.policy, &self.options)) {
                 return Ok(None);
             }

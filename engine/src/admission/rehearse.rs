@@ -120,6 +120,11 @@ impl<'a> Rehearsal<'a> {
             if let Work::Plan(plan) = &obligation.work {
                 self.plans.push((head.id.clone(), plan.clone()));
             }
+            // The request must be recorded, although a revision ahead of it can no longer be rendered. That
+            // revision's run fails, and repeating the request then gives it the new text.
+            if values::is_resealed(&instance.revision_for(obligation).spec, head.destination()) {
+                continue;
+            }
             match self.read_secret_values(instance, obligation).await {
                 Err(Error::Refused(_)) if self.resolver.is_provisional => continue,
                 outcome => outcome?,

@@ -71,6 +71,14 @@ fn hash_key(scheduler: &Scheduler, id: &InstanceId, before: Option<&Instance>) -
     spec.seals().pop_first().map_or_else(|| sealed::new_hash_key(&spec.seed.secret), |seal| seal.hash_key)
 }
 
+/// Whether a later revision takes one of the earlier one's values from the same Secret, after its text has changed.
+pub(super) fn is_resealed(earlier: &Spec, later: &Spec) -> bool {
+    let renewed = later.seals();
+    let is_renewed =
+        |seal: &Seal| !renewed.contains(seal) && renewed.iter().any(|it| it.source == seal.source);
+    earlier.seals().iter().any(is_renewed)
+}
+
 /// An outage is no fault of the request.
 pub(super) fn unreadable(error: ClusterError) -> Error {
     if error.is_transient() {

@@ -1,15 +1,14 @@
 //! The engine's own task that lists the items of a loop.
 
-use std::cmp::Ordering;
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
 use phaseline_plans::evaluate::number_items;
 use phaseline_plans::expression::Expression;
+use phaseline_plans::instance::Footprint;
 use phaseline_plans::names::text;
 use phaseline_plans::operation::ItemSource;
 use phaseline_plans::template::Inline;
 use serde_json::{Value, json};
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
 
 use super::{TaskContext, TaskError, TaskKind};
 use crate::base::cluster::Scope;
@@ -35,7 +34,7 @@ impl TaskKind for ItemsKind {
             }
             ItemSource::Visited(phase) => {
                 let footprint = assignment.instance.footprint_for(&assignment.record.work);
-                footprint.map_or_else(Arc::default, |footprint| footprint.items_to_undo(*phase))
+                footprint.ok_or_else(|| TaskError::fatal(Footprint::LOST))?.items_to_undo(*phase)
             }
         });
         Ok(())

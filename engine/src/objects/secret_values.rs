@@ -55,8 +55,14 @@ pub fn describe_change(seal: &Seal) -> String {
 /// Whether the work renders templates, and so must read the values that come from Secrets first. Any other
 /// work can be done even if such a Secret has gone.
 pub fn are_needed_for(work: &Work, instance: &Instance) -> bool {
-    let renders = matches!(work, Work::Plan(_) | Work::Adopt | Work::MoveChildren | Work::Undo(_));
-    renders && !instance.is_cleanup_without_hooks(work)
+    match work {
+        Work::Plan(_) | Work::Adopt | Work::MoveChildren | Work::Undo(_) => {
+            !instance.is_cleanup_without_hooks(work)
+        }
+        // It renders a package's tasks to find what they no longer want. A chart's runs have noted that.
+        Work::Prune => instance.head.spec().operator().chart.is_none(),
+        _ => false,
+    }
 }
 
 /// Reads an instance's values from their Secrets, so that [`to_hide`] knows them. A Secret that cannot be read

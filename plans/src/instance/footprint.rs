@@ -39,6 +39,10 @@ pub struct Visit {
 }
 
 impl Footprint {
+    /// Why an undo fails without its footprint. It would otherwise complete, with nothing undone.
+    pub const LOST: &str =
+        "the record of the steps to undo is lost; undo them by hand, and roll back with --skip-undo";
+
     pub fn key(&self) -> FootprintKey {
         (self.revision.number, self.plan.clone())
     }

@@ -108,6 +108,19 @@ impl Instance {
         now: Time,
         delta: &mut Delta,
     ) {
+        self.add_revision_and_keep_all(spec, cause, by, now, delta);
+        self.forget_what_is_unused(delta);
+    }
+
+    /// For a caller that has yet to queue work which needs something of the oldest revision.
+    pub(super) fn add_revision_and_keep_all(
+        &mut self,
+        spec: Arc<Spec>,
+        cause: Cause,
+        by: Option<String>,
+        now: Time,
+        delta: &mut Delta,
+    ) {
         let old = self.head.revision.clone();
         let ended_as = match self.head.state() {
             _ if self.head.converged_revision == Some(old.number) => RevisionState::Converged,
@@ -124,7 +137,6 @@ impl Instance {
         head.revision =
             Arc::new(Revision { number: old.number + 1, spec, cause, by, created_at: now, changed });
         delta.replaced_revisions.push((old, ended_as));
-        self.forget_what_is_unused(delta);
     }
 
     /// Whether `get revisions` shows a revision. Others are kept only because an object came from them.

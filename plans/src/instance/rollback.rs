@@ -187,7 +187,7 @@ impl Agenda<'_> {
         let spec = Arc::new(
             Spec { carried: Default::default(), ..target.clone() }.with_generated(&head.spec().generated()),
         );
-        self.instance.add_revision(
+        self.instance.add_revision_and_keep_all(
             spec.clone(),
             Cause::Rollback,
             self.caller.by.clone(),
@@ -224,6 +224,7 @@ impl Agenda<'_> {
             ids.push(id);
         }
         self.move_to_front(&ids);
+        self.instance.forget_what_is_unused(self.delta);
         Ok(())
     }
 

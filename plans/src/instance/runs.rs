@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{
-    Delta, Head, Instance, Life, Memo, News, Obligation, ObligationEvent, Progress, RunInputs, RunRecord,
-    Shortfall, Work,
+    Delta, Footprint, Head, Instance, Life, Memo, News, Obligation, ObligationEvent, Progress, RunInputs,
+    RunRecord, Shortfall, Work,
 };
 use crate::evaluate::NO_LOCALS;
 use crate::plan::{Condition, Plan, StepIx};
@@ -85,8 +85,8 @@ impl Instance {
         let when = match &plan[step].when {
             None => return Ok(true),
             Some(Condition::Started(undone)) => {
-                let footprint = self.footprint_for(&record.work);
-                return Ok(footprint.is_some_and(|it| it.has_started(*undone, plan[step].turn)));
+                let footprint = self.footprint_for(&record.work).ok_or(Footprint::LOST)?;
+                return Ok(footprint.has_started(*undone, plan[step].turn));
             }
             Some(Condition::Holds(when)) => when,
         };

@@ -162,6 +162,74 @@ async fn finally_runs_although_the_secret_has_changed_under_its_plan() {
     snapshot("finally_after_a_secret_has_changed", &transcript);
 }
 
+const LOGIN: &str = "valuesFrom: {PASSWORD: {secret: login, key: password}}";
+
+/// Each version has a ConfigMap of its own name, which `deploy` applies after a minute.
+fn slow(version: &str) -> Package {
+    let operator = format!(
+        "{{apiVersion: phaseline.dev/v1, name: slow, operatorVersion: {version},
+          tasks: [{{name: pause, kind: Wait, spec: {{for: 1m}} }}, {{name: map, kind: Apply, spec: {{resources: [map.yaml]}} }}],
+          plans: {{deploy: {{supersede: false, phases: [{{name: main, steps: [{{name: pause, tasks: [pause]}}, {{name: map, tasks: [map]}}]}}]}} }} }}"
+    );
+    let map = MAP.replace("{{ .Name }}", &format!("db-{version}"));
+    let parameters = "parameters: [{name: PASSWORD}]";
+    Package::from_files([
+        ("operator.yaml", &*operator),
+        ("params.yaml", parameters),
+        ("templates/map.yaml", &map),
+    ])
+}
+
+/// Installs version 1.0.0 of that package, and gives the Secret from which it has its password.
+async fn install_slow(s: &Scenario) -> ObjectRef {
+    s.offer(slow("1.0.0"));
+    s.offer(slow("2.0.0"));
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login", "namespace": "test"}, "data": {"password": "Zmlyc3Qtb25l"}});
+    s.cluster().apply(&secret, "admin", None).await.unwrap();
+    apply(s, "install", &slow_entry("1.0.0"), false).await;
+    ObjectRef::of(&secret)
+}
+
+fn slow_entry(version: &str) -> String {
+    format!("[{{name: db, package: slow, version: {version}, {LOGIN} }}]")
+}
+
+async fn apply_for_a_second(s: &Scenario, heading: &str, instances: &str) {
+    let ended = tokio::time::timeout(Duration::from_secs(1), apply(s, heading, instances, false)).await;
+    assert!(ended.is_err());
+}
+
+async fn config_map(s: &Scenario, name: &str) -> Option<serde_json::Value> {
+    s.cluster().get(&ObjectRef::new("v1", "ConfigMap", Some("test"), name)).await.unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_secret_that_changes_under_a_protected_plan_is_rolled_out_by_the_second_apply() {
+    let mut s = scenario().await;
+    let secret = install_slow(&s).await;
+    let entry = slow_entry("2.0.0");
+    apply_for_a_second(&s, "upgrade", &entry).await;
+    s.edit(&secret, &json!({"data": {"password": "c2Vjb25kLW9uZQ=="}})).await;
+    apply_for_a_second(&s, "the new text queues behind the plan, which loses the old one in a crash", &entry)
+        .await;
+    s.crash(Duration::from_secs(5)).await;
+    s.settle().await;
+    apply(&s, "apply again", &entry, false).await;
+    assert_eq!(config_map(&s, "db-2.0.0").await.unwrap()["data"]["password"], "second-one");
+    snapshot("secret_changed_under_a_protected_plan", &s.brief());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_prune_in_a_process_that_has_not_read_the_secret_still_deletes() {
+    let mut s = scenario().await;
+    install_slow(&s).await;
+    apply(&s, "upgrade", &slow_entry("2.0.0"), false).await;
+    s.crash(Duration::from_secs(5)).await;
+    assert!(config_map(&s, "db-1.0.0").await.is_some());
+    s.run("prune", Request::update(s.id("db")).prune(true)).await;
+    assert_eq!(config_map(&s, "db-1.0.0").await, None, "{}", s.transcript());
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_fleet_that_has_lost_an_object_is_not_done_until_that_is_back() {
     let mut s = scenario().await;

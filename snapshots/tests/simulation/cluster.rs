@@ -17,7 +17,7 @@ use crate::world::{Mortal, Process, World};
 
 pub type Answer<T> = Result<T, ClusterError>;
 
-fn is_refusal<T>(answer: &Answer<T>) -> bool {
+pub fn is_refusal<T>(answer: &Answer<T>) -> bool {
     answer.as_ref().is_err_and(|error| error.kind != ClusterErrorKind::Outage)
 }
 

@@ -44,6 +44,22 @@ async fn a_rollback_undoes_what_has_started_in_reverse_and_then_runs_the_targets
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_rollback_to_the_oldest_revision_that_is_kept_undoes_all_since() {
+    let package =
+        runbook("1.0.0").command("expand", "'{{ .Params.V }}'").command("shrink", "'{{ .Params.V }}'");
+    let package = package.steps("update", "{name: expand, tasks: [expand], undo: [shrink]}", "");
+    let mut s = installed(package, "commands: [{command: shrink}]").await;
+    for value in 2..=10 {
+        s.run("update", update(&s, value)).await;
+    }
+    s.run("rollback", rollback(&s).to(1).into()).await;
+    let transcript = s.transcript();
+    for value in 2..=10 {
+        assert!(transcript.contains(&format!("it-db-0: shrink {value}")), "{value}\n{transcript}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn nothing_goes_back_past_an_irreversible_step_unless_it_is_forced() {
     let mut s = installed(
         runbook("1.0.0"),

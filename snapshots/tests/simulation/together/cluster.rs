@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::file::FLEET;
 use super::model::Judge;
-use crate::cluster::{Answer, unreliable_watch, unreliably};
+use crate::cluster::{Answer, is_refusal, unreliable_watch, unreliably};
 use crate::runbooks::outline::TOOLBOX;
 use crate::runbooks::workload;
 use crate::shared::View;
@@ -28,7 +28,11 @@ impl Connection {
     }
 
     async fn call<T>(&self, call: impl Future<Output = Answer<T>>) -> Answer<T> {
-        unreliably(&*self.view, call).await
+        let answer = unreliably(&*self.view, call).await;
+        if is_refusal(&answer) {
+            self.judge.model().note_refusal();
+        }
+        answer
     }
 
     fn log(&self, what: std::fmt::Arguments) {

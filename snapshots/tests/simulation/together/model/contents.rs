@@ -163,6 +163,18 @@ impl Model {
         }
     }
 
+    pub fn note_refusal(&mut self) {
+        let leaving = self.instances.iter().filter(|(_, instance)| instance.head["leaving"] == true);
+        self.refused_while_leaving.extend(leaving.map(|(name, _)| name.clone()));
+    }
+
+    /// An uninstall that may not look for data keeps the generated values, since such data might need them.
+    fn may_outlast_the_fleet(&self, name: &str) -> bool {
+        let generated_for = name.strip_suffix(".phaseline-generated");
+        [FLEET, TOOLBOX].contains(&name)
+            || generated_for.is_some_and(|it| self.refused_while_leaving.contains(it))
+    }
+
     /// The whole fleet has been pruned.
     pub fn check_nothing_is_left(&self) -> Verdict {
         let kinds = [
@@ -174,7 +186,7 @@ impl Model {
         ];
         for (api_version, kind) in kinds {
             let objects = self.live(api_version, kind);
-            if let Some(name) = objects.iter().map(name_of).find(|name| ![FLEET, TOOLBOX].contains(name)) {
+            if let Some(name) = objects.iter().map(name_of).find(|name| !self.may_outlast_the_fleet(name)) {
                 return Err(format!("the prune has left the {kind} {name}"));
             }
         }

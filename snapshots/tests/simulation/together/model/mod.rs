@@ -57,6 +57,8 @@ pub struct Model {
     pub tampered: BTreeSet<String>,
     /// The latest process to run `serve`. The only requests that it makes are automatic upgrades.
     pub serving_process: String,
+    /// The cluster has refused a call while these were being uninstalled.
+    refused_while_leaving: BTreeSet<String>,
 }
 
 impl Judge {
@@ -71,6 +73,7 @@ impl Judge {
             secret: String::new(),
             tampered: BTreeSet::new(),
             serving_process: String::new(),
+            refused_while_leaving: BTreeSet::new(),
         };
         Self { world, model: Arc::new(Mutex::new(model)) }
     }
