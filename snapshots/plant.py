@@ -280,7 +280,7 @@ def read_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", help="try only the bugs whose descriptions hold all these words")
     parser.add_argument("--story", help="run only the seeds of this story, such as `together`")
-    parser.add_argument("--seeds", default="0..3000", help="the range of seeds (default: %(default)s)")
+    parser.add_argument("--seeds", default="0..20000", help="the range of seeds (default: %(default)s)")
     parser.add_argument("--check", action="store_true", help="only check that each bug still fits the source")
     return parser.parse_args()
 

@@ -65,8 +65,7 @@ impl Driver {
         world.log("== the faults stop");
         world.state().odds = Odds::default();
         for file in &mut files {
-            // The first may be the one to hear of a child's earlier failure.
-            if !self.apply(file, true).await && !self.apply(file, true).await {
+            if !self.converges(file).await {
                 return world.violate(format!("with no faults, fleet {} does not converge", file.name));
             }
         }
@@ -74,6 +73,18 @@ impl Driver {
             self.prune_everything(file).await;
         }
         self.processes.check_store_at_the_end().await;
+    }
+
+    /// An `apply` may be the one to hear of a failure from before the faults stopped, such as that of a prune whose
+    /// Secret has changed. Each entry and each child may have one of those.
+    async fn converges(&self, file: &File) -> bool {
+        let children = file.lines.iter().filter(|line| line.has_a_child).count();
+        for _ in 0..=file.lines.len() + children {
+            if self.apply(file, true).await {
+                return true;
+            }
+        }
+        false
     }
 
     async fn keep_applying(&self, file: &mut File) {
