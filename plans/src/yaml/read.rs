@@ -140,7 +140,7 @@ impl<'a, T: Tree> Reader<'a, T> {
                 {
                     drop_added_newline(&mut text, self.text);
                 }
-                self.charge(2 * text.len(), line)?;
+                self.charge(T::SCALAR_BYTES + 2 * text.len(), line)?;
                 (anchor, T::scalar(line, self.scalar(text, tag.as_deref(), style, line)?))
             }
             EventData::SequenceStart { anchor, .. } => {

@@ -19,8 +19,9 @@ pub(super) struct Scalar {
 /// What the reader can build.
 pub(super) trait Tree: Clone {
     type Entries: Default;
-    /// The memory that is charged for each node, and for each map beyond that.
+    /// The memory that is charged for each node, and for each scalar and each map beyond that.
     const NODE_BYTES: usize;
+    const SCALAR_BYTES: usize;
     const MAP_BYTES: usize;
 
     fn scalar(line: usize, scalar: Scalar) -> Self;
@@ -36,6 +37,7 @@ pub(super) trait Tree: Clone {
 impl Tree for Node {
     type Entries = Vec<MapEntry>;
     const NODE_BYTES: usize = size_of::<Self>() / 2;
+    const SCALAR_BYTES: usize = size_of::<Self>() / 2;
     const MAP_BYTES: usize = 0;
 
     fn scalar(line: usize, Scalar { text, resolves, has_own_tag }: Scalar) -> Self {
@@ -95,6 +97,7 @@ fn merge_nodes(entries: &mut Vec<MapEntry>, source: Node) -> Result<(), &'static
 impl Tree for Value {
     type Entries = Map<String, Value>;
     const NODE_BYTES: usize = memory::VALUE_BYTES;
+    const SCALAR_BYTES: usize = 0;
     const MAP_BYTES: usize = memory::MAP_BYTES;
 
     fn scalar(_: usize, Scalar { text, resolves, .. }: Scalar) -> Self {

@@ -74,7 +74,8 @@ pub async fn run() -> Outcome {
         }
         Outcome::Ok(())
     };
-    show("the wait until all 100 are refused", seconds(all_refused).await?, "s");
+    let waited = tokio::time::timeout(Duration::from_secs(300), seconds(all_refused)).await;
+    show("the wait until all 100 are refused", waited.map_err(|_| "some Instance is not refused")??, "s");
     let afterwards = namespace.time_of_a_good_one("after").await?;
 
     let status = std::fs::read_to_string(format!("/proc/{}/status", controller.0.id()))?;

@@ -41,7 +41,11 @@ pub async fn run() -> Outcome {
         while !load.is_finished() {
             note(0, seconds(engine.status(&any(EACH))).await?);
             note(1, seconds(engine.status(&any(0))).await?);
-            note(2, seconds(store.read(&any(0).to_string(), &LIVE)).await?);
+            // sled makes every 128th read of a thread free old pages. With exactly two reads in each turn, that
+            // would always fall on the same one of them.
+            if fastrand::bool() {
+                note(2, seconds(store.read(&any(0).to_string(), &LIVE)).await?);
+            }
             note(3, spin());
         }
         load.await??;

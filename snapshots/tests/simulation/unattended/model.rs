@@ -30,8 +30,9 @@ pub struct Model {
     earlier_readings: BTreeSet<u64>,
     /// The instance's record, as it was last committed.
     pub head: Value,
-    /// The upgrades that have run or failed. From then on, it is a person who asks for them.
-    upgrades_begun: BTreeSet<u64>,
+    /// The upgrades that have run or failed, or that a request with `--now` has waited for.
+    /// From then on, it is a person who asks for them.
+    manual_upgrades: BTreeSet<u64>,
     /// What the ConfigMap may hold, because a plan that applies it has started.
     released_values: BTreeSet<String>,
     jobs_made: u64,
@@ -101,7 +102,7 @@ impl Model {
                 self.check_start(obligation, &readings)?;
             }
             if !obligation["progress"]["queued"].is_object() && !obligation["progress"]["held"].is_object() {
-                self.upgrades_begun.insert(number(&obligation["id"]));
+                self.manual_upgrades.insert(number(&obligation["id"]));
             }
         }
         if list(&head["obligations"]).iter().filter(|it| is_running(it)).count() > 1 {
@@ -119,6 +120,7 @@ impl Model {
         };
         if list(&self.head["receipts"]).iter().any(is_urgent) {
             self.hastened.insert((number(&obligation["id"]), self.receipt_of_the_value()));
+            self.manual_upgrades.insert(number(&obligation["id"]));
             if obligation["work"]["plan"] == "update" {
                 self.released_values.insert(self.value().to_owned());
             }
@@ -127,7 +129,7 @@ impl Model {
 
     fn check_start(&mut self, obligation: &Value, readings: &BTreeSet<u64>) -> Verdict {
         let plan = obligation["work"]["plan"].as_str().unwrap_or("");
-        let is_automatic = plan == "upgrade" && !self.upgrades_begun.contains(&number(&obligation["id"]));
+        let is_automatic = plan == "upgrade" && !self.manual_upgrades.contains(&number(&obligation["id"]));
         if plan == "update" || is_automatic {
             if readings.iter().any(|time| time % HOUR < self.window * MINUTE) {
                 self.tally.count(if is_automatic {

@@ -150,7 +150,7 @@ spec:
   template:
     metadata: {labels: {app: web}}
     spec:
-      containers: [{name: web, image: web, {{ if not .Values.drop }} args: [extra] {{ end }} }]
+      containers: [{name: web, image: web, {{ if not .Values.drop }} workingDir: /extra {{ end }} }]
 "#;
 
 #[test]
@@ -172,12 +172,12 @@ fn a_field_that_helm_wrote_goes_when_the_chart_drops_it_and_the_diff_says_so() {
             "meta.helm.sh/release-name",
             "meta.helm.sh/release-namespace",
         ];
-        let expected = ["args", "- extra", "token"].into_iter().chain(helms_marks).collect();
+        let expected = ["workingDir", "token"].into_iter().chain(helms_marks).collect();
         assert_eq!(removed, expected, "{diff}");
 
         it.ok("update it --set drop=true");
         assert_eq!(it.field("secret/login", "/data"), json!({"user": "YXBw"}));
-        assert_eq!(it.field("deployment/web", "/spec/template/spec/containers/0/args"), Value::Null);
+        assert_eq!(it.field("deployment/web", "/spec/template/spec/containers/0/workingDir"), Value::Null);
         assert!(!it.object("secret/login").to_string().contains("meta.helm.sh"));
     }
 }

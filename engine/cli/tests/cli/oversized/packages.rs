@@ -46,6 +46,8 @@ pub fn write(folder: &Path) -> Vec<(&'static str, &'static str)> {
     package("nodes", &format!("x: [{}]", "1,".repeat(7 << 20)), "");
     package("rendered-aliases", "", &format!("a0: &a0 x\n{laughs}"));
     package("rendered-nodes", "", r#"[{{ repeat 7000000 "1," }}]"#);
+    let config_map = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: m{{ . }}\ndata:\n  key: value";
+    package("objects", "", &format!("{{{{ range until 90000 }}}}\n---\n{config_map}\n{{{{ end }}}}"));
     package(
         "documents",
         "",
@@ -90,6 +92,7 @@ pub fn write(folder: &Path) -> Vec<(&'static str, &'static str)> {
         ("./nodes", "64 MiB"),
         ("./rendered-aliases", "64 MiB"),
         ("./rendered-nodes", "64 MiB"),
+        ("./objects", "64 MiB"),
         ("./documents", "64 MiB"),
         ("./comparing", "too large"),
         ("./wrapping", "too large"),
