@@ -63,6 +63,6 @@ pub fn is_met(
         && [head.spec()].into_iter().chain(head.hops()).all(|earlier| !is_resealed(earlier, spec))
         && head.policy.edited(policy) == head.policy
         && (options.catalogs.is_empty() || options.catalogs == head.catalogs)
-        && !(options.prune && has_leftovers() && !has_pruned())
+        && !(options.prune && !has_pruned() && has_leftovers())
         && Spec::next(&head.id, Some(spec), spec.tree.clone(), &edit).is_ok_and(|next| next == **spec)
 }

@@ -73,6 +73,10 @@ fn hash_key(scheduler: &Scheduler, id: &InstanceId, before: Option<&Instance>) -
 
 /// Whether a later revision takes one of the earlier one's values from the same Secret, after its text has changed.
 pub(super) fn is_resealed(earlier: &Spec, later: &Spec) -> bool {
+    // The two are nearly always one revision, and finding its seals means reading all its values.
+    if std::ptr::eq(earlier, later) {
+        return false;
+    }
     let renewed = later.seals();
     let is_renewed =
         |seal: &Seal| !renewed.contains(seal) && renewed.iter().any(|it| it.source == seal.source);

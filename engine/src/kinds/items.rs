@@ -1,5 +1,8 @@
 //! The engine's own task that lists the items of a loop.
 
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
+
 use phaseline_plans::evaluate::number_items;
 use phaseline_plans::expression::Expression;
 use phaseline_plans::instance::Footprint;
@@ -7,8 +10,6 @@ use phaseline_plans::names::text;
 use phaseline_plans::operation::ItemSource;
 use phaseline_plans::template::Inline;
 use serde_json::{Value, json};
-use std::cmp::Ordering;
-use std::collections::BTreeMap;
 
 use super::{TaskContext, TaskError, TaskKind};
 use crate::base::cluster::Scope;

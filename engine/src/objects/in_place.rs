@@ -20,7 +20,7 @@ pub(super) fn is_in_place(manifest: &Value, live: &Value, manager: &str) -> bool
     let managed =
         ours.map(|entry| &entry["fieldsV1"]).filter(|fields| kind.is_built_in && !is_a_leaf(fields));
     // Most objects are stored as they were sent, and then no field needs to be looked up.
-    (kind.holds(live, manifest, None) || kind.holds(live, manifest, managed))
+    (kind.holds(live, manifest, None) || (managed.is_some() && kind.holds(live, manifest, managed)))
         && !operated::has_another_protocol(manifest, live)
         && !managers::has_a_replaced_whole(live, manifest, manager)
 }

@@ -152,7 +152,9 @@ fn succession(
         return None;
     }
     // Whoever has applied a Secret's `stringData` is listed for that, although the server has stored it as `data`.
-    if let Some(keys) = (live["kind"] == "Secret").then(|| moved.remove("f:stringData")).flatten() {
+    if live["kind"] == "Secret"
+        && let Some(keys) = moved.remove("f:stringData")
+    {
         unite(&mut moved, Map::from_iter([("f:data".to_owned(), keys)]));
     }
     let mut ours = entries.extract_if(.., |entry| is_ours(entry)).last().unwrap_or_else(|| {

@@ -114,7 +114,9 @@ impl Put<'_> {
                 "{} is left as it is, since it is from the later version {version} of the chart",
                 self.object
             ));
-            self.forget_unless_ours(&live);
+            if objects.owner.ownership(&live) != Ownership::Ours {
+                self.forget_if_new();
+            }
             return Ok(None);
         }
         self.take_on(live).await.map(Some)
@@ -239,14 +241,14 @@ impl Put<'_> {
             },
         };
         if !owner.may_change(live) {
-            self.forget_unless_ours(live);
+            self.forget_if_new();
         }
         Err(ClusterError::fatal(format!("{objection}; --take-ownership takes it over")))
     }
 
     /// An object that an earlier run applied stays in the inventory, so that drift goes on reporting it.
-    fn forget_unless_ours(&self, live: &Value) {
-        if self.objects.owner.ownership(live) != Ownership::Ours && self.is_new_in_this_run() {
+    fn forget_if_new(&self) {
+        if self.is_new_in_this_run() {
             self.objects.journal.tell(Note::Forget(vec![self.object.key()]));
         }
     }
@@ -297,10 +299,10 @@ impl Put<'_> {
         let unchanged = live.filter(|live| self.is_unchanged(live));
         let keeps_its_place = if is_shared { live } else { unchanged };
         labels::add_place(&mut manifest, objects.author.place, keeps_its_place);
-        match unchanged.map(|live| annotation(live, downgrade::ANNOTATION)) {
-            Some(Some(chart)) => annotate(&mut manifest, downgrade::ANNOTATION, chart),
-            None if self.options.gives_way => downgrade::note_chart(&mut manifest, &objects.owner),
-            Some(None) | None => {}
+        if let Some(chart) = unchanged.and_then(|live| annotation(live, downgrade::ANNOTATION)) {
+            annotate(&mut manifest, downgrade::ANNOTATION, chart);
+        } else if unchanged.is_none() && self.options.gives_way {
+            downgrade::note_chart(&mut manifest, &objects.owner);
         }
         if kinds::is_configuration(&self.object.key()) {
             match live {

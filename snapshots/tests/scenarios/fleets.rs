@@ -8,6 +8,7 @@ use phaseline_snapshots::Scenario;
 use serde_json::json;
 
 use crate::snapshot;
+use crate::stories::live;
 
 const MAP: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: '{{ .Name }}'}, data: {password: '{{ .Params.PASSWORD }}'} }";
 const JOB: &str = "{apiVersion: batch/v1, kind: Job, metadata: {name: '{{ .Name }}'}, spec: {backoffLimit: 0, template: \
@@ -199,10 +200,6 @@ async fn apply_for_a_second(s: &Scenario, heading: &str, instances: &str) {
     assert!(ended.is_err());
 }
 
-async fn config_map(s: &Scenario, name: &str) -> Option<serde_json::Value> {
-    s.cluster().get(&ObjectRef::new("v1", "ConfigMap", Some("test"), name)).await.unwrap()
-}
-
 #[tokio::test(start_paused = true)]
 async fn a_secret_that_changes_under_a_protected_plan_is_rolled_out_by_the_second_apply() {
     let mut s = scenario().await;
@@ -215,7 +212,7 @@ async fn a_secret_that_changes_under_a_protected_plan_is_rolled_out_by_the_secon
     s.crash(Duration::from_secs(5)).await;
     s.settle().await;
     apply(&s, "apply again", &entry, false).await;
-    assert_eq!(config_map(&s, "db-2.0.0").await.unwrap()["data"]["password"], "second-one");
+    assert_eq!(live(&s, "v1", "ConfigMap", "db-2.0.0").await.unwrap()["data"]["password"], "second-one");
     snapshot("secret_changed_under_a_protected_plan", &s.brief());
 }
 
@@ -225,9 +222,9 @@ async fn a_prune_in_a_process_that_has_not_read_the_secret_still_deletes() {
     install_slow(&s).await;
     apply(&s, "upgrade", &slow_entry("2.0.0"), false).await;
     s.crash(Duration::from_secs(5)).await;
-    assert!(config_map(&s, "db-1.0.0").await.is_some());
+    assert!(live(&s, "v1", "ConfigMap", "db-1.0.0").await.is_some());
     s.run("prune", Request::update(s.id("db")).prune(true)).await;
-    assert_eq!(config_map(&s, "db-1.0.0").await, None, "{}", s.transcript());
+    assert_eq!(live(&s, "v1", "ConfigMap", "db-1.0.0").await, None, "{}", s.transcript());
 }
 
 #[tokio::test(start_paused = true)]
