@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::future::join;
 use phaseline::fleet::{Fate, Options};
 use phaseline::{Engine, Error};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::file::File;
 use super::packages::Kind;
@@ -93,6 +93,7 @@ impl Stage {
             application.run().await;
             Ok(application.fates())
         };
+        let start = Instant::now();
         let fates = match self.processes.run(&format!("apply (prune: {prunes})"), apply).await {
             Some(Ok(fates)) => fates,
             Some(Err(Error::Cluster(_))) | None => return false,
@@ -110,7 +111,7 @@ impl Stage {
         let is_done = fates.iter().all(|(_, fate)| fate.is_done());
         if is_done {
             world.count("together: successes of apply");
-            self.judge.check(|model| model.check_applied(file, prunes));
+            self.judge.check(|model| model.check_applied(file, prunes, start));
         }
         is_done
     }

@@ -132,6 +132,9 @@ impl Model {
         let has_converged = is_converged(&instance.head);
         let is_the_same_revision = instance.head["revision"]["number"] == before["revision"]["number"];
         let stays_converged = is_converged(before) && has_converged && is_the_same_revision;
+        if !is_the_same_revision && instance.rolled_back_to().is_some() {
+            self.instances.get_mut(name).unwrap().rolled_back_at = Some(Instant::now());
+        }
         self.note_seal(kind);
         if is_converged(before) && !stays_converged {
             let spec = self.spec_of(kind, before);

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::instance::is_converged;
 use super::{Model, name_of, owner_of};
@@ -121,11 +122,11 @@ impl Model {
             && spec.secret == secret
     }
 
-    /// `apply` has succeeded for this file.
-    pub fn check_applied(&mut self, file: &File, has_pruned: bool) -> Verdict {
+    /// An `apply` that began at `start` has succeeded for this file.
+    pub fn check_applied(&mut self, file: &File, has_pruned: bool, start: Instant) -> Verdict {
         for entry in &file.entries {
             let verdict = match (entry.is_listed, has_pruned) {
-                (true, _) => self.check_listed(entry, has_pruned),
+                (true, _) => self.check_listed(entry, has_pruned, start),
                 (false, true) => self.check_gone(entry.kind),
                 (false, false) => Ok(()),
             };
@@ -135,7 +136,7 @@ impl Model {
         Ok(())
     }
 
-    fn check_listed(&mut self, entry: &Entry, has_pruned: bool) -> Verdict {
+    fn check_listed(&mut self, entry: &Entry, has_pruned: bool, start: Instant) -> Verdict {
         let instance = self.instances.get(entry.kind.root()).ok_or("it is not installed")?;
         // Somebody may have changed it so lately that `apply` cannot know.
         if let Some((at, earlier)) = &instance.left
@@ -150,7 +151,10 @@ impl Model {
         } else if !self.is_as_listed(&spec, entry) {
             return Err(format!("it has {spec:?}"));
         }
-        self.check_config_maps(entry.kind, has_pruned)?;
+        // Others may change the instance after its prune, and roll it back to what the file says. Their requests
+        // have no permission to prune, so what they leave over stays.
+        let is_rolled_back_meanwhile = instance.rolled_back_at.is_some_and(|at| at > start);
+        self.check_config_maps(entry.kind, has_pruned && !is_rolled_back_meanwhile)?;
         self.check_converged(entry.kind)
     }
 

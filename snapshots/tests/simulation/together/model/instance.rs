@@ -25,6 +25,8 @@ pub struct Instance {
     pub automatic: BTreeSet<u64>,
     /// When it last ceased to be converged, and what it had converged on.
     pub left: Option<(Instant, Spec)>,
+    /// When a rollback last gave it a new revision.
+    pub rolled_back_at: Option<Instant>,
     /// The name and the data of each ConfigMap that a run has applied.
     pub applied: BTreeSet<(String, String)>,
     pub hooks: Option<charts::model::Model>,
@@ -43,6 +45,7 @@ impl Instance {
             started: BTreeSet::new(),
             automatic: BTreeSet::new(),
             left: None,
+            rolled_back_at: None,
             applied: BTreeSet::new(),
             hooks: (kind == Kind::Chart).then(|| packages.chart.clone()),
             runbook: (kind == Kind::Runbook).then(|| runbooks::model::Model::new(packages.runbook.clone())),
