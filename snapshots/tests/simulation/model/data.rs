@@ -4,6 +4,7 @@ use phaseline::ObjectRef;
 use serde_json::Value;
 
 use super::ownership::{Tenure, is_container, is_generated};
+use super::passwords::GENERATED;
 use super::runs::Run;
 use super::{Instance, Model, Verdict, root_of};
 
@@ -50,6 +51,13 @@ impl Model {
         // Values that a child has left are data to the rest of its tree.
         let follows_a_child = self.has_a_child_that_kept_its_values(root) && is_in_a_new_tree;
         !purges && (was_refused_a_read || is_inheriting || follows_a_child)
+    }
+
+    /// Whether the cluster has a Secret of generated values under the instance's name.
+    pub(super) fn has_stored_seed(&self, owner: &str) -> bool {
+        let (namespace, name) = owner.split_once('/').unwrap();
+        let secret = ObjectRef::new("v1", "Secret", Some(namespace), &format!("{name}{GENERATED}"));
+        self.tenures.contains_key(&secret)
     }
 
     /// The tenures of the claims and of the objects that are annotated to be kept.

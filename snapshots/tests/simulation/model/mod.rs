@@ -94,7 +94,7 @@ pub struct Instance {
     just_revoked: Vec<(u64, Permissions)>,
     /// What the request that made the instance allowed.
     installed_with: Permissions,
-    /// It has written a Secret of generated values that was there already.
+    /// It has adopted or written a Secret of generated values that was there already.
     has_taken_up_values: bool,
     /// Somebody has asked for new generated values since the instance last converged.
     is_regenerating: bool,

@@ -87,7 +87,10 @@ impl Model {
             if intent.regenerates {
                 self.allow_new_passwords(owner);
             }
+            // A repeated adoption takes up the values that it finds, even those that the first one has written.
+            let takes_up_values = intent.permissions.adopt && self.has_stored_seed(owner);
             let instance = self.instance_mut(owner);
+            instance.has_taken_up_values |= takes_up_values;
             if instance.revisions.is_empty() || intent.permissions.adopt {
                 instance.installed_with = intent.permissions;
             }
