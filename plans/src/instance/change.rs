@@ -56,6 +56,7 @@ impl Agenda<'_> {
         }
         let is_upgrade = spec.tree != old.spec.tree;
         let cause = if is_upgrade { Cause::Upgrade } else { Cause::Update };
+        let pins = if is_upgrade { self.pins_for_what_came_first() } else { Vec::new() };
         self.instance.add_revision(spec.clone(), cause, self.caller.by.clone(), self.now, self.delta);
         self.instance.mark_leftovers(self.delta);
         self.revoke_earlier_permissions();
@@ -75,6 +76,9 @@ impl Agenda<'_> {
             self.drop_where(|it| matches!(&it.work, Work::Plan(plan) if plan == ROLLBACK));
         }
 
+        for (id, revision) in pins {
+            self.edit(id, |obligation| obligation.pinned = Some(revision));
+        }
         let mut ids = if is_upgrade {
             self.call_for_upgrade(&old, &mut value_plans)
         } else {
@@ -206,7 +210,6 @@ impl Agenda<'_> {
         let spec = self.instance.head.spec().clone();
         let operator = spec.operator();
         self.head().upgrade_check = None;
-        self.pin_what_came_first(old);
         let was_moving = self.any(|it| it.role >= Role::Upgrade);
         let is_installing = self.any(|it| it.role == Role::Install && is_plan(it));
 
@@ -252,16 +255,24 @@ impl Agenda<'_> {
         }
     }
 
-    /// A backup that was asked for before an upgrade is a backup of the old version. The same goes
-    /// for an adoption.
-    fn pin_what_came_first(&mut self, old: &RevisionSpec) {
-        let is_settled = self.instance.head.owed().is_none();
-        let to_pin = |it: &Obligation| {
-            it.work == Work::Adopt || (is_settled && !it.is_required() && self.caller.is_unrelated_to(it))
+    /// A backup that was asked for before an upgrade is a backup of the old version. The same goes for an
+    /// adoption. This gives each such obligation's id, with the revision that it would run on without the upgrade.
+    fn pins_for_what_came_first(&self) -> Vec<(u64, RevisionSpec)> {
+        let instance = &*self.instance;
+        let is_settled = instance.head.owed().is_none();
+        let came_first = |it: &&Obligation| {
+            let is_an_earlier_named_plan = is_settled && !it.is_required() && self.caller.is_unrelated_to(it);
+            it.is_waiting() && it.pinned.is_none() && (it.work == Work::Adopt || is_an_earlier_named_plan)
         };
-        for id in self.find(|it| it.is_waiting() && to_pin(it)) {
-            self.edit(id, |obligation| _ = obligation.pinned.get_or_insert_with(|| old.clone()));
-        }
+        let pin = |obligation: &Obligation| {
+            let revision = if instance.goes_past_a_waiting_change(obligation) {
+                instance.revision_to_go_past_on(obligation)?
+            } else {
+                instance.head.revision.numbered_spec()
+            };
+            Some((obligation.id, revision))
+        };
+        instance.head.obligations.iter().filter(came_first).filter_map(pin).collect()
     }
 
     /// Fits the unfinished plans to the new version. One that has failed starts over, since that version may

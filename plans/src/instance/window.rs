@@ -122,6 +122,22 @@ impl Instance {
             && !self.overlaps_a_change_needing_a_window(obligation)
     }
 
+    /// Whether the obligation is for a plan such as a backup, which needs a pin so that it applies nothing of a
+    /// change that waits for a window.
+    pub(super) fn goes_past_a_waiting_change(&self, obligation: &Obligation) -> bool {
+        !obligation.is_required()
+            && obligation.work.is_in_history()
+            && obligation.pinned.is_none()
+            && self.changes_needing_a_window().next().is_some()
+            && !self.has_the_desired_revision_already(obligation)
+    }
+
+    /// The revision to pin such an obligation to, unless that revision lacks its plan.
+    pub(super) fn revision_to_go_past_on(&self, obligation: &Obligation) -> Option<RevisionSpec> {
+        let has_the_plan = |earlier: &RevisionSpec| obligation.work.plan(earlier.spec.operator()).is_some();
+        self.revision_before_the_window().filter(has_the_plan)
+    }
+
     /// The obligation in the form in which it may start now, or `None` if it must wait for a window.
     ///
     /// A plan such as a backup goes past a change that waits. It is then pinned to an earlier revision, so that it
@@ -134,14 +150,8 @@ impl Instance {
         let mut would_apply_too_much = false;
         if obligation.is_required() {
             would_apply_too_much = self.overlaps_a_change_needing_a_window(obligation);
-        } else if obligation.work.is_in_history()
-            && obligation.pinned.is_none()
-            && self.changes_needing_a_window().next().is_some()
-            && !self.has_the_desired_revision_already(obligation)
-        {
-            let has_the_plan =
-                |earlier: &RevisionSpec| obligation.work.plan(earlier.spec.operator()).is_some();
-            starting.pinned = self.revision_before_the_window().filter(has_the_plan);
+        } else if self.goes_past_a_waiting_change(obligation) {
+            starting.pinned = self.revision_to_go_past_on(obligation);
             would_apply_too_much = starting.pinned.is_none();
         }
         let must_wait =

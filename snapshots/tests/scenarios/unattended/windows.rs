@@ -251,3 +251,20 @@ async fn an_upgrade_that_starts_again_on_new_values_does_not_let_a_backup_apply_
     s.run("backup", Request::trigger(s.id("it"), "backup")).await;
     assert_value(&s, "it-settings", "1").await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_backup_that_was_queued_before_an_upgrade_applies_nothing_of_a_waiting_change() {
+    let mut s = installed(disruptive("1.0.0").plan("audit", "slow"), |it| it.window("0 2 * * SUN=1h")).await;
+    s.submit("a long plan", Request::trigger(s.id("it"), "audit")).await;
+    s.until("sleeping").await;
+    s.submit("a disruptive change", update(&s, 2)).await;
+    s.submit("backup", Request::trigger(s.id("it"), "backup")).await;
+    let newer = disruptive("1.1.0").plan("upgrade", "slow");
+    s.submit("upgrade", Request::upgrade(s.id("it"), Some(newer.into()))).await;
+    tokio::time::sleep(2 * HOUR).await;
+
+    let history = s.engine().history(&s.id("it")).await.unwrap();
+    let backup = history.iter().find(|run| run.plan == "backup").unwrap();
+    assert_eq!(backup.revision, Some(1));
+    assert_value(&s, "it-settings", "1").await;
+}
