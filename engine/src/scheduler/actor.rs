@@ -416,11 +416,14 @@ impl Actor {
             self.alarms.clear();
             return;
         };
-        // A run that was parked comes back after a later one. The effects that it had meanwhile were not carried out.
-        let was_parked = std::mem::replace(&mut self.run_of_attempts, record.run.id()) > record.run.id();
-        if std::mem::take(&mut self.must_derive_effects) || was_parked {
+        // The new working run may have been parked, and the effects that it had meanwhile were not carried out.
+        let is_another_run = std::mem::replace(&mut self.run_of_attempts, record.run.id()) != record.run.id();
+        if std::mem::take(&mut self.must_derive_effects) || is_another_run {
             self.alarms.clear();
-            effects = record.run.effects();
+            // The state does not tell which attempts are over. One that stayed would keep its task from starting
+            // again when its signal comes.
+            effects.retain(|effect| matches!(effect, Effect::Suspend(_)));
+            effects.extend(record.run.effects());
             if self.scheduler.settings.is_dry_run {
                 // Nobody answers a dry run, so it takes each signal to come.
                 for (ticket, _) in record.run.questions() {

@@ -87,3 +87,21 @@ async fn a_backup_does_not_take_back_what_the_waiting_run_has_applied() {
     );
     assert_eq!(s.engine().params(&s.id("it-kid")).await.unwrap()["V"], "2");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_gate_opens_after_a_retried_backup_that_is_older_than_its_run() {
+    let script = "commands: [{command: dump, exitCode: 1, times: 1}, {command: migrate, delay: 10s}]";
+    // With the gate in second place, the backup's one task does not take the place of the gate's attempt.
+    let mut s = installed(gated("").plan("update", "nothing ask migrate"), script).await;
+    s.run("update to 2", update(&s, 2)).await;
+    s.run("a backup that fails", Request::trigger(s.id("it"), "backup")).await;
+    s.submit("approve", approve(&s)).await;
+    s.until("migrate 2").await;
+    s.submit("retry the backup", Request::retry(s.id("it"))).await;
+    s.run("update to 3", update(&s, 3)).await;
+    s.settle().await;
+    s.run("approve", approve(&s)).await;
+    note_state(&s).await;
+    snapshot("runbook_while_waiting_retried", &after_install(&s));
+    assert_eq!(s.engine().status(&s.id("it")).await.unwrap().state, phaseline::State::Converged);
+}

@@ -53,8 +53,11 @@ async fn installed(package: Draft, script: &str) -> Scenario {
 /// All that follows the install.
 fn after_install(s: &Scenario) -> String {
     let transcript = s.brief();
-    assert!(transcript.contains("=> it [deploy] done"), "{transcript}");
-    transcript.split_once("\n\n").map_or(transcript.clone(), |(_, rest)| rest.to_owned())
+    let (install, rest) = transcript.split_once("\n\n").unwrap_or((&transcript, &transcript));
+    assert!(install.contains("=> it [deploy] done"), "{transcript}");
+    // A mistake in the cluster's script is noted here, and would be cut off unseen.
+    assert!(!install.contains("!!"), "{transcript}");
+    rest.to_owned()
 }
 
 fn update(s: &Scenario, value: u32) -> Request {

@@ -34,7 +34,7 @@ impl Model {
             instance.runs.insert(number(&run["id"]), run);
         }
         let Some(head) = written(commit, Table::Instance).last() else { return Ok(()) };
-        let before = std::mem::replace(&mut instance.head, head);
+        let before = instance.replace_head(head);
         self.check_record(server, process, name, &before).map_err(|violation| format!("{name}: {violation}"))
     }
 

@@ -21,6 +21,8 @@ pub struct Instance {
     pub runs: BTreeMap<u64, Value>,
     /// Each run that has started, with its round. A retry begins a new round.
     pub started: BTreeSet<(u64, u64)>,
+    /// The runs that have not ended, in the order in which they started. A retry starts an older run again.
+    unfinished_runs: Vec<u64>,
     /// The obligations of an automatic upgrade that has yet to start.
     pub automatic: BTreeSet<u64>,
     /// When it last ceased to be converged, and what it had converged on.
@@ -43,6 +45,7 @@ impl Instance {
             head: Value::Null,
             runs: BTreeMap::new(),
             started: BTreeSet::new(),
+            unfinished_runs: Vec::new(),
             automatic: BTreeSet::new(),
             left: None,
             rolled_back_at: None,
@@ -58,10 +61,20 @@ impl Instance {
         list(&self.head["obligations"])
     }
 
-    /// The obligations whose runs have not ended, the latest run last. One that waits at a gate counts too.
+    /// Takes in a newly committed record, and gives the one before it.
+    pub fn replace_head(&mut self, head: Value) -> Value {
+        let mut runs: BTreeSet<u64> = list(&head["obligations"]).iter().filter_map(run_of).collect();
+        self.unfinished_runs.retain(|run| runs.remove(run));
+        self.unfinished_runs.extend(runs);
+        std::mem::replace(&mut self.head, head)
+    }
+
+    /// The obligations whose runs have not ended, the latest to start last. One that waits at a gate counts too.
     pub fn unfinished(&self) -> Vec<&Value> {
         let mut running: Vec<_> = self.obligations().iter().filter(|it| run_of(it).is_some()).collect();
-        running.sort_by_key(|obligation| run_of(obligation));
+        running.sort_by_key(|obligation| {
+            self.unfinished_runs.iter().position(|&run| Some(run) == run_of(obligation))
+        });
         running
     }
 
