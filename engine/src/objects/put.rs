@@ -104,6 +104,10 @@ impl Put<'_> {
         };
         let Some(live) = live else { return self.create().await.map(Some) };
         if is_terminating(&live) && !(ttl::holds_an_outcome(&live) && objects.owner.may_change(&live)) {
+            // The wait would take our finalizer off, and another instance may not have seen its Job's outcome yet.
+            if ttl::is_held(&live) {
+                self.check_ownership(&live)?;
+            }
             return self.create_after(live).await.map(Some);
         }
         if self.options.gives_way

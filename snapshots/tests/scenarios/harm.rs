@@ -19,6 +19,7 @@ stories!([
     twins_have_their_own_outputs,
     twin_children_have_their_own_outputs,
     binding_is_replaced_for_another_role,
+    held_job_of_another_keeps_its_outcome,
 ]);
 simulated!([
     job_that_removes_itself_runs_once,
@@ -157,6 +158,26 @@ async fn failed_task_lets_its_other_job_go(s: &mut Scenario) {
     expect(s, "one Job is refused", Request::install(s.id("app"), package), Failed).await;
     sleep(Duration::from_secs(60)).await;
     assert_that(s, "the other has gone", !is_there(s, &named(s, "Job", "app-good")).await);
+}
+
+async fn held_job_of_another_keeps_its_outcome(s: &mut Scenario) {
+    let theirs = named(s, "Job", "app-migrate");
+    let pod = json!({"restartPolicy": "Never", "containers": [{"name": "main", "image": "tool"}]});
+    let metadata = json!({"name": theirs.name, "namespace": theirs.namespace, "finalizers": ["phaseline.dev/await-outcome"]});
+    let spec = json!({"ttlSecondsAfterFinished": 0, "template": {"spec": pod}});
+    let held = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec});
+    s.cluster().apply(&held, "somebody", None).await.unwrap();
+    let before = uid(s, "Job", "app-migrate").await;
+    s.cluster().delete(&theirs, before.as_str().unwrap(), None).await.unwrap();
+
+    let install = Request::install(
+        s.id("app"),
+        draft("app", "1.0.0").apply("main", &[&job("migrate", "tool")]).plans("main"),
+    );
+    expect(s, "install", install, Failed).await;
+    assert_that(s, "their Job is still there", uid(s, "Job", "app-migrate").await == before);
+    succeed(s, "take it over", Request::retry(s.id("app")).take_ownership(true)).await;
+    assert_that(s, "the Job is a new one", uid(s, "Job", "app-migrate").await != before);
 }
 
 async fn good_pod_outlasts_a_bad_rollout(s: &mut Scenario) {
