@@ -6,7 +6,6 @@ use serde_json::Value;
 
 use super::runs::Run;
 use super::{Instance, Model, Verdict, demand, root_of};
-use crate::packages::Task;
 
 const SUFFIXES: [&str; 2] = [".password", ".key"];
 pub const GENERATED: &str = ".phaseline-generated";
@@ -74,18 +73,15 @@ impl Model {
         }
     }
 
-    /// A `deploy` has completed. A child that its revision disables need not get new values, even if it
-    /// is enabled again before the instance has converged.
+    /// A `deploy` has completed. A child that its revision disables or lacks need not get new values, even if it
+    /// is back before the instance has converged.
     pub(super) fn excuse_disabled_children(&mut self, owner: &str, revision: usize) {
         let revision = self.instances[owner].revision(revision);
-        for task in &revision.blueprint.tasks {
-            let Task::Child(package) = task else { continue };
-            if revision.wants_child(package) {
-                continue;
-            }
-            let child = format!("{owner}-{package}");
-            for (_, password) in self.passwords.iter_mut().filter(|((whose, _), _)| whose.starts_with(&child))
-            {
+        let prefix = format!("{owner}-");
+        for ((whose, _), password) in &mut self.passwords {
+            let Some(descendant) = whose.strip_prefix(&prefix) else { continue };
+            let child = root_of(descendant);
+            if !revision.wants_child(child) {
                 password.is_provisional |= password.to_replace.take().is_some();
             }
         }
