@@ -46,7 +46,7 @@ impl Model {
         let was_refused_a_read = may_be_in_doubt && !self.refused.is_empty();
         // An instance may not have come across the data of the one whose values it has taken up.
         let is_in_a_new_tree = self.instances.get(root).is_some_and(|root| root.converged == 0);
-        let has_never_converged = instance.converged == 0 || is_in_a_new_tree;
+        let has_never_converged = !instance.has_settled || is_in_a_new_tree;
         let is_inheriting = instance.has_taken_up_values && has_never_converged;
         // Values that a child has left are data to the rest of its tree.
         let follows_a_child = self.has_a_child_that_kept_its_values(root) && is_in_a_new_tree;

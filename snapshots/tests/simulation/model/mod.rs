@@ -96,6 +96,8 @@ pub struct Instance {
     installed_with: Permissions,
     /// It has adopted or written a Secret of generated values that was there already.
     has_taken_up_values: bool,
+    /// It has once been converged with nothing left to do. A pause between two hops of an upgrade does not count.
+    has_settled: bool,
     /// Somebody has asked for new generated values since the instance last converged.
     is_regenerating: bool,
     /// The request that made it asked for new generated values.
@@ -171,7 +173,9 @@ impl Model {
         let Some(head) = head else { return Ok(()) };
         self.instance_mut(owner).just_revoked.clear();
         if head.obligations.is_empty() {
-            self.instance_mut(owner).grants.clear();
+            let instance = self.instance_mut(owner);
+            instance.grants.clear();
+            instance.has_settled |= head.converged_revision == Some(head.revision.number);
         }
         match head.converged_revision {
             Some(number) if number != self.instances[owner].converged => self.see_convergence(owner, number),
