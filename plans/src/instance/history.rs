@@ -4,6 +4,7 @@
 //! with the most runs loses its oldest. So a frequent plan never pushes a rare one out of the history.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::{Cause, Delta, Instance, RunRecord};
 
@@ -49,7 +50,7 @@ impl Instance {
             records.iter().filter(|record| record.work.is_in_history()).map(Archived::of).collect()
         };
         let recent = for_the_history(&self.recent_runs);
-        let archived = &mut self.head_mut(delta).archived;
+        let archived = Arc::make_mut(&mut self.head_mut(delta).archived);
         archived.extend(for_the_history(&retired));
         archived.sort_unstable_by_key(|entry| entry.run);
         for newcomer in &recent {

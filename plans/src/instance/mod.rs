@@ -162,7 +162,7 @@ pub struct Head {
     pub next_receipt: u64,
     pub next_run: u64,
     /// The runs in the history, oldest first.
-    pub archived: Vec<Archived>,
+    pub archived: Arc<Vec<Archived>>,
     /// The namespace has yet to be created.
     pub create_namespace: bool,
     pub inheritance: Inheritance,
@@ -226,7 +226,7 @@ impl Head {
             next_obligation: 1,
             next_receipt: 1,
             next_run: 1,
-            archived: Vec::new(),
+            archived: Arc::default(),
             create_namespace: false,
             inheritance: Inheritance::None,
             left_behind: BTreeSet::new(),

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use phaseline_plans::instance::{Archived, Head, Inheritance, Life};
+use phaseline_plans::instance::{Head, Inheritance, Life};
 use phaseline_plans::names::InstanceId;
 use phaseline_plans::time::Time;
 use phaseline_plans::version::{Manager, OnFailure, Policy, Range, StepSize};
 use serde::{Deserialize, Serialize};
 
+use super::archived::ArchivedRow;
 use super::objects::RefRow;
 use super::obligation::ObligationRow;
 use super::receipt::ReceiptRow;
@@ -44,8 +45,8 @@ pub struct HeadRow {
     next_obligation: u64,
     next_receipt: u64,
     next_run: u64,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    archived: Vec<ArchivedRow>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    archived: ArchivedRow,
     #[serde(default, skip_serializing_if = "is_default")]
     create_namespace: bool,
     #[serde(default, skip_serializing_if = "is_default", with = "InheritanceRow")]
@@ -70,30 +71,6 @@ pub struct HeadRow {
     alerts: AlertsRow,
     #[serde(default, skip_serializing_if = "DriftRow::is_empty")]
     drift: DriftRow,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(untagged)]
-enum ArchivedRow {
-    Run(u64),
-    /// The run, its plan, and whether a schedule has started it.
-    OfAPlan(u64, String, bool),
-}
-
-impl ArchivedRow {
-    fn of(archived: &Archived) -> Self {
-        match archived.plan.as_str() {
-            "" => Self::Run(archived.run),
-            plan => Self::OfAPlan(archived.run, plan.to_owned(), archived.is_scheduled),
-        }
-    }
-
-    fn decode(self) -> Archived {
-        match self {
-            Self::Run(run) => Archived::of_an_unknown_plan(run),
-            Self::OfAPlan(run, plan, is_scheduled) => Archived { run, plan, is_scheduled },
-        }
-    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -165,7 +142,7 @@ impl HeadRow {
             next_obligation: head.next_obligation,
             next_receipt: head.next_receipt,
             next_run: head.next_run,
-            archived: head.archived.iter().map(ArchivedRow::of).collect(),
+            archived: ArchivedRow::of(&head.archived),
             create_namespace: head.create_namespace,
             inheritance: head.inheritance,
             left_behind: head.left_behind.iter().map(RefRow::of).collect(),
@@ -228,7 +205,7 @@ impl HeadRow {
             next_obligation: self.next_obligation,
             next_receipt: self.next_receipt,
             next_run: self.next_run,
-            archived: self.archived.into_iter().map(ArchivedRow::decode).collect(),
+            archived: Arc::new(self.archived.decode()),
             create_namespace: self.create_namespace,
             inheritance: self.inheritance,
             left_behind: self.left_behind.iter().map(RefRow::decode).collect(),

@@ -4,6 +4,7 @@
 //! default; anything else needs a new [`VERSION`] and a migration. Times are milliseconds since
 //! the Unix epoch. `docs/architecture.md` lists the tables and their keys.
 
+mod archived;
 mod head;
 mod history;
 mod items;

@@ -8,6 +8,7 @@ mod revisions;
 mod rows;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use phaseline_plans::instance::{
     Archived, Head, Life, Outcome, Purpose, Receipt, Shortfall, Work, approval_fingerprint,
@@ -119,7 +120,7 @@ impl Stored {
             life: if old.leaving { Life::Leaving } else { Life::Installed },
             next_receipt: old.next_receipt,
             next_run: old.next_run,
-            archived: old.archived.into_iter().map(Archived::of_an_unknown_plan).collect(),
+            archived: Arc::new(old.archived.into_iter().map(Archived::of_an_unknown_plan).collect()),
             create_namespace: old.create_namespace,
             ..Head::new(self.id, old.uid, revisions.desired().clone())
         };
