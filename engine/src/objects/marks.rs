@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 
 use super::health::{Health, health, rules};
 use super::{helm_marks, kinds};
-use crate::base::json::{annotate, annotation, label, version};
+use crate::base::json::{annotate, annotation, label, set, version};
 
 const HASH_DOMAIN: &str = ".owner.phaseline.dev/";
 const UID_DOMAIN: &str = ".uid.phaseline.dev/";
@@ -163,8 +163,10 @@ impl Owner {
     /// Has a patch take the instance's marks off.
     pub fn unmark(&self, patch: &mut Value, live: &Value) {
         erase(patch, &self.id);
-        if self.others(live).is_empty() {
+        if self.others(live).is_empty() && annotation(live, PREEXISTING).is_some() {
             annotate(patch, PREEXISTING, Value::Null);
+            // An adoption would take this label to mean that an instance had made the object.
+            set(patch, "/metadata/labels", super::labels::INSTANCE, Value::Null);
         }
     }
 

@@ -23,6 +23,7 @@ simulated!([
     delete_task_keeps_what_is_in_use,
     toggle_honours_keep,
     preexisting_binding_is_not_overwritten,
+    preexisting_binding_is_not_adopted,
     binding_is_not_changed_under_its_sharer,
 ]);
 
@@ -220,14 +221,29 @@ async fn binding_is_not_changed_under_its_sharer(s: &mut Scenario) {
     assert_subject(s, "bob").await;
 }
 
-async fn preexisting_binding_is_not_overwritten(s: &mut Scenario) {
+async fn somebody_binds(s: &mut Scenario, user: &str) {
     s.heading("a binding is there first");
     let content = json!({
         "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "test-reader"},
-        "subjects": [{"kind": "ServiceAccount", "namespace": "test", "name": "admin"}],
+        "subjects": [{"kind": "ServiceAccount", "namespace": "test", "name": user}],
     });
     somebody_creates(s, &named(s, "ClusterRoleBinding", "test-readers"), content).await;
+}
+
+async fn preexisting_binding_is_not_overwritten(s: &mut Scenario) {
+    somebody_binds(s, "admin").await;
     expect(s, "an install wants another subject", Request::install(s.id("app"), binder()), Failed).await;
     succeed(s, "uninstall --purge", purge(s)).await;
     assert_subject(s, "admin").await;
+}
+
+async fn preexisting_binding_is_not_adopted(s: &mut Scenario) {
+    somebody_binds(s, "ann").await;
+    succeed(s, "an install shares it", Request::install(s.id("app"), binder())).await;
+    succeed(s, "uninstall --keep-objects", Request::uninstall(s.id("app")).keep_objects(true)).await;
+    let adoption = Request::install(s.id("app"), binder()).adopt(true).redeploy(true);
+    expect(s, "an adoption wants another subject", adoption.set("USER", "bob"), Failed).await;
+    succeed(s, "with the same subject it may share", Request::update(s.id("app")).set("USER", "ann")).await;
+    succeed(s, "uninstall --purge", purge(s)).await;
+    assert_subject(s, "ann").await;
 }
