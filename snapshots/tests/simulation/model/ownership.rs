@@ -39,6 +39,8 @@ pub struct Tenure {
     is_foreign: bool,
     /// An uninstall has left it in place, so a later instance may take it for somebody else's.
     was_left: bool,
+    /// It is a Job that has expired, and that only a finalizer holds.
+    is_going: bool,
     /// It is a claim, a Namespace or a CRD, or is annotated to be kept.
     pub(super) is_data: bool,
     /// The UID, run and round of those from whom it was taken while they were at work. A write of
@@ -97,14 +99,14 @@ impl Model {
         self.tenures.iter().filter(|(_, tenure)| tenure.is_held_by(instance)).map(|(object, _)| object)
     }
 
-    /// Whether a Namespace or a CRD has objects that are not those of the instance's family.
+    /// Whether a Namespace or a CRD has objects that are not those of the instance's family, and that are to stay.
     pub(super) fn has_tenants(&self, container: &ObjectRef, instance: &Instance) -> bool {
         self.tenures.iter().filter(|(object, _)| is_within(object, container)).any(|(_, tenure)| {
             let is_other = |(owner, uid): (&String, &String)| {
                 root_of(owner) != root_of(&instance.owner)
                     || self.instances.get(owner).is_none_or(|it| it.uid != *uid)
             };
-            tenure.is_foreign || tenure.holders.iter().any(is_other)
+            !tenure.is_going && (tenure.is_foreign || tenure.holders.iter().any(is_other))
         })
     }
 
@@ -357,11 +359,17 @@ impl Model {
         Ok(())
     }
 
-    /// A Job that was let go before it had finished removes itself later, with no write of the engine's.
-    pub(super) fn forget_expired_jobs(&mut self) {
+    /// A Job with a time to live is deleted when it has finished, with no write of the engine's.
+    pub(super) fn see_expired_jobs(&mut self) {
         let jobs = self.tenures.keys().filter(|object| object.kind == "Job");
-        for job in Vec::from_iter(jobs.filter(|job| self.live(job).is_none()).cloned()) {
-            self.tenures.remove(&job);
+        for job in Vec::from_iter(jobs.cloned()) {
+            match self.live(&job) {
+                Some(live) => {
+                    let is_going = !live["metadata"]["deletionTimestamp"].is_null();
+                    self.tenures.get_mut(&job).unwrap().is_going = is_going;
+                }
+                None => drop(self.tenures.remove(&job)),
+            }
         }
     }
 
@@ -483,6 +491,15 @@ impl Model {
         is_own_namespace || object.name.ends_with(GENERATED) || revision.blueprint.tasks.iter().any(wants)
     }
 
+    /// Whether the instance has lost a wanted object of the leftover's kind. A prune then keeps the leftover.
+    fn has_lost_a_replacement(&self, leftover: &ObjectRef, instance: &Instance) -> bool {
+        let mut of_its_kind = instance.has_had.iter().filter(|object| object.kind == leftover.kind);
+        let is_lost = |object: &ObjectRef| {
+            self.is_wanted(object, instance, instance.latest()) && !self.is_held_by(object, instance)
+        };
+        of_its_kind.any(is_lost)
+    }
+
     /// A prune of the desired revision has completed.
     pub fn check_pruned(&self, owner: &str) -> Verdict {
         self.tally.count("completed prunes");
@@ -492,6 +509,7 @@ impl Model {
             let is_passing = object.kind == "Pod" || object.name.contains(".at-");
             let may_stay = is_passing
                 || !instance.is_fully_deployed()
+                || self.has_lost_a_replacement(object, instance)
                 || [".w", ".password"].iter().any(|read| object.name.ends_with(read))
                 || self.tenures[object].is_data
                 || self.is_wanted(object, instance, instance.latest());
