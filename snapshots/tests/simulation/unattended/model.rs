@@ -95,7 +95,7 @@ impl Model {
         self.tally.count_if(slot == Taken::Merged, "slots merged");
         self.alerts.check_commit(&before, &head)?;
         for obligation in list(&head["obligations"]) {
-            self.note_haste(obligation);
+            self.note_haste(obligation, &before);
             if is_running(obligation)
                 && earlier(obligation).is_none_or(|it| it["progress"] != obligation["progress"])
             {
@@ -112,9 +112,15 @@ impl Model {
     }
 
     /// `--now` lets the value reach the cluster at once, even if a cancel then ends the request that had it.
-    fn note_haste(&mut self, obligation: &Value) {
+    fn note_haste(&mut self, obligation: &Value, before: &Value) {
+        // A request that fails in the commit that takes it never shows among the obligation's requests.
+        let has_failed_at_once = |receipt: &Value| {
+            list(&before["receipts"]).iter().all(|earlier| earlier["number"] != receipt["number"])
+                && receipt["verdict"]["failed"].is_object()
+                && list(&receipt["plans"]).contains(&obligation["work"]["plan"])
+        };
         let is_urgent = |receipt: &Value| {
-            list(&obligation["requests"]).contains(&receipt["number"])
+            (list(&obligation["requests"]).contains(&receipt["number"]) || has_failed_at_once(receipt))
                 && receipt["key"].as_str().is_some_and(|key| self.urgent_keys.contains(key))
                 && number(&receipt["number"]) >= self.receipt_of_the_value()
         };
