@@ -114,10 +114,6 @@ async fn ann_installs(ann: &mut Scenario, name: &str, package: Draft) {
     sleep(Duration::from_millis(100)).await;
 }
 
-fn adopt(s: &Scenario, name: &str, package: Draft) -> Request {
-    Request::install(s.id(name), package).adopt(true).redeploy(true)
-}
-
 async fn second_store_is_refused(ann: &mut Scenario, bob: &mut Scenario) {
     ann_installs(ann, "db", running_db()).await;
     let generated = Generated::of(ann, "db").await;

@@ -141,7 +141,7 @@ impl Model {
             return Ok(());
         }
         self.commits += 1;
-        self.see_expired_jobs();
+        self.see_deleted_jobs();
         let head = match writes.iter().find(|write| write.table == Table::Instance) {
             Some(write) => match &write.value {
                 Some(bytes) => Some(rows::read::<InstanceRow>(bytes)),

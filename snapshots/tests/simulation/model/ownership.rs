@@ -39,7 +39,7 @@ pub struct Tenure {
     is_foreign: bool,
     /// An uninstall has left it in place, so a later instance may take it for somebody else's.
     was_left: bool,
-    /// It is a Job that has expired, and that only a finalizer holds.
+    /// It is a Job that is being deleted, and that only a finalizer holds.
     is_going: bool,
     /// It is a claim, a Namespace or a CRD, or is annotated to be kept.
     pub(super) is_data: bool,
@@ -359,8 +359,9 @@ impl Model {
         Ok(())
     }
 
-    /// A Job with a time to live is deleted when it has finished, with no write of the engine's.
-    pub(super) fn see_expired_jobs(&mut self) {
+    /// Notes which Jobs are being deleted or have gone. One with a time to live goes with no write of the
+    /// engine's.
+    pub(super) fn see_deleted_jobs(&mut self) {
         let jobs = self.tenures.keys().filter(|object| object.kind == "Job");
         for job in Vec::from_iter(jobs.cloned()) {
             match self.live(&job) {

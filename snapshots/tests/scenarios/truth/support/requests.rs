@@ -6,6 +6,8 @@ use phaseline::{Error, Receipt, RefusalKind, Request};
 use phaseline_snapshots::Scenario;
 use tokio::time::timeout;
 
+use crate::draft::Draft;
+
 /// It is longer than any step's timeout in these stories.
 const PATIENCE: Duration = Duration::from_secs(180);
 
@@ -77,4 +79,9 @@ pub async fn refuse(s: &Scenario, heading: &str, request: Request, expected: Ref
         }
         other => panic!("expected a refusal as {expected:?}, and got {other:?}\n{}", s.brief()),
     }
+}
+
+/// An install that adopts the instance's objects, and then runs `deploy` over them.
+pub fn adopt(s: &Scenario, name: &str, package: Draft) -> Request {
+    Request::install(s.id(name), package).adopt(true).redeploy(true)
 }
