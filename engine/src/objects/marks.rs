@@ -11,7 +11,7 @@
 use std::sync::Arc;
 
 use phaseline_plans::instance::Inventory;
-use phaseline_plans::names::{InstanceId, ObjectKey, text};
+use phaseline_plans::names::{InstanceId, ObjectKey, items, text};
 use phaseline_plans::spec::Spec;
 use serde_json::{Value, json};
 
@@ -202,9 +202,9 @@ impl Owner {
         } else if let Some(instance) = label(live, super::labels::INSTANCE) {
             format!("is labelled for the KUDO instance {instance}, and has no owner's mark")
         } else {
-            match text(live, "/metadata/managedFields/0/manager") {
-                "" => "was not made by Phaseline".into(),
-                manager => format!("was made by {manager}"),
+            match earliest_writer(live, &self.field_manager(false)) {
+                Some(manager) => format!("was written by {manager}"),
+                None => "was not made by Phaseline".into(),
             }
         }
     }
@@ -214,6 +214,16 @@ impl Owner {
     pub fn field_manager(&self, namespaced: bool) -> String {
         if namespaced { FIELD_MANAGER.into() } else { self.id.to_string() }
     }
+}
+
+/// The field manager with the oldest write to the object, other than `own_manager`. The order of
+/// `managedFields` does not tell, because Kubernetes puts every apply before every update.
+fn earliest_writer<'a>(live: &'a Value, own_manager: &str) -> Option<&'a str> {
+    let entries = items(live, "/metadata/managedFields").iter();
+    let of_the_object = entries.filter(|entry| text(entry, "/subresource").is_empty());
+    let of_others = of_the_object.filter(|entry| text(entry, "/manager") != own_manager);
+    let earliest = of_others.min_by_key(|entry| text(entry, "/time"))?;
+    earliest["manager"].as_str()
 }
 
 /// Has a patch take off the marks of an instance.
@@ -226,4 +236,24 @@ pub fn erase(patch: &mut Value, id: &InstanceId) {
 /// A patch that changes nothing yet, and that fails if the object has changed meanwhile.
 pub fn empty_patch(live: &Value) -> Value {
     json!({"metadata": {"resourceVersion": version(live)}})
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_earliest_writer_is_neither_the_instance_nor_a_later_applier() {
+        let entries = json!([
+            {"manager": "shop/app", "operation": "Apply", "time": "2027-01-01T09:00:00Z"},
+            {"manager": "argocd", "operation": "Apply", "time": "2027-01-01T11:00:00Z"},
+            {"manager": "kubelet", "operation": "Update", "time": "2027-01-01T09:00:00Z", "subresource": "status"},
+            {"manager": "kubectl-create", "operation": "Update", "time": "2027-01-01T10:00:00Z"},
+        ]);
+        let live = json!({"metadata": {"managedFields": entries}});
+        assert_eq!(earliest_writer(&live, "shop/app"), Some("kubectl-create"));
+
+        let only_ours = json!({"metadata": {"managedFields": [entries[0]]}});
+        assert_eq!(earliest_writer(&only_ours, "shop/app"), None);
+    }
 }
