@@ -71,6 +71,7 @@ pub mod twins;
 mod verdict;
 mod volumes;
 mod wait;
+mod wait_for_all;
 mod watches;
 
 use std::sync::Arc;

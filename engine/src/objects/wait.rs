@@ -1,21 +1,20 @@
-//! Waits until objects are healthy, and keeps the reason for the wait current.
+//! Waits until one object is healthy, and keeps the reason for the wait current.
 
 use std::sync::Arc;
 
-use futures::future::{OptionFuture, try_join_all};
-use phaseline_plans::names::{ObjectKey, ObjectRef};
+use futures::future::OptionFuture;
+use phaseline_plans::names::ObjectKey;
 use serde_json::Value;
 use tokio::time::{Duration, Instant, sleep_until};
 
 use super::diagnosis::Diagnosis;
 use super::follow::{Follower, Seen};
 use super::health::custom::has_status;
-use super::reasons::Reasons;
 use super::stuck::StuckPods;
 use super::verdict::{Verdict, has_a_malformed_image, judge};
 use super::watches::{Feed, Topic};
-use super::{Awaited, Objects, dependencies_hash, edits, explain, kinds, labels, partition, ttl};
-use crate::base::cluster::{ClusterError, ClusterErrorKind, Scope};
+use super::{Awaited, Objects, dependencies_hash, edits, explain, kinds, labels, partition};
+use crate::base::cluster::{ClusterError, Scope};
 use crate::base::json::{is_terminating, label, number};
 use crate::base::pods;
 
@@ -23,55 +22,10 @@ use crate::base::pods;
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 
-impl Objects<'_> {
-    /// Waits for all of the objects at once. The first that fails ends the wait.
-    pub async fn until_healthy(&self, mut objects: Vec<Awaited>) -> Result<(), ClusterError> {
-        if !self.waits_for_health {
-            return Ok(());
-        }
-        let held_jobs: Vec<_> =
-            objects.iter().filter(|it| ttl::is_held(&it.live)).map(|it| it.live.clone()).collect();
-        objects.retain(|awaited| !self.is_healthy_already(awaited));
-        // The controller that is to write a status may be among the others, and must be up first.
-        let (without_status, others) =
-            objects.into_iter().partition(|awaited| awaited.expects_status && !has_status(&awaited.live));
-        let outcome = match self.all_healthy(others).await {
-            Ok(()) => self.all_healthy(without_status).await,
-            failure => failure,
-        };
-        // After any other error the task is tried again, and must find its Jobs.
-        if outcome.as_ref().err().is_none_or(|error| error.kind == ClusterErrorKind::Fatal) {
-            self.release_finished_jobs(&held_jobs).await;
-        }
-        outcome
-    }
-
-    fn is_healthy_already(&self, awaited: &Awaited) -> bool {
-        let verdict = judge(&self.owner, awaited, &awaited.live, Duration::ZERO);
-        matches!(verdict, Verdict::Healthy) && !partition::has_one(&awaited.live)
-    }
-
-    /// Whether [`until_healthy`](Self::until_healthy) has nothing to do for the object, so that it need not be kept.
-    pub(super) fn needs_no_wait(&self, awaited: &Awaited) -> bool {
-        self.is_healthy_already(awaited) && !ttl::is_held(&awaited.live)
-    }
-
-    async fn all_healthy(&self, objects: Vec<Awaited>) -> Result<(), ClusterError> {
-        let reasons = &Reasons::new(self.journal, objects.len());
-        let waits = objects.into_iter().enumerate().map(|(index, awaited)| async move {
-            let object = ObjectRef::of(&awaited.live);
-            let show = |reason| reasons.set(index, Some(format!("{object}: {reason}")));
-            let outcome = Wait::new(self, awaited).until_healthy(show).await;
-            outcome.map(|()| reasons.set(index, None))
-        });
-        try_join_all(waits).await.map(drop)
-    }
-}
-
 /// The wait for one object.
-struct Wait<'a> {
+pub(super) struct Wait<'a> {
     objects: &'a Objects<'a>,
-    awaited: Awaited,
+    pub(super) awaited: Awaited,
     follower: Follower<'a>,
     /// The instance's pods, if the object is a workload.
     pod_feed: Option<Feed>,
@@ -84,7 +38,7 @@ struct Wait<'a> {
 }
 
 impl<'a> Wait<'a> {
-    fn new(objects: &'a Objects<'a>, awaited: Awaited) -> Self {
+    pub(super) fn new(objects: &'a Objects<'a>, awaited: Awaited) -> Self {
         let follower = Follower::new(objects, awaited.live.clone());
         let has_pods = kinds::pod_template(&follower.object.key()).is_some();
         let lists_pods = has_pods && objects.owner.is_a_chart();
@@ -106,7 +60,7 @@ impl<'a> Wait<'a> {
         }
     }
 
-    async fn until_healthy(mut self, show: impl Fn(String)) -> Result<(), ClusterError> {
+    pub(super) async fn until_healthy(&mut self, show: impl Fn(String)) -> Result<(), ClusterError> {
         let mut seen = Seen::Changed;
         let mut stuck = StuckPods::default();
         loop {

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use phaseline::{Request, State};
+use phaseline::cluster::Scope;
+use phaseline::{Receipt, Request, State};
 use phaseline_snapshots::Scenario;
 use serde_json::json;
 use tokio::time::sleep;
@@ -21,6 +22,8 @@ stories!([
 simulated!([
     rollout_undo_during_a_crash,
     scaling_during_a_rollout_is_no_undo,
+    workload_that_breaks_while_another_starts_is_waited_for,
+    workload_that_is_deleted_while_another_starts_is_made_again,
     undone_restart_fails_the_task,
     missing_reader_gets_a_warning,
     taking_back_the_data_of_a_failed_run_restarts_the_readers,
@@ -328,4 +331,36 @@ async fn failed_restart_of_a_child_fails_the_parent(s: &mut Scenario) {
     expect(s, "the child's pods do not come up with the new Secret", set_token(s), Failed).await;
     expect(s, "plan retry waits for them again", Request::retry(s.id("shop")), Failed).await;
     assert_state(s, "shop", State::Failed).await;
+}
+
+/// Starts an install of two Deployments, and returns when only `quick` is ready.
+async fn install_a_quick_and_a_slow_workload(s: &Scenario) -> Receipt {
+    s.script("pods: [{name: app-slow, delay: 30s}]");
+    let workloads = [deployment("quick", "web"), deployment("slow", "web")];
+    let package = draft("app", "1.0.0").apply("both", &[&workloads[0], &workloads[1]]).plans("both");
+    let install = ask(s, "install", Request::install(s.id("app"), package)).await;
+    sleep(Duration::from_secs(10)).await;
+    install
+}
+
+async fn assert_quick_is_ready(s: &Scenario) {
+    let quick = read(s, "Deployment", "app-quick").await;
+    assert_that(s, "the quick one is ready", quick["status"]["readyReplicas"] == 1);
+}
+
+async fn workload_that_breaks_while_another_starts_is_waited_for(s: &mut Scenario) {
+    let install = install_a_quick_and_a_slow_workload(s).await;
+    s.script("pods: [{name: app-quick, delay: 60s}]");
+    let all_pods = s.cluster().list_all(&Scope::new("v1", "Pod", Some(&s.id("").namespace))).await.unwrap();
+    let mut names = all_pods.iter().map(|pod| pod["metadata"]["name"].as_str().unwrap());
+    somebody_deletes(s, "Pod", names.find(|name| name.starts_with("app-quick")).unwrap()).await;
+    assert_ends(s, install, Done).await;
+    assert_quick_is_ready(s).await;
+}
+
+async fn workload_that_is_deleted_while_another_starts_is_made_again(s: &mut Scenario) {
+    let install = install_a_quick_and_a_slow_workload(s).await;
+    somebody_deletes(s, "Deployment", "app-quick").await;
+    assert_ends(s, install, Done).await;
+    assert_quick_is_ready(s).await;
 }
