@@ -10,6 +10,8 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use crate::errors::Fault;
 use crate::transport::in_time;
 
+const SHELLS: [&str; 4] = ["sh", "ash", "dash", "bash"];
+
 /// Why a command has no exit code.
 enum NoExitCode {
     TooMuchOutput,
@@ -39,7 +41,46 @@ pub async fn start(
 ) -> Result<AttachedProcess, Fault> {
     let api: Api<Pod> = Api::namespaced(client.clone(), pod.namespace.as_deref().unwrap_or(""));
     let params = AttachParams::default().container(&command.container).stdin(command.stdin.is_some());
-    in_time(async { Ok(api.exec(&pod.name, &command.words, &params).await?) }).await
+    let words = with_a_lasting_shell(command);
+    in_time(async { Ok(api.exec(&pod.name, &words, &params).await?) }).await
+}
+
+/// containerd ends a command's input as soon as its stdout or stderr is closed, and reports no error.
+/// That happens with `sh -c 'cat > file'`, because the shell replaces itself with its last command.
+/// A shell that has a trap to run stays until the end, and so keeps both open.
+fn with_a_lasting_shell(command: &Command) -> Vec<String> {
+    let mut words = command.words.clone();
+    if command.stdin.is_some()
+        && let Some(script) = script_of_a_shell(&mut words)
+    {
+        script.insert_str(0, "trap : EXIT; ");
+    }
+    words
+}
+
+/// The script in a command such as `sh -ec SCRIPT` or `bash -o pipefail -c SCRIPT`.
+fn script_of_a_shell(words: &mut [String]) -> Option<&mut String> {
+    let (program, arguments) = words.split_first_mut()?;
+    if !SHELLS.contains(&program.rsplit('/').next()?) {
+        return None;
+    }
+    let mut has_a_script = false;
+    let mut arguments = arguments.iter_mut();
+    while let Some(word) = arguments.next() {
+        match word.strip_prefix('-') {
+            None => return has_a_script.then_some(word),
+            Some("-") => return arguments.next().filter(|_| has_a_script),
+            Some(long_option) if long_option.starts_with('-') => {}
+            Some(letters) => {
+                has_a_script |= letters.contains('c');
+                if letters.contains('o') {
+                    // The next word is the name of that option.
+                    arguments.next();
+                }
+            }
+        }
+    }
+    None
 }
 
 /// Waits for a command that has been started, with no deadline.
@@ -152,6 +193,29 @@ mod tests {
         command.stdin = stdin.map(Vec::from);
         let pod = ObjectRef::new("v1", "Pod", Some("shop"), "db-0");
         KubeCluster::new(kube::Client::new(server, "shop")).exec(&pod, &command).await.err().unwrap()
+    }
+
+    #[test]
+    fn only_a_shells_script_that_gets_input_is_given_a_trap() {
+        let sent = |words: &[&str], has_input: bool| {
+            let mut command = Command::new("db", words.iter().map(|word| (*word).to_owned()).collect());
+            command.stdin = has_input.then(Vec::new);
+            with_a_lasting_shell(&command)
+        };
+        assert_eq!(sent(&["sh", "-c", "cat > f"], true), ["sh", "-c", "trap : EXIT; cat > f"]);
+        assert_eq!(
+            sent(&["/bin/bash", "-o", "pipefail", "-ec", "--", "cat > $0", "f"], true),
+            ["/bin/bash", "-o", "pipefail", "-ec", "--", "trap : EXIT; cat > $0", "f"]
+        );
+        assert_eq!(sent(&["sh", "-c", "cat > f"], false), ["sh", "-c", "cat > f"]);
+        let others: [&[&str]; 3] = [
+            &["psql", "-c", "select 1"],
+            &["sh", "load.sh", "-c", "users"],
+            &["sh", "-s", "--", "-c", "users"],
+        ];
+        for words in others {
+            assert_eq!(sent(words, true), words);
+        }
     }
 
     #[tokio::test]

@@ -57,6 +57,8 @@ fn commands_calls_and_evictions_work_with_only_the_documented_rights() {
     let mut pipe = exec("pipe", "wc -c; echo warned >&2");
     pipe["spec"]["stdin"] = json!("x".repeat(100_000));
     pipe["outputs"] = json!({"both": "[int(stdout.trim()), stderr]"});
+    let mut save = exec("save", "cat > /www/saved");
+    save["spec"]["stdin"] = json!("x".repeat(500_000));
     let mut post = http("post", "/cgi-bin/echo?a=1");
     post["spec"]["method"] = json!("POST");
     post["spec"]["body"] = json!({"all": true});
@@ -67,6 +69,7 @@ fn commands_calls_and_evictions_work_with_only_the_documented_rights() {
         patch("typo", json!({"spec": {"replica": 0}})),
         patch("status", json!({"status": {"replicas": 7}})),
         pipe,
+        save,
         post,
         exec("fail", "echo sorry >&2; exit 3"),
         exec("flood", "yes"),
@@ -85,6 +88,8 @@ fn commands_calls_and_evictions_work_with_only_the_documented_rights() {
         it.json("get outputs it"),
         json!({"pipe": [100_000, "warned\n"], "post": "POST a=1 application/json {\"all\":true}"})
     );
+    trigger(0, "save");
+    assert_eq!(admin.kubectl("exec web-0 -- stat -c %s /www/saved").trim(), "500000");
     says(&trigger(1, "fail"), &["exited with 3", "| sorry"]);
     says(&trigger(1, "flood"), &["1048576"]);
     says(&trigger(1, "astray"), &["answered 404"]);
