@@ -3,7 +3,7 @@
 use phaseline_plans::instance::{Instance, Life, Obligation, Purpose, Work};
 use phaseline_plans::package::Location;
 use phaseline_plans::params::Values;
-use phaseline_plans::spec::{Edit, Spec};
+use phaseline_plans::spec::{Edit, Spec, Tree};
 use phaseline_plans::version::PolicyEdit;
 
 use super::values::is_resealed;
@@ -19,16 +19,25 @@ pub fn verb(before: Option<&Instance>, source: &Source, policy: &PolicyEdit) -> 
 
 /// What a URL holds is known only once it has been fetched, so that is always an upgrade.
 fn has_package(Instance { head, .. }: &Instance, source: &Source, policy: &PolicyEdit) -> bool {
-    let operator = head.destination().operator();
+    let tree = &head.destination().tree;
+    let operator = &tree.operator;
     let is_same = match source {
         Source::Name(name) => *name == operator.listing.name,
         Source::Package(package) => package.digest() == operator.package.digest(),
-        Source::Path(path) => {
-            Location::open(path).and_then(|at| at.load()).is_ok_and(|package| package == operator.package)
-        }
+        Source::Path(path) => Location::open(path).is_ok_and(|location| holds(&location, tree)),
         Source::Url(_) => false,
     };
     is_same && head.policy.edited(policy).admits(&operator.listing)
+}
+
+/// Whether the tree's package is at this location, and each child that it names by a path is at that path.
+fn holds(location: &Location, tree: &Tree) -> bool {
+    let mut by_path = tree.operator.children().filter(|(_, child)| child.is_path());
+    location.load().is_ok_and(|package| package == tree.operator.package)
+        && by_path.all(|(task, child)| match (location.join(&child.package), tree.children.get(&task.name)) {
+            (Ok(location), Some(tree)) => holds(&location, tree),
+            _ => false,
+        })
 }
 
 pub fn is_met(

@@ -253,6 +253,19 @@ async fn a_fleet_that_has_lost_an_object_is_not_done_until_that_is_back() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_object_that_only_a_finalizer_holds_counts_as_lost() {
+    let s = scenario().await;
+    let instances = "[{name: db, package: app}]";
+    apply(&s, "apply", instances, false).await;
+    let map = ObjectRef::new("v1", "ConfigMap", Some("test"), "db");
+    let hold = json!({"metadata": {"finalizers": ["example.com/hold"]}});
+    let live = s.cluster().patch(&map, &hold).await.unwrap();
+    s.cluster().delete(&map, live["metadata"]["uid"].as_str().unwrap(), None).await.unwrap();
+    apply(&s, "somebody has begun to delete its ConfigMap", instances, false).await;
+    snapshot("fleet_with_an_object_that_is_going", &s.brief());
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_instance_that_is_changed_while_the_others_are_applied_is_not_done_and_holds_the_prune() {
     let s = scenario().await;
     apply(&s, "apply", "[{name: old, package: app}, {name: settled, package: app}]", false).await;

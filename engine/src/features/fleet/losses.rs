@@ -8,14 +8,15 @@ use phaseline_plans::operator::{DEPLOY, UPGRADE};
 
 use crate::base::cluster::ClusterError;
 use crate::base::error::{Error, Refusal, RefusalKind};
+use crate::base::json::is_terminating;
 use crate::objects::kinds::is_job;
 use crate::objects::{CALLS_AT_ONCE, compare};
 use crate::scheduler::Scheduler;
 
 const MOST_NAMED: usize = 5;
 
-/// Fails if an object that `deploy` applies is gone or is somebody else's, in the instance or in a descendant. It repairs nothing,
-/// since a database that came back on a new and empty claim would pass for healthy.
+/// Fails if an object that `deploy` applies is gone, is going or is somebody else's, in the instance or in a
+/// descendant. It repairs nothing, since a database that came back on a new and empty claim would pass for healthy.
 pub(super) async fn check_for_losses(scheduler: &Scheduler, id: &InstanceId) -> Result<(), Error> {
     let mut lost = Vec::new();
     let mut remedy = None;
@@ -32,6 +33,7 @@ pub(super) async fn check_for_losses(scheduler: &Scheduler, id: &InstanceId) -> 
                     "{object} (one of that name is there, and {})",
                     owner.describe_holder(&live)
                 )),
+                Some(live) if is_terminating(&live) => Some(format!("{object} (it is being deleted)")),
                 Some(_) => None,
             })
         };

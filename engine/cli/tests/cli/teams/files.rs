@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{results, write_app, write_fleet};
+use super::{app_files, results, write_app, write_fleet};
 use crate::user::User;
 
 fn user() -> User {
@@ -27,6 +27,27 @@ fn the_example_is_previewed_applied_and_changed_by_its_environment() {
     insta::assert_snapshot!("apply_markdown", user.ok(&format!("{apply} --env prod --dry-run --markdown")));
     assert_eq!(results(&user.ok(&format!("{apply} --env prod -o json"))), "books converged, board unchanged");
     assert_eq!(user.json("get instances -A")[0]["managedBy"], "fleet shop");
+}
+
+#[test]
+fn an_edit_of_a_child_that_is_named_by_its_path_is_applied() {
+    let user = user();
+    let parent = "
+apiVersion: phaseline.dev/v1
+name: parent
+operatorVersion: 1.0.0
+tasks: [{name: app, kind: Child, spec: {package: ../app}}]
+plans: {deploy: {phases: [{name: main, steps: [{name: app, tasks: [app]}]}]}}";
+    user.write("parent/operator.yaml", parent);
+    write_fleet(&user, "f", " [{name: a, package: ./parent}]");
+    let apply = || results(&user.ok("apply -f fleet.yaml -o json"));
+    assert_eq!([apply(), apply()], ["a converged", "a unchanged"]);
+
+    let [_, (path, parameters), _] = app_files();
+    user.write(&format!("app/{path}"), parameters.replace("default: 1", "default: edited"));
+    user.exits(1, "apply -f fleet.yaml --dry-run --exit-code");
+    assert_eq!([apply(), apply()], ["a converged", "a unchanged"]);
+    assert_eq!(size_of(&user, "a-app"), "edited");
 }
 
 #[test]
