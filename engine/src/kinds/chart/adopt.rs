@@ -16,7 +16,7 @@ use super::{first_of, inputs, manifests, render};
 use crate::base::sync::heavy;
 use crate::kinds::{TaskContext, TaskError};
 use crate::objects::health::Health;
-use crate::objects::{ApplyOptions, CALLS_AT_ONCE, Evidence, helm, kinds, locate};
+use crate::objects::{ApplyOptions, CALLS_AT_ONCE, Evidence, compare, helm, kinds, locate};
 
 /// More would bury the other warnings.
 const NAMED_OBJECTS: usize = 5;
@@ -128,6 +128,8 @@ async fn from_helm(context: &TaskContext, revision: u64, history: helm::History)
     let mut dropped = of_helm(|record| &record.objects);
     dropped.retain(|old| objects.iter().all(|new| ObjectKey::of(new) != ObjectKey::of(old)));
 
+    let workloads: Vec<_> = objects.iter().map(ObjectRef::of).filter(|it| kinds::rolls(&it.key())).collect();
+
     let definitions = manifests(context, ChartTask::Definitions)?;
     adopt_all(context, ChartTask::DEFINITIONS, definitions, Evidence::WrittenByHelm).await?;
     adopt_all(context, ChartTask::HOOK, of_helm(|record| &record.hooks), Evidence::WrittenByHelm).await?;
@@ -143,11 +145,30 @@ async fn from_helm(context: &TaskContext, revision: u64, history: helm::History)
             history.latest.revision, history.latest.status
         ));
     }
+    warn_of_unhealthy_workloads(context, &workloads).await?;
     // A Job or a Pod that has gone has most likely done its work.
     missing.retain(|manifest| !matches!(manifest["kind"].as_str(), Some("Job" | "Pod")));
+    for manifest in &missing {
+        context.warn(format!("{} was not found as the release's, so it is applied", ObjectKey::of(manifest)));
+    }
     let objects = context.objects_of(ChartTask::OBJECTS)?;
     let options = ApplyOptions { takeover: context.assignment.takeover(), ..ApplyOptions::default() };
     Ok(objects.until_healthy(objects.apply(missing, options).await?).await?)
+}
+
+/// An adoption does not wait for them, because people adopt a broken release in order to mend it.
+async fn warn_of_unhealthy_workloads(
+    context: &TaskContext,
+    workloads: &[ObjectRef],
+) -> Result<(), TaskError> {
+    let objects = context.objects()?;
+    for workload in workloads {
+        let Some(live) = compare::read(objects.cluster, &objects.owner, workload).await? else { continue };
+        if let Health::Waiting(why) | Health::Failed(why) = objects.owner.health(&live) {
+            context.warn(format!("{workload} is adopted, but it is not healthy: {why}"));
+        }
+    }
+    Ok(())
 }
 
 fn warn_of_differences(context: &TaskContext, ours: &[Value], helms: Vec<Value>) {
@@ -160,8 +181,8 @@ fn warn_of_differences(context: &TaskContext, ours: &[Value], helms: Vec<Value>)
     if !names.is_empty() {
         let more = if names.len() > NAMED_OBJECTS { " and others" } else { "" };
         context.warn(format!(
-            "{}{more} would now render differently than for Helm. They stay as they are until the next upgrade, \
-             and `get objects --drift` shows how",
+            "{}{more} would now render differently than for Helm. They stay as they are until you run \
+             `plan trigger --name upgrade` or change the instance, and `get objects --drift` shows how",
             names[..names.len().min(NAMED_OBJECTS)].join(", ")
         ));
     }

@@ -56,6 +56,17 @@ fn a_release_keeps_its_values_pods_and_password_and_can_go_back_to_helm() {
 
 #[test]
 #[ignore = "needs the test bed and Helm"]
+fn an_adoption_warns_of_a_workload_that_is_not_ready_and_of_an_object_that_it_makes_again() {
+    let it = released_by_helm();
+    it.kubectl("set image deployment/it *=never-ready");
+    it.kubectl("delete configmap it-page");
+    let warnings = ["Deployment it is adopted, but it is not healthy", "ConfigMap it-page was not found"];
+    says(&it.exits(0, ADOPT).err, &warnings);
+    assert!(it.has("configmap/it-page"));
+}
+
+#[test]
+#[ignore = "needs the test bed and Helm"]
 fn a_release_that_is_stuck_in_pending_upgrade_is_taken_over_as_it_runs() {
     let it = released_by_helm();
     let helm =
