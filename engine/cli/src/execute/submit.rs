@@ -15,6 +15,8 @@ impl Execution<'_> {
         let no_wait = call.command.no_wait();
         // It is `None` unless this is `plan cancel`.
         let stops_a_run = match &call.command {
+            // An earlier holder has taken the request, and has exited because its own plan stopped.
+            Command::Plan(Plan::Cancel { .. }) if call.accepted.is_some() => Some(true),
             Command::Plan(Plan::Cancel { of, .. }) => {
                 let status = self.engine.status(&self.id(of)).await?;
                 let waits_for_a_window = status.window.is_some_and(|window| !window.waiting.is_empty());
