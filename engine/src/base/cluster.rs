@@ -90,6 +90,7 @@ pub trait Cluster: Send + Sync + 'static {
 
     /// Answers as [`apply`](Self::apply) would, and changes nothing. Previews and drift need it. Without
     /// it, a Secret or ConfigMap that the server stores in another form restarts its readers whenever it is applied.
+    /// And a manifest may drop a field from an item of a list in a shared object, since that may be a default.
     async fn dry_run(
         &self,
         _object: &Value,

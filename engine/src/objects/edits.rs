@@ -55,14 +55,37 @@ fn has_changed(sent: &Value, answer: &Value, live: &Value) -> bool {
 /// The first field to which a manifest gives another value than the live object has. Adding a field
 /// contradicts nothing, but a list is replaced as a whole.
 pub fn contradiction(manifest: &Value, live: &Value) -> Option<String> {
+    content(manifest)
+        .find_map(|(field, wanted)| Some(format!("{field}{}", first_difference(wanted, &live[field])?)))
+}
+
+/// The first of a manifest's lists whose `live` items have something that they lack in the `applied` object.
+/// A ClusterRole's rule without its `resourceNames` is such a case, and so is a CRD's schema with fewer fields.
+pub fn list_that_loses_fields(manifest: &Value, applied: &Value, live: &Value) -> Option<String> {
+    content(manifest).find_map(|(field, wanted)| {
+        Some(format!("{field}{}", first_loss(wanted, &applied[field], &live[field])?))
+    })
+}
+
+/// The fields of a manifest on which those who share its object must agree.
+fn content(manifest: &Value) -> impl Iterator<Item = (&String, &Value)> {
     let is_aggregated = manifest.get("aggregationRule").is_some();
     let fields = manifest.as_object().into_iter().flatten();
-    let mut content = fields.filter(|(field, _)| match field.as_str() {
-        "apiVersion" | "kind" | "metadata" => false,
+    fields.filter(move |(field, _)| match field.as_str() {
+        "apiVersion" | "kind" | "metadata" | "status" => false,
         "rules" => !is_aggregated,
         _ => true,
-    });
-    content.find_map(|(field, wanted)| Some(format!("{field}{}", first_difference(wanted, &live[field])?)))
+    })
+}
+
+fn first_loss(wanted: &Value, applied: &Value, live: &Value) -> Option<String> {
+    match wanted {
+        Value::Object(fields) => fields.iter().find_map(|(field, wanted)| {
+            Some(format!(".{field}{}", first_loss(wanted, &applied[field], &live[field])?))
+        }),
+        Value::Array(_) => (!contains(applied, live)).then(String::new),
+        _ => None,
+    }
 }
 
 /// Whether a manifest gives a workload's containers another image, command or environment than they have.
@@ -155,5 +178,14 @@ mod tests {
         assert_eq!(contradiction(&json!({"subjects": [{"name": "a"}], "extra": 1}), &live), None);
         assert_eq!(contradiction(&json!({"subjects": [{"name": "b"}]}), &live).as_deref(), Some("subjects"));
         assert_eq!(contradiction(&json!({"roleRef": {"name": "s"}}), &live).as_deref(), Some("roleRef.name"));
+    }
+
+    #[test]
+    fn a_list_loses_a_field_unless_the_server_puts_it_back() {
+        let manifest = json!({"spec": {"rules": [{"verbs": ["get"]}]}});
+        let live = json!({"spec": {"rules": [{"verbs": ["get"], "names": ["one"]}], "theirs": 1}});
+        assert_eq!(list_that_loses_fields(&manifest, &manifest, &live).as_deref(), Some("spec.rules"));
+        assert_eq!(list_that_loses_fields(&manifest, &live, &live), None);
+        assert_eq!(list_that_loses_fields(&manifest, &manifest, &json!({"spec": {"theirs": 1}})), None);
     }
 }

@@ -13,7 +13,7 @@ use super::{
     despite_conflicts, downgrade, edits, growth, helm_marks, immutable, kinds, labels, marks, operated,
     overwritten, sizes, ttl,
 };
-use crate::base::cluster::{ClusterError, Scope};
+use crate::base::cluster::{ClusterError, ClusterErrorKind, Scope};
 use crate::base::json::{annotate, annotation, is_terminating, set, take, uid};
 
 struct Put<'a> {
@@ -105,8 +105,10 @@ impl Put<'_> {
         let Some(live) = live else { return self.create().await.map(Some) };
         if is_terminating(&live) && !(ttl::holds_an_outcome(&live) && objects.owner.may_change(&live)) {
             // The wait would take our finalizer off, and another instance may not have seen its Job's outcome yet.
-            if ttl::is_held(&live) {
-                self.check_ownership(&live)?;
+            if ttl::is_held(&live)
+                && let Some(objection) = self.objection(&live).await?
+            {
+                return Err(objection);
             }
             return self.create_after(live).await.map(Some);
         }
@@ -129,7 +131,7 @@ impl Put<'_> {
     /// Changes, reuses or replaces an object that is there, if it is ours to do so.
     async fn take_on(&self, live: Value) -> Result<Written, ClusterError> {
         let objects = self.objects;
-        if let Err(objection) = self.check_ownership(&live) {
+        if let Some(objection) = self.objection(&live).await? {
             if !self.options.gives_way {
                 return Err(objection);
             }
@@ -225,29 +227,48 @@ impl Put<'_> {
         self.objects.owner.applied_hash(live) == Some(&self.prepared.hash)
     }
 
-    /// An object in a namespace has one owner. One without may be shared, by those who agree on it.
-    fn check_ownership(&self, live: &Value) -> Result<(), ClusterError> {
+    /// Why the live object is not ours to write, if it is not. An object in a namespace has one owner.
+    /// One without may be shared, by those who agree on it.
+    async fn objection(&self, live: &Value) -> Result<Option<ClusterError>, ClusterError> {
         let owner = &self.objects.owner;
         let ownership = owner.ownership(live);
         let is_shared = !owner.others(live).is_empty();
         let objection = match (ownership, self.object.namespace.is_some()) {
-            _ if self.options.takeover == Takeover::Any => return Ok(()),
+            _ if self.options.takeover == Takeover::Any => return Ok(None),
             (Ownership::OtherStore, _) | (Ownership::Unmarked, true) => {
                 format!("it exists and {}", owner.describe_holder(live))
             }
-            (Ownership::Ours | Ownership::Released, true) => return Ok(()),
-            (Ownership::Ours | Ownership::Released, false) if !is_shared => return Ok(()),
-            (_, false) => match edits::contradiction(&self.prepared.manifest, live) {
+            (Ownership::Ours | Ownership::Released, true) => return Ok(None),
+            (Ownership::Ours | Ownership::Released, false) if !is_shared => return Ok(None),
+            (_, false) => match Box::pin(self.disputed_field(live)).await? {
                 Some(field) => {
                     format!("it {}, and has another value for {field}", owner.describe_holder(live))
                 }
-                None => return Ok(()),
+                None => return Ok(None),
             },
         };
         if !owner.may_change(live) {
             self.forget_if_new();
         }
-        Err(ClusterError::fatal(format!("{objection}; --take-ownership takes it over")))
+        Ok(Some(ClusterError::fatal(format!("{objection}; --take-ownership takes it over"))))
+    }
+
+    /// The first field of a shared object that applying the manifest would change.
+    async fn disputed_field(&self, live: &Value) -> Result<Option<String>, ClusterError> {
+        let manifest = &self.prepared.manifest;
+        if let Some(field) = edits::contradiction(manifest, live) {
+            return Ok(Some(field));
+        }
+        let Some(suspect) = edits::list_that_loses_fields(manifest, manifest, live) else { return Ok(None) };
+        // What the manifest leaves out may be the server's defaults, and only the server can tell.
+        let manager = self.objects.owner.field_manager(false);
+        match self.objects.cluster.dry_run(manifest, &manager, Some(uid(live))).await {
+            Ok(applied) => Ok(edits::list_that_loses_fields(manifest, &applied.object, live)),
+            Err(refusal) if immutable::is_refusal(&refusal) => Ok(Some(suspect)),
+            // Either the write will be refused as well, or this is a `Cluster` that offers no dry run.
+            Err(error) if error.kind == ClusterErrorKind::Fatal => Ok(None),
+            Err(error) => Err(error),
+        }
     }
 
     /// An object that an earlier run applied stays in the inventory, so that drift goes on reporting it.

@@ -261,10 +261,13 @@ impl Cluster for DryCluster {
         manager: &str,
         replacing: Option<&str>,
     ) -> Result<Applied, ClusterError> {
-        if replacing == Some(IMAGINED) || self.rests_on_imagined(object) {
-            return Ok(Applied::new(object.clone(), Vec::new()));
+        let is_imagined = replacing == Some(IMAGINED);
+        match self.real.dry_run(object, manager, replacing.filter(|_| !is_imagined)).await {
+            Err(_) if is_imagined || self.rests_on_imagined(object) => {
+                Ok(Applied::new(object.clone(), Vec::new()))
+            }
+            answer => answer,
         }
-        self.real.dry_run(object, manager, replacing).await
     }
 
     async fn patch(&self, object: &ObjectRef, patch: &Value) -> Result<Value, ClusterError> {

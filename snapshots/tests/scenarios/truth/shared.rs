@@ -14,6 +14,8 @@ stories!([
     purge_keeps_a_definition_in_use,
     toggle_keeps_what_is_in_use,
     shared_binding_is_not_overwritten,
+    preexisting_role_is_not_widened,
+    fields_that_the_server_adds_do_not_prevent_sharing,
 ]);
 simulated!([
     purge_keeps_a_created_namespace_in_use,
@@ -241,9 +243,38 @@ async fn preexisting_binding_is_not_adopted(s: &mut Scenario) {
     somebody_binds(s, "ann").await;
     succeed(s, "an install shares it", Request::install(s.id("app"), binder())).await;
     succeed(s, "uninstall --keep-objects", Request::uninstall(s.id("app")).keep_objects(true)).await;
-    let adoption = Request::install(s.id("app"), binder()).adopt(true).redeploy(true);
+    let adoption = adopt(s, "app", binder());
     expect(s, "an adoption wants another subject", adoption.set("USER", "bob"), Failed).await;
     succeed(s, "with the same subject it may share", Request::update(s.id("app")).set("USER", "ann")).await;
     succeed(s, "uninstall --purge", purge(s)).await;
+    assert_subject(s, "ann").await;
+}
+
+async fn preexisting_role_is_not_widened(s: &mut Scenario) {
+    let name = format!("{}-reader", s.id("").namespace);
+    let rules =
+        json!([{"apiGroups": [""], "resources": ["secrets"], "verbs": ["get"], "resourceNames": ["one"]}]);
+    somebody_creates(s, &named(s, "ClusterRole", &name), json!({"rules": rules})).await;
+    let role = "
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: '{{ .Namespace }}-reader'}
+rules: [{apiGroups: [''], resources: [secrets], verbs: [get]}]";
+    let install = Request::install(s.id("app"), applying(&[role]));
+    expect(s, "an install wants the same rule for every Secret", install, Failed).await;
+    assert_that(s, "the rule is as it was", read(s, "ClusterRole", &name).await["rules"] == rules);
+}
+
+/// A real server gives a subject of the kind `User` an `apiGroup`.
+async fn fields_that_the_server_adds_do_not_prevent_sharing(s: &mut Scenario) {
+    let binding = "
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: '{{ .Namespace }}-readers'}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: view}
+subjects: [{kind: User, name: ann}]";
+    succeed(s, "install", Request::install(s.id("first"), applying(&[binding]))).await;
+    let second = Request::install(s.id("second"), applying(&[binding]));
+    succeed(s, "a second instance shares the binding", second).await;
     assert_subject(s, "ann").await;
 }

@@ -50,3 +50,20 @@ fn neither_a_change_after_a_rollback_nor_an_older_install_downgrades_a_definitio
     assert_eq!(fields(&it), ["b", "c"]);
     it.ok("uninstall it --purge");
 }
+
+#[test]
+#[ignore = "needs the test bed"]
+fn somebody_elses_definition_keeps_the_fields_that_the_chart_lacks() {
+    let it = Subject::on_the_bed();
+    write_version(&it, "1.0.0", &["a"]);
+    write_version(&it, "2.0.0", &["a", "b"]);
+    it.kubectl("create -f 2.0.0/crds/things.yaml");
+    says(
+        &it.exits(0, "install ./1.0.0 --instance it").err,
+        &["is left as it is", "written by kubectl-create"],
+    );
+    assert_eq!(fields(&it), ["a", "b"]);
+    it.ok("uninstall it --purge");
+    assert_eq!(fields(&it), ["a", "b"]);
+    it.kubectl("delete -f 2.0.0/crds/things.yaml");
+}

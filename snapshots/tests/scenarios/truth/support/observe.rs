@@ -12,7 +12,9 @@ pub fn named(s: &Scenario, kind: &str, name: &str) -> ObjectRef {
     match kind {
         "Namespace" => ObjectRef::new("v1", kind, None, name),
         "CustomResourceDefinition" => ObjectRef::new("apiextensions.k8s.io/v1", kind, None, name),
-        "ClusterRoleBinding" => ObjectRef::new("rbac.authorization.k8s.io/v1", kind, None, name),
+        "ClusterRole" | "ClusterRoleBinding" => {
+            ObjectRef::new("rbac.authorization.k8s.io/v1", kind, None, name)
+        }
         "Deployment" | "StatefulSet" => ObjectRef::new("apps/v1", kind, namespace, name),
         "Job" => ObjectRef::new("batch/v1", kind, namespace, name),
         _ => ObjectRef::new("v1", kind, namespace, name),
