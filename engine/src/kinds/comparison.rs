@@ -12,7 +12,7 @@ use crate::base::cluster::{Cluster, ClusterError};
 use crate::base::error::Error;
 use crate::base::json::{is_terminating, number};
 use crate::objects::compare::{self, Editors};
-use crate::objects::{Owner, generated, kinds, secret_values};
+use crate::objects::{Owner, downgrade, generated, kinds, secret_values};
 
 const NO_INPUTS: &str =
     "it was adopted or applied by release 0.1, so its inputs are not known until a run applies it";
@@ -199,6 +199,11 @@ impl<'a> Comparison<'a> {
             }
             Drifted::Edited if divergence.editors.has_a_plan => {
                 Some("a plan's own Patch task has changed it")
+            }
+            Drifted::Edited
+                if live.is_some_and(|live| downgrade::is_kept_up_by_others(live, &self.owner)) =>
+            {
+                Some("somebody else has made it, and has changed its schemas")
             }
             Drifted::Edited | Drifted::Deleted => None,
             Drifted::Unmarked => Some("it may be somebody else's"),

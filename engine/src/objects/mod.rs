@@ -11,7 +11,7 @@
 //! | `once`, `ttl` | Reuse or repeat a Job, and keep it until its outcome is known |
 //! | `dependencies_hash`, `overwritten`, `restart` | Restart pods when their configuration changes |
 //! | `marks`, `managers`, `helm_marks`, `coordination` | Whose an object or a field is, and whose turn it is to write |
-//! | `wait`, `awaited`, `schemas`, `gone`, `reasons` | Wait until objects are healthy or gone, and show why that lasts |
+//! | `wait_for_all`, `wait`, `awaited`, `schemas`, `gone`, `reasons` | Wait until objects are healthy or gone, and show why that lasts |
 //! | `health`, `verdict`, `partition`, `edits` | Judge an object by its status, and by what we have written |
 //! | `explain`, `diagnosis`, `stuck` | Find out why a workload is not healthy, and unblock a StatefulSet |
 //! | `watches`, `follow`, `observe` | Share watches; follow an object that we wrote; follow any object by name |
@@ -31,7 +31,7 @@ mod coordination;
 pub mod data;
 mod dependencies_hash;
 mod diagnosis;
-mod downgrade;
+pub mod downgrade;
 mod edits;
 pub mod explain;
 mod follow;

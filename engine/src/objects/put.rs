@@ -25,7 +25,7 @@ struct Put<'a> {
 
 pub(super) enum Outcome {
     Applied(Awaited),
-    /// It is a CRD from a later version of the chart.
+    /// It is a CRD from a later version of the chart, or one that somebody else keeps up to date.
     LaterOneStays(ObjectKey),
 }
 
@@ -113,19 +113,30 @@ impl Put<'_> {
             return self.create_after(live).await.map(Some);
         }
         if self.options.gives_way
-            && !self.is_unchanged(&live)
-            && let Some(version) = downgrade::later_version(&self.prepared.manifest, &live, &objects.owner)
+            && let Some(reason) = self.reason_to_give_way(&live).await?
         {
-            objects.warn(format!(
-                "{} is left as it is, since it is from the later version {version} of the chart",
-                self.object
-            ));
+            objects.warn(format!("{} is left as it is, since {reason}", self.object));
             if objects.owner.ownership(&live) != Ownership::Ours {
                 self.forget_if_new();
             }
             return Ok(None);
         }
         self.take_on(live).await.map(Some)
+    }
+
+    /// Why applying a chart's CRD might downgrade the `live` one, if it might.
+    async fn reason_to_give_way(&self, live: &Value) -> Result<Option<String>, ClusterError> {
+        let owner = &self.objects.owner;
+        if !self.is_unchanged(live)
+            && let Some(version) = downgrade::later_version(&self.prepared.manifest, live, owner)
+        {
+            return Ok(Some(format!("it is from the later version {version} of the chart")));
+        }
+        let is_changed_by_others = self.options.takeover == Takeover::None
+            && downgrade::is_kept_up_by_others(live, owner)
+            && Box::pin(self.disputed_field(live)).await?.is_some();
+        let reason = "somebody else has made it, and has changed it; --take-ownership takes it over";
+        Ok(is_changed_by_others.then(|| reason.to_owned()))
     }
 
     /// Changes, reuses or replaces an object that is there, if it is ours to do so.

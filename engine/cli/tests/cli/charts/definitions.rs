@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::subject::{Subject, says};
+use crate::user::eventually;
 
 /// Writes this version of the chart, whose CRD has these fields.
 fn write_version(it: &Subject, version: &str, fields: &[&str]) {
@@ -25,6 +26,11 @@ fn fields(it: &Subject) -> Vec<String> {
     let definition = format!("crd/things.{}.test", it.namespace());
     let fields = it.field(&definition, "/spec/versions/0/schema/openAPIV3Schema/properties");
     fields.as_object().unwrap().keys().cloned().collect()
+}
+
+fn kubectl_on_the_definition(it: &Subject, verb: &str, version: &str) {
+    let file = it.path(&format!("{version}/crds/things.yaml"));
+    it.kubectl(&format!("{verb} -f {}", file.display()));
 }
 
 #[test]
@@ -57,7 +63,7 @@ fn somebody_elses_definition_keeps_the_fields_that_the_chart_lacks() {
     let it = Subject::on_the_bed();
     write_version(&it, "1.0.0", &["a"]);
     write_version(&it, "2.0.0", &["a", "b"]);
-    it.kubectl("create -f 2.0.0/crds/things.yaml");
+    kubectl_on_the_definition(&it, "create", "2.0.0");
     says(
         &it.exits(0, "install ./1.0.0 --instance it").err,
         &["is left as it is", "written by kubectl-create"],
@@ -65,5 +71,31 @@ fn somebody_elses_definition_keeps_the_fields_that_the_chart_lacks() {
     assert_eq!(fields(&it), ["a", "b"]);
     it.ok("uninstall it --purge");
     assert_eq!(fields(&it), ["a", "b"]);
-    it.kubectl("delete -f 2.0.0/crds/things.yaml");
+    kubectl_on_the_definition(&it, "delete", "2.0.0");
+}
+
+#[test]
+#[ignore = "needs the test bed"]
+fn a_shared_definition_that_its_maker_has_upgraded_is_not_put_back() {
+    let it = Subject::on_the_bed();
+    write_version(&it, "1.0.0", &["a"]);
+    write_version(&it, "2.0.0", &["a", "b"]);
+    write_version(&it, "3.0.0", &["a", "b", "c"]);
+    kubectl_on_the_definition(&it, "apply", "1.0.0");
+    it.ok("install ./1.0.0 --instance it");
+    kubectl_on_the_definition(&it, "apply", "2.0.0");
+    says(&it.exits(0, "update it --set unrelated=1").err, &["somebody else has made it, and has changed it"]);
+    assert_eq!(fields(&it), ["a", "b"]);
+
+    it.ok("policy set it --drift repair");
+    let server = it.start("serve");
+    let reason = || it.json("plan status --instance it")["drift"][0]["reason"].to_string();
+    eventually(|| reason().contains("it is not repaired: somebody else has made it"), true);
+    server.killed();
+    assert_eq!(fields(&it), ["a", "b"]);
+
+    it.ok("upgrade it ./3.0.0 --take-ownership");
+    assert_eq!(fields(&it), ["a", "b", "c"]);
+    it.ok("uninstall it --purge");
+    kubectl_on_the_definition(&it, "delete", "1.0.0");
 }
