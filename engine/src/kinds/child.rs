@@ -21,6 +21,11 @@ impl TaskKind for ChildKind {
                 assignment.spec().tree.child(context.instance(), assignment.task(), task_spec)
             {
                 warn_if_regenerating(&name, context);
+                if let Some(plan) = &task_spec.plan
+                    && assignment.instance.head.children.contains(&name)
+                {
+                    context.warn(format!("child {name} is disabled, so its plan {plan} is not triggered"));
+                }
             }
             return Ok(());
         };

@@ -13,6 +13,7 @@ use crate::stories::stories;
 
 stories!([prune_waits_for_a_failed_update]);
 simulated!([
+    backup_warns_of_a_disabled_child_until_it_is_pruned,
     prune_waits_for_a_hanging_update,
     prune_waits_for_an_abandoned_upgrade,
     prune_waits_for_a_failed_child,
@@ -197,4 +198,20 @@ async fn prune_keeps_a_dated_name_after_a_cancelled_run(s: &mut Scenario) {
     s.script("");
     succeed(s, "update --prune", prune(s, "app")).await;
     assert_there(s, "ConfigMap", "app-at-0").await;
+}
+
+async fn backup_warns_of_a_disabled_child_until_it_is_pruned(s: &mut Scenario) {
+    s.offer(draft("db", "1.0.0").plan("deploy", "nothing").plan("backup", "nothing").build());
+    let shop = draft("shop", "1.0.0")
+        .param("DB", "default: 'true'")
+        .task("db", "KudoOperator", "package: db, enablingParameter: DB")
+        .task("dump", "KudoOperator", "package: db, plan: backup")
+        .plan("deploy", "db")
+        .plan("backup", "dump");
+    succeed(s, "install", Request::install(s.id("shop"), shop)).await;
+    succeed(s, "disable the child", Request::update(s.id("shop")).set("DB", "false")).await;
+    succeed(s, "back up", Request::trigger(s.id("shop"), "backup")).await;
+    succeed(s, "prune", Request::update(s.id("shop")).prune(true)).await;
+    succeed(s, "back up again", Request::trigger(s.id("shop"), "backup")).await;
+    assert_eq!(s.brief().matches("its plan backup is not triggered").count(), 1, "{}", s.brief());
 }
