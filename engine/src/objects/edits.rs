@@ -25,6 +25,12 @@ pub fn is_overruled(spec: &Value, answer: &Value, live: &Value) -> bool {
     ours.any(|(field, sent)| has_changed(sent, &answer["spec"][field], &live["spec"][field]))
 }
 
+/// Whether a workload's pod template has lost something that we sent. The arguments are as for [`is_overruled`].
+pub fn has_lost_its_template(spec: &Value, answer: &Value, live: &Value) -> bool {
+    let sent = &spec["template"];
+    !sent.is_null() && has_changed(sent, &answer["spec"]["template"], &live["spec"]["template"])
+}
+
 /// Without the annotations that only restart the pods.
 fn pod_template(workload: &Value) -> Value {
     let mut template = workload["spec"]["template"].clone();
@@ -59,18 +65,16 @@ pub fn contradiction(manifest: &Value, live: &Value) -> Option<String> {
         .find_map(|(field, wanted)| Some(format!("{field}{}", first_difference(wanted, &live[field])?)))
 }
 
-/// The first of a manifest's lists whose `live` items have something that they lack in the `applied` object.
+/// The first list of the `live` object that has something which it lacks in the `applied` one.
 /// A ClusterRole's rule without its `resourceNames` is such a case, and so is a CRD's schema with fewer fields.
-pub fn list_that_loses_fields(manifest: &Value, applied: &Value, live: &Value) -> Option<String> {
-    content(manifest).find_map(|(field, wanted)| {
-        Some(format!("{field}{}", first_loss(wanted, &applied[field], &live[field])?))
-    })
+pub fn list_that_loses_fields(live: &Value, applied: &Value) -> Option<String> {
+    content(live).find_map(|(field, live)| Some(format!("{field}{}", first_loss(live, &applied[field])?)))
 }
 
-/// The fields of a manifest on which those who share its object must agree.
-fn content(manifest: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    let is_aggregated = manifest.get("aggregationRule").is_some();
-    let fields = manifest.as_object().into_iter().flatten();
+/// The fields on which those who share an object must agree.
+fn content(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    let is_aggregated = object.get("aggregationRule").is_some();
+    let fields = object.as_object().into_iter().flatten();
     fields.filter(move |(field, _)| match field.as_str() {
         "apiVersion" | "kind" | "metadata" | "status" => false,
         "rules" => !is_aggregated,
@@ -78,11 +82,11 @@ fn content(manifest: &Value) -> impl Iterator<Item = (&String, &Value)> {
     })
 }
 
-fn first_loss(wanted: &Value, applied: &Value, live: &Value) -> Option<String> {
-    match wanted {
-        Value::Object(fields) => fields.iter().find_map(|(field, wanted)| {
-            Some(format!(".{field}{}", first_loss(wanted, &applied[field], &live[field])?))
-        }),
+fn first_loss(live: &Value, applied: &Value) -> Option<String> {
+    match live {
+        Value::Object(fields) => fields
+            .iter()
+            .find_map(|(field, live)| Some(format!(".{field}{}", first_loss(live, &applied[field])?))),
         Value::Array(_) => (!contains(applied, live)).then(String::new),
         _ => None,
     }
@@ -184,8 +188,9 @@ mod tests {
     fn a_list_loses_a_field_unless_the_server_puts_it_back() {
         let manifest = json!({"spec": {"rules": [{"verbs": ["get"]}]}});
         let live = json!({"spec": {"rules": [{"verbs": ["get"], "names": ["one"]}], "theirs": 1}});
-        assert_eq!(list_that_loses_fields(&manifest, &manifest, &live).as_deref(), Some("spec.rules"));
-        assert_eq!(list_that_loses_fields(&manifest, &live, &live), None);
-        assert_eq!(list_that_loses_fields(&manifest, &manifest, &json!({"spec": {"theirs": 1}})), None);
+        assert_eq!(list_that_loses_fields(&live, &manifest).as_deref(), Some("spec.rules"));
+        assert_eq!(list_that_loses_fields(&live, &json!({})).as_deref(), Some("spec.rules"));
+        assert_eq!(list_that_loses_fields(&live, &live), None);
+        assert_eq!(list_that_loses_fields(&manifest, &live), None);
     }
 }

@@ -270,11 +270,11 @@ impl Put<'_> {
         if let Some(field) = edits::contradiction(manifest, live) {
             return Ok(Some(field));
         }
-        let Some(suspect) = edits::list_that_loses_fields(manifest, manifest, live) else { return Ok(None) };
-        // What the manifest leaves out may be the server's defaults, and only the server can tell.
+        let Some(suspect) = edits::list_that_loses_fields(live, manifest) else { return Ok(None) };
+        // What the manifest leaves out may be a default or another manager's field, and only the server can tell.
         let manager = self.objects.owner.field_manager(false);
         match self.objects.cluster.dry_run(manifest, &manager, Some(uid(live))).await {
-            Ok(applied) => Ok(edits::list_that_loses_fields(manifest, &applied.object, live)),
+            Ok(applied) => Ok(edits::list_that_loses_fields(live, &applied.object)),
             Err(refusal) if immutable::is_refusal(&refusal) => Ok(Some(suspect)),
             // Either the write will be refused as well, or this is a `Cluster` that offers no dry run.
             Err(error) if error.kind == ClusterErrorKind::Fatal => Ok(None),

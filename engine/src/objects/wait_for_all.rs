@@ -65,19 +65,27 @@ impl Objects<'_> {
         }
     }
 
-    /// The workload as it is now. It is `None` if its health no longer says anything about our write,
-    /// because it has been changed since, or because another of the instance's tasks has deleted it.
+    /// The workload as it is now. It is `None` if another of the instance's tasks has applied or deleted
+    /// it since, because that task then answers for it.
     async fn read_again(&self, awaited: Awaited) -> Result<Option<Awaited>, ClusterError> {
         let object = ObjectRef::of(&awaited.live);
+        let key = object.key();
         let live = self.cluster.get(&object).await.map_err(|error| error.about(&object))?;
-        match live.filter(|live| uid(live) == uid(&awaited.live) && !is_terminating(live)) {
-            Some(live) if edits::is_overruled(&awaited.spec, &awaited.live, &live) => Ok(None),
-            Some(live) => Ok(Some(Awaited { live, ..awaited })),
-            None if self.journal.inventory().get(&object.key()).is_none() => Ok(None),
-            None => {
-                Err(ClusterError::outage("it was deleted before the others became healthy").about(&object))
-            }
+        if awaited.writes != self.coordination.writes_begun(&key)
+            || self.journal.inventory().get(&key).is_none()
+        {
+            return Ok(None);
         }
+        let Some(live) = live.filter(|live| uid(live) == uid(&awaited.live) && !is_terminating(live)) else {
+            return Err(
+                ClusterError::outage("it was deleted before the others became healthy").about(&object)
+            );
+        };
+        if edits::has_lost_its_template(&awaited.spec, &awaited.live, &live) {
+            let why = "somebody else changed it before the others became healthy, so what runs is not what was applied";
+            return Err(ClusterError::fatal(why).about(&object));
+        }
+        Ok(Some(Awaited { live, ..awaited }))
     }
 
     fn is_healthy_already(&self, awaited: &Awaited) -> bool {

@@ -91,3 +91,42 @@ fn options_that_contradict_or_lack_another_are_refused() {
         assert!(user.exits(2, line).err.contains(named), "{line}");
     }
 }
+
+/// The server gives a `User` an `apiGroup`. So the second install sends another list than is stored, and
+/// becomes the only manager of that list.
+#[test]
+#[ignore = "needs the test bed"]
+fn an_instance_cannot_drop_the_subjects_of_a_binding_that_it_shares() {
+    let user = User::on_the_bed();
+    let name = user.namespace();
+    let binding = format!(
+        "apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {{name: {name}}}
+roleRef: {{apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: view}}
+{{{{ if not .Values.nobody }}}}subjects: [{{kind: User, name: ann}}]{{{{ end }}}}"
+    );
+    user.write("chart/Chart.yaml", "{apiVersion: v2, name: readers, version: 1.0.0}");
+    user.write("chart/templates/binding.yaml", binding);
+    let write_fleet = |values: &str| {
+        let file = "
+apiVersion: phaseline.dev/v1
+kind: Fleet
+name: readers
+instances:
+  - {name: first, package: ./chart}
+  - {name: second, package: ./chart, needs: [first], values: VALUES}";
+        user.write("fleet.yaml", file.replace("VALUES", values));
+    };
+    write_fleet("{}");
+    user.ok("apply -f fleet.yaml --dry-run");
+    user.ok("apply -f fleet.yaml");
+
+    write_fleet("{nobody: true}");
+    let refusal = user.exits(1, "apply -f fleet.yaml").err;
+    assert!(refusal.contains("has another value for subjects"), "{refusal}");
+    assert_eq!(
+        user.kubectl(&format!("get clusterrolebinding {name} -o jsonpath={{.subjects[0].name}}")),
+        "ann"
+    );
+}

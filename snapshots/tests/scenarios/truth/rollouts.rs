@@ -24,6 +24,8 @@ simulated!([
     scaling_during_a_rollout_is_no_undo,
     workload_that_breaks_while_another_starts_is_waited_for,
     workload_that_is_deleted_while_another_starts_is_made_again,
+    rollout_undo_while_another_workload_starts_fails_the_task,
+    workload_may_be_scaled_to_zero_while_another_starts,
     undone_restart_fails_the_task,
     missing_reader_gets_a_warning,
     taking_back_the_data_of_a_failed_run_restarts_the_readers,
@@ -363,4 +365,18 @@ async fn workload_that_is_deleted_while_another_starts_is_made_again(s: &mut Sce
     somebody_deletes(s, "Deployment", "app-quick").await;
     assert_ends(s, install, Done).await;
     assert_quick_is_ready(s).await;
+}
+
+async fn rollout_undo_while_another_workload_starts_fails_the_task(s: &mut Scenario) {
+    let install = install_a_quick_and_a_slow_workload(s).await;
+    let patch = json!({"spec": {"template": {"spec": {"containers": [{"name": "main", "image": "old"}]}}}});
+    somebody_patches(s, "Deployment", "app-quick", patch).await;
+    assert_ends(s, install, Failed).await;
+}
+
+/// An autoscaler may do that to a workload that is idle.
+async fn workload_may_be_scaled_to_zero_while_another_starts(s: &mut Scenario) {
+    let install = install_a_quick_and_a_slow_workload(s).await;
+    somebody_patches(s, "Deployment", "app-quick", json!({"spec": {"replicas": 0}})).await;
+    assert_ends(s, install, Done).await;
 }
