@@ -3,8 +3,8 @@
 use phaseline_plans::names::{ObjectRef, items, text};
 use serde_json::Value;
 
-use super::apply::Prepared;
 use super::marks::FIELD_MANAGER;
+use super::prepared::Prepared;
 use super::{Owner, dependencies_hash, growth, locate, managers, operated, put, shown, sizes};
 use crate::base::cluster::{Cluster, ClusterError, ClusterErrorKind};
 use crate::base::json::{set, uid};

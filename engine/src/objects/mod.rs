@@ -5,7 +5,8 @@
 //!
 //! | modules | job |
 //! |---|---|
-//! | `apply`, `put`, `in_place`, `downgrade` | Apply a set of objects in waves; write one of them; tell that it needs no write, or must have none |
+//! | `apply`, `prepared`, `put` | Apply a set of objects in waves; make each manifest ready; write one of them |
+//! | `in_place`, `objections`, `downgrade` | Tell that an object needs no write, or must have none |
 //! | `locate`, `translate`, `labels`, `references`, `operated` | Turn a manifest into what is sent |
 //! | `immutable`, `growth`, `sizes` | Make a change that the server refuses to make in place |
 //! | `once`, `ttl` | Reuse or repeat a Job, and keep it until its outcome is known |
@@ -48,12 +49,14 @@ mod labels;
 pub mod locate;
 mod managers;
 mod marks;
+mod objections;
 mod observe;
 mod once;
 mod operated;
 mod overwritten;
 mod partition;
 pub mod predecessor;
+mod prepared;
 mod put;
 mod reasons;
 mod references;
@@ -83,7 +86,6 @@ use phaseline_plans::plan::Place;
 use serde_json::Value;
 
 pub use self::adopt::Evidence;
-pub use self::apply::{ApplyOptions, Takeover};
 pub use self::awaited::Awaited;
 pub use self::claims::LabelledClaim;
 pub use self::coordination::Coordination;
@@ -92,6 +94,7 @@ pub use self::labels::{INSTANCE, is_watched};
 pub use self::marks::{Owner, Ownership};
 pub use self::observe::Observer;
 pub use self::once::Repetition;
+pub use self::prepared::{ApplyOptions, Takeover};
 pub use self::remove::Manner;
 pub use self::watches::{Feed, Topic, Watches};
 use crate::base::cluster::{Cluster, ClusterError, ClusterErrorKind};

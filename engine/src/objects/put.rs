@@ -4,16 +4,16 @@ use phaseline_plans::instance::Note;
 use phaseline_plans::names::{ObjectKey, ObjectRef};
 use serde_json::Value;
 
-use super::apply::Prepared;
 use super::health::custom::has_status;
 use super::in_place::is_in_place;
+use super::prepared::Prepared;
 use super::schemas::condensed;
 use super::{
     ApplyOptions, Awaited, Objects, Owner, Ownership, Repetition, Takeover, dependencies_hash,
-    despite_conflicts, downgrade, edits, growth, helm_marks, immutable, kinds, labels, marks, operated,
-    overwritten, sizes, ttl,
+    despite_conflicts, downgrade, growth, helm_marks, immutable, kinds, labels, marks, operated, overwritten,
+    sizes, ttl,
 };
-use crate::base::cluster::{ClusterError, ClusterErrorKind, Scope};
+use crate::base::cluster::{ClusterError, Scope};
 use crate::base::json::{annotate, annotation, is_terminating, set, take, uid};
 
 struct Put<'a> {
@@ -113,7 +113,8 @@ impl Put<'_> {
             return self.create_after(live).await.map(Some);
         }
         if self.options.gives_way
-            && let Some(reason) = self.reason_to_give_way(&live).await?
+            && let Some(reason) =
+                objects.reason_to_give_way(self.prepared, &live, self.options.takeover).await?
         {
             objects.warn(format!("{} is left as it is, since {reason}", self.object));
             if objects.owner.ownership(&live) != Ownership::Ours {
@@ -122,21 +123,6 @@ impl Put<'_> {
             return Ok(None);
         }
         self.take_on(live).await.map(Some)
-    }
-
-    /// Why applying a chart's CRD might downgrade the `live` one, if it might.
-    async fn reason_to_give_way(&self, live: &Value) -> Result<Option<String>, ClusterError> {
-        let owner = &self.objects.owner;
-        if !self.is_unchanged(live)
-            && let Some(version) = downgrade::later_version(&self.prepared.manifest, live, owner)
-        {
-            return Ok(Some(format!("it is from the later version {version} of the chart")));
-        }
-        let is_changed_by_others = self.options.takeover == Takeover::None
-            && downgrade::is_kept_up_by_others(live, owner)
-            && Box::pin(self.disputed_field(live)).await?.is_some();
-        let reason = "somebody else has made it, and has changed it; --take-ownership takes it over";
-        Ok(is_changed_by_others.then(|| reason.to_owned()))
     }
 
     /// Changes, reuses or replaces an object that is there, if it is ours to do so.
@@ -238,48 +224,18 @@ impl Put<'_> {
         self.objects.owner.applied_hash(live) == Some(&self.prepared.hash)
     }
 
-    /// Why the live object is not ours to write, if it is not. An object in a namespace has one owner.
-    /// One without may be shared, by those who agree on it.
+    /// The error for a live object that is not ours to write.
     async fn objection(&self, live: &Value) -> Result<Option<ClusterError>, ClusterError> {
-        let owner = &self.objects.owner;
-        let ownership = owner.ownership(live);
-        let is_shared = !owner.others(live).is_empty();
-        let objection = match (ownership, self.object.namespace.is_some()) {
-            _ if self.options.takeover == Takeover::Any => return Ok(None),
-            (Ownership::OtherStore, _) | (Ownership::Unmarked, true) => {
-                format!("it exists and {}", owner.describe_holder(live))
-            }
-            (Ownership::Ours | Ownership::Released, true) => return Ok(None),
-            (Ownership::Ours | Ownership::Released, false) if !is_shared => return Ok(None),
-            (_, false) => match Box::pin(self.disputed_field(live)).await? {
-                Some(field) => {
-                    format!("it {}, and has another value for {field}", owner.describe_holder(live))
-                }
-                None => return Ok(None),
-            },
+        if self.options.takeover == Takeover::Any {
+            return Ok(None);
+        }
+        let Some(objection) = self.objects.objection(&self.prepared.manifest, live).await? else {
+            return Ok(None);
         };
-        if !owner.may_change(live) {
+        if !self.objects.owner.may_change(live) {
             self.forget_if_new();
         }
         Ok(Some(ClusterError::fatal(format!("{objection}; --take-ownership takes it over"))))
-    }
-
-    /// The first field of a shared object that applying the manifest would change.
-    async fn disputed_field(&self, live: &Value) -> Result<Option<String>, ClusterError> {
-        let manifest = &self.prepared.manifest;
-        if let Some(field) = edits::contradiction(manifest, live) {
-            return Ok(Some(field));
-        }
-        let Some(suspect) = edits::list_that_loses_fields(live, manifest) else { return Ok(None) };
-        // What the manifest leaves out may be a default or another manager's field, and only the server can tell.
-        let manager = self.objects.owner.field_manager(false);
-        match self.objects.cluster.dry_run(manifest, &manager, Some(uid(live))).await {
-            Ok(applied) => Ok(edits::list_that_loses_fields(live, &applied.object)),
-            Err(refusal) if immutable::is_refusal(&refusal) => Ok(Some(suspect)),
-            // Either the write will be refused as well, or this is a `Cluster` that offers no dry run.
-            Err(error) if error.kind == ClusterErrorKind::Fatal => Ok(None),
-            Err(error) => Err(error),
-        }
     }
 
     /// An object that an earlier run applied stays in the inventory, so that drift goes on reporting it.
