@@ -20,12 +20,7 @@ impl TaskKind for ChildKind {
             if let Some((name, _)) =
                 assignment.spec().tree.child(context.instance(), assignment.task(), task_spec)
             {
-                warn_if_regenerating(&name, context);
-                if let Some(plan) = &task_spec.plan
-                    && assignment.instance.head.children.contains(&name)
-                {
-                    context.warn(format!("child {name} is disabled, so its plan {plan} is not triggered"));
-                }
+                warn_of_a_disabled_child(&name, task_spec.plan.as_deref(), context);
             }
             return Ok(());
         };
@@ -87,11 +82,18 @@ async fn take_outputs(context: &TaskContext, id: &InstanceId) -> Result<(), Task
 }
 
 /// A child that is disabled and not yet pruned still runs, and no plan reaches it.
-fn warn_if_regenerating(name: &str, context: &TaskContext) {
+/// `plan` is the one that would have been triggered in it.
+fn warn_of_a_disabled_child(name: &str, plan: Option<&str>, context: &TaskContext) {
     let assignment = &context.assignment;
     let exists = assignment.instance.head.children.iter().any(|child| child == name);
-    if assignment.record.permissions.regenerate && exists {
+    if !exists {
+        return;
+    }
+    if assignment.record.permissions.regenerate {
         context.warn(format!("child {name} is disabled, so it keeps the generated values that it has"));
+    }
+    if let Some(plan) = plan {
+        context.warn(format!("child {name} is disabled, so its plan {plan} is not triggered"));
     }
 }
 
@@ -107,7 +109,7 @@ impl TaskKind for MoveChildrenKind {
         for unreached in head.children_to_move(assignment.spec(), record.permissions, record.rollback) {
             let wants = assignment.wants_of(unreached.place, unreached.task)?;
             let Wants::Child(ChildCall { child, spec: Some((tree, values)), .. }) = wants else {
-                warn_if_regenerating(&unreached.name, context);
+                warn_of_a_disabled_child(&unreached.name, None, context);
                 continue;
             };
             let asked = converge(context, &child, tree, values).await?;

@@ -41,8 +41,7 @@ impl Objects<'_> {
         live: &Value,
         takeover: Takeover,
     ) -> Result<Option<String>, ClusterError> {
-        let is_unchanged = self.owner.applied_hash(live) == Some(&prepared.hash);
-        if !is_unchanged
+        if !prepared.is_unchanged(&self.owner, live)
             && let Some(version) = downgrade::later_version(&prepared.manifest, live, &self.owner)
         {
             return Ok(Some(format!("it is from the later version {version} of the chart")));

@@ -48,4 +48,9 @@ impl Prepared {
         add_labels(&mut manifest, &owner.operator, &owner.id.name);
         Ok(Self { hash: marks::hash(&manifest), manifest, comes_with_autoscaler: false, basis: None })
     }
+
+    /// Whether this very manifest is what the owner last applied to the `live` object.
+    pub fn is_unchanged(&self, owner: &Owner, live: &Value) -> bool {
+        owner.applied_hash(live) == Some(&self.hash)
+    }
 }

@@ -221,7 +221,7 @@ impl Put<'_> {
     }
 
     fn is_unchanged(&self, live: &Value) -> bool {
-        self.objects.owner.applied_hash(live) == Some(&self.prepared.hash)
+        self.prepared.is_unchanged(&self.objects.owner, live)
     }
 
     /// The error for a live object that is not ours to write.

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use phaseline::cluster::Scope;
 use phaseline::{Receipt, Request, State};
 use phaseline_snapshots::Scenario;
 use serde_json::json;
@@ -53,9 +52,9 @@ fn set_image(s: &Scenario, image: &str) -> Request {
 }
 
 /// Puts the old image back, as `kubectl rollout undo` does.
-async fn undo(s: &Scenario) {
+async fn undo(s: &Scenario, deployment: &str) {
     let patch = json!({"spec": {"template": {"spec": {"containers": [{"name": "main", "image": "old"}]}}}});
-    somebody_patches(s, "Deployment", "app-web", patch).await;
+    somebody_patches(s, "Deployment", deployment, patch).await;
 }
 
 async fn assert_image(s: &Scenario, expected: &str) {
@@ -68,7 +67,7 @@ async fn rollout_undo_fails_the_task(s: &mut Scenario) {
     succeed(s, "install", Request::install(s.id("app"), web())).await;
     let update = ask(s, "a rollout hangs, and somebody undoes it", set_image(s, "never-ready")).await;
     s.until(STUCK).await;
-    undo(s).await;
+    undo(s, "app-web").await;
     assert_ends(s, update, Failed).await;
     assert_image(s, "old").await;
     assert_state(s, "app", State::Failed).await;
@@ -81,7 +80,7 @@ async fn rollout_undo_during_a_crash(s: &mut Scenario) {
     ask(s, "a rollout hangs, and is undone while no process runs", set_image(s, "never-ready")).await;
     s.until(STUCK).await;
     s.engine().shutdown().await;
-    undo(s).await;
+    undo(s, "app-web").await;
     s.crash(Duration::from_secs(10)).await;
     sleep(Duration::from_secs(60)).await;
     assert_image(s, "never-ready").await;
@@ -353,9 +352,8 @@ async fn assert_quick_is_ready(s: &Scenario) {
 async fn workload_that_breaks_while_another_starts_is_waited_for(s: &mut Scenario) {
     let install = install_a_quick_and_a_slow_workload(s).await;
     s.script("pods: [{name: app-quick, delay: 60s}]");
-    let all_pods = s.cluster().list_all(&Scope::new("v1", "Pod", Some(&s.id("").namespace))).await.unwrap();
-    let mut names = all_pods.iter().map(|pod| pod["metadata"]["name"].as_str().unwrap());
-    somebody_deletes(s, "Pod", names.find(|name| name.starts_with("app-quick")).unwrap()).await;
+    let (pod, _) = pods(s, "app").await.into_iter().find(|(name, _)| name.starts_with("app-quick")).unwrap();
+    somebody_deletes(s, "Pod", &pod).await;
     assert_ends(s, install, Done).await;
     assert_quick_is_ready(s).await;
 }
@@ -369,8 +367,7 @@ async fn workload_that_is_deleted_while_another_starts_is_made_again(s: &mut Sce
 
 async fn rollout_undo_while_another_workload_starts_fails_the_task(s: &mut Scenario) {
     let install = install_a_quick_and_a_slow_workload(s).await;
-    let patch = json!({"spec": {"template": {"spec": {"containers": [{"name": "main", "image": "old"}]}}}});
-    somebody_patches(s, "Deployment", "app-quick", patch).await;
+    undo(s, "app-quick").await;
     assert_ends(s, install, Failed).await;
 }
 
